@@ -1,0 +1,47 @@
+use packetloom_units::Bytes;
+use serde::{Deserialize, Serialize};
+
+/// A GPU's number within its job, from 0.
+pub type Rank = u32;
+
+/// One transfer between two ranks of a job. It is sent eagerly: no receive need be waiting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Message {
+    /// The sender.
+    pub src: Rank,
+    /// The receiver, which may be the sender itself.
+    pub dst: Rank,
+    /// The payload. An empty message still crosses the network, as one header.
+    pub bytes: Bytes,
+    /// For the receiving program to match on.
+    pub tag: u64,
+    /// Which of the connections from `src` to `dst` carries it. Messages on one connection arrive
+    /// in order and take one path; separate connections share the NIC fairly and hash apart.
+    pub connection: u32,
+    /// Frees the connection once nothing on it is outstanding. A later message opens it afresh.
+    pub closes_connection: bool,
+    /// Its place in [`Workload::listed_flows`](crate::Workload::listed_flows), if it has one.
+    pub row: Option<u64>,
+    /// The traffic class, counted from the job's own.
+    pub class: u8,
+    /// The NIC to use in both servers, in place of each GPU's own.
+    pub rail: Option<u16>,
+}
+
+impl Message {
+    /// A message with tag 0 on connection 0.
+    pub fn new(src: Rank, dst: Rank, bytes: Bytes) -> Self {
+        Self {
+            src,
+            dst,
+            bytes,
+            tag: 0,
+            connection: 0,
+            closes_connection: false,
+            row: None,
+            class: 0,
+            rail: None,
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The contract between what a job does and the network that carries it.
+
+use packetloom_units::Time;
+
+use crate::{Message, Rank};
+
+/// What one placed job does. Any rank's program can be made alone, on any thread.
+pub trait Workload: Send + Sync {
+    /// How many ranks take part.
+    fn ranks(&self) -> u32;
+
+    /// The program of `rank`, not yet started.
+    fn program(&self, rank: Rank) -> Box<dyn RankProgram>;
+
+    /// The traffic that `src` sends over the whole job, without running it. Calls may merge the
+    /// messages of one connection; only the ends, `connection`, `rail` and `bytes` have meaning.
+    fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message));
+
+    /// Every message that has a `row`, in that order, so that one never sent is still reported.
+    fn listed_flows(&self, _visit: &mut dyn FnMut(&Message)) {}
+}
+
+/// One rank's state machine. No callback is ever made from inside a [`Transport`] call.
+pub trait RankProgram: Send {
+    /// The job has started.
+    fn on_start(&mut self, transport: &mut dyn Transport);
+
+    /// The last byte of `message` has reached this rank. Never called before `on_start`.
+    fn on_received(&mut self, message: &Message, transport: &mut dyn Transport);
+
+    /// The message sent with `token` has been acknowledged in full.
+    fn on_acked(&mut self, token: u64, transport: &mut dyn Transport);
+
+    /// The time asked for with `token` has come.
+    fn on_wake(&mut self, token: u64, transport: &mut dyn Transport);
+
+    /// Another rank, or this one, has called [`Transport::notify`] with `token`.
+    fn on_notified(&mut self, _token: u64, _transport: &mut dyn Transport) {}
+
+    /// Whether nothing is left to start, to compute or to receive. Sends may be unacknowledged.
+    fn is_finished(&self) -> bool;
+
+    /// For a stuck run: the operation that cannot go on and whom it waits for, as a phrase that
+    /// follows "rank 3", such as "waits in `l2: recv 4096b` for rank 0".
+    fn waiting_for(&self) -> String;
+}
+
+/// What a rank program can ask of the machine that it runs on.
+pub trait Transport {
+    /// The simulated time.
+    fn now(&self) -> Time;
+
+    /// Starts sending `message`, whose `src` is this rank.
+    fn send(&mut self, message: Message, token: u64);
+
+    /// Asks for [`RankProgram::on_wake`] at `time`, or at once if that has passed.
+    fn wake_at(&mut self, time: Time, token: u64);
+
+    /// Tells `rank` something that a trace treats as instant. It uses no link: it takes no time
+    /// within a scale-up domain, and the run's signal delay between two.
+    fn notify(&mut self, rank: Rank, token: u64);
+
+    /// Records progress at the present time.
+    fn reach(&mut self, milestone: Milestone);
+}
+
+/// Progress that the results report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Milestone {
+    /// Some compute has ended. A job finishes with its last compute or its last delivered byte.
+    ComputeEnded,
+    /// This rank has ended the iteration with this index, from 0.
+    IterationEnded(u32),
+}
