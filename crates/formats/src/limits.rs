@@ -1,0 +1,28 @@
+//! The most that a file may ask for. Input past a limit is refused before memory is spent on it.
+
+/// Bytes in one file, after decompression.
+pub const FILE_BYTES: u64 = 4 << 30;
+
+/// How many times larger a compressed file may become, once it is past [`FREE_EXPANSION_BYTES`].
+pub const EXPANSION_RATIO: u64 = 500;
+
+/// Any compressed file may expand to this many bytes.
+pub const FREE_EXPANSION_BYTES: u64 = 64 << 20;
+
+/// Layers of compression around one file.
+pub const COMPRESSION_LAYERS: usize = 2;
+
+/// Hosts, switches or ranks in one file, and names in one hostlist.
+pub const NODES: u64 = 1 << 22;
+
+/// Cables in one topology.
+pub const CABLES: u64 = 1 << 25;
+
+/// Flows, operations or jobs in one file.
+pub const RECORDS: u64 = 1 << 28;
+
+/// Bytes in one host name.
+pub const NAME_BYTES: usize = 255;
+
+/// Lines above a table's header.
+pub const TITLE_LINES: usize = 50;
