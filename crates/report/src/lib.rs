@@ -1,0 +1,18 @@
+//! Packetloom's results, and the forms they take: tables, JSON, CSV files and HTML.
+//!
+//! Nothing here knows how a result was produced.
+
+pub mod human;
+
+mod csv_file;
+mod folder;
+mod nanos;
+mod run_table;
+mod summary;
+mod text_table;
+
+pub use csv_file::{Cell, CsvFile};
+pub use folder::OutputFolder;
+pub use nanos::Nanos;
+pub use summary::{Engine, JobSummary, Network, Percentiles, SCHEMA_VERSION, Status, Summary};
+pub use text_table::TextTable;

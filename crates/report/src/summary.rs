@@ -1,0 +1,173 @@
+//! What a run found: the content of `summary.json`.
+
+use std::collections::BTreeMap;
+
+use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
+
+use crate::Nanos;
+
+/// Rises when a stored field changes its meaning or goes away. Adding one does not change it.
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// The result of one run. It displays as the table that `packetloom run` prints.
+///
+/// Only `engine` may differ between two runs of one input and seed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The version of Packetloom that made it.
+    pub version: String,
+    /// The [`SCHEMA_VERSION`] that it was written in.
+    pub schema_version: u32,
+    /// How the run ended.
+    pub status: Status,
+    /// For a stuck run: who is stuck, and on what.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stuck: Option<String>,
+    /// The seed of every random stream.
+    pub seed: u64,
+    /// The simulated time at which the run ended.
+    pub sim_time_ns: Nanos,
+    /// From the first job's start to the last one's finish, or to the end if one is unfinished.
+    pub makespan_ns: Nanos,
+    /// Totals over the fabric.
+    pub network: Network,
+    /// Each model's own counters, by model and name.
+    pub counters: BTreeMap<String, BTreeMap<String, u64>>,
+    /// In the scenario's order.
+    pub jobs: Vec<JobSummary>,
+    /// What was printed as warnings.
+    pub warnings: Vec<String>,
+    /// What the run cost.
+    pub engine: Engine,
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Status {
+    /// Every job finished.
+    #[default]
+    Complete,
+    /// The run reached `stop_at`.
+    TimeLimit,
+    /// Work was left, and nothing could happen any more.
+    Stuck,
+    /// The user stopped it.
+    Interrupted,
+}
+
+impl Status {
+    /// The exit status of a process whose run ended so.
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Complete | Self::TimeLimit => 0,
+            Self::Stuck => 3,
+            Self::Interrupted => 130,
+        }
+    }
+}
+
+/// Totals over the fabric.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Network {
+    /// Bytes that reached their receiver, each counted once.
+    pub payload_bytes_delivered: u64,
+    /// Crossings of a fabric link by a data packet, NIC links included.
+    pub data_packet_hops: u64,
+    /// Packets lost.
+    pub drops: u64,
+    /// Packets cut down to their header.
+    pub trims: u64,
+    /// Packets marked as having met congestion.
+    pub ecn_marks: u64,
+    /// Pause frames sent.
+    pub pfc_pauses: u64,
+    /// Times that a port had a packet to send and no credit for it.
+    pub credit_stalls: u64,
+    /// Data packets sent again.
+    pub retransmitted_packets: u64,
+    /// Data packets that arrived before an earlier one.
+    pub out_of_order_packets: u64,
+    /// Messages that were not delivered in full.
+    pub flows_unfinished: u64,
+}
+
+/// What became of one job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct JobSummary {
+    /// As in the scenario.
+    pub name: String,
+    /// How many ranks it has.
+    pub gpus: u32,
+    /// The indices of its hosts, in rank order.
+    pub hosts: Vec<u32>,
+    /// How many racks those are in.
+    pub racks: u32,
+    /// When it started.
+    pub start_ns: Nanos,
+    /// When its last byte was delivered and its last compute ended.
+    pub finish_ns: Option<Nanos>,
+    /// A duration that it cannot beat, even alone.
+    pub bound_ns: Nanos,
+    /// How long each completed iteration took.
+    pub iteration_ns: Vec<Nanos>,
+    /// From a message's start to the delivery of its last byte.
+    pub completion_ns: Option<Percentiles>,
+    /// From a data packet's departure to its arrival.
+    pub latency_ns: Option<Percentiles>,
+}
+
+impl JobSummary {
+    /// From its start to its finish.
+    pub fn duration(&self) -> Option<Time> {
+        self.finish_ns.map(|finish| finish.0.saturating_sub(self.start_ns.0))
+    }
+}
+
+/// A distribution of times.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Percentiles {
+    /// How many times were recorded.
+    pub count: u64,
+    /// Their mean.
+    pub mean: Nanos,
+    /// The median.
+    pub p50: Nanos,
+    /// The 90th percentile.
+    pub p90: Nanos,
+    /// The 99th percentile.
+    pub p99: Nanos,
+    /// The 99.9th percentile.
+    pub p999: Nanos,
+    /// The longest.
+    pub max: Nanos,
+}
+
+/// What a run cost.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Engine {
+    /// Events handled.
+    pub events: u64,
+    /// Seconds spent simulating, without reading the inputs or writing the results.
+    pub wall_s: f64,
+    /// `events / wall_s`.
+    pub events_per_s: f64,
+    /// Threads in each process.
+    pub threads: usize,
+    /// Processes.
+    pub processes: usize,
+    /// The most memory that the process has held; 0 where the system does not say.
+    pub peak_rss_bytes: u64,
+}
