@@ -1,0 +1,99 @@
+//! The ports that lead from a device to a destination.
+
+mod forwarding;
+mod scheme;
+mod tables;
+
+use std::sync::{Arc, OnceLock};
+
+pub use forwarding::Forwarding;
+pub use scheme::{PortClass, RoutingScheme, Rules};
+use tables::Tables;
+
+use crate::{Device, LinkId, NicId, Port, PortId, Topology, ecmp};
+
+/// The minimal routes of a topology. Cloning is cheap, and nothing is computed until it is needed.
+#[derive(Clone, Debug)]
+pub struct Routes(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    topology: Arc<Topology>,
+    /// Absent while a scheme's coordinates hold.
+    tables: Option<Arc<Tables>>,
+    /// By node, for callers that follow paths across many devices.
+    forwarding: OnceLock<Vec<OnceLock<Box<Forwarding>>>>,
+}
+
+impl Routes {
+    /// Routes that avoid both directions of every cable with a link in `down`.
+    pub fn new(topology: &Arc<Topology>, down: &[LinkId]) -> Self {
+        let by_tables = topology.parts.scheme.is_none() || !down.is_empty();
+        let tables = by_tables.then(|| Arc::new(Tables::new(topology, down)));
+        Self(Arc::new(Shared { topology: topology.clone(), tables, forwarding: OnceLock::new() }))
+    }
+
+    /// The topology that is routed.
+    pub fn topology(&self) -> &Arc<Topology> {
+        &self.0.topology
+    }
+
+    /// The virtual lanes that minimal routes use: 1 on a Clos and on an imported graph.
+    pub fn lanes(&self) -> u8 {
+        self.scheme().map_or(1, RoutingScheme::lanes)
+    }
+
+    /// Whether a route leads from one NIC to another.
+    pub fn reaches(&self, src: NicId, dst: NicId) -> bool {
+        src == dst
+            || match &self.0.tables {
+                Some(tables) => !tables.next_hops(src.0, dst).is_empty(),
+                None => self.scheme().is_some_and(|scheme| {
+                    let slots = scheme.slots();
+                    scheme.reach(slots.of(src)).contains(&slots.of(dst))
+                }),
+            }
+    }
+
+    /// What one device needs to forward packets.
+    pub fn forwarding(&self, device: Device) -> Forwarding {
+        Forwarding::new(self.topology(), self.0.tables.as_ref(), device)
+    }
+
+    /// The ports of `device` that lead to `dst`; empty if there is no route.
+    pub fn next_hops(&self, device: Device, dst: NicId) -> &[PortId] {
+        self.cached(device).next_hops(dst)
+    }
+
+    /// Visits each link of the path that ECMP takes. Returns false if there is none.
+    pub fn trace(
+        &self,
+        seed: u64,
+        src: NicId,
+        dst: NicId,
+        entropy: u16,
+        mut visit: impl FnMut(Port),
+    ) -> bool {
+        let mut device = Device::Nic(src);
+        while device != Device::Nic(dst) {
+            let ports = self.next_hops(device, dst);
+            let choice = ecmp::pick(ecmp::salt(seed, device), entropy, dst, ports.len());
+            let Some(&port) = ports.get(choice) else { return false };
+            let port = self.topology().port(device, port);
+            visit(port);
+            device = port.peer;
+        }
+        true
+    }
+
+    fn scheme(&self) -> Option<&dyn RoutingScheme> {
+        self.0.topology.parts.scheme.as_deref()
+    }
+
+    fn cached(&self, device: Device) -> &Forwarding {
+        let graph = &self.0.topology.graph;
+        let empty = || (0..graph.node_count()).map(|_| OnceLock::new()).collect();
+        let slot = &self.0.forwarding.get_or_init(empty)[graph.node(device) as usize];
+        slot.get_or_init(|| Box::new(self.forwarding(device)))
+    }
+}

@@ -1,0 +1,186 @@
+//! Routing by coordinates: how a generated topology routes without tables.
+
+use std::fmt::Debug;
+use std::ops::Range;
+
+use crate::divisor::Divisor;
+use crate::{PortId, Slots, SwitchId, Topology};
+
+/// The routes of a regular topology, in terms of [`Slots`].
+pub trait RoutingScheme: Debug + Send + Sync {
+    /// Where the NICs sit.
+    fn slots(&self) -> Slots;
+
+    /// The minimal routes of one switch. Following them must never lead in a circle.
+    fn rules(&self, topology: &Topology, switch: SwitchId) -> Rules;
+
+    /// The links on the longest minimal route. The closer this is to the diameter, the sooner
+    /// the search for that ends.
+    fn max_hops(&self) -> u32;
+
+    /// The slots that a NIC in `slot` can send to, through any of its ports.
+    fn reach(&self, _slot: u32) -> Range<u32> {
+        0..u32::MAX
+    }
+
+    /// The virtual lanes of minimal routes: 1, or 2 with [`port_class`](Self::port_class).
+    fn lanes(&self) -> u8 {
+        1
+    }
+
+    /// How packets change lane at a port between two switches.
+    fn port_class(&self, _topology: &Topology, _switch: SwitchId, _port: PortId) -> PortClass {
+        PortClass::default()
+    }
+}
+
+/// A port's part in avoiding deadlock. A packet that arrives over a dateline moves to the upper
+/// of two lanes, and stays there until it turns into another dimension.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct PortClass {
+    pub(super) dimension: u8,
+    pub(super) dateline: bool,
+}
+
+impl PortClass {
+    /// A port of the given dimension.
+    pub fn new(dimension: u8, dateline: bool) -> Self {
+        Self { dimension, dateline }
+    }
+}
+
+/// One switch's map from destination slots to ports.
+#[derive(Clone, Debug)]
+pub struct Rules(pub(super) Shape);
+
+#[derive(Clone, Debug)]
+pub(super) enum Shape {
+    Tree(Tree),
+    Ranges(Box<Ranges>),
+}
+
+impl Rules {
+    /// A switch of a Clos, whose lookup is pure arithmetic. The slots `below` it are divided among
+    /// children of `per_child` slots. Its first ports lead to those in order, `bundle` ports to
+    /// each. All other slots are reached through the ports `up`.
+    pub fn tree(below: Range<u32>, per_child: u32, bundle: u16, up: Range<u16>) -> Self {
+        Self(Shape::Tree(Tree {
+            below: Span::new(below, per_child),
+            bundle,
+            first_up: up.start,
+            ups: up.len() as u16,
+        }))
+    }
+
+    /// Rules that route nothing until [`or`](Self::or) adds to them.
+    pub fn none() -> Self {
+        Self(Shape::Ranges(Box::default()))
+    }
+
+    /// Adds routes for those `slots` that no earlier rule covers. They are cut into parts of
+    /// `per_part` slots, and `ports` gives the ports for each part, counted from 0.
+    ///
+    /// # Panics
+    /// On a [`tree`](Self::tree), which covers every slot already.
+    pub fn or<P: IntoIterator<Item = u32>>(
+        mut self,
+        slots: Range<u32>,
+        per_part: u32,
+        mut ports: impl FnMut(u32) -> P,
+    ) -> Self {
+        let Shape::Ranges(ranges) = &mut self.0 else { panic!("a tree takes no more rules") };
+        ranges.spans.push((Span::new(slots.clone(), per_part), ranges.sets.len() as u32));
+        for part in 0..(slots.len() as u32).div_ceil(per_part) {
+            ranges.push_set(ports(part).into_iter().map(|port| PortId(port as u16)));
+        }
+        self
+    }
+}
+
+/// Consecutive slots, cut into equal parts.
+#[derive(Clone, Copy, Debug)]
+struct Span {
+    first: u32,
+    length: u32,
+    per_part: Divisor,
+}
+
+impl Span {
+    fn new(slots: Range<u32>, per_part: u32) -> Self {
+        Self { first: slots.start, length: slots.len() as u32, per_part: Divisor::new(per_part) }
+    }
+
+    /// Whether the span holds `slot`, and if so in which part.
+    #[inline]
+    fn locate(&self, slot: u32) -> (bool, u32) {
+        let offset = slot.wrapping_sub(self.first);
+        (offset < self.length, self.per_part.divide(offset))
+    }
+}
+
+/// Every port number in order. All trees slice this, so it stays in cache.
+static PORTS: [PortId; 1 << 17] = {
+    let mut ports = [PortId(0); 1 << 17];
+    let mut port = 0;
+    while port < 1 << 16 {
+        ports[port] = PortId(port as u16);
+        port += 1;
+    }
+    ports
+};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tree {
+    below: Span,
+    bundle: u16,
+    first_up: u16,
+    ups: u16,
+}
+
+impl Tree {
+    #[inline]
+    pub fn ports(&self, slot: u32) -> &'static [PortId] {
+        let (is_below, child) = self.below.locate(slot);
+        let down = ((child as u16).wrapping_mul(self.bundle), self.bundle);
+        let (first, count) =
+            std::hint::select_unpredictable(is_below, down, (self.first_up, self.ups));
+        // Two 16-bit numbers cannot pass the end of `PORTS`, so this needs no bounds check.
+        &PORTS[usize::from(first)..usize::from(first) + usize::from(count)]
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Ranges {
+    /// Each with the index of its first part in `sets`.
+    spans: Vec<(Span, u32)>,
+    sets: Vec<Range<u32>>,
+    ports: Vec<PortId>,
+}
+
+impl Ranges {
+    fn push_set(&mut self, ports: impl Iterator<Item = PortId>) {
+        let start = self.ports.len();
+        self.ports.extend(ports);
+        match self.sets.last().cloned() {
+            Some(last) if *self.set(&last) == self.ports[start..] => {
+                self.ports.truncate(start);
+                self.sets.push(last);
+            }
+            _ => self.sets.push(start as u32..self.ports.len() as u32),
+        }
+    }
+
+    #[inline]
+    fn set(&self, set: &Range<u32>) -> &[PortId] {
+        &self.ports[set.start as usize..set.end as usize]
+    }
+
+    pub fn ports(&self, slot: u32) -> &[PortId] {
+        for (span, first_set) in &self.spans {
+            if let (true, part) = span.locate(slot) {
+                return self.set(&self.sets[(first_set + part) as usize]);
+            }
+        }
+        &[]
+    }
+}
