@@ -1,0 +1,101 @@
+//! What a node can do while it handles an event.
+
+use std::{ops::Range, sync::Arc};
+
+use packetloom_units::Time;
+
+use crate::event::{Arrival, Class, Notice, Place};
+use crate::{Model, NodeId, Plan, post::Post, timers::Timers};
+
+/// The clock, the links and the timers of the running node. It shows nothing of the window.
+pub struct Context<M: Model> {
+    pub(crate) now: Time,
+    pub(crate) node: NodeId,
+    pub(crate) timers: Timers,
+    pub(crate) signals_sent: u64,
+    pub(crate) post: Post<M>,
+    pub(crate) plan: Arc<Plan>,
+    pub(crate) tally: M::Tally,
+}
+
+impl<M: Model> Context<M> {
+    pub(crate) fn new(plan: Arc<Plan>, nodes: Range<u32>) -> Self {
+        Self {
+            now: Time::ZERO,
+            node: NodeId::default(),
+            timers: Timers::default(),
+            signals_sent: 0,
+            post: Post::new(nodes, plan.lookahead),
+            plan,
+            tally: M::Tally::default(),
+        }
+    }
+
+    /// The simulated time.
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    /// This thread's statistics.
+    #[inline]
+    pub fn tally(&mut self) -> &mut M::Tally {
+        &mut self.tally
+    }
+
+    /// Asks for [`Node::on_timer`](crate::Node::on_timer) at `time`. A timer cannot be cancelled,
+    /// and a node should keep few: one that fires early can look again and set another.
+    ///
+    /// # Panics
+    /// If `time` has passed.
+    #[inline]
+    pub fn set_timer(&mut self, time: Time, token: u32) {
+        assert!(time >= self.now, "a timer was set in the past");
+        self.timers.set(time, token);
+    }
+
+    /// Has `message` arrive at another node at `time`.
+    ///
+    /// # Panics
+    /// If that is sooner than the [`Plan`] allows and inside the present window. An event is never
+    /// moved to make it fit.
+    #[inline]
+    pub fn send(&mut self, to: NodeId, time: Time, message: M::Message) {
+        let arrival = Arrival { time, message };
+        if self.post.is_near(time) {
+            self.post.send_near(to, arrival);
+        } else {
+            self.send_very_soon_or_late(to, arrival);
+        }
+    }
+
+    #[cold]
+    fn send_very_soon_or_late(&mut self, to: NodeId, arrival: Arrival<M::Message>) {
+        let (from, least) = (self.node, self.plan.least_delay(self.node, to));
+        assert!(
+            arrival.time >= self.now + least,
+            "at {}, {from:?} sent {to:?} a message for {}: sooner than the lookahead of {least}",
+            self.now,
+            arrival.time,
+        );
+        self.post.send(to, arrival);
+    }
+
+    /// Has `signal` reach a node after the plan's signal delay.
+    pub fn signal(&mut self, to: NodeId, signal: M::Signal) {
+        self.send_notice(to, self.plan.signal_delay, Class::Signal, signal);
+    }
+
+    /// Has `signal` reach a node before any message that is sent from now on can, by any path.
+    /// It suits a description of what is about to arrive, which then need not travel in messages.
+    pub fn send_ahead(&mut self, to: NodeId, signal: M::Signal) {
+        self.send_notice(to, self.plan.least_delay(self.node, to), Class::SentAhead, signal);
+    }
+
+    fn send_notice(&mut self, to: NodeId, delay: Time, class: Class, signal: M::Signal) {
+        let time = self.now.saturating_add(delay);
+        let place = Place { time, class, source: self.node.0, sequence: self.signals_sent };
+        self.signals_sent += 1;
+        self.post.notices.push((to, Notice { place, signal }));
+    }
+}

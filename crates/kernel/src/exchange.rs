@@ -1,0 +1,45 @@
+//! How events pass between shards: once per window, a parcel for each shard that is sent any.
+
+use parking_lot::Mutex;
+
+use crate::event::{Arrival, Notice};
+use crate::{Model, NodeId};
+
+/// What one shard has sent to another in one window, in the order sent.
+pub(crate) struct Parcel<M: Model> {
+    pub(crate) arrivals: Vec<(NodeId, Arrival<M::Message>)>,
+    pub(crate) notices: Vec<(NodeId, Notice<M::Signal>)>,
+}
+
+impl<M: Model> Default for Parcel<M> {
+    fn default() -> Self {
+        Self { arrivals: Vec::new(), notices: Vec::new() }
+    }
+}
+
+impl<M: Model> Parcel<M> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.arrivals.is_empty() && self.notices.is_empty()
+    }
+}
+
+/// A mailbox for each shard. A parcel holds nothing for the window in which it was sent, so it
+/// does no harm if a slow shard collects it a window early.
+pub(crate) struct Exchange<M: Model> {
+    mailboxes: Vec<Mutex<Vec<Parcel<M>>>>,
+}
+
+impl<M: Model> Exchange<M> {
+    pub(crate) fn new(shards: usize) -> Self {
+        Self { mailboxes: (0..shards).map(|_| Mutex::default()).collect() }
+    }
+
+    pub(crate) fn post(&self, to: usize, parcel: Parcel<M>) {
+        self.mailboxes[to].lock().push(parcel);
+    }
+
+    /// Moves the parcels for `shard` to the end of `parcels`, oldest first.
+    pub(crate) fn collect(&self, shard: usize, parcels: &mut Vec<Parcel<M>>) {
+        parcels.append(&mut self.mailboxes[shard].lock());
+    }
+}

@@ -1,0 +1,35 @@
+//! Conservative parallel discrete-event execution: one node at a time, not one event at a time.
+//!
+//! A message takes at least the [`Plan`]'s lookahead to reach another node, so within one window
+//! of that length no node can affect another. There is therefore no global event queue. In each
+//! window, each node that has work sorts its own inbox and runs all its events while its state is
+//! in cache, and threads share the nodes out.
+//!
+//! **Invariant:** a node sees its events in one total order, whatever the threads. At one instant:
+//! controls, signals sent ahead, its own timers in the order set, arrivals by link and then in the
+//! order sent, and last other signals, by sender and then in the order sent.
+//! [`run_reference`] is that order written as one queue.
+
+mod active;
+mod balance;
+mod batch;
+mod calendar;
+mod context;
+mod crew;
+mod event;
+mod exchange;
+mod model;
+mod plan;
+mod post;
+mod reference;
+mod run;
+mod shard;
+mod sort;
+mod timers;
+
+pub use context::Context;
+pub use event::Control;
+pub use model::{Message, Model, Node, NodeId};
+pub use plan::Plan;
+pub use reference::run_reference;
+pub use run::{END_OF_TIME, Ending, Finished, Options, Progress, run};

@@ -1,0 +1,57 @@
+//! What a simulation supplies to the kernel.
+
+use packetloom_units::Time;
+
+use crate::{Context, batch::Batch};
+
+/// A whole simulation: its types, and how its nodes begin and end.
+pub trait Model: Sized + Sync + 'static {
+    /// The nodes, usually a trait object.
+    type Node: Node<Self> + ?Sized;
+    /// What crosses a link. It is held by value and moved often: keep it small.
+    type Message: Message;
+    /// What passes between nodes without a link.
+    type Signal: Send;
+    /// Statistics that the nodes of one thread share. Which nodes those are varies, so whatever
+    /// is gathered here must merge to the same total in any order.
+    type Tally: Send + Default;
+
+    /// Makes a node, when its first event is due and on the thread that will run it.
+    fn build(&self, id: NodeId) -> Box<Self::Node>;
+
+    /// Takes back a node that was built, once every event up to `now` has run.
+    fn retire(&self, node: Box<Self::Node>, now: Time, tally: &mut Self::Tally);
+
+    /// Takes back a message that was still on its way to `to` when the run ended.
+    fn retire_message(&self, to: NodeId, message: Self::Message, tally: &mut Self::Tally);
+}
+
+/// A part of the simulation that reads only itself and immutable data.
+pub trait Node<M: Model>: Send {
+    /// A message has crossed a link.
+    fn on_arrival(&mut self, message: M::Message, context: &mut Context<M>);
+
+    /// A timer set with `token` is due.
+    fn on_timer(&mut self, token: u32, context: &mut Context<M>);
+
+    /// A control or a signal is due.
+    fn on_signal(&mut self, signal: M::Signal, context: &mut Context<M>);
+
+    /// Compiled once for each type of node, so that a window costs one dynamic call.
+    #[doc(hidden)]
+    fn run_batch(&mut self, batch: &mut Batch<M>, context: &mut Context<M>) {
+        batch.run(self, context);
+    }
+}
+
+/// Something that crosses a link.
+pub trait Message: Send + Default {
+    /// Orders the messages that reach one node at `time`, lowest first. It must be the same for
+    /// all messages on one link and differ between links: the ingress port would do, and a
+    /// permutation of the ports that changes with `time` is fairer.
+    fn precedence(&self, time: Time) -> u16;
+}
+
+/// A node's number. Threads take runs of consecutive numbers, so neighbours should be close.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub u32);

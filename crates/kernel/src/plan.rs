@@ -1,0 +1,80 @@
+//! The delays on which the kernel may rely.
+
+use std::ops::Range;
+
+use packetloom_units::Time;
+
+use crate::NodeId;
+
+/// How many nodes there are, and how soon one can affect another.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub(crate) nodes: u32,
+    pub(crate) lookahead: Time,
+    pub(crate) signal_delay: Time,
+    groups: Vec<Range<u32>>,
+    pub(crate) group_lookahead: Time,
+}
+
+impl Plan {
+    /// `nodes` nodes whose messages take at least `lookahead`, as their signals do exactly.
+    ///
+    /// # Panics
+    /// If `lookahead` is zero.
+    pub fn new(nodes: u32, lookahead: Time) -> Self {
+        assert!(lookahead > Time::ZERO, "the lookahead must be positive");
+        Self {
+            nodes,
+            lookahead,
+            signal_delay: lookahead,
+            groups: Vec::new(),
+            group_lookahead: lookahead,
+        }
+    }
+
+    /// Makes signals take `delay`.
+    ///
+    /// # Panics
+    /// If that is less than the lookahead.
+    pub fn with_signal_delay(mut self, delay: Time) -> Self {
+        assert!(delay >= self.lookahead, "a signal takes at least the lookahead");
+        self.signal_delay = delay;
+        self
+    }
+
+    /// Lets the nodes within each of `groups` reach each other in as little as `lookahead`.
+    ///
+    /// A group runs from a queue of its own inside each window, so that a few very short links do
+    /// not shorten everybody's windows.
+    ///
+    /// # Panics
+    /// If the groups overlap or are out of order, or `lookahead` is zero or above the plan's.
+    pub fn with_groups(mut self, groups: Vec<Range<u32>>, lookahead: Time) -> Self {
+        assert!(groups.windows(2).all(|pair| pair[0].end <= pair[1].start), "groups overlap");
+        assert!(Time::ZERO < lookahead && lookahead <= self.lookahead, "bad group lookahead");
+        (self.groups, self.group_lookahead) = (groups, lookahead);
+        self
+    }
+
+    /// The least time that a message takes between nodes that are not in one group.
+    pub fn lookahead(&self) -> Time {
+        self.lookahead
+    }
+
+    /// The time that a signal takes.
+    pub fn signal_delay(&self) -> Time {
+        self.signal_delay
+    }
+
+    #[inline]
+    pub(crate) fn group_of(&self, node: NodeId) -> Option<Range<u32>> {
+        let after = self.groups.partition_point(|group| group.end <= node.0);
+        self.groups.get(after).filter(|group| group.start <= node.0).cloned()
+    }
+
+    /// The least time that a message from `from` can take to reach `to`.
+    pub(crate) fn least_delay(&self, from: NodeId, to: NodeId) -> Time {
+        let is_together = self.group_of(from).is_some_and(|group| group.contains(&to.0));
+        if is_together { self.group_lookahead } else { self.lookahead }
+    }
+}

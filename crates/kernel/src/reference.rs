@@ -1,0 +1,76 @@
+//! The order of events, written the plain way: one queue, one event at a time.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use packetloom_units::Time;
+
+use crate::event::{Class, Place};
+use crate::{Context, Control, END_OF_TIME, Ending, Finished, Progress};
+use crate::{Message, Model, Node, NodeId, Plan};
+
+enum Event<M: Model> {
+    Arrival(M::Message),
+    Timer(u32),
+    Signal(M::Signal),
+}
+
+/// Runs `model` as [`run`](crate::run) does, but slowly and with no windows, for tests to compare
+/// with. It checks every message against the plan's lookahead, and panics if one is too soon.
+pub fn run_reference<M: Model>(
+    model: &M,
+    plan: &Plan,
+    controls: Vec<Control<M::Signal>>,
+    stop_at: Time,
+) -> Finished<M> {
+    let stop_at = stop_at.min(END_OF_TIME);
+    let mut queue: BTreeMap<(Place, NodeId), Event<M>> = BTreeMap::new();
+    for (sequence, control) in controls.into_iter().enumerate() {
+        let (node, notice) = control.into_notice(sequence);
+        queue.insert((notice.place, node), Event::Signal(notice.signal));
+    }
+    // A context that holds no nodes puts all that is sent in its outbox.
+    let mut context = Context::<M>::new(Arc::new(plan.clone()), 0..0);
+    let mut nodes = BTreeMap::new();
+    let mut progress = Progress::default();
+    let mut sequence = 0;
+    while let Some(first) = queue.first_entry().filter(|first| first.key().0.time <= stop_at) {
+        let ((place, id), event) = first.remove_entry();
+        (context.now, context.node) = (place.time, id);
+        (progress.now, progress.events) = (place.time, progress.events + 1);
+        let node = nodes.entry(id).or_insert_with(|| model.build(id));
+        match event {
+            Event::Arrival(message) => node.on_arrival(message, &mut context),
+            Event::Timer(token) => node.on_timer(token, &mut context),
+            Event::Signal(signal) => node.on_signal(signal, &mut context),
+        }
+        let mut enqueue = |node, time, class, source, event| {
+            sequence += 1;
+            queue.insert((Place { time, class, source, sequence }, node), event);
+        };
+        while let Some((time, token)) = context.timers.pop_before(Time::MAX) {
+            enqueue(id, time, Class::Timer, 0, Event::Timer(token));
+        }
+        context.timers = Default::default();
+        for (to, arrival) in context.post.outboxes[0].arrivals.drain(..) {
+            let link = arrival.message.precedence(arrival.time).into();
+            enqueue(to, arrival.time, Class::Arrival, link, Event::Arrival(arrival.message));
+        }
+        for (to, notice) in context.post.notices.drain(..) {
+            queue.insert((notice.place, to), Event::Signal(notice.signal));
+        }
+    }
+    let ending = if queue.is_empty() { Ending::Drained } else { Ending::TimeLimit };
+    if ending == Ending::TimeLimit {
+        progress.now = stop_at;
+    }
+    let mut tally = context.tally;
+    for ((_, to), event) in queue {
+        if let Event::Arrival(message) = event {
+            model.retire_message(to, message, &mut tally);
+        }
+    }
+    for node in nodes.into_values() {
+        model.retire(node, progress.now, &mut tally);
+    }
+    Finished { ending, progress, tallies: vec![tally] }
+}

@@ -1,0 +1,226 @@
+//! A run of consecutive nodes, which one thread takes through each window.
+
+use std::{cmp::Reverse, mem, ops::Range, sync::Arc};
+
+use packetloom_units::Time;
+
+use crate::exchange::{Exchange, Parcel};
+use crate::{Context, Model, NodeId, Plan, batch::Batch, calendar::Entry};
+use crate::{event::Notice, timers::Timers};
+
+pub(crate) struct Shard<M: Model> {
+    number: usize,
+    pub(crate) slots: Vec<Slot<M>>,
+    pub(crate) context: Context<M>,
+    batch: Batch<M>,
+    agenda: Vec<u32>,
+    /// Parcels just collected and, once emptied, kept to send in.
+    parcels: Vec<Parcel<M>>,
+    /// Events run in the last window.
+    pub(crate) events: u64,
+}
+
+/// A node and what waits for it, but for its inbox.
+pub(crate) struct Slot<M: Model> {
+    node: Option<Box<M::Node>>,
+    timers: Timers,
+    notices: Vec<Notice<M::Signal>>,
+    signals_sent: u64,
+    /// The last timer entered in the calendar, so that it is entered only once.
+    alarm: Time,
+    /// Events run since the load was last weighed.
+    pub(crate) load: u64,
+}
+
+impl<M: Model> Default for Slot<M> {
+    fn default() -> Self {
+        let (timers, notices) = (Timers::default(), Vec::new());
+        Self { node: None, timers, notices, signals_sent: 0, alarm: Time::MAX, load: 0 }
+    }
+}
+
+impl<M: Model> Shard<M> {
+    /// Shard `number`, where `bounds` holds the first node of each shard and then the node count.
+    pub(crate) fn new(number: usize, bounds: &[u32], plan: Arc<Plan>) -> Self {
+        let nodes = bounds[number]..bounds[number + 1];
+        let mut context = Context::new(plan, nodes.clone());
+        context.post.cuts = bounds[1..bounds.len() - 1].to_vec();
+        context.post.outboxes.resize_with(bounds.len() - 1, Parcel::default);
+        let slots = nodes.map(|_| Slot::default()).collect();
+        let (agenda, parcels) = (Vec::new(), Vec::new());
+        Self { number, slots, context, batch: Batch::default(), agenda, parcels, events: 0 }
+    }
+
+    /// No event that this shard holds or has just sent is earlier than this.
+    pub(crate) fn earliest(&self) -> Time {
+        self.context.post.earliest.min(self.context.post.calendar.earliest())
+    }
+
+    pub(crate) fn run_window(&mut self, model: &M, window: Range<Time>, exchange: &Exchange<M>) {
+        self.events = 0;
+        self.context.post.open(window.end);
+        self.receive_until(self.context.post.horizon(), exchange);
+        let mut agenda = mem::take(&mut self.agenda);
+        agenda.clear();
+        self.context.post.active.drain_into(&mut agenda);
+        let first = self.context.post.first;
+        let mut rest = &agenda[..];
+        while let Some(&index) = rest.first() {
+            let visited = match self.context.plan.group_of(NodeId(first + index)) {
+                None => {
+                    let next = self.visit(model, index as usize, window.clone());
+                    self.come_back(index as usize, next);
+                    1
+                }
+                Some(group) => {
+                    let members = rest.partition_point(|&index| first + index < group.end);
+                    self.run_group(model, &rest[..members], window.clone());
+                    members
+                }
+            };
+            rest = &rest[visited..];
+        }
+        self.agenda = agenda;
+        self.send_parcels(exchange);
+    }
+
+    /// Runs the events of one node that fall in `span`, and says when its next one is due.
+    fn visit(&mut self, model: &M, index: usize, span: Range<Time>) -> Time {
+        let (slot, context) = (&mut self.slots[index], &mut self.context);
+        let end = span.end;
+        let mut events = self.batch.load(&mut context.post.inboxes[index], &mut slot.notices, span);
+        if events > 0 || slot.timers.next() < end {
+            context.node = NodeId(context.post.first + index as u32);
+            context.signals_sent = slot.signals_sent;
+            mem::swap(&mut context.timers, &mut slot.timers);
+            let node = slot.node.get_or_insert_with(|| model.build(context.node));
+            crate::Node::run_batch(&mut **node, &mut self.batch, context);
+            mem::swap(&mut context.timers, &mut slot.timers);
+            slot.signals_sent = context.signals_sent;
+            events += slot.timers.sweep();
+            slot.load += events as u64;
+            self.events += events as u64;
+        }
+        let next = self.batch.unload(&mut context.post.inboxes[index]).min(slot.timers.next());
+        let next = slot.notices.iter().fold(next, |next, notice| next.min(notice.place.time));
+        if !context.post.notices.is_empty() {
+            self.file_notices();
+        }
+        next
+    }
+
+    /// Takes a group through the window in short steps, always with the member that is furthest
+    /// behind: nothing that the others send can reach it within the group's lookahead.
+    fn run_group(&mut self, model: &M, members: &[u32], window: Range<Time>) {
+        let queue = &mut self.context.post.group_queue;
+        queue.extend(members.iter().map(|&index| Reverse((window.start, index))));
+        let mut last = None;
+        while let Some(Reverse((time, index))) = self.context.post.group_queue.pop() {
+            if last.replace((time, index)) == Some((time, index)) {
+                continue;
+            }
+            let end = window.end.min(time + self.context.plan.group_lookahead);
+            match self.visit(model, index as usize, time..end) {
+                next if next < window.end => {
+                    self.context.post.group_queue.push(Reverse((next, index)));
+                }
+                next => self.come_back(index as usize, next),
+            }
+        }
+    }
+
+    /// Sees that a node is visited again by `time`.
+    #[inline]
+    fn come_back(&mut self, index: usize, time: Time) {
+        let post = &mut self.context.post;
+        if time < post.horizon() {
+            post.active.insert(index);
+            post.earliest = post.earliest.min(time);
+        } else if time != Time::MAX && mem::replace(&mut self.slots[index].alarm, time) != time {
+            post.calendar.add(NodeId(post.first + index as u32), Entry::Alarm(time));
+        }
+    }
+
+    fn file_notices(&mut self) {
+        let mut notices = mem::take(&mut self.context.post.notices);
+        for (to, notice) in notices.drain(..) {
+            let (post, time) = (&mut self.context.post, notice.place.time);
+            match post.index_of(to) {
+                Some(index) if time < post.window_end => {
+                    post.group_queue.push(Reverse((time, index as u32)));
+                    self.slots[index].notices.push(notice);
+                    continue;
+                }
+                Some(_) => self.receive_notice(to, notice),
+                None => post.outbox(to).notices.push((to, notice)),
+            }
+            self.context.post.earliest = self.context.post.earliest.min(time);
+        }
+        self.context.post.notices = notices;
+    }
+
+    pub(crate) fn receive_notice(&mut self, to: NodeId, notice: Notice<M::Signal>) {
+        let post = &mut self.context.post;
+        if notice.place.time < post.horizon() {
+            let index = (to.0 - post.first) as usize;
+            self.slots[index].notices.push(notice);
+            post.active.insert(index);
+        } else {
+            post.calendar.add(to, Entry::Notice(Box::new(notice)));
+        }
+    }
+
+    /// Brings in the calendar up to `end`, and then what other shards have sent, which is newer.
+    pub(crate) fn receive_until(&mut self, end: Time, exchange: &Exchange<M>) {
+        while let Some(page) = self.context.post.calendar.pop_before(end) {
+            for (to, entry) in page {
+                let post = &mut self.context.post;
+                match entry {
+                    Entry::Arrival(arrival) => post.receive(to, arrival),
+                    Entry::Notice(notice) => self.receive_notice(to, *notice),
+                    Entry::Alarm(_) => post.active.insert((to.0 - post.first) as usize),
+                }
+            }
+        }
+        let mut parcels = mem::take(&mut self.parcels);
+        parcels.truncate(self.context.post.outboxes.len());
+        exchange.collect(self.number, &mut parcels);
+        for parcel in &mut parcels {
+            for (to, arrival) in parcel.arrivals.drain(..) {
+                self.context.post.receive(to, arrival);
+            }
+            for (to, notice) in parcel.notices.drain(..) {
+                self.receive_notice(to, notice);
+            }
+        }
+        self.parcels = parcels;
+    }
+
+    fn send_parcels(&mut self, exchange: &Exchange<M>) {
+        let outboxes = self.context.post.outboxes.iter_mut().enumerate();
+        for (to, outbox) in outboxes.filter(|(_, outbox)| !outbox.is_empty()) {
+            exchange.post(to, mem::replace(outbox, self.parcels.pop().unwrap_or_default()));
+        }
+    }
+
+    /// Hands the model every node and every message in flight.
+    pub(crate) fn retire(&mut self, model: &M, now: Time, exchange: &Exchange<M>) {
+        self.receive_until(Time::ZERO, exchange);
+        let Context { post, tally, .. } = &mut self.context;
+        for (id, inbox) in (post.first..).zip(mem::take(&mut post.inboxes)) {
+            for arrival in inbox {
+                model.retire_message(NodeId(id), arrival.message, tally);
+            }
+        }
+        while let Some(page) = post.calendar.pop_before(Time::MAX) {
+            for (to, entry) in page {
+                if let Entry::Arrival(arrival) = entry {
+                    model.retire_message(to, arrival.message, tally);
+                }
+            }
+        }
+        for node in self.slots.drain(..).filter_map(|slot| slot.node) {
+            model.retire(node, now, tally);
+        }
+    }
+}
