@@ -3,12 +3,21 @@
 //! Every reader takes a [`Source`], which has already dealt with compression, encodings and line
 //! ends, and fails with an [`Error`] that names the file, the line and what was expected.
 
+pub mod flow_sizes;
 pub mod hostlist;
+pub mod htsim;
 pub mod limits;
+pub mod ns3;
 
 mod detect;
+mod flow_csv;
+mod flows;
 #[allow(dead_code)]
 mod input;
+mod topology;
+mod trace;
 
 pub use detect::{Content, Format};
 pub use input::{Error, Parsed, Result, Source, Warning, read_bytes};
+pub use topology::{TopologyOptions, parse_topology, read_topology};
+pub use trace::{Trace, TraceOptions, read_trace};

@@ -1,5 +1,6 @@
 //! Line-oriented files: numbered lines, and the blank-separated words on each.
 
+use std::borrow::Cow;
 use std::str::{FromStr, SplitAsciiWhitespace};
 
 use packetloom_units::{UnitError, scale_decimal};
@@ -41,6 +42,11 @@ impl Source {
 impl<'a> Line<'a> {
     pub fn words(self) -> Words<'a> {
         Words { line: self, rest: self.text.split_ascii_whitespace() }
+    }
+
+    /// The same line, cut down to `text`.
+    pub fn part(self, text: &'a str) -> Self {
+        Self { text, ..self }
     }
 
     pub fn error(&self, message: impl Into<String>) -> Error {
@@ -112,7 +118,7 @@ impl<'a> Words<'a> {
     }
 
     /// The next word, as [`Line::count`] reads it.
-    pub fn count(&mut self, what: &str, limit: u64) -> Result<u32> {
+    pub fn at_most(&mut self, what: &str, limit: u64) -> Result<u32> {
         let word = self.word(what)?;
         self.line.count(word, what, limit)
     }
@@ -129,4 +135,10 @@ impl<'a> Iterator for Words<'a> {
     fn next(&mut self) -> Option<&'a str> {
         self.rest.next()
     }
+}
+
+/// A keyword in lower case, copied only if it must be.
+pub(crate) fn lower_case(word: &str) -> Cow<'_, str> {
+    let has_upper = word.bytes().any(|byte| byte.is_ascii_uppercase());
+    if has_upper { word.to_ascii_lowercase().into() } else { word.into() }
 }

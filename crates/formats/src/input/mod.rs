@@ -12,7 +12,7 @@ pub use decode::read_bytes;
 pub(crate) use error::quoted;
 pub use error::{Error, Parsed, Result, Warning};
 #[allow(unused_imports)]
-pub(crate) use lines::{Line, Words};
+pub(crate) use lines::{Line, Words, lower_case};
 #[allow(unused_imports)]
 pub(crate) use table::{Column, Header, Row, Table};
 

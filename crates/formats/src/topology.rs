@@ -1,0 +1,45 @@
+//! A fabric, from a file of any topology format.
+
+use std::path::Path;
+
+use packetloom_topology::{Builder, Settings, Topology};
+
+use crate::{Format, Parsed, Result, Source, htsim, ns3};
+
+/// Reads the topology at `path`.
+pub fn read_topology(path: &Path, options: &TopologyOptions) -> Result<Parsed<Topology>> {
+    parse_topology(&Source::open(path)?, options)
+}
+
+/// Reads a topology in any of the formats.
+pub fn parse_topology(source: &Source, options: &TopologyOptions) -> Result<Parsed<Topology>> {
+    options.settings.check().map_err(|error| source.error(error.message))?;
+    match options.format.map_or_else(|| Format::of(source), Ok)? {
+        Format::Ns3Topology => ns3::edges::read(source, &options.settings),
+        Format::HtsimTopology => htsim::fat_tree::read(source, &options.settings),
+        other => Err(source.error(format!("expected a topology, found a file of format {other}"))),
+    }
+}
+
+/// How to read a topology.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct TopologyOptions {
+    /// Overrides recognition by content.
+    pub format: Option<Format>,
+    /// For whatever the file does not state.
+    pub settings: Settings,
+}
+
+/// How many servers a file's `endpoints` make, when each of a server's NICs takes one.
+pub(crate) fn server_count(source: &Source, endpoints: u32, settings: &Settings) -> Result<u32> {
+    let (gpus, nics) = (settings.server.gpu_count(), settings.server.nic_count());
+    if !endpoints.is_multiple_of(nics) {
+        return Err(source.error(format!(
+            "its {endpoints} endpoints do not divide into servers of {nics} NICs"
+        )));
+    }
+    let all_gpus = u64::from(endpoints / nics) * u64::from(gpus);
+    Builder::check_size(all_gpus, 0, 0).map_err(|error| source.error(error.message))?;
+    Ok(endpoints / nics)
+}

@@ -1,0 +1,88 @@
+//! The traffic of one job, from a file of any trace format.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use packetloom_collectives::Workload;
+use packetloom_topology::Topology;
+use packetloom_units::Bytes;
+
+use crate::htsim::{self, FailedUplink, StartUnit};
+use crate::{Format, Parsed, Result, Source, flow_csv, ns3};
+
+/// Reads the trace at `path`.
+pub fn read_trace(path: &Path, options: &TraceOptions) -> Result<Parsed<Trace>> {
+    Trace::parse(&Source::open(path)?, options)
+}
+
+/// What a trace file asks of a run.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Trace {
+    /// The format that it was read as.
+    pub format: Format,
+    /// Its ranks' programs.
+    pub workload: Arc<dyn Workload>,
+    /// How many point-to-point messages it sends.
+    pub messages: u64,
+    /// Their total size, without the endless ones.
+    pub message_bytes: Bytes,
+    /// Collective operations, summed over ranks.
+    pub collectives: u64,
+    /// Whether some flow never ends, so that the run needs a time limit.
+    pub is_endless: bool,
+    /// Links that the trace wants down from the start.
+    pub failed_uplinks: Vec<FailedUplink>,
+    /// In an ns-3 flow list, each flow's destination port.
+    pub ports: Vec<u16>,
+    /// For an ns-3 flow list on an ns-3 topology, each rank's node id, by which results name it.
+    pub node_ids: Vec<u32>,
+}
+
+impl Trace {
+    /// Reads a trace in any of the text formats.
+    pub fn parse(source: &Source, options: &TraceOptions) -> Result<Parsed<Self>> {
+        match options.format.map_or_else(|| Format::of(source), Ok)? {
+            Format::HtsimMatrix => htsim::matrix::read(source, options),
+            Format::Ns3Flows => ns3::flows::read(source, options),
+            Format::FlowCsv => flow_csv::read(source, options),
+            other => Err(source.error(format!("expected a trace, found a file of format {other}"))),
+        }
+    }
+
+    /// A trace whose counts are still to be filled in.
+    pub(crate) fn new(format: Format, workload: Arc<dyn Workload>) -> Self {
+        Self {
+            format,
+            workload,
+            messages: 0,
+            message_bytes: Bytes::ZERO,
+            collectives: 0,
+            is_endless: false,
+            failed_uplinks: Vec::new(),
+            ports: Vec::new(),
+            node_ids: Vec::new(),
+        }
+    }
+}
+
+/// How to read a trace.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TraceOptions {
+    /// Overrides recognition by content.
+    pub format: Option<Format>,
+    /// Multiplies message sizes and compute times.
+    pub scale: f64,
+    /// The unit of an htsim matrix's start times. Without it they are microseconds, with a warning
+    /// if they look like picoseconds.
+    pub start_unit: Option<StartUnit>,
+    /// Where it will run. If that names its nodes by number, an ns-3 flow list means those nodes.
+    pub topology: Option<Arc<Topology>>,
+}
+
+impl Default for TraceOptions {
+    fn default() -> Self {
+        Self { format: None, scale: 1.0, start_unit: None, topology: None }
+    }
+}
