@@ -3,12 +3,26 @@
 //! A [`Workload`] makes one [`RankProgram`] per rank. A program is a state machine that acts
 //! through a [`Transport`] and knows nothing of the network beneath it.
 
+pub mod algorithms;
+mod call;
+mod collective_job;
+mod executor;
 mod flows;
+mod layout;
 mod message;
+mod plan;
 mod program;
+mod schedule;
 
+pub use call::{Call, Library, Operation, Tuning};
+pub use collective_job::CollectiveJob;
 pub use flows::{
     BetweenPoints, Flow, FlowError, FlowList, FlowSizes, Pattern, Start, Traffic, Trigger,
 };
-pub use message::{Message, Rank};
-pub use program::{Milestone, RankProgram, Transport, Workload};
+pub use layout::{Layout, Seat, Speeds};
+pub use message::{Message, Rank, Slot};
+pub use plan::{Algorithm, Piece, Pipeline, Plan, Step, Transfer};
+pub use program::{Activity, ComputeBound, Milestone, RankProgram, Transport, Workload};
+pub use schedule::{
+    CommunicatorId, Counts, Op, OpId, Schedule, ScheduleBuilder, ScheduleError, Script,
+};

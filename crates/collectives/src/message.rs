@@ -27,6 +27,18 @@ pub struct Message {
     pub class: u8,
     /// The NIC to use in both servers, in place of each GPU's own.
     pub rail: Option<u16>,
+    /// Its place in the collective that `tag` names, if it is part of one.
+    pub slot: Option<Slot>,
+}
+
+/// The step of a collective that waits for a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Slot {
+    /// The piece, counted over all channels.
+    pub piece: u32,
+    /// The receiver's step.
+    pub step: u32,
 }
 
 impl Message {
@@ -42,6 +54,7 @@ impl Message {
             row: None,
             class: 0,
             rail: None,
+            slot: None,
         }
     }
 }

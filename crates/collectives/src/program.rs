@@ -1,6 +1,7 @@
 //! The contract between what a job does and the network that carries it.
 
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
 
 use crate::{Message, Rank};
 
@@ -18,6 +19,29 @@ pub trait Workload: Send + Sync {
 
     /// Every message that has a `row`, in that order, so that one never sent is still reported.
     fn listed_flows(&self, _visit: &mut dyn FnMut(&Message)) {}
+
+    /// What the compute of `rank` contributes to a lower bound on the job's duration.
+    fn compute_bound(&self, _rank: Rank) -> ComputeBound {
+        ComputeBound::default()
+    }
+}
+
+/// A rank's compute over the whole job. The job lasts at least `critical_path`, and at least
+/// `silent` plus the time that the rank's own demands take to leave it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ComputeBound {
+    /// How long the rank would take if communication were free.
+    pub critical_path: Time,
+    /// The part of that during which none of its messages can be under way.
+    pub silent: Time,
+}
+
+impl ComputeBound {
+    /// From its parts.
+    pub fn new(critical_path: Time, silent: Time) -> Self {
+        Self { critical_path, silent }
+    }
 }
 
 /// One rank's state machine. No callback is ever made from inside a [`Transport`] call.
@@ -72,4 +96,25 @@ pub enum Milestone {
     ComputeEnded,
     /// This rank has ended the iteration with this index, from 0.
     IterationEnded(u32),
+    /// This rank spent so much of the iteration that is ending on an activity.
+    Spent(Activity, Time),
+}
+
+/// What a rank of a training job spends time on. Communication counts only while it is exposed,
+/// that is, while the rank computes nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Activity {
+    /// Computing.
+    Compute,
+    /// Tensor-parallel collectives.
+    Tensor,
+    /// Waiting for another pipeline stage: the transfers and the bubble.
+    Pipeline,
+    /// Data-parallel collectives.
+    Data,
+    /// Expert-parallel collectives.
+    Expert,
+    /// Communication of a kind that a trace does not state.
+    Other,
 }

@@ -1,0 +1,111 @@
+//! A group's members by scale-up domain, and the NIC by which each channel enters a domain.
+
+use crate::{Layout, Seat, Tuning};
+
+/// The members of a group, domain by domain. Each channel lines up a domain's members starting
+/// from another NIC, which spreads the channels over the rails.
+pub(super) struct Domains {
+    seats: Vec<Seat>,
+    domains: Vec<Domain>,
+    /// Of each member: its domain, and its index among that domain's members.
+    places: Vec<(u32, u32)>,
+}
+
+struct Domain {
+    members: Vec<u32>,
+    /// For each NIC, the index in `members` of the first that uses it.
+    entries: Vec<u32>,
+}
+
+/// A place in one channel's line-up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Place {
+    pub domain: u32,
+    /// 0 is the member by which the channel enters the domain.
+    pub offset: u32,
+}
+
+impl Domains {
+    pub fn new(group: &Layout) -> Self {
+        let seats = group.seats().to_vec();
+        let sets = group.gather(|seat| seat.domain);
+        let domains: Vec<_> = sets.into_iter().map(|set| Domain::new(set, &seats)).collect();
+        let mut places = vec![(0, 0); seats.len()];
+        for (number, domain) in (0..).zip(&domains) {
+            for (index, &member) in (0..).zip(&domain.members) {
+                places[member as usize] = (number, index);
+            }
+        }
+        Self { seats, domains, places }
+    }
+
+    /// Makes every channel enter `member`'s domain at that member.
+    pub fn enter_at(&mut self, member: u32) {
+        let (domain, index) = self.places[member as usize];
+        self.domains[domain as usize].entries = vec![index];
+    }
+
+    pub fn count(&self) -> u32 {
+        self.domains.len() as u32
+    }
+
+    pub fn size(&self, domain: u32) -> u32 {
+        self.domains[domain as usize].members.len() as u32
+    }
+
+    pub fn largest(&self) -> u32 {
+        (0..self.count()).map(|domain| self.size(domain)).max().unwrap_or(1)
+    }
+
+    /// The NICs of the domain that has fewest.
+    pub fn nics(&self) -> u32 {
+        self.domains.iter().map(|domain| domain.entries.len() as u32).min().unwrap_or(1)
+    }
+
+    pub fn channels(&self, tuning: &Tuning) -> u32 {
+        tuning.channels.unwrap_or(if self.count() > 1 { self.nics() } else { 1 })
+    }
+
+    pub fn seat(&self, member: u32) -> &Seat {
+        &self.seats[member as usize]
+    }
+
+    pub fn place(&self, member: u32, channel: u32) -> Place {
+        let (domain, index) = self.places[member as usize];
+        let (size, entry) = (self.size(domain), self.domains[domain as usize].entry(channel));
+        Place { domain, offset: (index + size - entry) % size }
+    }
+
+    pub fn member(&self, place: Place, channel: u32) -> u32 {
+        let domain = &self.domains[place.domain as usize];
+        domain.members[(domain.entry(channel) + place.offset) as usize % domain.members.len()]
+    }
+
+    /// The rail that keeps a message from `src` to `dst` on `dst`'s rail, if that takes a hop over
+    /// the scale-up domain. A NIC that none of the group's ranks uses may be another job's.
+    pub fn rail(&self, src: u32, dst: u32) -> Option<u16> {
+        let (from, to) = (self.seat(src), self.seat(dst));
+        if from.domain == to.domain || from.rail == to.rail {
+            return None;
+        }
+        let neighbours = &self.domains[self.places[src as usize].0 as usize].members;
+        let mut seats = neighbours.iter().map(|&member| self.seat(member));
+        seats.any(|seat| seat.host == from.host && seat.rail == to.rail).then_some(to.rail)
+    }
+}
+
+impl Domain {
+    fn new(members: Vec<u32>, seats: &[Seat]) -> Self {
+        let mut seen = rustc_hash::FxHashSet::default();
+        let is_first_on_its_nic = |&index: &u32| {
+            let seat = &seats[members[index as usize] as usize];
+            seen.insert((seat.host, seat.rail))
+        };
+        let entries = (0..members.len() as u32).filter(is_first_on_its_nic).collect();
+        Self { members, entries }
+    }
+
+    fn entry(&self, channel: u32) -> u32 {
+        self.entries[channel as usize % self.entries.len()]
+    }
+}

@@ -1,0 +1,23 @@
+//! The built-in collective algorithms.
+
+mod auto;
+mod direct;
+mod domains;
+mod halving_doubling;
+mod hierarchical;
+mod ring;
+mod tree;
+
+pub use auto::Auto;
+pub use direct::Direct;
+pub use halving_doubling::HalvingDoubling;
+pub use hierarchical::Hierarchical;
+pub use ring::Ring;
+pub use tree::Tree;
+
+/// Pieces under way on a channel whose ranks all send in every step. While one is on the wire,
+/// the others cover the latency of the link and of the step.
+const USUAL_DEPTH: u32 = 4;
+
+/// Pieces for each hop of a chain or tree. Filling it then adds an eighth to the time at most.
+const PIECES_PER_HOP: u32 = 8;

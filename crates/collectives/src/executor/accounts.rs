@@ -1,0 +1,46 @@
+//! Splits a rank's time into compute and the communication that compute does not hide.
+
+use std::collections::BTreeMap;
+
+use packetloom_units::Time;
+
+use crate::{Activity, Milestone, Transport};
+
+/// Time counts as compute while any runs, and otherwise goes to the operation that started last:
+/// one that started earlier was meant to run in the background.
+#[derive(Default)]
+pub(super) struct Accounts {
+    under_way: Vec<(u32, Activity)>,
+    settled_at: Time,
+    spent: BTreeMap<Activity, Time>,
+}
+
+impl Accounts {
+    pub fn start(&mut self, op: u32, activity: Option<Activity>, now: Time) {
+        if let Some(activity) = activity {
+            self.settle(now);
+            self.under_way.push((op, activity));
+        }
+    }
+
+    pub fn finish(&mut self, op: u32, now: Time) {
+        if let Some(position) = self.under_way.iter().position(|&(other, _)| other == op) {
+            self.settle(now);
+            self.under_way.remove(position);
+        }
+    }
+
+    pub fn report(&mut self, transport: &mut dyn Transport) {
+        for (activity, time) in std::mem::take(&mut self.spent) {
+            transport.reach(Milestone::Spent(activity, time));
+        }
+    }
+
+    fn settle(&mut self, now: Time) {
+        let computing = self.under_way.iter().find(|(_, activity)| *activity == Activity::Compute);
+        if let Some(&(_, activity)) = computing.or(self.under_way.last()) {
+            *self.spent.entry(activity).or_default() += now - self.settled_at;
+        }
+        self.settled_at = now;
+    }
+}

@@ -1,0 +1,240 @@
+//! Takes the pieces of a rank's collectives through their steps.
+
+use std::sync::Arc;
+
+use packetloom_units::Time;
+use rustc_hash::FxHashMap;
+
+use super::Token;
+use crate::{Message, Pipeline, Plan, Rank, Slot, Step, Transport, Tuning};
+
+/// One rank's part in one collective.
+pub(crate) struct Part {
+    pub plan: Arc<dyn Plan>,
+    pub rank: Rank,
+    pub member: u32,
+    /// The same on every member, and different for every other collective under way.
+    pub tag: u64,
+    /// The connection of channel 0. Communicators do not share connections.
+    pub first_connection: u32,
+}
+
+/// The collectives that a rank has under way. Each method that can finish one returns its operation.
+pub(super) struct Collectives {
+    running: Vec<Run>,
+    /// Messages that no step has consumed yet. A peer can be steps or whole collectives ahead.
+    arrived: FxHashMap<(u64, Slot), u32>,
+    unacked: u64,
+    launch_latency: Time,
+    step_latency: Time,
+    scratch: Step,
+}
+
+struct Run {
+    part: Part,
+    token: Token,
+    pipeline: Pipeline,
+    steps: u32,
+    lanes: Vec<Lane>,
+    busy_lanes: u32,
+}
+
+/// Works on one piece after another.
+struct Lane {
+    slot: Slot,
+    state: State,
+    unacked: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// About to begin the step, with this much latency to add to the step's own.
+    Due(Time),
+    /// The step's sends wait for a timer.
+    Delayed,
+    /// The timer has expired.
+    Sending,
+    Waiting {
+        receives: u32,
+        awaits_acks: bool,
+    },
+    Done,
+}
+
+impl Collectives {
+    pub fn new(tuning: &Tuning) -> Self {
+        Self {
+            running: Vec::new(),
+            arrived: FxHashMap::default(),
+            unacked: 0,
+            launch_latency: tuning.launch(),
+            step_latency: tuning.step_latency,
+            scratch: Step::default(),
+        }
+    }
+
+    /// Returns whether the collective has finished already.
+    pub fn start(&mut self, part: Part, token: Token, transport: &mut dyn Transport) -> bool {
+        let (pipeline, steps) = (part.plan.pipeline(), part.plan.steps());
+        let count = if steps == 0 { 0 } else { pipeline.lanes() };
+        let state = State::Due(self.launch_latency);
+        let lane = |piece| Lane { slot: Slot { piece, step: 0 }, state, unacked: 0 };
+        let lanes = (0..count).map(lane).collect();
+        self.running.push(Run { part, token, pipeline, steps, lanes, busy_lanes: count });
+        let run = self.running.len() - 1;
+        (0..count as u16).for_each(|lane| self.advance(run, lane, transport));
+        self.retire(run).is_some()
+    }
+
+    pub fn on_received(
+        &mut self,
+        tag: u64,
+        slot: Slot,
+        transport: &mut dyn Transport,
+    ) -> Option<u32> {
+        *self.arrived.entry((tag, slot)).or_default() += 1;
+        let run = self.running.iter().position(|run| run.part.tag == tag)?;
+        self.advance(run, (slot.piece % self.running[run].pipeline.lanes()) as u16, transport);
+        self.retire(run)
+    }
+
+    pub fn on_acked(&mut self, token: Token, transport: &mut dyn Transport) -> Option<u32> {
+        self.unacked -= 1;
+        self.update(token, |lane| lane.unacked -= 1, transport)
+    }
+
+    pub fn on_wake(&mut self, token: Token, transport: &mut dyn Transport) -> Option<u32> {
+        self.update(token, |lane| lane.state = State::Sending, transport)
+    }
+
+    pub fn unacked(&self) -> u64 {
+        self.unacked
+    }
+
+    /// The oldest collective under way, and a peer that it waits for.
+    pub fn awaited(&self) -> Option<(u32, Rank)> {
+        let run = self.running.first()?;
+        let lane = run.lanes.iter().find(|lane| lane.state != State::Done)?;
+        let mut step = Step::default();
+        run.part.fill(&mut step, &run.pipeline, lane.slot);
+        let peer = step.receives.last().or(step.sends.first().map(|transfer| &transfer.to))?;
+        Some((run.token.op, *peer))
+    }
+
+    fn update(
+        &mut self,
+        token: Token,
+        change: impl FnOnce(&mut Lane),
+        transport: &mut dyn Transport,
+    ) -> Option<u32> {
+        let run = self.running.iter().position(|run| run.token == token.in_lane(None))?;
+        change(&mut self.running[run].lanes[usize::from(token.lane?)]);
+        self.advance(run, token.lane?, transport);
+        self.retire(run)
+    }
+
+    fn retire(&mut self, run: usize) -> Option<u32> {
+        (self.running[run].busy_lanes == 0).then(|| self.running.remove(run).token.op)
+    }
+
+    /// Takes a lane as far as it can go now.
+    fn advance(&mut self, run: usize, number: u16, transport: &mut dyn Transport) {
+        loop {
+            let current = &mut self.running[run];
+            let lane = &current.lanes[usize::from(number)];
+            match lane.state {
+                State::Delayed | State::Done => return,
+                State::Due(extra) => {
+                    self.begin_step(
+                        run,
+                        number,
+                        extra.saturating_add(self.step_latency),
+                        transport,
+                    );
+                }
+                State::Sending => self.begin_step(run, number, Time::ZERO, transport),
+                State::Waiting { receives, awaits_acks } => {
+                    let key = (current.part.tag, lane.slot);
+                    let arrived = self.arrived.get(&key).copied().unwrap_or(0);
+                    if arrived < receives || (awaits_acks && lane.unacked > 0) {
+                        return;
+                    }
+                    self.arrived.remove(&key);
+                    current.end_step(number, State::Due(Time::ZERO));
+                }
+            }
+        }
+    }
+
+    /// Makes the step's sends, unless they must first wait for `delay`.
+    fn begin_step(&mut self, run: usize, number: u16, delay: Time, transport: &mut dyn Transport) {
+        let (run, step) = (&mut self.running[run], &mut self.scratch);
+        let lane = &mut run.lanes[usize::from(number)];
+        let token = run.token.in_lane(Some(number)).into();
+        let channel = run.part.fill(step, &run.pipeline, lane.slot);
+        if step.sends.is_empty() && step.receives.is_empty() {
+            // An empty step is free, and passes any launch latency on to the next.
+            let state = lane.state;
+            run.end_step(number, state);
+        } else if !step.sends.is_empty() && delay > Time::ZERO {
+            lane.state = State::Delayed;
+            transport.wake_at(transport.now().saturating_add(delay), token);
+        } else {
+            let messages = run.part.messages(step, lane.slot.piece, channel);
+            messages.for_each(|message| transport.send(message, token));
+            lane.unacked += step.sends.len() as u32;
+            self.unacked += step.sends.len() as u64;
+            let (receives, awaits_acks) = (step.receives.len() as u32, step.awaits_acks);
+            lane.state = State::Waiting { receives, awaits_acks };
+        }
+    }
+}
+
+impl Run {
+    fn end_step(&mut self, number: u16, next: State) {
+        let lane = &mut self.lanes[usize::from(number)];
+        lane.state = next;
+        lane.slot.step += 1;
+        if lane.slot.step == self.steps {
+            lane.slot = Slot { piece: lane.slot.piece + self.pipeline.lanes(), step: 0 };
+            if lane.slot.piece >= self.pipeline.pieces() {
+                lane.state = State::Done;
+                self.busy_lanes -= 1;
+            }
+        }
+    }
+}
+
+impl Part {
+    /// Visits all that the rank will send, without running anything.
+    pub fn for_each_message(&self, mut visit: impl FnMut(Message)) {
+        let (pipeline, mut step) = (self.plan.pipeline(), Step::default());
+        for number in 0..pipeline.pieces() {
+            let piece = pipeline.piece(number);
+            for index in 0..self.plan.steps() {
+                step.clear();
+                self.plan.step(self.member, &piece, index, &mut step);
+                self.messages(&step, number, piece.channel).for_each(&mut visit);
+            }
+        }
+    }
+
+    /// Puts the step at `slot` into `step`, and returns its channel.
+    fn fill(&self, step: &mut Step, pipeline: &Pipeline, slot: Slot) -> u32 {
+        let piece = pipeline.piece(slot.piece);
+        step.clear();
+        self.plan.step(self.member, &piece, slot.step, step);
+        piece.channel
+    }
+
+    fn messages(&self, step: &Step, piece: u32, channel: u32) -> impl Iterator<Item = Message> {
+        step.sends.iter().map(move |transfer| Message {
+            tag: self.tag,
+            slot: Some(Slot { piece, step: transfer.step }),
+            connection: self.first_connection.wrapping_add(channel),
+            closes_connection: transfer.closes_connection,
+            rail: transfer.rail,
+            ..Message::new(self.rank, transfer.to, transfer.bytes())
+        })
+    }
+}

@@ -1,0 +1,224 @@
+//! Runs one rank of a schedule. Its memory follows the operations under way, not the schedule.
+
+mod accounts;
+mod collective;
+mod matching;
+mod token;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use packetloom_units::{Bytes, Time};
+use rustc_hash::FxHashMap;
+
+use accounts::Accounts;
+use collective::Collectives;
+pub(crate) use collective::Part;
+use matching::Matcher;
+use token::Token;
+
+use crate::schedule::{Action, Graph, Placed};
+use crate::{Message, Milestone, Rank, RankProgram, Transport};
+
+/// A send up to this size finishes at once, as in LogGOPSim and most MPI libraries.
+const EAGER_LIMIT: Bytes = Bytes::from_kib(64);
+
+pub(crate) struct Executor {
+    placed: Arc<Placed>,
+    graph: Arc<Graph>,
+    rank: Rank,
+    iteration: u32,
+    /// Operations of this iteration that have not finished.
+    unfinished: usize,
+    /// The dependencies still unmet, for operations that have had some but not all.
+    unmet: FxHashMap<u32, u32>,
+    /// Operations that are free to start, which they do in the order of the script.
+    ready: BTreeSet<u32>,
+    /// The streams that a compute holds, with the operations that wait for each.
+    busy_streams: FxHashMap<u32, VecDeque<u32>>,
+    unacked: u64,
+    matcher: Matcher,
+    collectives: Collectives,
+    accounts: Accounts,
+}
+
+impl Executor {
+    pub fn new(placed: Arc<Placed>, rank: Rank) -> Self {
+        let graph = placed.graph(rank).cloned().unwrap_or_default();
+        Self {
+            rank,
+            iteration: 0,
+            unfinished: graph.ops.len(),
+            unmet: FxHashMap::default(),
+            ready: graph.roots.iter().copied().collect(),
+            busy_streams: FxHashMap::default(),
+            unacked: 0,
+            matcher: Matcher::default(),
+            collectives: Collectives::new(&placed.tuning),
+            accounts: Accounts::default(),
+            graph,
+            placed,
+        }
+    }
+
+    /// Starts all that can start, through as many iterations as take no time.
+    fn advance(&mut self, transport: &mut dyn Transport) {
+        while !self.is_finished() {
+            while let Some(op) = self.ready.pop_first() {
+                let stream = self.graph.ops[op as usize].stream;
+                match stream.and_then(|stream| self.busy_streams.get_mut(&stream)) {
+                    Some(waiting) => waiting.push_back(op),
+                    None => self.start(op, transport),
+                }
+            }
+            if self.unfinished > 0 || self.is_draining() {
+                return;
+            }
+            self.accounts.report(transport);
+            transport.reach(Milestone::IterationEnded(self.iteration));
+            self.iteration += 1;
+            self.unfinished = self.graph.ops.len();
+            self.ready.extend(&self.graph.roots);
+        }
+    }
+
+    /// An iteration that opens with compute reuses the buffers, so the last one's sends must end.
+    fn is_draining(&self) -> bool {
+        self.graph.compute.silent > Time::ZERO
+            && self.iteration + 1 < self.placed.iterations()
+            && self.unacked + self.collectives.unacked() > 0
+    }
+
+    fn start(&mut self, index: u32, transport: &mut dyn Transport) {
+        self.release(index, true);
+        let op = &self.graph.ops[index as usize];
+        self.accounts.start(index, op.activity, transport.now());
+        let token = Token::for_op(index, self.iteration);
+        let is_done = match op.action {
+            Action::Compute(duration) => {
+                let duration = duration.scaled(self.placed.scale());
+                if duration > Time::ZERO {
+                    self.busy_streams.extend(op.stream.map(|stream| (stream, VecDeque::new())));
+                    transport.wake_at(transport.now().saturating_add(duration), token.into());
+                }
+                duration == Time::ZERO
+            }
+            Action::Send { .. } => self.send(token, transport),
+            Action::Receive { from, tag, .. } => {
+                self.matcher.post(index, from.map(|from| self.graph.peer(from, self.rank)), tag)
+            }
+            Action::Collective { communicator, ordinal, .. } => {
+                let part = self.placed.part(self.rank, communicator, ordinal, self.iteration);
+                self.collectives.start(part, token, transport)
+            }
+        };
+        if is_done {
+            self.finish(index, transport);
+        }
+    }
+
+    /// Returns whether the send has finished already.
+    fn send(&mut self, token: Token, transport: &mut dyn Transport) -> bool {
+        let action = &self.graph.ops[token.op as usize].action;
+        let Some(message) = self.placed.message(self.rank, action, self.iteration) else {
+            return true;
+        };
+        let is_eager = message.bytes <= EAGER_LIMIT;
+        self.unacked += 1;
+        transport.send(message, if is_eager { Token::UNAWAITED } else { token }.into());
+        is_eager
+    }
+
+    fn finish(&mut self, op: u32, transport: &mut dyn Transport) {
+        self.accounts.finish(op, transport.now());
+        self.unfinished -= 1;
+        self.release(op, false);
+    }
+
+    /// Meets the dependencies on the start of `op`, or those on its end.
+    fn release(&mut self, op: u32, on_start: bool) {
+        for edge in self.graph.dependents(op).iter().filter(|edge| edge.on_start == on_start) {
+            let unmet = self.unmet.remove(&edge.later);
+            match unmet.unwrap_or(self.graph.needs[edge.later as usize]) - 1 {
+                0 => _ = self.ready.insert(edge.later),
+                left => _ = self.unmet.insert(edge.later, left),
+            }
+        }
+    }
+
+    fn end_compute(&mut self, op: u32, transport: &mut dyn Transport) {
+        transport.reach(Milestone::ComputeEnded);
+        let stream = self.graph.ops[op as usize].stream;
+        let mut waiting = stream.and_then(|s| self.busy_streams.remove(&s)).unwrap_or_default();
+        self.finish(op, transport);
+        while let Some(next) = waiting.pop_front() {
+            self.start(next, transport);
+            if let Some(queue) = stream.and_then(|stream| self.busy_streams.get_mut(&stream)) {
+                return *queue = waiting;
+            }
+        }
+    }
+
+    fn carry_on(&mut self, finished: Option<u32>, transport: &mut dyn Transport) {
+        if let Some(op) = finished {
+            self.finish(op, transport);
+        }
+        self.advance(transport);
+    }
+}
+
+impl RankProgram for Executor {
+    fn on_start(&mut self, transport: &mut dyn Transport) {
+        self.advance(transport);
+    }
+
+    fn on_received(&mut self, message: &Message, transport: &mut dyn Transport) {
+        let finished = match message.slot {
+            Some(slot) => self.collectives.on_received(message.tag, slot, transport),
+            None => self.matcher.arrive(message.src, message.tag),
+        };
+        self.carry_on(finished, transport);
+    }
+
+    fn on_acked(&mut self, token: u64, transport: &mut dyn Transport) {
+        let token = Token::from(token);
+        let finished = if token.lane.is_some() {
+            self.collectives.on_acked(token, transport)
+        } else {
+            self.unacked -= 1;
+            (token != Token::UNAWAITED).then_some(token.op)
+        };
+        self.carry_on(finished, transport);
+    }
+
+    fn on_wake(&mut self, token: u64, transport: &mut dyn Transport) {
+        let token = Token::from(token);
+        let finished = if token.lane.is_some() {
+            self.collectives.on_wake(token, transport)
+        } else {
+            self.end_compute(token.op, transport);
+            None
+        };
+        self.carry_on(finished, transport);
+    }
+
+    fn is_finished(&self) -> bool {
+        self.iteration >= self.placed.iterations()
+    }
+
+    fn waiting_for(&self) -> String {
+        let name = |op: u32| &self.graph.ops[op as usize];
+        if let Some((op, peer)) = self.collectives.awaited() {
+            return format!("waits in `{}` for rank {peer}", name(op));
+        }
+        let Some((op, peer)) = self.matcher.awaited() else {
+            return "waits for its sends to be acknowledged".into();
+        };
+        let peer = peer.map_or("any rank".into(), |peer| format!("rank {peer}"));
+        let caveat = match self.matcher.has_used_wildcards() {
+            true => " (its wildcard receives may have matched otherwise than in the recorded run)",
+            false => "",
+        };
+        format!("waits in `{}` for {peer}{caveat}", name(op))
+    }
+}

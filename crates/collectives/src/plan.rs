@@ -1,0 +1,193 @@
+//! The contract between a collective algorithm and the executor.
+//!
+//! A collective is cut into *pieces*, which are independent of each other. A rank takes each piece
+//! through the same number of *steps*, and has a few pieces under way at once, so that one piece's
+//! latency hides behind another's transfer. Steps are computed when needed and never stored.
+
+use std::fmt::Debug;
+use std::ops::Range;
+
+use packetloom_units::Bytes;
+
+use crate::{Call, Layout, Operation, Rank, Tuning};
+
+/// A way to carry out collectives.
+pub trait Algorithm: Debug + Send + Sync {
+    /// Whether it can plan `operation`. In a trace or a training job, the operations that it
+    /// cannot are left to [`Auto`](crate::algorithms::Auto).
+    fn supports(&self, operation: Operation) -> bool;
+
+    /// Plans a call that it supports among the members of `group`, of whom there is at least one.
+    fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan>;
+}
+
+/// One collective among one group of ranks.
+pub trait Plan: Send + Sync {
+    /// How the buffer is cut up. A plan that is a stage of another gets that one's pieces instead.
+    fn pipeline(&self) -> Pipeline;
+
+    /// How many steps each piece takes, on every member. A step may be empty, and is then free.
+    fn steps(&self) -> u32;
+
+    /// Adds to `step` what `member` does with `piece` in the step numbered `index`.
+    fn step(&self, member: u32, piece: &Piece, index: u32, step: &mut Step);
+
+    /// The part of `piece` that is `member`'s own, in an operation on shards.
+    fn shard(&self, member: u32, members: u32, piece: &Piece) -> Range<u64> {
+        piece.blocks(member..member + 1, members)
+    }
+}
+
+/// What a member does in one step: it sends, and then waits.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Step {
+    /// Sent together, a step latency after the step before has ended.
+    pub sends: Vec<Transfer>,
+    /// The sender of each message that must arrive before the step ends.
+    pub receives: Vec<Rank>,
+    /// Whether the step also waits until all that was sent of this piece is acknowledged. Set it
+    /// where no receive holds a sender back.
+    pub awaits_acks: bool,
+}
+
+/// One message of a step.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Transfer {
+    /// The receiver.
+    pub to: Rank,
+    /// The step in which the receiver waits for it.
+    pub step: u32,
+    /// The bytes of the buffer that it carries.
+    pub data: Range<u64>,
+    /// Whether the receiver adds them to its own, rather than replacing those.
+    pub reduces: bool,
+    /// See [`Message::rail`](crate::Message::rail).
+    pub rail: Option<u16>,
+    /// See [`Message::closes_connection`](crate::Message::closes_connection).
+    pub closes_connection: bool,
+}
+
+/// A part of a collective that goes through the steps by itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Piece {
+    /// Its number among the pieces of its channel.
+    pub index: u32,
+    /// Its channel, which has a connection of its own to each peer.
+    pub channel: u32,
+    /// Its bytes. Offsets count as if the buffer were stored piece by piece.
+    pub data: Range<u64>,
+}
+
+/// How a buffer is cut into pieces, and how many are under way at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pipeline {
+    size: u64,
+    /// Every piece but the last is a multiple of this, so that it divides into equal blocks.
+    grain: u64,
+    channels: u32,
+    pieces_per_channel: u32,
+    lanes_per_channel: u32,
+}
+
+/// Messages are not cut below this just to fill a pipeline.
+const SMALLEST_SLICE: u64 = 32 << 10;
+const MAX_LANES_PER_CHANNEL: u64 = 128;
+const MAX_PIECES_PER_CHANNEL: u64 = 1 << 23;
+
+impl Pipeline {
+    /// For an algorithm whose messages are `1 / blocks` of a piece, and which needs `depth`
+    /// pieces under way on each channel to keep its links busy.
+    pub fn new(size: Bytes, channels: u32, blocks: u32, depth: u32, tuning: &Tuning) -> Self {
+        let channels = channels.clamp(1, Tuning::MAX_CHANNELS);
+        let grain = u64::from(blocks.max(1));
+        let uncut_message = size.get() / grain / u64::from(channels);
+        let to_fill = (uncut_message / SMALLEST_SLICE).clamp(1, u64::from(depth.max(1)));
+        let to_fit = uncut_message.div_ceil(tuning.chunk.get().max(1));
+        let pieces = to_fill.max(to_fit).min(MAX_PIECES_PER_CHANNEL);
+        let lanes = pieces.min(u64::from(depth.max(1))).min(MAX_LANES_PER_CHANNEL);
+        Self {
+            size: size.get(),
+            grain,
+            channels,
+            // A last round with idle lanes would leave the links idle too.
+            pieces_per_channel: pieces.next_multiple_of(lanes) as u32,
+            lanes_per_channel: lanes as u32,
+        }
+    }
+
+    /// For an algorithm that gives its own meaning to `pieces` pieces on each channel, with
+    /// `window` of them under way.
+    pub fn windowed(channels: u32, pieces: u32, window: u32) -> Self {
+        Self {
+            size: 0,
+            grain: 1,
+            channels: channels.clamp(1, Tuning::MAX_CHANNELS),
+            pieces_per_channel: pieces,
+            lanes_per_channel: window.clamp(1, MAX_LANES_PER_CHANNEL as u32).min(pieces),
+        }
+    }
+
+    /// How many pieces there are on all channels.
+    pub fn pieces(&self) -> u32 {
+        self.channels * self.pieces_per_channel
+    }
+
+    /// The piece with this number, counted over all channels.
+    pub fn piece(&self, number: u32) -> Piece {
+        let grains = self.size / self.grain;
+        let edge = |number| match number == self.pieces() {
+            true => self.size,
+            false => fraction(grains, number, self.pieces()) * self.grain,
+        };
+        let (index, channel) = (number / self.channels, number % self.channels);
+        Piece { index, channel, data: edge(number)..edge(number + 1) }
+    }
+
+    /// How many pieces are under way at once. Lane `l` takes pieces `l`, `l + lanes` and so on.
+    pub(crate) fn lanes(&self) -> u32 {
+        self.channels * self.lanes_per_channel
+    }
+}
+
+impl Piece {
+    /// The bytes of some consecutive blocks, when the piece is cut into `count` of them.
+    pub fn blocks(&self, blocks: Range<u32>, count: u32) -> Range<u64> {
+        let edge =
+            |block| self.data.start + fraction(self.data.end - self.data.start, block, count);
+        edge(blocks.start)..edge(blocks.end)
+    }
+
+    /// The same piece, narrowed to `data`, for a stage that handles only those bytes.
+    pub fn narrowed(&self, data: Range<u64>) -> Self {
+        Self { data, ..*self }
+    }
+}
+
+impl Step {
+    pub(crate) fn clear(&mut self) {
+        self.sends.clear();
+        self.receives.clear();
+        self.awaits_acks = false;
+    }
+}
+
+impl Transfer {
+    /// `data` for `to`, who waits for it in `step`, and adds it to its own if `reduces`.
+    pub fn new(to: Rank, step: u32, data: Range<u64>, reduces: bool) -> Self {
+        Self { to, step, data, reduces, rail: None, closes_connection: false }
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> Bytes {
+        Bytes::new(self.data.end - self.data.start)
+    }
+}
+
+/// `whole × numerator / denominator`, rounded down, for a fraction of at most one.
+pub(crate) fn fraction(whole: u64, numerator: u32, denominator: u32) -> u64 {
+    let (numerator, denominator) = (u64::from(numerator), u64::from(denominator));
+    whole / denominator * numerator + whole % denominator * numerator / denominator
+}
