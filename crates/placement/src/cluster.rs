@@ -1,0 +1,226 @@
+//! Which GPUs are free, counted up the topology's hierarchy of domains.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use packetloom_topology::{Domains, GpuId, HostId, Topology};
+
+use crate::{Allocation, JobId};
+
+/// The state that a policy reads. Only a [`Placer`](crate::Placer) changes it.
+///
+/// A host is *idle* when all of its GPUs are free. Jobs larger than a server are built from idle
+/// hosts, so domains count the GPUs of those alone.
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    topology: Arc<Topology>,
+    shape: Arc<Shape>,
+    is_free: Vec<bool>,
+    free_on_host: Vec<u32>,
+    /// By level, then by domain.
+    idle_gpus: Vec<Vec<u32>>,
+    /// The hosts that are partly in use, by their free GPUs.
+    partly_used: BTreeSet<(u32, HostId)>,
+    jobs: BTreeMap<JobId, Arc<Allocation>>,
+}
+
+#[derive(Debug)]
+struct Shape {
+    /// By level, then by domain.
+    children: Vec<Vec<Vec<u32>>>,
+    /// Each host's place in an order that keeps every domain together.
+    position: Vec<u32>,
+    server_gpus: u32,
+}
+
+impl Cluster {
+    /// A cluster with every GPU free.
+    pub fn new(topology: Arc<Topology>) -> Self {
+        let domains = topology.domains();
+        let sizes: Vec<u32> = (0..topology.host_count())
+            .map(|host| topology.gpus_of(HostId(host)).len() as u32)
+            .collect();
+        let (mut children, mut idle_gpus) = (Vec::new(), Vec::new());
+        for (index, level) in domains.levels().iter().enumerate() {
+            let size = |domain| level.hosts(domain).iter().map(|host| sizes[host.index()]).sum();
+            children.push((0..level.count()).map(|d| domains.children(index, d)).collect());
+            idle_gpus.push((0..level.count()).map(size).collect());
+        }
+        let mut position = vec![0; sizes.len()];
+        for (place, host) in (0..).zip(domains.hosts_in_order()) {
+            position[host.index()] = place;
+        }
+        let server_gpus = sizes.iter().copied().max().unwrap_or(0);
+        Self {
+            shape: Arc::new(Shape { children, position, server_gpus }),
+            is_free: vec![true; topology.gpu_count() as usize],
+            free_on_host: sizes,
+            idle_gpus,
+            partly_used: BTreeSet::new(),
+            jobs: BTreeMap::new(),
+            topology,
+        }
+    }
+
+    /// The same cluster with `hosts` out of use for good.
+    ///
+    /// # Panics
+    /// If the topology has no such host.
+    pub fn with_occupied(mut self, hosts: &[HostId]) -> Self {
+        for &host in hosts {
+            let gpus: Vec<GpuId> = self.free_gpus_of(host).collect();
+            self.mark(&gpus, false);
+        }
+        self
+    }
+
+    /// The network.
+    pub fn topology(&self) -> &Arc<Topology> {
+        &self.topology
+    }
+
+    /// The hierarchy that `level` and `domain` refer to.
+    pub fn domains(&self) -> &Domains {
+        self.topology.domains()
+    }
+
+    /// The domains of the level below that make up `domain` of `level`.
+    pub fn children(&self, level: usize, domain: u32) -> &[u32] {
+        &self.shape.children[level][domain as usize]
+    }
+
+    /// The GPUs of the largest server.
+    pub fn server_gpus(&self) -> u32 {
+        self.shape.server_gpus
+    }
+
+    /// The running jobs, in order of id.
+    pub fn jobs(&self) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.jobs.values()
+    }
+
+    /// All free GPUs, those of partly used hosts included.
+    pub fn free_gpus(&self) -> u32 {
+        self.all_idle_gpus() + self.partly_used.iter().map(|&(free, _)| free).sum::<u32>()
+    }
+
+    /// The GPUs of all idle hosts.
+    pub fn all_idle_gpus(&self) -> u32 {
+        self.idle_gpus[self.idle_gpus.len() - 1][0]
+    }
+
+    /// For each domain of `level`, the GPUs of its idle hosts.
+    pub fn idle_gpus(&self, level: usize) -> &[u32] {
+        &self.idle_gpus[level]
+    }
+
+    /// How many of a host's GPUs are free.
+    pub fn free_on(&self, host: HostId) -> u32 {
+        self.free_on_host[host.index()]
+    }
+
+    /// A host's free GPUs, in order.
+    pub fn free_gpus_of(&self, host: HostId) -> impl Iterator<Item = GpuId> {
+        self.topology.gpus_of(host).map(GpuId).filter(|&gpu| self.is_free(gpu))
+    }
+
+    /// Whether a GPU exists and is free.
+    pub fn is_free(&self, gpu: GpuId) -> bool {
+        self.is_free.get(gpu.index()) == Some(&true)
+    }
+
+    /// Whether a host has GPUs and all are free.
+    pub fn is_idle(&self, host: HostId) -> bool {
+        self.free_on(host) > 0 && self.free_on(host) as usize == self.topology.gpus_of(host).len()
+    }
+
+    /// Every host, in order.
+    pub fn hosts(&self) -> impl Iterator<Item = HostId> + use<> {
+        (0..self.topology.host_count()).map(HostId)
+    }
+
+    /// The partly used host with the fewest free GPUs that has at least `gpus`.
+    pub fn tightest_used_host(&self, gpus: u32) -> Option<HostId> {
+        self.partly_used.range((gpus, HostId(0))..).next().map(|&(_, host)| host)
+    }
+
+    /// Sorts `hosts` so that those of each domain are adjacent. A ring in that order enters and
+    /// leaves each domain once.
+    pub fn sort_by_locality(&self, hosts: &mut [HostId]) {
+        hosts.sort_by_key(|host| self.shape.position[host.index()]);
+    }
+
+    /// `gpus` GPUs from the idle ones of `hosts`, host by host, so that consecutive ranks share a
+    /// server. If those run out, one partly used host may hold the rest.
+    pub fn take(&self, hosts: impl IntoIterator<Item = HostId>, gpus: u32) -> Option<Vec<GpuId>> {
+        let idle = hosts.into_iter().filter(|&host| self.is_idle(host));
+        let mut taken: Vec<GpuId> =
+            idle.flat_map(|host| self.free_gpus_of(host)).take(gpus as usize).collect();
+        let rest = gpus - taken.len() as u32;
+        if rest > 0 {
+            taken.extend(self.take_from(self.tightest_used_host(rest)?, rest)?);
+        }
+        Some(taken)
+    }
+
+    /// The first `gpus` free GPUs of one host.
+    pub fn take_from(&self, host: HostId, gpus: u32) -> Option<Vec<GpuId>> {
+        (self.free_on(host) >= gpus).then(|| self.free_gpus_of(host).take(gpus as usize).collect())
+    }
+
+    /// The hosts of `gpus`, each once, in rank order.
+    pub fn hosts_of(&self, gpus: &[GpuId]) -> Vec<HostId> {
+        let mut hosts: Vec<_> = gpus.iter().map(|&gpu| self.topology.host_of_gpu(gpu)).collect();
+        hosts.dedup();
+        let mut seen = BTreeSet::new();
+        hosts.retain(|&host| seen.insert(host));
+        hosts
+    }
+
+    /// The racks of `gpus` in ascending order, each with the number of hosts used there.
+    pub fn racks_of(&self, gpus: &[GpuId]) -> Vec<(u32, u32)> {
+        let mut racks = BTreeMap::new();
+        for host in self.hosts_of(gpus) {
+            *racks.entry(self.domains().racks().domain_of(host)).or_default() += 1;
+        }
+        racks.into_iter().collect()
+    }
+
+    pub(crate) fn is_running(&self, id: JobId) -> bool {
+        self.jobs.contains_key(&id)
+    }
+
+    pub(crate) fn start(&mut self, job: Arc<Allocation>) {
+        self.mark(&job.gpus, false);
+        self.jobs.insert(job.request.id, job);
+    }
+
+    pub(crate) fn finish(&mut self, id: JobId) -> Option<Arc<Allocation>> {
+        let job = self.jobs.remove(&id)?;
+        self.mark(&job.gpus, true);
+        Some(job)
+    }
+
+    fn mark(&mut self, gpus: &[GpuId], is_free: bool) {
+        let topology = Arc::clone(&self.topology);
+        for on_host in gpus.chunk_by(|&a, &b| topology.host_of_gpu(a) == topology.host_of_gpu(b)) {
+            on_host.iter().for_each(|gpu| self.is_free[gpu.index()] = is_free);
+            self.recount(topology.host_of_gpu(on_host[0]));
+        }
+    }
+
+    fn recount(&mut self, host: HostId) {
+        let size = self.topology.gpus_of(host).len() as u32;
+        let (before, after) = (self.free_on(host), self.free_gpus_of(host).count() as u32);
+        self.free_on_host[host.index()] = after;
+        self.partly_used.remove(&(before, host));
+        if (1..size).contains(&after) {
+            self.partly_used.insert((after, host));
+        }
+        let idle = |free| if free == size { size } else { 0 };
+        for (level, counts) in self.topology.domains().levels().iter().zip(&mut self.idle_gpus) {
+            let count = &mut counts[level.domain_of(host) as usize];
+            *count = *count + idle(after) - idle(before);
+        }
+    }
+}

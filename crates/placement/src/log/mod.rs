@@ -1,0 +1,89 @@
+//! Job logs: when each job arrived, how large it was and how long it ran.
+//!
+//! Times here are seconds, because logs span more than the 213 days that a packet-level clock has.
+
+mod acme;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use acme::{Acme, AcmeCluster};
+
+/// The jobs of a log, in order of arrival, the first at time 0.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct JobLog {
+    /// The jobs that ran.
+    pub jobs: Vec<LoggedJob>,
+    /// What a job's `size` counts.
+    pub resource: Resource,
+    /// How many rows were left out, by reason.
+    pub skipped: BTreeMap<String, u64>,
+}
+
+/// One job of a log.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LoggedJob {
+    /// Its name or number, which need not be unique.
+    pub name: String,
+    /// When it was submitted.
+    pub arrival_s: f64,
+    /// How much of the log's [`Resource`] it held.
+    pub size: u32,
+    /// How long it ran.
+    pub duration_s: f64,
+    /// The limit that its owner asked for, which backfill plans with.
+    pub time_limit_s: Option<f64>,
+    /// How long it really waited.
+    pub wait_s: Option<f64>,
+    /// The names of the hosts that it really ran on, if the log has them.
+    pub hosts: Vec<String>,
+}
+
+/// What a log measures its jobs in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Resource {
+    /// GPUs.
+    Gpu,
+    /// Processors. Replay gives each one a GPU.
+    Processor,
+    /// Whole servers.
+    Node,
+}
+
+impl JobLog {
+    /// Sorts `jobs` by arrival, keeping the order of ties, and moves the first to time 0.
+    pub fn new(mut jobs: Vec<LoggedJob>, resource: Resource) -> Self {
+        jobs.sort_by(|a, b| a.arrival_s.total_cmp(&b.arrival_s));
+        let origin = jobs.first().map_or(0.0, |job| job.arrival_s);
+        jobs.iter_mut().for_each(|job| job.arrival_s -= origin);
+        Self { jobs, resource, skipped: BTreeMap::new() }
+    }
+
+    /// Size times duration, summed over the jobs.
+    pub fn resource_seconds(&self) -> f64 {
+        self.jobs.iter().map(|job| f64::from(job.size) * job.duration_s).sum()
+    }
+
+    /// The time from the first arrival to the last.
+    pub fn arrival_span_s(&self) -> f64 {
+        self.jobs.last().map_or(0.0, |job| job.arrival_s)
+    }
+
+    /// How many rows were left out.
+    pub fn skipped_count(&self) -> u64 {
+        self.skipped.values().sum()
+    }
+}
+
+impl LoggedJob {
+    /// A job of which nothing more is known.
+    pub fn new(name: impl Into<String>, arrival_s: f64, size: u32, duration_s: f64) -> Self {
+        let name = name.into();
+        Self { name, arrival_s, size, duration_s, time_limit_s: None, wait_s: None, hosts: vec![] }
+    }
+}

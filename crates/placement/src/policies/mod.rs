@@ -1,0 +1,12 @@
+//! The built-in placement policies.
+
+mod as_logged;
+mod packing;
+mod simple;
+mod slurm;
+mod torbinpack;
+
+pub use as_logged::AsLogged;
+pub use simple::{FirstFit, RandomFit, Spread};
+pub use slurm::{SlurmBlock, SlurmTree};
+pub use torbinpack::TorBinPack;

@@ -1,0 +1,100 @@
+//! Best-fit packing over the domain hierarchy, which the topology-aware policies share.
+
+use std::cmp::Reverse;
+
+use packetloom_topology::{Domains, GpuId, HostId};
+
+use crate::Cluster;
+
+/// Some of the idle GPUs of one domain.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Share {
+    pub domain: u32,
+    pub gpus: u32,
+}
+
+/// Best fit among the servers that are already in use, which keeps idle ones whole.
+pub(super) fn in_used_server(cluster: &Cluster, gpus: u32) -> Option<Vec<GpuId>> {
+    cluster.take_from(cluster.tightest_used_host(gpus)?, gpus)
+}
+
+/// The domains of `level` with room for `gpus`, the tightest first.
+pub(super) fn with_room(cluster: &Cluster, level: usize, gpus: u32) -> Vec<u32> {
+    let idle = cluster.idle_gpus(level);
+    let mut domains: Vec<u32> =
+        (0..idle.len() as u32).filter(|&d| idle[d as usize] >= gpus).collect();
+    domains.sort_by_key(|&domain| idle[domain as usize]);
+    domains
+}
+
+/// The domain of `level` with the least room that is enough.
+pub(super) fn tightest(cluster: &Cluster, level: usize, gpus: u32) -> Option<u32> {
+    let domains = cluster.idle_gpus(level).iter().zip(0..);
+    domains.filter(|&(&idle, _)| idle >= gpus).min().map(|(_, domain)| domain)
+}
+
+/// The racks inside `domain` of `level`.
+pub(super) fn racks_in(cluster: &Cluster, level: usize, domain: u32) -> Vec<u32> {
+    let mut domains = vec![domain];
+    for level in (Domains::RACK_LEVEL + 1..=level).rev() {
+        domains = domains.iter().flat_map(|&d| cluster.children(level, d)).copied().collect();
+    }
+    domains
+}
+
+/// The fewest of `domains` that hold `gpus`: the emptiest ones whole, and best fit for the rest.
+pub(super) fn fewest(
+    cluster: &Cluster,
+    level: usize,
+    mut domains: Vec<u32>,
+    gpus: u32,
+) -> Vec<Share> {
+    let idle = |domain: u32| cluster.idle_gpus(level)[domain as usize];
+    domains.sort_by_key(|&domain| Reverse(idle(domain)));
+    let (mut shares, mut left) = (Vec::new(), gpus);
+    for (at, &domain) in domains.iter().enumerate() {
+        let enough = domains[at..].iter().take_while(|&&other| idle(other) >= left);
+        if let Some(&last) = enough.min_by_key(|&&other| idle(other)) {
+            shares.push(Share { domain: last, gpus: left });
+            break;
+        }
+        shares.push(Share { domain, gpus: idle(domain) });
+        left -= idle(domain);
+    }
+    shares
+}
+
+/// The GPUs of `shares` of racks or of scale-up domains, with ranks numbered domain by domain.
+pub(super) fn assemble(cluster: &Cluster, level: usize, shares: &[Share]) -> Option<Vec<GpuId>> {
+    let mut hosts = Vec::new();
+    shares.iter().for_each(|&share| gather(cluster, level, share, &mut hosts));
+    cluster.sort_by_locality(&mut hosts);
+    cluster.take(hosts, shares.iter().map(|share| share.gpus).sum())
+}
+
+/// For a job that needs the last idle hosts and part of a used one.
+pub(super) fn whatever_is_left(cluster: &Cluster, gpus: u32) -> Option<Vec<GpuId>> {
+    if gpus > cluster.all_idle_gpus() + cluster.server_gpus() {
+        return None;
+    }
+    let mut hosts: Vec<HostId> = cluster.hosts().filter(|&host| cluster.is_idle(host)).collect();
+    cluster.sort_by_locality(&mut hosts);
+    cluster.take(hosts, gpus)
+}
+
+fn gather(cluster: &Cluster, level: usize, share: Share, hosts: &mut Vec<HostId>) {
+    if level > 0 {
+        let children = cluster.children(level, share.domain).to_vec();
+        for part in fewest(cluster, level - 1, children, share.gpus) {
+            gather(cluster, level - 1, part, hosts);
+        }
+        return;
+    }
+    let mut left = share.gpus;
+    for &host in cluster.domains().levels()[0].hosts(share.domain) {
+        if left > 0 && cluster.is_idle(host) {
+            left = left.saturating_sub(cluster.free_on(host));
+            hosts.push(host);
+        }
+    }
+}

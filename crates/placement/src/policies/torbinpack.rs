@@ -1,0 +1,218 @@
+//! TorBinPack: online placement that keeps jobs off each other's uplinks.
+//!
+//! The name and the aim are from Chen et al. (SECON 2026). The rules are our own design.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use packetloom_topology::{Device, Domains, GpuId, HostId, NicId};
+use packetloom_units::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::packing::{self, Share};
+use crate::{Allocation, Cluster, Decision, JobId, PlacementModel, Policy, Request};
+
+const RACKS: usize = Domains::RACK_LEVEL;
+
+/// Packs jobs into racks so that few racks carry the uplink traffic of more than one job.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TorBinPack {
+    /// How many of a job's racks may already hold another job that uses their uplinks.
+    pub max_shared_tors: u32,
+    /// How long after its arrival a job waits for such a place, before it takes the best there is.
+    pub max_wait: Time,
+}
+
+impl Default for TorBinPack {
+    fn default() -> Self {
+        Self { max_shared_tors: 2, max_wait: Time::from_secs(300) }
+    }
+}
+
+impl PlacementModel for TorBinPack {
+    fn policy(&self, cluster: &Cluster, _seed: u64) -> Box<dyn Policy> {
+        let racks = cluster.domains().racks();
+        let tors = (0..racks.count()).map(|rack| Tor::new(cluster, racks.hosts(rack)));
+        Box::new(Packer { config: self.clone(), tors: tors.collect() })
+    }
+}
+
+#[derive(Clone)]
+struct Packer {
+    config: TorBinPack,
+    tors: Vec<Tor>,
+}
+
+#[derive(Clone)]
+struct Tor {
+    /// In units of one server's NICs, as are the demands.
+    uplink_capacity: f64,
+    /// The uplink demand of each job here that spans racks.
+    crossing: BTreeMap<JobId, f64>,
+}
+
+impl Policy for Packer {
+    fn place(&mut self, request: &Request, cluster: &Cluster) -> Decision {
+        let gpus = request.gpus;
+        if let Some(gpus) =
+            packing::in_used_server(cluster, gpus).or_else(|| self.in_one_rack(cluster, gpus))
+        {
+            return Decision::Place(gpus);
+        }
+        let Some(shares) = self.across_racks(request, cluster) else {
+            return packing::whatever_is_left(cluster, gpus).into();
+        };
+        let patience =
+            request.waited.map_or(Time::ZERO, |w| self.config.max_wait.saturating_sub(w));
+        if self.excess_sharing(&shares) > 0 && patience > Time::ZERO {
+            return Decision::Wait(patience);
+        }
+        packing::assemble(cluster, RACKS, &shares).into()
+    }
+
+    fn on_started(&mut self, job: &Allocation, cluster: &Cluster) {
+        let racks = cluster.racks_of(&job.gpus);
+        if racks.len() > 1 {
+            let reach = Reach::of(&job.request, cluster);
+            for (rack, hosts) in racks {
+                self.tors[rack as usize].crossing.insert(job.request.id, reach.demand(hosts));
+            }
+        }
+    }
+
+    fn on_finished(&mut self, job: &Allocation, cluster: &Cluster) {
+        for (rack, _) in cluster.racks_of(&job.gpus) {
+            self.tors[rack as usize].crossing.remove(&job.request.id);
+        }
+    }
+}
+
+impl Packer {
+    fn is_shared(&self, rack: u32) -> bool {
+        !self.tors[rack as usize].crossing.is_empty()
+    }
+
+    fn excess_sharing(&self, shares: &[Share]) -> usize {
+        let shared = shares.iter().filter(|share| self.is_shared(share.domain)).count();
+        shared.saturating_sub(self.config.max_shared_tors as usize)
+    }
+
+    /// Such a job loads no uplink, so it fills a rack whose uplinks are already taken. It stays
+    /// inside one scale-up domain if any has room.
+    fn in_one_rack(&self, cluster: &Cluster, gpus: u32) -> Option<Vec<GpuId>> {
+        let levels = cluster.domains().levels();
+        let lowest = if cluster.topology().scale_up().hosts > 1 { 0 } else { RACKS };
+        (lowest..=RACKS).find_map(|level| {
+            let rack_of = |domain| levels[RACKS].domain_of(levels[level].hosts(domain)[0]);
+            let roomy = (0..).zip(cluster.idle_gpus(level)).filter(|&(_, &idle)| idle >= gpus);
+            let (domain, _) =
+                roomy.min_by_key(|&(d, &idle)| (!self.is_shared(rack_of(d)), idle))?;
+            packing::assemble(cluster, level, &[Share { domain, gpus }])
+        })
+    }
+
+    /// The lowest and tightest domain that shares few enough racks, or else the one nearest to it.
+    fn across_racks(&self, request: &Request, cluster: &Cluster) -> Option<Vec<Share>> {
+        let reach = Reach::of(request, cluster);
+        let mut best: Option<Vec<Share>> = None;
+        for level in RACKS + 1..cluster.domains().levels().len() {
+            for domain in packing::with_room(cluster, level, request.gpus) {
+                let racks = packing::racks_in(cluster, level, domain);
+                let shares = self.pack(racks, request.gpus, &reach, cluster);
+                let excess = self.excess_sharing(&shares);
+                if excess == 0 {
+                    return Some(shares);
+                }
+                if best.as_ref().is_none_or(|best| excess < self.excess_sharing(best)) {
+                    best = Some(shares);
+                }
+            }
+        }
+        best
+    }
+
+    /// Unshared racks, the emptiest first, until one rack can take the rest.
+    fn pack(&self, mut racks: Vec<u32>, gpus: u32, reach: &Reach, cluster: &Cluster) -> Vec<Share> {
+        let idle = |rack: u32| cluster.idle_gpus(RACKS)[rack as usize];
+        racks.retain(|&rack| idle(rack) > 0);
+        racks.sort_by_cached_key(|&rack| (self.is_shared(rack), Reverse(idle(rack))));
+        let roomiest = racks.iter().map(|&rack| idle(rack)).max().unwrap_or(0);
+        let (mut shares, mut left) = (Vec::new(), gpus);
+        for (at, &rack) in racks.iter().enumerate() {
+            if left <= roomiest {
+                let demand = reach.demand(left.div_ceil(cluster.server_gpus()));
+                let cost = |&rack: &u32| {
+                    let tor = &self.tors[rack as usize];
+                    (tor.load_with(demand).to_bits(), tor.crossing.len(), idle(rack))
+                };
+                let roomy = racks[at..].iter().copied().filter(|&rack| idle(rack) >= left);
+                if let Some(domain) = roomy.min_by_key(cost) {
+                    shares.push(Share { domain, gpus: left });
+                    break;
+                }
+            }
+            shares.push(Share { domain: rack, gpus: idle(rack) });
+            left -= idle(rack);
+        }
+        shares
+    }
+}
+
+impl Tor {
+    fn new(cluster: &Cluster, hosts: &[HostId]) -> Self {
+        let topology = cluster.topology();
+        let nics = topology.nics_of(hosts[0]).map(|nic| Device::Nic(NicId(nic)));
+        let server_gbps: f64 =
+            nics.flat_map(|nic| topology.ports(nic)).map(|p| p.rate.as_gbps_f64()).sum();
+        let uplink_capacity = topology.uplink_rate(hosts).as_gbps_f64() / server_gbps.max(1e-9);
+        Self { uplink_capacity: uplink_capacity.max(1e-9), crossing: BTreeMap::new() }
+    }
+
+    fn load_with(&self, demand: f64) -> f64 {
+        (self.crossing.values().sum::<f64>() + demand) / self.uplink_capacity
+    }
+}
+
+/// How far a job's traffic goes, judged by its first server: for each distance in servers along
+/// the ranks, the rate sent that far, in units of one server's NICs.
+struct Reach {
+    rate_at: BTreeMap<u32, f64>,
+    servers: u32,
+}
+
+impl Reach {
+    fn of(request: &Request, cluster: &Cluster) -> Self {
+        let server_gpus = cluster.server_gpus().max(1);
+        let servers = request.gpus.div_ceil(server_gpus);
+        let Some(workload) = &request.workload else {
+            return Self { rate_at: BTreeMap::from([(1, 1.0)]), servers };
+        };
+        let (mut rate_at, mut busiest) = (BTreeMap::new(), 1.0f64);
+        for rank in 0..server_gpus.min(workload.ranks()) {
+            let mut sent = 0.0;
+            workload.demands(rank, &mut |message| {
+                let (distance, bytes) = (message.dst / server_gpus, message.bytes.get() as f64);
+                if distance > 0 {
+                    *rate_at.entry(distance).or_default() += bytes;
+                    sent += bytes;
+                }
+            });
+            busiest = busiest.max(sent);
+        }
+        rate_at.values_mut().for_each(|bytes| *bytes /= busiest * f64::from(server_gpus));
+        Self { rate_at, servers }
+    }
+
+    /// What leaves a run of `hosts` consecutive servers, if all send as the first does.
+    fn demand(&self, hosts: u32) -> f64 {
+        let cut = |apart: u32, run: u32| apart.min(self.servers.saturating_sub(run)).min(run);
+        let leaving = self.rate_at.iter().map(|(&distance, rate)| {
+            let apart = distance.min(self.servers.saturating_sub(distance));
+            rate * f64::from(cut(apart, hosts))
+        });
+        leaving.sum()
+    }
+}
