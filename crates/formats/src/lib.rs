@@ -6,6 +6,7 @@
 pub mod flow_sizes;
 pub mod hostlist;
 pub mod htsim;
+pub mod job_log;
 pub mod limits;
 pub mod ns3;
 

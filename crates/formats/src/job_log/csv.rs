@@ -1,0 +1,127 @@
+//! Job logs in CSV: our own, Acme's, Helios's and the Tiresias family's, told apart by column name.
+
+use std::cell::OnceCell;
+
+use packetloom_placement::log::{JobLog, LoggedJob, Resource};
+
+use super::instant::{self, DateOrder};
+use super::{LONGEST_S, Rows, is_unset};
+use crate::input::{Column, Row, Table};
+use crate::{Parsed, Result, Source, hostlist};
+
+const NAME: &[&str] = &["name", "job_id", "job_name"];
+const ARRIVAL: &[&str] = &["arrival_s", "submit_time", "submission_time", "arrival_time"];
+const GPUS: &[&str] = &["gpus", "num_gpu", "gpu_num", "num_gpus"];
+const DURATION: &[&str] = &["duration_s", "duration"];
+
+pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
+    let known = [ARRIVAL, GPUS, DURATION].concat();
+    let table =
+        Table::find(source, |header| header.names.len() > 1 && header.column(&known).is_some());
+    let table = table.ok_or_else(|| {
+        source.error("expected a header with the columns name, arrival_s, gpus and duration_s")
+    })?;
+    let columns = Columns::of(&table)?;
+    let mut rows = Rows::default();
+    for row in table.rows() {
+        match columns.job(&row?)? {
+            Some(job) => rows.add(job, Resource::Gpu),
+            None => rows.skip("never started, or still running"),
+        }
+    }
+    Ok(Parsed::new(rows.into_log(Resource::Gpu), Vec::new()))
+}
+
+struct Columns<'t> {
+    table: &'t Table<'t>,
+    name: Option<Column>,
+    arrival: Column,
+    gpus: Column,
+    start: Option<Column>,
+    run_time: RunTime,
+    time_limit: Option<Column>,
+    hosts: Option<Column>,
+    date_order: OnceCell<Option<DateOrder>>,
+}
+
+enum RunTime {
+    Stated(Column),
+    /// Preferred where a file has both, because Kalos's `duration` includes the wait.
+    Between(Column, Column),
+}
+
+impl<'t> Columns<'t> {
+    fn of(table: &'t Table<'t>) -> Result<Self> {
+        let header = &table.header;
+        let (arrival, gpus) = (table.require(ARRIVAL)?, table.require(GPUS)?);
+        let start = header.column(&["start_s", "start_time"]);
+        let run_time = match (start, header.column(&["end_time"])) {
+            (Some(start), Some(end)) => RunTime::Between(start, end),
+            _ => RunTime::Stated(table.require(DURATION)?),
+        };
+        Ok(Self {
+            table,
+            name: header.column(NAME),
+            arrival,
+            gpus,
+            start,
+            run_time,
+            time_limit: header.column(&["time_limit_s"]),
+            hosts: header.column(&["hosts"]),
+            date_order: OnceCell::new(),
+        })
+    }
+
+    /// The row's job, or `None` if it has no run time yet.
+    fn job(&self, row: &Row) -> Result<Option<LoggedJob>> {
+        let is_set = |column: &Column| !is_unset(row.text(*column));
+        let duration_s = match self.run_time {
+            RunTime::Stated(duration) if is_set(&duration) => span(row, duration)?,
+            RunTime::Between(start, end) if is_set(&start) && is_set(&end) => {
+                self.instant(row, end)? - self.instant(row, start)?
+            }
+            _ => return Ok(None),
+        };
+        let name = self.name.map(|name| row.text(name)).filter(|name| !name.is_empty());
+        let name = name.map_or_else(|| format!("line{}", row.line), String::from);
+        let gpus = row.integer(self.gpus, "a number of GPUs")?;
+        let mut job = LoggedJob::new(name, self.instant(row, self.arrival)?, gpus, duration_s);
+        if let Some(start) = self.start.filter(is_set) {
+            job.wait_s = Some((self.instant(row, start)? - job.arrival_s).max(0.0));
+        }
+        if let Some(limit) = self.time_limit.filter(is_set) {
+            job.time_limit_s = Some(span(row, limit)?).filter(|&limit| limit > 0.0);
+        }
+        if let Some(hosts) = self.hosts.filter(is_set) {
+            job.hosts = hostlist::expand(row.text(hosts)).map_err(|why| row.error(why))?;
+        }
+        Ok(Some(job))
+    }
+
+    /// A date and time, or seconds from any origin.
+    fn instant(&self, row: &Row, column: Column) -> Result<f64> {
+        let cell = row.text(column);
+        if !cell.contains(':') {
+            return seconds(row, column);
+        }
+        let order = *self.date_order.get_or_init(|| {
+            let mut rows = self.table.rows().flatten();
+            rows.find_map(|row| DateOrder::evident(row.text(self.arrival)))
+        });
+        instant::seconds(cell, order).map_err(|what| row.expected(column, what))
+    }
+}
+
+/// A length of time, in seconds or as on a clock.
+fn span(row: &Row, column: Column) -> Result<f64> {
+    let cell = row.text(column);
+    let on_clock = (cell.matches(':').count() == 2).then(|| instant::duration(cell));
+    on_clock.flatten().map_or_else(|| seconds(row, column), Ok)
+}
+
+fn seconds(row: &Row, column: Column) -> Result<f64> {
+    match row.float(column, "a time in seconds")? {
+        seconds if seconds.abs() <= LONGEST_S => Ok(seconds),
+        _ => Err(row.expected(column, "a time in seconds, of at most 1e11")),
+    }
+}

@@ -1,0 +1,63 @@
+//! Job logs: CSV in several dialects, the Standard Workload Format, and `sacct` exports.
+
+mod csv;
+mod instant;
+mod sacct;
+mod sacct_rows;
+mod swf;
+
+use std::collections::BTreeMap;
+
+use packetloom_placement::log::{JobLog, LoggedJob, Resource};
+
+use crate::{Format, Parsed, Result, Source};
+
+/// Reads a job log in `format`, or in the one that its content shows.
+///
+/// Rows that describe no finished job are left out, and counted by reason in the log.
+pub fn read(source: &Source, format: Option<Format>) -> Result<Parsed<JobLog>> {
+    match format.map_or_else(|| Format::of(source), Ok)? {
+        Format::JobCsv => csv::read(source),
+        Format::Swf => swf::read(source),
+        Format::Sacct => sacct::read(source),
+        other => Err(source.error(format!("expected a job log, found the format {other}"))),
+    }
+}
+
+/// Three thousand years: past any real time, and far below where seconds lose their precision.
+const LONGEST_S: f64 = 1e11;
+
+/// The jobs read so far, and a count of the rows left out.
+#[derive(Default)]
+struct Rows {
+    jobs: Vec<LoggedJob>,
+    skipped: BTreeMap<String, u64>,
+}
+
+impl Rows {
+    fn skip(&mut self, reason: &str) {
+        *self.skipped.entry(reason.into()).or_default() += 1;
+    }
+
+    fn add(&mut self, job: LoggedJob, resource: Resource) {
+        match resource {
+            Resource::Gpu if job.size == 0 => self.skip("no GPUs"),
+            Resource::Node if job.size == 0 => self.skip("no nodes"),
+            _ if job.size == 0 => self.skip("no processors"),
+            _ if job.duration_s <= 0.0 => self.skip("no run time"),
+            _ => self.jobs.push(job),
+        }
+    }
+
+    fn into_log(self, resource: Resource) -> JobLog {
+        let mut log = JobLog::new(self.jobs, resource);
+        log.skipped = self.skipped;
+        log
+    }
+}
+
+/// Whether a cell is one of the ways to say that a value is not known.
+fn is_unset(cell: &str) -> bool {
+    let spellings = ["", "-", "unknown", "none", "null", "nan", "nat", "na", "n/a"];
+    spellings.iter().any(|unset| cell.eq_ignore_ascii_case(unset))
+}
