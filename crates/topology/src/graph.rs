@@ -153,6 +153,11 @@ impl Graph {
         (node as Node, PortId((link.0 - self.first_link[node]) as u16))
     }
 
+    #[inline]
+    pub fn far_end(&self, link: LinkId) -> Node {
+        self.links[link.index()].peer
+    }
+
     pub fn reverse(&self, link: LinkId) -> LinkId {
         let Link { peer, peer_port, .. } = self.links[link.index()];
         self.link(peer, peer_port)

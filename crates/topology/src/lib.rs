@@ -21,6 +21,7 @@ mod builder;
 mod divisor;
 mod domains;
 pub mod ecmp;
+pub mod facts;
 mod graph;
 mod ids;
 pub mod kinds;

@@ -33,11 +33,18 @@ pub(crate) fn distances(graph: &Graph, sources: Vec<Node>) -> Vec<u32> {
     distance
 }
 
-/// Searches from one NIC of each set with the same neighbours, and stops on reaching `bound`.
-pub(crate) fn diameter(graph: &Graph, bound: Option<u32>) -> u32 {
+/// One NIC of each set that has the same neighbours.
+pub(crate) fn distinct_nics(graph: &Graph) -> Vec<Node> {
     let mut seen = BTreeSet::new();
+    let differs = |&nic: &Node| nic == 0 || !graph.peers(nic).eq(graph.peers(nic - 1));
+    let nics = (0..graph.nics).filter(differs);
+    nics.filter(|&nic| seen.insert(Vec::from_iter(graph.peers(nic)))).collect()
+}
+
+/// Searches from each distinct NIC, and stops early on reaching `bound`.
+pub(crate) fn diameter(graph: &Graph, bound: Option<u32>) -> u32 {
     let mut longest = 0;
-    for nic in (0..graph.nics).filter(|&nic| seen.insert(Vec::from_iter(graph.peers(nic)))) {
+    for nic in distinct_nics(graph) {
         let to_nics = distances(graph, vec![nic]).into_iter().take(graph.nics as usize);
         longest = to_nics.filter(|&distance| distance != UNREACHED).fold(longest, u32::max);
         if Some(longest) == bound {

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use crate::{Attach, Builder, NicId, Settings, Slots, SwitchId, TopologyError};
+use crate::{
+    Attach, Builder, Device, NicId, Rules, Settings, Slots, SwitchId, Topology, TopologyError,
+};
 
 /// The leaves of a fabric and the servers on them.
 #[derive(Clone, Copy, Debug)]
@@ -71,6 +73,17 @@ impl Edge {
     /// Adds placement domains of so many consecutive `leaves` each.
     pub fn add_level(&self, builder: &mut Builder, name: &str, leaves: u32) {
         builder.add_level(name, |host| self.slots.of_host(host) / self.per_leaf / leaves);
+    }
+
+    /// A leaf's rule for its own slots, to which the rest are to be added.
+    pub fn rules(&self, topology: &Topology, leaf: u32) -> Rules {
+        let ports = topology.ports(SwitchId(leaf).into());
+        let nics = ports.take_while(|port| matches!(port.peer, Device::Nic(_))).count() as u32;
+        Rules::none().or(self.slots_of(leaf, 1), 1, |port| (port < nics).then_some(port))
+    }
+
+    pub fn all_slots(&self) -> Range<u32> {
+        self.slots_of(0, self.leaves)
     }
 
     /// The slots of the `index`-th run of so many `leaves`.

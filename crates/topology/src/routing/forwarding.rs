@@ -1,5 +1,6 @@
 //! The routes of one device.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::scheme::{Ranges, Shape, Tree};
@@ -14,6 +15,14 @@ pub struct Forwarding {
     slots: Slots,
     /// By port; empty where packets never change lane.
     classes: Box<[PortClass]>,
+    zone: Zone,
+}
+
+/// The waypoints whose detours turn here.
+#[derive(Clone, Debug)]
+enum Zone {
+    Slots(Range<u32>),
+    OwnNics,
 }
 
 #[derive(Clone, Debug)]
@@ -54,6 +63,22 @@ impl Forwarding {
         }
     }
 
+    /// Whether a packet for `dst` that was heading for `waypoint` turns here toward `dst`.
+    pub fn ends_detour(&self, waypoint: NicId, dst: NicId) -> bool {
+        let is_near = match (&self.zone, &self.lookup) {
+            (Zone::Slots(slots), _) => slots.contains(&self.slots.of(waypoint)),
+            (Zone::OwnNics, Lookup::Tables(tables, node)) => {
+                !tables.last_hops(*node, waypoint).is_empty()
+            }
+            (Zone::OwnNics, _) => false,
+        };
+        is_near && !self.next_hops(dst).is_empty()
+    }
+
+    pub(super) fn is_turning_point(&self) -> bool {
+        !matches!(&self.zone, Zone::Slots(slots) if slots.is_empty())
+    }
+
     pub(super) fn new(topology: &Topology, tables: Option<&Arc<Tables>>, device: Device) -> Self {
         let scheme = topology.parts.scheme.as_deref();
         let lookup = match (tables, scheme) {
@@ -68,6 +93,7 @@ impl Forwarding {
             lookup,
             slots: scheme.map(RoutingScheme::slots).unwrap_or_default(),
             classes: scheme.map(|scheme| classes(topology, scheme, device)).unwrap_or_default(),
+            zone: zone(topology, device),
         }
     }
 }
@@ -84,9 +110,18 @@ fn rules(topology: &Topology, scheme: &dyn RoutingScheme, device: Device) -> Rul
 
 fn classes(topology: &Topology, scheme: &dyn RoutingScheme, device: Device) -> Box<[PortClass]> {
     let (Device::Switch(switch), 2..) = (device, scheme.lanes()) else { return Box::default() };
-    let class = |(index, port): (u16, crate::Port)| match port.peer {
-        Device::Switch(_) => scheme.port_class(topology, switch, PortId(index)),
+    let class = |port: crate::Port| match port.peer {
+        Device::Switch(peer) => scheme.port_class(switch, peer),
         Device::Nic(_) => PortClass::new(u8::MAX, false),
     };
-    (0..=u16::MAX).zip(topology.ports(device)).map(class).collect()
+    topology.ports(device).map(class).collect()
+}
+
+fn zone(topology: &Topology, device: Device) -> Zone {
+    match (device, &topology.parts.scheme) {
+        (Device::Nic(_), _) => Zone::Slots(0..0),
+        (Device::Switch(switch), Some(scheme)) => Zone::Slots(scheme.turning_zone(switch)),
+        (Device::Switch(_), None) if topology.tier(device) == 1 => Zone::OwnNics,
+        (Device::Switch(_), None) => Zone::Slots(0..0),
+    }
 }

@@ -1,5 +1,7 @@
 //! The ports that lead from a device to a destination.
 
+mod deadlock;
+mod detours;
 mod forwarding;
 mod scheme;
 mod tables;

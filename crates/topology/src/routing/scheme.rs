@@ -28,9 +28,20 @@ pub trait RoutingScheme: Debug + Send + Sync {
         1
     }
 
-    /// How packets change lane at a port between two switches.
-    fn port_class(&self, _topology: &Topology, _switch: SwitchId, _port: PortId) -> PortClass {
+    /// How packets change lane at the ports of `switch` that lead to `peer`.
+    fn port_class(&self, _switch: SwitchId, _peer: SwitchId) -> PortClass {
         PortClass::default()
+    }
+
+    /// The slots in each of the equal units among which a detour picks a third to pass through;
+    /// `None` if detours gain nothing.
+    fn detour_unit(&self) -> Option<u32> {
+        None
+    }
+
+    /// The slots of the waypoints that a packet has come near enough to at this switch.
+    fn turning_zone(&self, _switch: SwitchId) -> Range<u32> {
+        0..0
     }
 }
 

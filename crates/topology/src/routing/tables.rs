@@ -83,7 +83,7 @@ impl Tables {
     }
 
     /// The ports of `node` whose cable ends at `dst`.
-    fn last_hops(&self, node: Node, dst: NicId) -> &[PortId] {
+    pub fn last_hops(&self, node: Node, dst: NicId) -> &[PortId] {
         let links = self.topology.graph.link_range(dst.0);
         let links = links.start as usize..links.end as usize;
         let nodes = &self.last_node[links.clone()];
