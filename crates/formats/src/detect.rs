@@ -199,13 +199,11 @@ fn by_shape(lines: &[&str]) -> Option<Format> {
         (18.., ..) => Some(Format::Swf),
         (0, ..) if lines[0].starts_with(';') => Some(Format::Swf),
         (5, 6, _) => Some(Format::SimaiTopology),
-        (3, 3, _) if first[0] != "0" && second.last().is_none_or(|last| !last.contains('.')) => {
-            Some(Format::Ns3Topology)
-        }
-        (3, 3, 2) => Some(Format::Ns3Topology),
+        (3, 3, 3) if !lines.iter().any(|line| line.contains("bps")) => Some(Format::FlowSizes),
+        (3, 3, _) => Some(Format::Ns3Topology),
         (1, 1, 5..=7) => Some(Format::Ns3Flows),
         (1, 1, 0) if first[0] == "0" => Some(Format::Ns3Flows),
-        (1, 1, 2) | (2, 2, 2) | (3, 3, 3) => Some(Format::FlowSizes),
+        (1, 1, 2) | (2, 2, 2) => Some(Format::FlowSizes),
         _ => None,
     }
 }

@@ -4,6 +4,7 @@
 //! ends, and fails with an [`Error`] that names the file, the line and what was expected.
 
 pub mod flow_sizes;
+pub mod goal;
 pub mod hostlist;
 pub mod htsim;
 pub mod job_log;

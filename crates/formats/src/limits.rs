@@ -21,6 +21,9 @@ pub const CABLES: u64 = 1 << 25;
 /// Flows, operations or jobs in one file.
 pub const RECORDS: u64 = 1 << 28;
 
+/// Bytes in one message.
+pub const MESSAGE_BYTES: u64 = 1 << 50;
+
 /// Bytes in one host name.
 pub const NAME_BYTES: usize = 255;
 

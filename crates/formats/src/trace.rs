@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use packetloom_collectives::Workload;
+use packetloom_collectives::{Layout, Library, Schedule, Workload};
 use packetloom_topology::Topology;
 use packetloom_units::Bytes;
 
 use crate::htsim::{self, FailedUplink, StartUnit};
-use crate::{Format, Parsed, Result, Source, flow_csv, ns3};
+use crate::{Error, Format, Parsed, Result, Source, flow_csv, goal, ns3};
 
 /// Reads the trace at `path`.
 pub fn read_trace(path: &Path, options: &TraceOptions) -> Result<Parsed<Trace>> {
@@ -21,8 +21,10 @@ pub fn read_trace(path: &Path, options: &TraceOptions) -> Result<Parsed<Trace>> 
 pub struct Trace {
     /// The format that it was read as.
     pub format: Format,
-    /// Its ranks' programs.
+    /// Its ranks' programs, with any collectives planned for one rank a server.
     pub workload: Arc<dyn Workload>,
+    /// The schedule behind them, if there is one, to plan its collectives for a real placement.
+    pub schedule: Option<Schedule>,
     /// How many point-to-point messages it sends.
     pub messages: u64,
     /// Their total size, without the endless ones.
@@ -46,8 +48,31 @@ impl Trace {
             Format::HtsimMatrix => htsim::matrix::read(source, options),
             Format::Ns3Flows => ns3::flows::read(source, options),
             Format::FlowCsv => flow_csv::read(source, options),
+            Format::Goal => {
+                Self::of_schedule(source.name(), Format::Goal, goal::read(source)?, options)
+            }
             other => Err(source.error(format!("expected a trace, found a file of format {other}"))),
         }
+    }
+
+    pub(crate) fn of_schedule(
+        file: &str,
+        format: Format,
+        parsed: Parsed<Schedule>,
+        options: &TraceOptions,
+    ) -> Result<Parsed<Self>> {
+        let (counts, schedule) = (parsed.value.counts(), parsed.value.scaled(options.scale));
+        let workload =
+            schedule.workload(&Layout::one_per_host(schedule.ranks()), &Library::default());
+        let workload = workload.map_err(|error| Error::in_file(file, error.to_string()))?;
+        let trace = Self {
+            schedule: Some(schedule),
+            messages: counts.messages,
+            message_bytes: counts.message_bytes.scaled(options.scale),
+            collectives: counts.collectives,
+            ..Self::new(format, workload)
+        };
+        Ok(Parsed::new(trace, parsed.warnings))
     }
 
     /// A trace whose counts are still to be filled in.
@@ -55,6 +80,7 @@ impl Trace {
         Self {
             format,
             workload,
+            schedule: None,
             messages: 0,
             message_bytes: Bytes::ZERO,
             collectives: 0,

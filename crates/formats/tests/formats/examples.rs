@@ -1,0 +1,65 @@
+//! The example files, and one summary of whatever a file holds.
+
+use packetloom_collectives::Message;
+use packetloom_formats::{
+    Content, Format, Result, Source, TopologyOptions, Trace, TraceOptions, flow_sizes,
+    parse_topology,
+};
+
+pub const MATRIX: &str = include_str!("../../../../traces/gather-then-scatter.cm");
+pub const GOAL: &str = include_str!("../../../../traces/pipeline.goal");
+pub const NS3_FLOWS: &str = include_str!("../../../../traces/dumbbell-flows.txt");
+pub const CSV: &str = include_str!("../../../../traces/incast.csv");
+pub const SIZES: &str = include_str!("../../../../traces/rpc-and-bulk-sizes.txt");
+pub const EDGES: &str = include_str!("../../../../topologies/dumbbell.txt");
+pub const FAT_TREE: &str = include_str!("../../../../topologies/tapered-64.topo");
+
+pub const ALL: [(Format, &str); 7] = [
+    (Format::HtsimMatrix, MATRIX),
+    (Format::Goal, GOAL),
+    (Format::Ns3Flows, NS3_FLOWS),
+    (Format::FlowCsv, CSV),
+    (Format::FlowSizes, SIZES),
+    (Format::Ns3Topology, EDGES),
+    (Format::HtsimTopology, FAT_TREE),
+];
+
+pub fn source(text: &str) -> Source {
+    Source::from_text("f", text)
+}
+
+pub fn trace(text: &str) -> Trace {
+    Trace::parse(&source(text), &TraceOptions::default()).unwrap().value
+}
+
+/// Everything that `trace` sends, by sender.
+pub fn messages(trace: &Trace) -> Vec<Message> {
+    let mut messages = Vec::new();
+    for rank in 0..trace.workload.ranks() {
+        trace.workload.demands(rank, &mut |message| messages.push(*message));
+    }
+    messages
+}
+
+/// What a file holds, in enough detail that a misreading shows.
+pub fn summary(source: &Source) -> Result<String> {
+    Ok(match Format::of(source)?.content() {
+        Content::Topology => {
+            let topology = parse_topology(source, &TopologyOptions::default())?.value;
+            format!(
+                "{:?}",
+                topology.devices().flat_map(|at| topology.ports(at)).collect::<Vec<_>>()
+            )
+        }
+        Content::FlowSizes => format!("{:?}", flow_sizes::read(source)?.value),
+        _ => format!("{:?}", messages(&Trace::parse(source, &TraceOptions::default())?.value)),
+    })
+}
+
+/// Checks that `text` with `old` changed to `new` is refused with a message that starts so.
+#[track_caller]
+pub fn check_refused(text: &str, old: &str, new: &str, expected: &str) {
+    assert!(text.contains(old), "the example has no {old:?}");
+    let error = summary(&source(&text.replacen(old, new, 1))).unwrap_err().to_string();
+    assert!(error.starts_with(expected), "{error}");
+}

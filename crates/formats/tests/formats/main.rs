@@ -1,0 +1,11 @@
+//! Every reader, on good files, on files as people save them, and on broken ones.
+
+mod detection;
+mod examples;
+mod flow_lists;
+mod flow_sizes;
+mod fuzz;
+mod goal;
+mod hostlists;
+mod plain_topologies;
+mod saved_files;
