@@ -12,7 +12,9 @@ mod layout;
 mod message;
 mod plan;
 mod program;
+mod replica_groups;
 mod schedule;
+pub mod training;
 
 pub use call::{Call, Library, Operation, Tuning};
 pub use collective_job::CollectiveJob;
@@ -23,6 +25,7 @@ pub use layout::{Layout, Seat, Speeds};
 pub use message::{Message, Rank, Slot};
 pub use plan::{Algorithm, Piece, Pipeline, Plan, Step, Transfer};
 pub use program::{Activity, ComputeBound, Milestone, RankProgram, Transport, Workload};
+pub use replica_groups::ReplicaGroups;
 pub use schedule::{
     CommunicatorId, Counts, Op, OpId, Schedule, ScheduleBuilder, ScheduleError, Script,
 };

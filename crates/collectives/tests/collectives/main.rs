@@ -1,0 +1,7 @@
+//! Rank programs, run over a model network that is simple enough for closed forms.
+
+mod algorithms;
+mod contributions;
+mod network;
+mod schedules;
+mod training;
