@@ -4,6 +4,8 @@
 
 pub mod human;
 
+mod comparison;
+mod comparison_table;
 mod csv_file;
 mod folder;
 mod nanos;
@@ -11,6 +13,7 @@ mod run_table;
 mod summary;
 mod text_table;
 
+pub use comparison::{Comparison, ComparisonRow, Estimate, Sample};
 pub use csv_file::{Cell, CsvFile};
 pub use folder::OutputFolder;
 pub use nanos::Nanos;

@@ -61,6 +61,16 @@ pub enum Status {
 }
 
 impl Status {
+    /// As results spell it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Complete => "complete",
+            Self::TimeLimit => "time-limit",
+            Self::Stuck => "stuck",
+            Self::Interrupted => "interrupted",
+        }
+    }
+
     /// The exit status of a process whose run ended so.
     pub fn exit_status(self) -> u8 {
         match self {

@@ -1,0 +1,77 @@
+//! The command line: one file for each command.
+
+mod completions;
+mod examples;
+mod inspect;
+mod models;
+mod options;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::Registry;
+use crate::catalog::Catalog;
+use crate::error::Result;
+
+/// Runs the whole `packetloom` command line, with the models in `registry`.
+///
+/// ```no_run
+/// fn main() -> std::process::ExitCode {
+///     packetloom::main(packetloom::Registry::default())
+/// }
+/// ```
+pub fn main(registry: Registry) -> ExitCode {
+    let status = Cli::parse().command.execute(&registry).unwrap_or_else(|error| {
+        terminal::note(&error);
+        error.exit_status()
+    });
+    ExitCode::from(status)
+}
+
+/// A packet-level network simulator for AI superclusters.
+#[derive(Parser)]
+#[command(name = "packetloom", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  packetloom run example:placement
+  packetloom compare example:placement --vary placement.policy=first-fit,random
+  packetloom inspect fat-tree:radix=16
+
+Exit status: 0 complete or stopped at stop_at, 1 failed, 2 bad input, 3 stuck, 130 interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print facts about a topology, a trace, a job log or a scenario.
+    Inspect(inspect::Args),
+    /// List every model and scenario key, with its default.
+    Models(models::Args),
+    /// List the built-in scenarios, or print one.
+    Examples(examples::Args),
+    /// Print the JSON Schema of scenarios, for an editor.
+    Schema,
+    /// Print a script that completes this command line in a shell.
+    Completions(completions::Args),
+}
+
+/// A process's exit status.
+type Exit = u8;
+const SUCCESS: Exit = 0;
+
+impl Command {
+    fn execute(self, registry: &Registry) -> Result<Exit> {
+        match self {
+            Self::Inspect(args) => inspect::execute(&args, registry),
+            Self::Models(args) => models::execute(&args, registry),
+            Self::Examples(args) => examples::execute(&args),
+            Self::Schema => terminal::print_json(&Catalog::of(registry).json_schema()),
+            Self::Completions(args) => completions::execute(&args),
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Shares the runs of a comparison between threads and shards.
+
+use std::str::FromStr;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use packetloom_report::{Comparison, Sample, Status};
+use serde_json::Value;
+
+use super::store::{Key, Store};
+use super::{Variant, sample, summarise};
+use crate::error::{Error, Result};
+use crate::{Registry, Scenario};
+
+/// A command whose results can be compared.
+#[derive(Clone, Copy)]
+pub(crate) struct Measure {
+    pub(crate) command: &'static str,
+    pub(crate) default_metric: &'static str,
+    /// What the command prints with `--json`.
+    pub(crate) result: fn(&Trial<'_>) -> Result<Value>,
+}
+
+/// One run for a [`Measure`] to make.
+pub(crate) struct Trial<'a> {
+    pub(crate) scenario: &'a Scenario,
+    pub(crate) threads: usize,
+    pub(crate) interrupt: &'a AtomicBool,
+}
+
+/// Every `count`-th run. The index counts modulo `count`, so a job array may start at 0 or at 1.
+#[derive(Clone, Copy)]
+pub(crate) struct Shard {
+    index: usize,
+    count: usize,
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let numbers =
+            text.split_once('/').and_then(|(i, n)| Some((i.parse::<usize>().ok()?, n.parse().ok()?)));
+        match numbers {
+            Some((index, count @ 1..)) if index <= count => {
+                Ok(Self { index: index % count, count })
+            }
+            _ => Err("expected I/N with I from 0 to N, such as 3/8"),
+        }
+    }
+}
+
+/// A comparison to be made.
+pub(crate) struct Sweep<'a> {
+    pub(crate) registry: &'a Registry,
+    pub(crate) measure: Measure,
+    pub(crate) variants: &'a [Variant],
+    pub(crate) seeds: usize,
+    pub(crate) metrics: &'a [String],
+    pub(crate) shard: Option<Shard>,
+    pub(crate) store: Option<Store>,
+    pub(crate) threads: usize,
+    pub(crate) interrupt: &'a AtomicBool,
+    /// Called with the number of runs done and the number in all.
+    pub(crate) on_progress: &'a (dyn Fn(usize, usize) + Sync),
+    pub(crate) on_warning: &'a (dyn Fn(&str) + Sync),
+}
+
+/// What the runs of one variant have in common.
+struct Common {
+    first_seed: u64,
+    inputs: Key,
+}
+
+impl Sweep<'_> {
+    /// Makes the runs that are this shard's and are not stored yet. The first error ends them all.
+    pub(crate) fn run(&self) -> Result<Comparison> {
+        let common: Vec<Common> =
+            self.variants.iter().map(|v| self.common(v)).collect::<Result<_>>()?;
+        let runs = self.variants.len() * self.seeds;
+        let workers = self.threads.min(runs.div_ceil(self.shard.map_or(1, |shard| shard.count)));
+        let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
+        let work = || {
+            let indices = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+            let samples = indices.take_while(|&index| index < runs).map(|index| {
+                let sample = self.sample(index, &common, self.threads / workers);
+                (self.on_progress)(done.fetch_add(1, Relaxed) + 1, runs);
+                Ok((index, sample.inspect_err(|_| self.interrupt.store(true, Relaxed))?))
+            });
+            samples.collect::<Result<Vec<_>>>()
+        };
+        let shares: Result<Vec<_>> = std::thread::scope(|scope| {
+            let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
+            workers
+                .into_iter()
+                .map(|worker| {
+                    worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                })
+                .collect()
+        });
+        let mut samples = shares?.concat();
+        samples.sort_by_key(|&(index, _)| index);
+        let mut by_variant = vec![Vec::new(); self.variants.len()];
+        for (index, mut sample) in samples {
+            if sample.status.is_none() && self.shard.is_some() {
+                // Another shard may have finished it meanwhile.
+                sample = self.sample(index, &common, 1)?;
+            }
+            by_variant[index % self.variants.len()].push(sample);
+        }
+        let mut comparison = summarise(self.variants, self.metrics, &by_variant);
+        comparison.command = self.measure.command.to_owned();
+        Ok(comparison)
+    }
+
+    fn common(&self, variant: &Variant) -> Result<Common> {
+        let scenario = variant.resolve(self.registry)?;
+        let mut inputs = Key::of_this_version().and(self.measure.command.as_bytes());
+        if self.store.is_some() {
+            inputs = inputs.and(scenario.to_toml().as_bytes());
+            for path in scenario.data_files() {
+                let unreadable =
+                    |error| Error::input(format!("cannot read {}: {error}", path.display()));
+                inputs = inputs.and_input(path).map_err(unreadable)?;
+            }
+        }
+        Ok(Common { first_seed: scenario.seed(), inputs })
+    }
+
+    /// Runs are numbered seed by seed, so that an interrupted comparison has whole pairs.
+    fn sample(&self, index: usize, common: &[Common], threads: usize) -> Result<Sample> {
+        let (row, nth_seed) = (index % self.variants.len(), index / self.variants.len());
+        let seed = common[row].first_seed.wrapping_add(nth_seed as u64);
+        let key = common[row].inputs.and(&seed.to_le_bytes());
+        if let Some(result) = self.store.as_ref().and_then(|store| store.get(key)) {
+            return self.keep(&result, seed);
+        }
+        let is_ours = self.shard.is_none_or(|shard| index % shard.count == shard.index);
+        if !is_ours || self.interrupt.load(Relaxed) {
+            return Ok(Sample::new(seed, None, vec![None; self.metrics.len()]));
+        }
+        let mut variant = self.variants[row].clone();
+        variant.document.set(&format!("seed={seed}"))?;
+        let scenario = variant.resolve(self.registry)?;
+        let result = (self.measure.result)(&Trial {
+            scenario: &scenario,
+            threads,
+            interrupt: self.interrupt,
+        })?;
+        let sample = self.keep(&result, seed);
+        let is_cut_short = self.interrupt.load(Relaxed) && result["status"] != "complete";
+        if is_cut_short {
+            return sample.map(|_| {
+                Sample::new(seed, Some(Status::Interrupted), vec![None; self.metrics.len()])
+            });
+        }
+        if let Some(store) = &self.store {
+            store
+                .put(key, &result)
+                .map_err(|error| Error::failure(format!("cannot store a run: {error}")))?;
+        }
+        sample
+    }
+
+    fn keep(&self, result: &Value, seed: u64) -> Result<Sample> {
+        let warnings = result["warnings"].as_array().into_iter().flatten();
+        warnings.chain([&result["stuck"]]).filter_map(Value::as_str).for_each(self.on_warning);
+        sample(result, seed, self.metrics)
+    }
+}

@@ -1,0 +1,118 @@
+//! A scenario as it was written, before anything in it is checked.
+
+mod deserializer;
+mod node;
+mod overrides;
+mod suggest;
+mod table;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use packetloom_formats::Format;
+use packetloom_units::Bytes;
+
+use crate::error::{Error, Origin, Result, Source};
+use node::{Entries, Entry, Node, Value};
+use overrides::Typed;
+
+pub(crate) use overrides::{LISTS, split_outside_brackets};
+pub(crate) use suggest::suggestion;
+pub(crate) use table::{Resolved, Table};
+
+/// The longest scenario. One that pins each of a million hosts takes half of it.
+const LONGEST: Bytes = Bytes::from_mib(16);
+
+/// The keys of a scenario, from a file and from the command line. Later settings win.
+///
+/// Every key remembers where it was written, so an error found later can show the line.
+#[derive(Clone, Debug, Default)]
+pub struct Document {
+    entries: Entries,
+    file: Option<PathBuf>,
+}
+
+impl Document {
+    /// The name of the job that [`Document::set_trace`] adds.
+    pub const TRACE_JOB: &str = "trace";
+
+    /// Reads a scenario file. Paths in it are relative to its folder.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let file = packetloom_formats::Source::open(path).map_err(Error::input)?;
+        let directory = path.parent().unwrap_or(path).to_owned();
+        let source = Source { name: file.name().into(), text: file.text().into(), directory };
+        let mut document = Self::from_source(source).map_err(|error| match Format::of(&file) {
+            Ok(format) if !file.name().ends_with(".toml") => not_a_scenario(path, format),
+            _ => error,
+        })?;
+        document.file = Some(path.to_owned());
+        Ok(document)
+    }
+
+    /// Parses `text`, which messages call `name`. Paths are relative to the working directory.
+    pub fn parse(name: &str, text: &str) -> Result<Self> {
+        Self::from_source(Source { name: name.into(), text: text.into(), directory: "".into() })
+    }
+
+    fn from_source(source: Source) -> Result<Self> {
+        if source.text.len() as u64 > LONGEST.get() {
+            return Err(Error::input(format!("{}: a scenario is at most {LONGEST}", source.name)));
+        }
+        Ok(Self { entries: node::parse(&Arc::new(source))?, file: None })
+    }
+
+    /// Does what `--set` does, with a setting such as `job.train.size=64MiB`.
+    pub fn set(&mut self, setting: &str) -> Result<()> {
+        self.set_as("--set", setting)
+    }
+
+    /// As [`Document::set`], for a setting that came from another `option`.
+    pub(crate) fn set_as(&mut self, option: &str, setting: &str) -> Result<()> {
+        Typed::new(option, setting).apply(&mut self.entries, 0)
+    }
+
+    /// Replaces `[topology]` with a file, or with `KIND:key=value,…`.
+    pub fn set_topology(&mut self, topology: &str) -> Result<()> {
+        let typed = Typed::new("--topology", topology);
+        let table = Entry::new(Value::Table(typed.to_topology()?), &typed.origin());
+        self.entries.insert("topology".to_owned(), table);
+        Ok(())
+    }
+
+    /// Adds a job that replays the file at `path`, or gives that job another file.
+    pub fn set_trace(&mut self, path: &str) -> Result<()> {
+        let typed = Typed::new("--trace", path);
+        let origin = typed.origin();
+        let jobs = self.entries.entry("job".to_owned());
+        let jobs = &mut jobs.or_insert_with(|| Entry::new(Value::List(vec![]), &origin)).node;
+        let Value::List(jobs) = &mut jobs.value else {
+            return Err(jobs.origin.error("`job` is a list of tables: start each with [[job]]"));
+        };
+        let is_trace_job = |&at: &usize| overrides::item_name(jobs, "job", at) == Self::TRACE_JOB;
+        let index = (0..jobs.len()).find(is_trace_job).unwrap_or(jobs.len());
+        if index == jobs.len() {
+            let name = Entry::new(Value::Text(Self::TRACE_JOB.to_owned()), &origin);
+            jobs.push(Node { value: Value::Table([("name".to_owned(), name)].into()), origin });
+        }
+        if let Value::Table(job) = &mut jobs[index].value {
+            job.insert("trace".to_owned(), typed.as_text_entry());
+        }
+        Ok(())
+    }
+
+    /// The file that it was read from.
+    pub(crate) fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    /// The top-level table, ready to be read.
+    pub(crate) fn to_table(&self) -> Table {
+        Table::new(String::new(), self.entries.clone(), Origin::default())
+    }
+}
+
+fn not_a_scenario(path: &Path, format: Format) -> Error {
+    Error::input(format!("{}: expected a scenario in TOML, found {format}", path.display()))
+        .help("give a trace with --trace and a topology with --topology")
+}

@@ -1,0 +1,20 @@
+//! Scenarios that travel in the binary. Each needs no other file, and its first line describes it.
+
+use crate::document::suggestion;
+use crate::error::{Error, Result};
+
+/// What marks a built-in scenario where a file is expected.
+pub(crate) const PREFIX: &str = "example:";
+
+pub(crate) const ALL: &[(&str, &str)] = &[
+    ("placement", include_str!("../scenarios/placement.toml")),
+    ("neighbours", include_str!("../scenarios/neighbours.toml")),
+];
+
+pub(crate) fn text(name: &str) -> Result<&'static str> {
+    let found = ALL.iter().find(|example| example.0 == name);
+    found.map(|example| example.1).ok_or_else(|| {
+        let names: Vec<&str> = ALL.iter().map(|example| example.0).collect();
+        Error::input(format!("no example is named `{name}`")).help(suggestion(name, &names))
+    })
+}

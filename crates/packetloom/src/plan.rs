@@ -1,0 +1,87 @@
+//! A scenario's jobs, each on its GPUs and with its ranks' programs.
+
+use std::sync::Arc;
+
+use packetloom_collectives::Workload;
+use packetloom_placement::{JobId, PlacementError, Request};
+use packetloom_topology::{GpuId, HostId, Topology};
+use packetloom_units::{Purpose, Random};
+
+use crate::error::Result;
+use crate::scenario::Job;
+use crate::traffic::Seating;
+use crate::{Document, Scenario};
+
+/// A scenario that is ready to run.
+#[derive(Clone)]
+pub struct Plan<'a> {
+    pub(crate) scenario: &'a Scenario,
+    pub(crate) jobs: Vec<PlacedJob>,
+}
+
+/// A job on its GPUs.
+#[derive(Clone)]
+pub(crate) struct PlacedJob {
+    pub(crate) job: Job,
+    /// In rank order.
+    pub(crate) gpus: Vec<GpuId>,
+    pub(crate) workload: Arc<dyn Workload>,
+}
+
+impl<'a> Plan<'a> {
+    /// Places the jobs of `scenario`: those that are pinned, then the others by its policy.
+    pub fn new(scenario: &'a Scenario) -> Result<Self> {
+        let places = place(scenario)
+            .map_err(|error| scenario.jobs[error.id.0 as usize].origin.error(&error))?;
+        let jobs = (0..).zip(scenario.jobs.iter().zip(places));
+        let jobs = jobs.map(|(index, (job, gpus))| PlacedJob::new(scenario, job, index, gpus));
+        Ok(Self { scenario, jobs: jobs.collect::<Result<_>>()? })
+    }
+}
+
+impl PlacedJob {
+    /// Puts `job` on `gpus`. Its `index` picks its random stream.
+    pub(crate) fn new(
+        scenario: &Scenario,
+        job: &Job,
+        index: u64,
+        gpus: Vec<GpuId>,
+    ) -> Result<Self> {
+        let seed = Random::new(scenario.seed(), Purpose::Traffic, index).next_u64();
+        let seating = Seating { topology: &scenario.topology, gpus: &gpus, seed };
+        let workload = job.traffic.workload(&seating).map_err(|error| error.at(&job.origin))?;
+        Ok(Self { job: job.clone(), gpus, workload })
+    }
+
+    /// Its hosts, in the order of their first ranks.
+    pub(crate) fn hosts(&self, topology: &Topology) -> Vec<HostId> {
+        let hosts = self.gpus.iter().map(|&gpu| topology.host_of_gpu(gpu));
+        Vec::from_iter(hosts.collect::<indexmap::IndexSet<_>>())
+    }
+}
+
+/// The GPUs of each job.
+fn place(scenario: &Scenario) -> Result<Vec<Vec<GpuId>>, PlacementError> {
+    let mut placer = scenario.placement.placer(&scenario.topology, scenario.seed());
+    let (mut placed, mut waiting) = (Vec::new(), Vec::new());
+    for (index, job) in (0..).zip(&scenario.jobs) {
+        let request = Request::new(JobId(index), &job.name, job.gpus);
+        match &job.hosts {
+            Some(hosts) => placed.push(placer.pin(request, hosts)?),
+            None if keeps_gpu_numbers(job, scenario) => {
+                placed.push(placer.start(request, (0..job.gpus).map(GpuId).collect())?)
+            }
+            None => waiting.push(request),
+        }
+    }
+    placed.extend(placer.place_all(waiting)?);
+    placed.sort_by_key(|allocation| allocation.request.id);
+    Ok(placed.iter().map(|allocation| allocation.gpus.clone()).collect())
+}
+
+/// Whether rank `i` belongs on GPU `i`. A job that is too large is left for the policy to refuse.
+fn keeps_gpu_numbers(job: &Job, scenario: &Scenario) -> bool {
+    let Some(trace) = job.traffic.trace() else { return false };
+    let is_unplaced = job.name == Document::TRACE_JOB && scenario.placement.policy.is_none();
+    (is_unplaced || !trace.node_ids.is_empty()) && job.gpus <= scenario.topology.gpu_count()
+}

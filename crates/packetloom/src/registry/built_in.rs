@@ -1,0 +1,54 @@
+//! The models that come with Packetloom. They are added as a user's own would be.
+
+use packetloom_collectives::algorithms;
+use packetloom_placement::policies;
+use packetloom_topology::kinds;
+
+use super::Registry;
+
+pub(super) fn add_to(registry: Registry) -> Registry {
+    [topologies, collective_algorithms, placement_policies, presets]
+        .iter()
+        .fold(registry, |registry, add| add(registry))
+}
+
+fn topologies(registry: Registry) -> Registry {
+    registry
+        .with_topology::<kinds::Star>("star")
+        .with_topology::<kinds::LeafSpine>("leaf-spine")
+        .with_topology::<kinds::FatTree>("fat-tree")
+        .with_topology::<kinds::Rail>("rail")
+        .with_topology::<kinds::Zettafly>("zettafly")
+        .with_topology::<kinds::Dragonfly>("dragonfly")
+        .with_topology::<kinds::DragonflyPlus>("dragonfly-plus")
+        .with_topology::<kinds::SlimFly>("slimfly")
+        .with_topology::<kinds::HyperX>("hyperx")
+        .with_topology::<kinds::Torus>("torus")
+}
+
+fn collective_algorithms(registry: Registry) -> Registry {
+    registry
+        .with_algorithm::<algorithms::Auto>("auto")
+        .with_algorithm::<algorithms::Ring>("ring")
+        .with_algorithm::<algorithms::Tree>("tree")
+        .with_algorithm::<algorithms::HalvingDoubling>("halving-doubling")
+        .with_algorithm::<algorithms::Direct>("direct")
+        .with_algorithm::<algorithms::Hierarchical>("hierarchical")
+}
+
+fn placement_policies(registry: Registry) -> Registry {
+    registry
+        .with_placement::<policies::FirstFit>("first-fit")
+        .with_placement::<policies::RandomFit>("random")
+        .with_placement::<policies::Spread>("spread")
+        .with_placement::<policies::SlurmTree>("slurm-tree")
+        .with_placement::<policies::SlurmBlock>("slurm-block")
+        .with_placement::<policies::TorBinPack>("torbinpack")
+        .with_placement::<policies::AsLogged>("as-logged")
+}
+
+fn presets(registry: Registry) -> Registry {
+    registry
+        .with_preset("infiniband", include_str!("../../presets/infiniband.toml"))
+        .with_preset("roce", include_str!("../../presets/roce.toml"))
+}

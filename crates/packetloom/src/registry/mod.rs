@@ -1,0 +1,62 @@
+//! The models that a scenario can name.
+
+mod built_in;
+mod family;
+
+use std::sync::Arc;
+
+use packetloom_collectives::Algorithm;
+use packetloom_placement::PlacementModel;
+use packetloom_topology::TopologyModel;
+
+pub use family::Config;
+pub(crate) use family::{Chosen, Family, Role};
+
+/// Every model, by name. The default one holds the built-in models.
+///
+/// A model is a type that holds its own parameters and implements its family's trait. Adding one
+/// under a name that is taken replaces the model of that name.
+pub struct Registry {
+    pub(crate) topologies: Family<dyn TopologyModel>,
+    pub(crate) algorithms: Family<dyn Algorithm>,
+    pub(crate) placements: Family<dyn PlacementModel>,
+    pub(crate) presets: Vec<(&'static str, &'static str)>,
+}
+
+impl Default for Registry {
+    fn default() -> Self {
+        built_in::add_to(Self {
+            topologies: Family::new("topology", "kind", "kind of topology").inline(),
+            algorithms: Family::new("job", "algorithm", "collective algorithm"),
+            placements: Family::new("placement", "policy", "placement policy"),
+            presets: Vec::new(),
+        })
+    }
+}
+
+impl Registry {
+    /// Adds a `topology.kind`. Its parameters are keys of `[topology]`.
+    pub fn with_topology<M: TopologyModel + Config>(mut self, name: &'static str) -> Self {
+        self.topologies.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));
+        self
+    }
+
+    /// Adds a `job.algorithm`. Its parameters are in `[job.NAME]`.
+    pub fn with_algorithm<M: Algorithm + Config>(mut self, name: &'static str) -> Self {
+        self.algorithms.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));
+        self
+    }
+
+    /// Adds a `placement.policy`. Its parameters are in `[placement.NAME]`.
+    pub fn with_placement<M: PlacementModel + Config>(mut self, name: &'static str) -> Self {
+        self.placements.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));
+        self
+    }
+
+    /// Adds a `preset`: scenario text whose keys are defaults for a scenario that names it.
+    pub fn with_preset(mut self, name: &'static str, toml: &'static str) -> Self {
+        self.presets.retain(|preset| preset.0 != name);
+        self.presets.push((name, toml));
+        self
+    }
+}

@@ -1,0 +1,114 @@
+//! A scenario, checked and with every default filled in. Each table has a file here.
+
+mod general;
+mod hosts;
+mod job;
+mod placement;
+mod topology;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use packetloom_topology::Topology;
+
+use crate::catalog::Catalog;
+use crate::document::{Resolved, Table};
+use crate::error::Result;
+use crate::traffic::Context;
+use crate::{Document, Registry};
+
+pub(crate) use general::General;
+pub(crate) use hosts::HostList;
+pub(crate) use job::Job;
+pub(crate) use placement::Placement;
+
+/// Everything that a run needs, with its topology built and its traces read.
+#[derive(Clone)]
+pub struct Scenario {
+    pub(crate) general: General,
+    pub(crate) topology: Arc<Topology>,
+    pub(crate) placement: Placement,
+    pub(crate) jobs: Vec<Job>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) resolved: Resolved,
+    file: Option<PathBuf>,
+    data_files: Vec<PathBuf>,
+}
+
+impl Scenario {
+    /// Checks `document` against the models in `registry`, and reads the files that it names.
+    pub fn resolve(document: &Document, registry: &Registry) -> Result<Self> {
+        let scenario = Self::read(document.to_table(), registry);
+        let advise = |key: &str, table: &str| Catalog::of(registry).home_of(key, table);
+        let scenario = scenario.map_err(|error| error.redirect(advise))?;
+        Ok(Self { file: document.file().map(PathBuf::from), ..scenario })
+    }
+
+    fn read(mut root: Table, registry: &Registry) -> Result<Self> {
+        let general = General::read(&mut root, registry)?;
+        let mut warnings = Vec::new();
+        let servers = topology::Servers::read(&mut root)?;
+        let stated = servers.stated_topology(&mut root, registry, &mut warnings)?;
+        let mut context = Context {
+            registry,
+            general: &general,
+            topology: stated.as_ref(),
+            warnings: &mut warnings,
+        };
+        let jobs =
+            root.sections("job", |table, index| job::JobTable::read(table, index, &mut context))?;
+        let topology = match stated {
+            Some(topology) => topology,
+            None => servers.fitted_topology(&mut root, registry, &jobs, &mut warnings)?,
+        };
+        let placement =
+            root.section("placement", |table| Placement::read(table, registry, &topology))?;
+        let (resolved, data_files) = root.finish()?;
+        let jobs = job::expand(&jobs, &topology)?;
+        Ok(Self { general, topology, placement, jobs, warnings, resolved, file: None, data_files })
+    }
+
+    /// The seed of every random choice.
+    pub fn seed(&self) -> u64 {
+        self.general.seed
+    }
+
+    /// The fabric.
+    pub fn topology(&self) -> &Arc<Topology> {
+        &self.topology
+    }
+
+    /// What the user should know about the inputs, a sentence each.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The scenario with every value written out. It gives the same result from any folder.
+    pub fn to_toml(&self) -> String {
+        let mut resolved = self.resolved.clone();
+        if let Some(jobs) = resolved.shift_remove("job") {
+            resolved.insert("job".to_owned(), jobs);
+        }
+        let keys =
+            toml::to_string(&resolved).expect("what was read from TOML can be written as TOML");
+        format!("# Resolved by Packetloom {}.\n\n{keys}", env!("CARGO_PKG_VERSION"))
+    }
+
+    /// The files and folders that its keys name.
+    pub(crate) fn data_files(&self) -> &[PathBuf] {
+        &self.data_files
+    }
+
+    /// Those, and the scenario's own file.
+    pub(crate) fn input_files(&self) -> Vec<PathBuf> {
+        self.file.iter().chain(&self.data_files).cloned().collect()
+    }
+}
+
+/// Lists the keys of every table.
+pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
+    general::describe(catalog, registry);
+    topology::describe(catalog, registry);
+    placement::describe(catalog, registry);
+    job::describe(catalog, registry);
+}

@@ -1,0 +1,138 @@
+//! `[topology]`, and the `[server]` and `[scale_up]` that it is built with.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use packetloom_formats::{TopologyOptions, read_topology};
+use packetloom_report::human;
+use packetloom_topology::{Links, ScaleUp, Server, Settings, Topology, TopologyError};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::job::JobTable;
+use crate::Registry;
+use crate::catalog::Catalog;
+use crate::document::Table;
+use crate::error::{Error, Result};
+
+const DEFAULT_KIND: &str = "fat-tree";
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct FileKeys {
+    /// A file that holds the fabric, in place of a `kind`.
+    file: Option<PathBuf>,
+    /// That file's format, if its content does not tell.
+    format: Option<String>,
+}
+
+/// What every host of the topology is like.
+pub(super) struct Servers {
+    server: Server,
+    scale_up: ScaleUp,
+}
+
+impl Servers {
+    pub(super) fn read(root: &mut Table) -> Result<Self> {
+        Ok(Self {
+            server: root.section("server", Table::take)?,
+            scale_up: root.section("scale_up", Table::take)?,
+        })
+    }
+
+    /// The topology, if the scenario gives a file, a kind or a size.
+    pub(super) fn stated_topology(
+        &self,
+        root: &mut Table,
+        registry: &Registry,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Arc<Topology>>> {
+        let is_stated =
+            ["file", "kind", "radix"].iter().any(|key| root.has(&format!("topology.{key}")));
+        is_stated.then(|| self.topology(root, registry, None, warnings)).transpose()
+    }
+
+    /// For a scenario that does not say: the smallest fat tree that holds its jobs.
+    pub(super) fn fitted_topology(
+        &self,
+        root: &mut Table,
+        registry: &Registry,
+        jobs: &[JobTable],
+        warnings: &mut Vec<String>,
+    ) -> Result<Arc<Topology>> {
+        let hosts = jobs.iter().map(|job| job.hosts_needed(self.server.gpu_count().max(1)));
+        let nics = u64::from(self.server.nic_count().max(1));
+        let endpoints = hosts.fold(0, u64::saturating_add).saturating_mul(nics);
+        // A leaf holds whole servers.
+        let mut radixes = (1..).map(|servers| 2 * servers * nics).filter(|&radix| radix >= 4);
+        let radix = radixes.find(|radix| radix.saturating_pow(3) / 4 >= endpoints.min(1 << 32));
+        let topology = self.topology(root, registry, radix, warnings)?;
+        if let Some(radix) = radix.filter(|_| !jobs.is_empty()) {
+            let hosts = human::counted(topology.host_count().into(), "host");
+            warnings.push(format!(
+                "no topology was given, so this is {DEFAULT_KIND}:radix={radix}, with {hosts}"
+            ));
+        }
+        Ok(topology)
+    }
+
+    fn topology(
+        &self,
+        root: &mut Table,
+        registry: &Registry,
+        radix: Option<u64>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Arc<Topology>> {
+        let (links, source) = root.section("topology", |table| {
+            radix.iter().for_each(|radix| table.default_to("radix", &radix.to_string()));
+            let source = Source::read(table, registry)?;
+            Ok((table.take::<Links>()?, source))
+        })?;
+        let settings = Settings::new(links, self.server.clone(), self.scale_up);
+        let located = |error: TopologyError| {
+            root.origin(error.key.as_deref().unwrap_or("topology")).error(error.message)
+        };
+        settings.check().map_err(located)?;
+        let topology = match source {
+            Source::Kind(kind) => kind.build(&settings).map_err(located)?,
+            Source::File(path, mut options) => {
+                options.settings = settings;
+                let parsed = read_topology(&path, &options).map_err(Error::input)?;
+                warnings.extend(parsed.warnings.iter().map(ToString::to_string));
+                parsed.value
+            }
+        };
+        warnings.extend_from_slice(topology.assumptions());
+        Ok(Arc::new(topology))
+    }
+}
+
+enum Source {
+    Kind(Arc<dyn packetloom_topology::TopologyModel>),
+    File(PathBuf, TopologyOptions),
+}
+
+impl Source {
+    fn read(table: &mut Table, registry: &Registry) -> Result<Self> {
+        if table.has("file") && table.has("kind") {
+            return Err(table
+                .origin("kind")
+                .error("a topology has a `file` or a `kind`, not both"));
+        }
+        table.anchor_path("file")?;
+        let Some(path) = table.take::<FileKeys>()?.file else {
+            return Ok(Self::Kind(registry.topologies.choose(table, DEFAULT_KIND)?.model));
+        };
+        let mut options = TopologyOptions::default();
+        options.format = table.parse_key("format")?;
+        Ok(Self::File(path, options))
+    }
+}
+
+pub(super) fn describe(catalog: &mut Catalog, registry: &Registry) {
+    catalog.keys::<FileKeys>("topology");
+    catalog.keys::<Links>("topology");
+    catalog.family(&registry.topologies);
+    catalog.keys::<Server>("server");
+    catalog.keys::<ScaleUp>("scale_up");
+}

@@ -1,0 +1,67 @@
+//! A job that computes and then calls one collective, again and again.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use packetloom_collectives::{Call, CollectiveJob, Library, Operation, Workload};
+use packetloom_units::{Bytes, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Context, Kind, Seating, Traffic, library};
+use crate::document::Table;
+use crate::error::{Error, Result};
+
+pub(super) const KIND: Kind =
+    Kind { key: "collective", read, describe: |catalog| catalog.keys::<CollectiveKeys>("job") };
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct CollectiveKeys {
+    /// The collective that the job calls.
+    collective: Operation,
+    /// One rank's whole buffer, as in nccl-tests.
+    size: Bytes,
+    /// How often it is called.
+    iterations: NonZeroU32,
+    /// The compute before each call.
+    compute: Time,
+}
+
+impl Default for CollectiveKeys {
+    fn default() -> Self {
+        Self {
+            collective: Operation::Allreduce,
+            size: Bytes::from_mib(16),
+            iterations: NonZeroU32::MIN,
+            compute: Time::ZERO,
+        }
+    }
+}
+
+struct Collective {
+    job: CollectiveJob,
+    library: Library,
+    scale: f64,
+}
+
+fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<Arc<dyn Traffic>> {
+    let keys: CollectiveKeys = table.take()?;
+    let library = library::read(table, context.registry)?;
+    if !library.algorithm.supports(keys.collective) {
+        let error =
+            table.origin("algorithm").error(format!("this algorithm has no {}", keys.collective));
+        return Err(error.help("leave `algorithm` out to have one chosen"));
+    }
+    let mut job = CollectiveJob::new(Call::new(keys.collective, keys.size));
+    job.iterations = keys.iterations.get();
+    job.compute = keys.compute;
+    Ok(Arc::new(Collective { job, library, scale: context.general.scale }))
+}
+
+impl Traffic for Collective {
+    fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>> {
+        let schedule = self.job.schedule(seating.gpus.len() as u32).map_err(Error::input)?;
+        seating.plan(&schedule.scaled(self.scale), &self.library)
+    }
+}

@@ -1,0 +1,56 @@
+//! The keys that choose and tune a job's collective algorithm.
+
+use std::num::NonZeroU32;
+
+use packetloom_collectives::{Library, Tuning};
+use packetloom_units::{Bytes, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Registry;
+use crate::catalog::Catalog;
+use crate::document::Table;
+use crate::error::Result;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct TuningKeys {
+    /// Parallel rings or trees; by default one for each NIC that the job has in a server.
+    channels: Option<NonZeroU32>,
+    /// The largest message of a pipelined algorithm.
+    chunk: Bytes,
+    /// From having a step's data to sending it on.
+    step_latency: Time,
+    /// From calling a collective to its first step; by default none if `step_latency` is zero.
+    launch_latency: Option<Time>,
+}
+
+impl Default for TuningKeys {
+    fn default() -> Self {
+        let Tuning { chunk, step_latency, launch_latency, .. } = Tuning::default();
+        Self { channels: None, chunk, step_latency, launch_latency }
+    }
+}
+
+pub(super) fn read(table: &mut Table, registry: &Registry) -> Result<Library> {
+    let algorithm = registry.algorithms.choose(table, "auto")?;
+    let keys: TuningKeys = table.take()?;
+    let mut tuning = Tuning::default();
+    tuning.channels = keys.channels.map(NonZeroU32::get);
+    tuning.chunk = keys.chunk;
+    tuning.step_latency = keys.step_latency;
+    tuning.launch_latency = keys.launch_latency;
+    if tuning.channels > Some(Tuning::MAX_CHANNELS) {
+        let message = format!("a collective has at most {} channels", Tuning::MAX_CHANNELS);
+        return Err(table.origin("channels").error(message));
+    }
+    if tuning.chunk == Bytes::ZERO {
+        return Err(table.origin("chunk").error("`chunk` must be above zero"));
+    }
+    Ok(Library::new(algorithm.model, tuning))
+}
+
+pub(super) fn describe(catalog: &mut Catalog, registry: &Registry) {
+    catalog.keys::<TuningKeys>("job");
+    catalog.family(&registry.algorithms);
+}

@@ -1,0 +1,120 @@
+//! What a job sends. Each kind of traffic has a file here, and a line in [`KINDS`].
+
+mod collective;
+mod library;
+mod trace;
+
+use std::sync::Arc;
+
+use packetloom_collectives::{Layout, Library, Schedule, Seat, Speeds, Workload};
+use packetloom_formats::Trace;
+use packetloom_topology::{GpuId, Topology};
+
+use crate::Registry;
+use crate::catalog::Catalog;
+use crate::document::Table;
+use crate::error::{Error, Result};
+use crate::scenario::General;
+
+const KINDS: &[Kind] = &[collective::KIND, trace::KIND];
+
+/// The traffic of a job, before it is placed.
+pub(crate) trait Traffic: Send + Sync {
+    /// How many ranks it has, unless it suits any number.
+    fn ranks(&self) -> Option<u32> {
+        None
+    }
+
+    /// The programs of its ranks, once they have their GPUs.
+    fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>>;
+
+    /// The file that it replays.
+    fn trace(&self) -> Option<&Trace> {
+        None
+    }
+}
+
+/// One kind of traffic.
+struct Kind {
+    /// The key that makes a job one of this kind.
+    key: &'static str,
+    read: Reader,
+    describe: fn(&mut Catalog),
+}
+
+/// Reads a kind's keys from a job's table. It is given the job's `gpus`, if that is set.
+type Reader = fn(&mut Table, Option<u32>, &mut Context<'_>) -> Result<Arc<dyn Traffic>>;
+
+/// What is known when a job's table is read.
+pub(crate) struct Context<'a> {
+    pub(crate) registry: &'a Registry,
+    pub(crate) general: &'a General,
+    /// Absent if it is still to be fitted to the jobs.
+    pub(crate) topology: Option<&'a Arc<Topology>>,
+    pub(crate) warnings: &'a mut Vec<String>,
+}
+
+/// Where a job has been placed.
+pub(crate) struct Seating<'a> {
+    pub(crate) topology: &'a Topology,
+    /// The GPU of each rank.
+    pub(crate) gpus: &'a [GpuId],
+    /// Made from the run's seed, and different for each job.
+    pub(crate) seed: u64,
+}
+
+impl Seating<'_> {
+    /// Plans the collectives of `schedule` for these GPUs.
+    pub(crate) fn plan(&self, schedule: &Schedule, library: &Library) -> Result<Arc<dyn Workload>> {
+        let mut library = library.clone();
+        library.tuning.seed = self.seed;
+        schedule.workload(&self.layout(), &library).map_err(Error::input)
+    }
+
+    /// The ranks as a collective algorithm sees them.
+    pub(crate) fn layout(&self) -> Layout {
+        let topology = self.topology;
+        let seat = |(rank, &gpu): (u32, &GpuId)| {
+            let host = topology.host_of_gpu(gpu);
+            Seat::new(rank, host.0)
+                .in_domain(topology.scale_up_of(host))
+                .on_rail((topology.nic_of(gpu).0 - topology.nics_of(host).start) as u16)
+                .in_rack(topology.domains().racks().domain_of(host))
+        };
+        let layout = Layout::new((0..).zip(self.gpus).map(seat).collect());
+        let first_nic = self.gpus.first().map(|&gpu| topology.nic_of(gpu));
+        match first_nic.and_then(|nic| topology.ports(nic.into()).next()) {
+            Some(port) => {
+                let latency = port.latency.saturating_mul(topology.max_hops().into());
+                layout.with_speeds(Speeds::new(port.rate, topology.scale_up().rate, latency))
+            }
+            None => layout,
+        }
+    }
+}
+
+/// Reads the traffic keys of a job's `table`, of whichever kind they are.
+pub(crate) fn read(
+    table: &mut Table,
+    gpus: Option<u32>,
+    context: &mut Context<'_>,
+) -> Result<Arc<dyn Traffic>> {
+    let mut kinds = KINDS.iter().filter(|kind| table.has(kind.key));
+    match (kinds.next(), kinds.next()) {
+        (Some(kind), None) => (kind.read)(table, gpus, context),
+        (Some(first), Some(second)) => {
+            let message = format!("a job has `{}` or `{}`, not both", first.key, second.key);
+            Err(table.origin(second.key).error(message))
+        }
+        (None, _) => {
+            let keys: Vec<&str> = KINDS.iter().map(|kind| kind.key).collect();
+            Err(table
+                .missing(&keys, &format!("a job needs one of these keys: {}", keys.join(", "))))
+        }
+    }
+}
+
+pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
+    KINDS.iter().for_each(|kind| (kind.describe)(catalog));
+    library::describe(catalog, registry);
+}

@@ -1,0 +1,137 @@
+//! A comparison as people read it.
+
+use std::fmt;
+
+use packetloom_units::Time;
+
+use crate::{Comparison, ComparisonRow, Estimate, TextTable, human};
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(first) = self.rows.first() else { return Ok(()) };
+        for metric in first.metrics.keys() {
+            let (headings, rows) = self.table(metric);
+            let labels = self.label_headings().len();
+            let mut table = TextTable::new(&headings)
+                .with_text_columns((1..=labels).chain([headings.len() - 1]));
+            rows.iter().for_each(|row| table.row(row));
+            writeln!(f, "{table}")?;
+        }
+        self.findings().iter().try_for_each(|finding| writeln!(f, "{finding}"))
+    }
+}
+
+impl Comparison {
+    /// What the numbers allow one to say, in plain sentences.
+    pub fn findings(&self) -> Vec<String> {
+        let Some(first) = self.rows.first() else { return Vec::new() };
+        let mut findings = Vec::from_iter(self.winner());
+        findings.push(match first.runs.len() {
+            1 => "With one seed, a difference may be luck: --seeds 5 gives intervals.".to_owned(),
+            seeds => {
+                format!("± is a 95% interval over {seeds} seeds; differences are paired by seed.")
+            }
+        });
+        if self.missing_runs() > 0 {
+            let runs = human::counted(self.missing_runs() as u64, "run");
+            findings
+                .push(format!("{runs} to go. With --out, the same command carries on from here."));
+        }
+        findings
+    }
+
+    fn winner(&self) -> Option<String> {
+        let (first, best) = (self.rows.first()?, self.rows.iter().min_by_key(|row| row.rank)?);
+        let (metric, estimate) = best.metrics.first().filter(|_| self.rows.len() > 1)?;
+        let is_tied = self.rows.iter().filter(|row| row.rank == best.rank).count() > 1;
+        let place = if is_tied { "shares first place" } else { "ranks first" };
+        let caveat = match estimate.is_significant() {
+            Some(false) if best != first => {
+                format!(", but not significantly ahead of {}", self.label(first))
+            }
+            _ => String::new(),
+        };
+        let mean = quantity(metric, estimate.mean?);
+        Some(format!("{} {place} by {metric}, at {mean}{caveat}.", self.label(best)))
+    }
+
+    /// The headings and the ranked rows of one metric's table.
+    pub(crate) fn table(&self, metric: &str) -> (Vec<String>, Vec<Vec<String>>) {
+        let mut ranked: Vec<(usize, &ComparisonRow)> = self.rows.iter().enumerate().collect();
+        ranked.sort_by_key(|(_, row)| row.rank);
+        let estimate_of =
+            |row: &ComparisonRow| row.metrics.get(metric).copied().unwrap_or_default();
+        let baseline = self.rows.first().and_then(|first| estimate_of(first).mean);
+        let rows = ranked.into_iter().map(|(index, row)| {
+            let estimate = estimate_of(row);
+            let mean = estimate
+                .mean
+                .map_or("-".to_owned(), |mean| with_interval(metric, mean, estimate.ci95));
+            let change =
+                if index == 0 { "baseline".to_owned() } else { change(metric, estimate, baseline) };
+            let note = note(row, estimate.is_significant().filter(|_| index > 0));
+            [vec![row.rank.to_string()], self.labels(row), vec![mean, change, note]].concat()
+        });
+        let last = [metric, "difference", ""].map(str::to_owned).to_vec();
+        ([vec!["#".to_owned()], self.label_headings(), last].concat(), rows.collect())
+    }
+
+    /// What tells `row` from the others.
+    pub(crate) fn label(&self, row: &ComparisonRow) -> String {
+        self.labels(row).join(", ")
+    }
+
+    fn labels(&self, row: &ComparisonRow) -> Vec<String> {
+        let scenario = self.needs_scenario_column().then_some(&row.scenario);
+        scenario.into_iter().chain(row.values.values()).cloned().collect()
+    }
+
+    fn label_headings(&self) -> Vec<String> {
+        let scenario = self.needs_scenario_column().then(|| "scenario".to_owned());
+        scenario
+            .into_iter()
+            .chain(self.rows.iter().take(1).flat_map(|row| row.values.keys().cloned()))
+            .collect()
+    }
+
+    fn needs_scenario_column(&self) -> bool {
+        let ends = self.rows.first().zip(self.rows.last());
+        ends.is_some_and(|(first, last)| first.values.is_empty() || first.scenario != last.scenario)
+    }
+}
+
+fn change(metric: &str, estimate: Estimate, baseline: Option<f64>) -> String {
+    let Some(delta) = estimate.delta else { return "-".to_owned() };
+    match baseline.filter(|&baseline| baseline > 0.0) {
+        Some(baseline) => {
+            let interval =
+                estimate.delta_ci95.map(|half| format!(" ± {:.1}%", 100.0 * half / baseline));
+            format!("{:+.1}%{}", 100.0 * delta / baseline, interval.unwrap_or_default())
+        }
+        None => {
+            let sign = if delta < 0.0 { "-" } else { "+" };
+            sign.to_owned() + &with_interval(metric, delta.abs(), estimate.delta_ci95)
+        }
+    }
+}
+
+fn note(row: &ComparisonRow, is_significant: Option<bool>) -> String {
+    let doubt = (is_significant == Some(false)).then(|| "not significant".to_owned());
+    let incomplete = (row.incomplete > 0)
+        .then(|| format!("{} of {} incomplete", row.incomplete, row.runs.len()));
+    doubt.into_iter().chain(incomplete).collect::<Vec<_>>().join("; ")
+}
+
+fn with_interval(metric: &str, mean: f64, half_width: Option<f64>) -> String {
+    let interval = half_width.map(|half| format!(" ± {}", quantity(metric, half)));
+    quantity(metric, mean) + &interval.unwrap_or_default()
+}
+
+/// A field's name ends with its unit.
+fn quantity(metric: &str, value: f64) -> String {
+    if metric.split('.').any(|part| part.ends_with("_ns")) && !metric.ends_with(".count") {
+        human::time(Time::from_ns(1).scaled(value))
+    } else {
+        human::number(value)
+    }
+}
