@@ -87,12 +87,13 @@ const FORMATS: [(Format, &str, Content); 17] = [
 impl Format {
     /// The format of the file or folder at `path`.
     pub fn of_path(path: &Path) -> Result<Self> {
+        if Self::is_chakra(path) { Ok(Self::Chakra) } else { Self::of(&Source::open(path)?) }
+    }
+
+    /// Chakra's files have no signature, so they go by name.
+    pub(crate) fn is_chakra(path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_chakra_file = [".et", ".et.gz", ".et.zst"].iter().any(|end| name.ends_with(end));
-        if path.is_dir() || is_chakra_file {
-            return Ok(Self::Chakra);
-        }
-        Self::of(&Source::open(path)?)
+        path.is_dir() || [".et", ".et.gz", ".et.zst"].iter().any(|end| name.ends_with(end))
     }
 
     /// The format of a text file.

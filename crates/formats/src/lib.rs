@@ -11,6 +11,8 @@ pub mod job_log;
 pub mod limits;
 pub mod ns3;
 
+mod aicb;
+mod chakra;
 mod detect;
 mod flow_csv;
 mod flows;

@@ -1,5 +1,6 @@
 //! The traffic of one job, from a file of any trace format.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,10 +9,13 @@ use packetloom_topology::Topology;
 use packetloom_units::Bytes;
 
 use crate::htsim::{self, FailedUplink, StartUnit};
-use crate::{Error, Format, Parsed, Result, Source, flow_csv, goal, ns3};
+use crate::{Error, Format, Parsed, Result, Source, aicb, chakra, flow_csv, goal, ns3};
 
 /// Reads the trace at `path`.
 pub fn read_trace(path: &Path, options: &TraceOptions) -> Result<Parsed<Trace>> {
+    if options.format.map_or_else(|| Format::is_chakra(path), |format| format == Format::Chakra) {
+        return chakra::read(path, options);
+    }
     Trace::parse(&Source::open(path)?, options)
 }
 
@@ -31,6 +35,8 @@ pub struct Trace {
     pub message_bytes: Bytes,
     /// Collective operations, summed over ranks.
     pub collectives: u64,
+    /// Further counts, in its format's own terms and before any scaling.
+    pub facts: BTreeMap<String, u64>,
     /// Whether some flow never ends, so that the run needs a time limit.
     pub is_endless: bool,
     /// Links that the trace wants down from the start.
@@ -48,6 +54,7 @@ impl Trace {
             Format::HtsimMatrix => htsim::matrix::read(source, options),
             Format::Ns3Flows => ns3::flows::read(source, options),
             Format::FlowCsv => flow_csv::read(source, options),
+            Format::SimaiWorkload => aicb::read(source, options),
             Format::Goal => {
                 Self::of_schedule(source.name(), Format::Goal, goal::read(source)?, options)
             }
@@ -84,6 +91,7 @@ impl Trace {
             messages: 0,
             message_bytes: Bytes::ZERO,
             collectives: 0,
+            facts: BTreeMap::new(),
             is_endless: false,
             failed_uplinks: Vec::new(),
             ports: Vec::new(),
@@ -105,10 +113,20 @@ pub struct TraceOptions {
     pub start_unit: Option<StartUnit>,
     /// Where it will run. If that names its nodes by number, an ns-3 flow list means those nodes.
     pub topology: Option<Arc<Topology>>,
+    /// The job's size, for a trace that leaves it open: a lone Chakra rank or an older SimAI file.
+    pub gpus: Option<u32>,
+}
+
+impl TraceOptions {
+    /// The ranks of a trace that suits any multiple of `unit`: the job's, or else the topology's.
+    pub(crate) fn open_rank_count(&self, unit: u32) -> u32 {
+        let available = self.topology.as_ref().map_or(0, |topology| topology.gpu_count());
+        self.gpus.unwrap_or((available / unit).max(1) * unit)
+    }
 }
 
 impl Default for TraceOptions {
     fn default() -> Self {
-        Self { format: None, scale: 1.0, start_unit: None, topology: None }
+        Self { format: None, scale: 1.0, start_unit: None, topology: None, gpus: None }
     }
 }

@@ -8,15 +8,17 @@ use packetloom_formats::{
 
 pub const MATRIX: &str = include_str!("../../../../traces/gather-then-scatter.cm");
 pub const GOAL: &str = include_str!("../../../../traces/pipeline.goal");
+pub const SIMAI: &str = include_str!("../../../../traces/two-stages.simai.txt");
 pub const NS3_FLOWS: &str = include_str!("../../../../traces/dumbbell-flows.txt");
 pub const CSV: &str = include_str!("../../../../traces/incast.csv");
 pub const SIZES: &str = include_str!("../../../../traces/rpc-and-bulk-sizes.txt");
 pub const EDGES: &str = include_str!("../../../../topologies/dumbbell.txt");
 pub const FAT_TREE: &str = include_str!("../../../../topologies/tapered-64.topo");
 
-pub const ALL: [(Format, &str); 7] = [
+pub const ALL: [(Format, &str); 8] = [
     (Format::HtsimMatrix, MATRIX),
     (Format::Goal, GOAL),
+    (Format::SimaiWorkload, SIMAI),
     (Format::Ns3Flows, NS3_FLOWS),
     (Format::FlowCsv, CSV),
     (Format::FlowSizes, SIZES),

@@ -9,3 +9,4 @@ mod goal;
 mod hostlists;
 mod plain_topologies;
 mod saved_files;
+mod training_traces;
