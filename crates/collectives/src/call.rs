@@ -77,6 +77,9 @@ pub struct Tuning {
 }
 
 impl Call {
+    /// At this skew the most popular member already gets all but 0.002%.
+    pub const MAX_SKEW: f64 = 16.0;
+
     /// Rooted at member 0, with no skew.
     pub fn new(operation: Operation, size: Bytes) -> Self {
         Self { operation, size, root: 0, skew: 0.0, returning: false }

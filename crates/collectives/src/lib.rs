@@ -14,6 +14,7 @@ mod plan;
 mod program;
 mod replica_groups;
 mod schedule;
+mod steering;
 pub mod training;
 
 pub use call::{Call, Library, Operation, Tuning};
@@ -27,5 +28,7 @@ pub use plan::{Algorithm, Piece, Pipeline, Plan, Step, Transfer};
 pub use program::{Activity, ComputeBound, Milestone, RankProgram, Transport, Workload};
 pub use replica_groups::ReplicaGroups;
 pub use schedule::{
-    CommunicatorId, Counts, Op, OpId, Schedule, ScheduleBuilder, ScheduleError, Script,
+    CommunicatorId, Counts, Op, OpId, PlannedSchedule, Schedule, ScheduleBuilder, ScheduleError,
+    Script,
 };
+pub use steering::{Boundary, Steering, Window};

@@ -27,6 +27,8 @@ pub struct Message {
     pub class: u8,
     /// The NIC to use in both servers, in place of each GPU's own.
     pub rail: Option<u16>,
+    /// Pins a connection that it opens to the path of this ECMP entropy.
+    pub path: Option<u16>,
     /// Its place in the collective that `tag` names, if it is part of one.
     pub slot: Option<Slot>,
 }
@@ -54,6 +56,7 @@ impl Message {
             row: None,
             class: 0,
             rail: None,
+            path: None,
             slot: None,
         }
     }

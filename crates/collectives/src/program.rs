@@ -3,7 +3,7 @@
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::{Message, Rank};
+use crate::{Boundary, Message, PlannedSchedule, Rank};
 
 /// What one placed job does. Any rank's program can be made alone, on any thread.
 pub trait Workload: Send + Sync {
@@ -14,7 +14,8 @@ pub trait Workload: Send + Sync {
     fn program(&self, rank: Rank) -> Box<dyn RankProgram>;
 
     /// The traffic that `src` sends over the whole job, without running it. Calls may merge the
-    /// messages of one connection; only the ends, `connection`, `rail` and `bytes` have meaning.
+    /// messages of one connection; only the ends, `connection`, `rail`, `path` and `bytes` have
+    /// meaning, and whether there is a `slot`.
     fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message));
 
     /// Every message that has a `row`, in that order, so that one never sent is still reported.
@@ -23,6 +24,11 @@ pub trait Workload: Send + Sync {
     /// What the compute of `rank` contributes to a lower bound on the job's duration.
     fn compute_bound(&self, _rank: Rank) -> ComputeBound {
         ComputeBound::default()
+    }
+
+    /// Itself, if it is a schedule, whose collectives can be planned again.
+    fn as_planned(&self) -> Option<&PlannedSchedule> {
+        None
     }
 }
 
@@ -67,6 +73,13 @@ pub trait RankProgram: Send {
     /// For a stuck run: the operation that cannot go on and whom it waits for, as a phrase that
     /// follows "rank 3", such as "waits in `l2: recv 4096b` for rank 0".
     fn waiting_for(&self) -> String;
+
+    /// Moves `boundary` past every collective that this rank has started.
+    fn extend_boundary(&self, _boundary: &mut Boundary) {}
+
+    /// From `boundary` on, follows `plan`, which is another plan of the schedule that it runs.
+    /// Every rank must have extended that boundary, and be told at the same simulated time.
+    fn adopt(&mut self, _plan: &PlannedSchedule, _boundary: &Boundary) {}
 }
 
 /// What a rank program can ask of the machine that it runs on.

@@ -6,7 +6,7 @@ use packetloom_units::Time;
 use rustc_hash::FxHashMap;
 
 use super::Token;
-use crate::{Message, Pipeline, Plan, Rank, Slot, Step, Transport, Tuning};
+use crate::{Message, Pipeline, Plan, Rank, Slot, Steering, Step, Transport, Tuning};
 
 /// One rank's part in one collective.
 pub(crate) struct Part {
@@ -17,6 +17,7 @@ pub(crate) struct Part {
     pub tag: u64,
     /// The connection of channel 0. Communicators do not share connections.
     pub first_connection: u32,
+    pub steering: Arc<Steering>,
 }
 
 /// The collectives that a rank has under way. Each method that can finish one returns its operation.
@@ -166,19 +167,21 @@ impl Collectives {
         }
     }
 
-    /// Makes the step's sends, unless they must first wait for `delay`.
+    /// Makes the step's sends, unless they must first wait for `delay` or for their window.
     fn begin_step(&mut self, run: usize, number: u16, delay: Time, transport: &mut dyn Transport) {
         let (run, step) = (&mut self.running[run], &mut self.scratch);
         let lane = &mut run.lanes[usize::from(number)];
         let token = run.token.in_lane(Some(number)).into();
         let channel = run.part.fill(step, &run.pipeline, lane.slot);
+        let due = transport.now().saturating_add(delay);
+        let due = run.part.steering.window.map_or(due, |window| window.next_open(due));
         if step.sends.is_empty() && step.receives.is_empty() {
             // An empty step is free, and passes any launch latency on to the next.
             let state = lane.state;
             run.end_step(number, state);
-        } else if !step.sends.is_empty() && delay > Time::ZERO {
+        } else if !step.sends.is_empty() && due > transport.now() {
             lane.state = State::Delayed;
-            transport.wake_at(transport.now().saturating_add(delay), token);
+            transport.wake_at(due, token);
         } else {
             let messages = run.part.messages(step, lane.slot.piece, channel);
             messages.for_each(|message| transport.send(message, token));
@@ -228,13 +231,14 @@ impl Part {
     }
 
     fn messages(&self, step: &Step, piece: u32, channel: u32) -> impl Iterator<Item = Message> {
-        step.sends.iter().map(move |transfer| Message {
+        let messages = step.sends.iter().map(move |transfer| Message {
             tag: self.tag,
             slot: Some(Slot { piece, step: transfer.step }),
             connection: self.first_connection.wrapping_add(channel),
             closes_connection: transfer.closes_connection,
             rail: transfer.rail,
             ..Message::new(self.rank, transfer.to, transfer.bytes())
-        })
+        });
+        messages.map(|message| self.steering.apply(message))
     }
 }

@@ -3,6 +3,7 @@
 mod accounts;
 mod collective;
 mod matching;
+mod revisions;
 mod token;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -15,16 +16,17 @@ use accounts::Accounts;
 use collective::Collectives;
 pub(crate) use collective::Part;
 use matching::Matcher;
+use revisions::Revisions;
 use token::Token;
 
-use crate::schedule::{Action, Graph, Placed};
-use crate::{Message, Milestone, Rank, RankProgram, Transport};
+use crate::schedule::{Action, Graph};
+use crate::{Boundary, Message, Milestone, PlannedSchedule, Rank, RankProgram, Transport};
 
 /// A send up to this size finishes at once, as in LogGOPSim and most MPI libraries.
 const EAGER_LIMIT: Bytes = Bytes::from_kib(64);
 
 pub(crate) struct Executor {
-    placed: Arc<Placed>,
+    planned: PlannedSchedule,
     graph: Arc<Graph>,
     rank: Rank,
     iteration: u32,
@@ -39,12 +41,13 @@ pub(crate) struct Executor {
     unacked: u64,
     matcher: Matcher,
     collectives: Collectives,
+    revisions: Revisions,
     accounts: Accounts,
 }
 
 impl Executor {
-    pub fn new(placed: Arc<Placed>, rank: Rank) -> Self {
-        let graph = placed.graph(rank).cloned().unwrap_or_default();
+    pub fn new(planned: PlannedSchedule, rank: Rank) -> Self {
+        let graph = planned.graph(rank).cloned().unwrap_or_default();
         Self {
             rank,
             iteration: 0,
@@ -54,10 +57,11 @@ impl Executor {
             busy_streams: FxHashMap::default(),
             unacked: 0,
             matcher: Matcher::default(),
-            collectives: Collectives::new(&placed.tuning),
+            collectives: Collectives::new(planned.tuning()),
+            revisions: Revisions::default(),
             accounts: Accounts::default(),
             graph,
-            placed,
+            planned,
         }
     }
 
@@ -85,7 +89,7 @@ impl Executor {
     /// An iteration that opens with compute reuses the buffers, so the last one's sends must end.
     fn is_draining(&self) -> bool {
         self.graph.compute.silent > Time::ZERO
-            && self.iteration + 1 < self.placed.iterations()
+            && self.iteration + 1 < self.planned.iterations()
             && self.unacked + self.collectives.unacked() > 0
     }
 
@@ -96,7 +100,7 @@ impl Executor {
         let token = Token::for_op(index, self.iteration);
         let is_done = match op.action {
             Action::Compute(duration) => {
-                let duration = duration.scaled(self.placed.scale());
+                let duration = duration.scaled(self.planned.scale());
                 if duration > Time::ZERO {
                     self.busy_streams.extend(op.stream.map(|stream| (stream, VecDeque::new())));
                     transport.wake_at(transport.now().saturating_add(duration), token.into());
@@ -108,7 +112,9 @@ impl Executor {
                 self.matcher.post(index, from.map(|from| self.graph.peer(from, self.rank)), tag)
             }
             Action::Collective { communicator, ordinal, .. } => {
-                let part = self.placed.part(self.rank, communicator, ordinal, self.iteration);
+                let sequence = self.planned.sequence(communicator, ordinal, self.iteration);
+                let planned = self.revisions.start(communicator, sequence).unwrap_or(&self.planned);
+                let part = planned.part(self.rank, communicator, sequence);
                 self.collectives.start(part, token, transport)
             }
         };
@@ -120,7 +126,7 @@ impl Executor {
     /// Returns whether the send has finished already.
     fn send(&mut self, token: Token, transport: &mut dyn Transport) -> bool {
         let action = &self.graph.ops[token.op as usize].action;
-        let Some(message) = self.placed.message(self.rank, action, self.iteration) else {
+        let Some(message) = self.planned.message(self.rank, action, self.iteration) else {
             return true;
         };
         let is_eager = message.bytes <= EAGER_LIMIT;
@@ -203,7 +209,15 @@ impl RankProgram for Executor {
     }
 
     fn is_finished(&self) -> bool {
-        self.iteration >= self.placed.iterations()
+        self.iteration >= self.planned.iterations()
+    }
+
+    fn extend_boundary(&self, boundary: &mut Boundary) {
+        boundary.extend(&self.revisions.started);
+    }
+
+    fn adopt(&mut self, plan: &PlannedSchedule, boundary: &Boundary) {
+        self.revisions.adopt(boundary, plan);
     }
 
     fn waiting_for(&self) -> String {

@@ -21,7 +21,7 @@
 mod builder;
 mod error;
 mod graph;
-mod placed;
+mod planned;
 mod script;
 
 use std::sync::Arc;
@@ -32,7 +32,7 @@ use rustc_hash::FxHashMap;
 pub use builder::{CommunicatorId, ScheduleBuilder};
 pub use error::ScheduleError;
 pub(crate) use graph::Graph;
-pub(crate) use placed::Placed;
+pub use planned::PlannedSchedule;
 pub(crate) use script::Action;
 pub use script::{Op, OpId, Script};
 
@@ -115,11 +115,24 @@ impl Schedule {
     }
 
     /// Plans its collectives for ranks that sit as `layout` says. Rings follow the layout's order.
+    pub fn plan(
+        &self,
+        layout: &Layout,
+        library: &Library,
+    ) -> Result<PlannedSchedule, ScheduleError> {
+        PlannedSchedule::new(self, layout, library)
+    }
+
+    /// The same as [`Schedule::plan`], ready to be shared.
     pub fn workload(
         &self,
         layout: &Layout,
         library: &Library,
     ) -> Result<Arc<dyn Workload>, ScheduleError> {
-        Ok(Arc::new(Arc::new(Placed::new(self, layout, library)?)))
+        Ok(Arc::new(self.plan(layout, library)?))
+    }
+
+    fn graph(&self, rank: Rank) -> Option<&Arc<Graph>> {
+        self.parts.graph_of.get(&rank).map(|&graph| &self.parts.graphs[graph])
     }
 }

@@ -15,7 +15,7 @@ pub use flops::Flops;
 pub use transformer::Preset;
 use transformer::Transformer;
 
-use crate::{Schedule, ScheduleBuilder, ScheduleError};
+use crate::{Call, Schedule, ScheduleBuilder, ScheduleError};
 
 /// One optimiser step of a transformer, in 16-bit precision.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -174,7 +174,10 @@ impl Training {
             (experts.is_multiple_of(ep), format!("ep ({ep}) must divide experts ({experts})")),
             (top_k <= experts, format!("top_k ({top_k}) cannot exceed experts ({experts})")),
             (zero <= 3, format!("zero must be 0, 1, 2 or 3, not {zero}")),
-            ((0.0..=16.0).contains(&expert_skew), "expert_skew must be from 0 to 16".into()),
+            (
+                (0.0..=Call::MAX_SKEW).contains(&expert_skew),
+                format!("expert_skew must be from 0 to {}", Call::MAX_SKEW),
+            ),
             (
                 passes <= MAX_LAYER_PASSES,
                 format!("layers × microbatches is {passes}, above the limit of {MAX_LAYER_PASSES}"),

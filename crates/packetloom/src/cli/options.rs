@@ -32,6 +32,9 @@ pub(super) struct ScenarioOptions {
     /// The seed of every random choice.
     #[arg(long, value_name = "N")]
     pub(super) seed: Option<u64>,
+    /// Multiply every message size and compute time, to shorten a run.
+    #[arg(long, value_name = "F")]
+    pub(super) scale: Option<f64>,
 }
 
 impl ScenarioOptions {
@@ -53,6 +56,7 @@ impl ScenarioOptions {
         format.iter().try_for_each(|setting| document.set_as("--format", setting))?;
         self.set.iter().try_for_each(|setting| document.set(setting))?;
         self.seed.iter().try_for_each(|seed| document.set_as("--seed", &format!("seed={seed}")))?;
+        self.scale.iter().try_for_each(|f| document.set_as("--scale", &format!("scale={f:?}")))?;
         Ok(document)
     }
 }

@@ -26,6 +26,10 @@ struct CollectiveKeys {
     iterations: NonZeroU32,
     /// The compute before each call.
     compute: Time,
+    /// The rank that a broadcast starts from, or a reduce ends at.
+    root: Option<u32>,
+    /// For an all-to-all: the k-th most popular rank gets a share in proportion to k^-skew.
+    skew: Option<f64>,
 }
 
 impl Default for CollectiveKeys {
@@ -35,6 +39,8 @@ impl Default for CollectiveKeys {
             size: Bytes::from_mib(16),
             iterations: NonZeroU32::MIN,
             compute: Time::ZERO,
+            root: None,
+            skew: None,
         }
     }
 }
@@ -54,6 +60,13 @@ fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<
         return Err(error.help("leave `algorithm` out to have one chosen"));
     }
     let mut job = CollectiveJob::new(Call::new(keys.collective, keys.size));
+    job.call.root = keys.root.unwrap_or(0);
+    job.call.skew = keys.skew.unwrap_or(0.0);
+    if keys.skew.is_some() && keys.collective != Operation::Alltoall {
+        return Err(table.origin("skew").error("only an alltoall can be skewed"));
+    } else if !(0.0..=Call::MAX_SKEW).contains(&job.call.skew) {
+        return Err(table.origin("skew").error(format!("`skew` is from 0 to {}", Call::MAX_SKEW)));
+    }
     job.iterations = keys.iterations.get();
     job.compute = keys.compute;
     Ok(Arc::new(Collective { job, library, scale: context.general.scale }))

@@ -3,6 +3,7 @@
 mod collective;
 mod library;
 mod trace;
+mod training;
 
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use crate::document::Table;
 use crate::error::{Error, Result};
 use crate::scenario::General;
 
-const KINDS: &[Kind] = &[collective::KIND, trace::KIND];
+const KINDS: &[Kind] = &[collective::KIND, trace::KIND, training::KIND];
 
 /// The traffic of a job, before it is placed.
 pub(crate) trait Traffic: Send + Sync {

@@ -1,5 +1,6 @@
 //! A job that replays a file.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -25,7 +26,11 @@ struct TraceKeys {
     start_unit: Option<String>,
 }
 
-fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<Arc<dyn Traffic>> {
+fn read(
+    table: &mut Table,
+    gpus: Option<u32>,
+    context: &mut Context<'_>,
+) -> Result<Arc<dyn Traffic>> {
     table.anchor_path("trace")?;
     let keys: TraceKeys = table.take()?;
     let mut options = TraceOptions::default();
@@ -33,13 +38,18 @@ fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<
     options.start_unit = table.parse_key("start_unit")?;
     options.scale = context.general.scale;
     options.topology = context.topology.cloned();
+    options.gpus = gpus;
     let parsed = read_trace(&keys.trace, &options).map_err(Error::input)?;
     context.warnings.extend(parsed.warnings.iter().map(ToString::to_string));
     if parsed.value.is_endless && context.general.stop_at.is_none() {
         let error = table.origin("trace").error("this trace has a flow that never ends");
         return Err(error.help("give the run a limit, such as --set stop_at=1ms"));
     }
-    let trace = parsed.value;
+    let mut trace = parsed.value;
+    if trace.collectives > 0 {
+        let iterations = table.take_key("iterations")?.map_or(1, NonZeroU32::get);
+        trace.schedule = trace.schedule.map(|schedule| schedule.repeated(iterations));
+    }
     let library =
         (trace.collectives > 0).then(|| library::read(table, context.registry)).transpose()?;
     Ok(Arc::new(Replay { trace, library }))

@@ -18,5 +18,6 @@ pub(super) fn facts(args: &Args) -> Result<Value> {
         "messages": trace.messages,
         "message_bytes": trace.message_bytes.get(),
         "collectives": trace.collectives,
+        "in_file": (!trace.facts.is_empty()).then_some(&trace.facts),
     }))
 }

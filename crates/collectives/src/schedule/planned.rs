@@ -10,12 +10,20 @@ use crate::algorithms::Auto;
 use crate::executor::{Executor, Part};
 use crate::{
     Algorithm, Call, CommunicatorId, ComputeBound, Layout, Library, Message, Plan, Rank,
-    RankProgram, Tuning, Workload,
+    RankProgram, Steering, Tuning, Workload,
 };
 
-pub(crate) struct Placed {
+/// A schedule with its collectives planned for where its ranks sit. It is cheap to clone.
+#[derive(Clone)]
+pub struct PlannedSchedule {
+    planned: Arc<Planned>,
+    steering: Arc<Steering>,
+}
+
+struct Planned {
     schedule: Schedule,
-    pub tuning: Tuning,
+    layout: Layout,
+    library: Library,
     communicators: Vec<Plans>,
     /// The row of each rank's first send.
     first_rows: Vec<u64>,
@@ -32,8 +40,8 @@ struct Plans {
     member_of: FxHashMap<Rank, u32>,
 }
 
-impl Placed {
-    pub fn new(
+impl PlannedSchedule {
+    pub(super) fn new(
         schedule: &Schedule,
         layout: &Layout,
         library: &Library,
@@ -41,93 +49,126 @@ impl Placed {
         let seat_of = seat_numbers(layout, schedule.ranks)?;
         let plan =
             |communicator| Plans::new(communicator, schedule.scale, layout, &seat_of, library);
-        let mut placed = Self {
-            schedule: schedule.clone(),
-            tuning: library.tuning,
-            communicators: schedule.parts.communicators.iter().map(plan).collect(),
-            first_rows: Vec::new(),
-        };
         let mut rows = 0;
-        for rank in 0..schedule.ranks {
-            placed.first_rows.push(rows);
-            let sends = placed.graph(rank).map_or(0, |graph| graph.sends);
-            rows += u64::from(sends) * u64::from(schedule.iterations);
-        }
-        Ok(placed)
+        let first_row = |rank| {
+            let sends = schedule.graph(rank).map_or(0, |graph| u64::from(graph.sends));
+            let next = rows + sends * u64::from(schedule.iterations);
+            std::mem::replace(&mut rows, next)
+        };
+        let planned = Planned {
+            schedule: schedule.clone(),
+            layout: layout.clone(),
+            library: library.clone(),
+            communicators: schedule.parts.communicators.iter().map(plan).collect(),
+            first_rows: (0..schedule.ranks).map(first_row).collect(),
+        };
+        Ok(Self { planned: Arc::new(planned), steering: Arc::default() })
     }
 
+    /// Where its ranks sit, in the order of its rings.
+    pub fn layout(&self) -> &Layout {
+        &self.planned.layout
+    }
+
+    /// The same schedule, unsteered, with its rings in the order of `layout`.
+    pub fn reordered(&self, layout: &Layout) -> Result<Self, ScheduleError> {
+        Self::new(&self.planned.schedule, layout, &self.planned.library)
+    }
+
+    /// The same plan under `steering`.
+    pub fn steered(&self, steering: Steering) -> Self {
+        Self { planned: Arc::clone(&self.planned), steering: Arc::new(steering) }
+    }
+
+    /// How often each rank goes through its operations.
     pub fn iterations(&self) -> u32 {
-        self.schedule.iterations
+        self.planned.schedule.iterations
     }
 
-    pub fn scale(&self) -> f64 {
-        self.schedule.scale
+    pub(crate) fn scale(&self) -> f64 {
+        self.planned.schedule.scale
     }
 
-    pub fn graph(&self, rank: Rank) -> Option<&Arc<Graph>> {
-        self.schedule.parts.graph_of.get(&rank).map(|&graph| &self.schedule.parts.graphs[graph])
+    pub(crate) fn graph(&self, rank: Rank) -> Option<&Arc<Graph>> {
+        self.planned.schedule.graph(rank)
+    }
+
+    pub(crate) fn tuning(&self) -> &Tuning {
+        &self.planned.library.tuning
     }
 
     /// What `rank` sends for `action` in `iteration`, if that is a send.
-    pub fn message(&self, rank: Rank, action: &Action, iteration: u32) -> Option<Message> {
+    pub(crate) fn message(&self, rank: Rank, action: &Action, iteration: u32) -> Option<Message> {
         let &Action::Send { to, bytes, tag, ordinal } = action else { return None };
         let graph = self.graph(rank)?;
         let earlier = u64::from(iteration) * u64::from(graph.sends) + u64::from(ordinal);
-        let row = Some(self.first_rows[rank as usize] + earlier);
+        let row = Some(self.planned.first_rows[rank as usize] + earlier);
         let message = Message::new(rank, graph.peer(to, rank), bytes.scaled(self.scale()));
         Some(Message { tag, row, ..message })
     }
 
-    /// `rank`'s part in the call numbered `ordinal` on `communicator`, in `iteration`.
-    pub fn part(&self, rank: Rank, id: CommunicatorId, ordinal: u32, iteration: u32) -> Part {
-        let kinds = &self.communicators[id.0 as usize].kinds;
-        let sequence = iteration.wrapping_mul(kinds.len() as u32).wrapping_add(ordinal);
-        let tag = u64::from(id.0) << 32 | u64::from(sequence);
-        Part { tag, ..self.part_in_kind(rank, id, kinds[ordinal as usize]) }
+    /// The number, counted through all iterations, of a communicator's call.
+    pub(crate) fn sequence(&self, id: CommunicatorId, ordinal: u32, iteration: u32) -> u64 {
+        let calls = self.planned.communicators[id.0 as usize].kinds.len() as u64;
+        u64::from(iteration) * calls + u64::from(ordinal)
+    }
+
+    /// `rank`'s part in the call with this sequence number.
+    pub(crate) fn part(&self, rank: Rank, id: CommunicatorId, sequence: u64) -> Part {
+        let kinds = &self.planned.communicators[id.0 as usize].kinds;
+        let tag = u64::from(id.0) << 32 | u64::from(sequence as u32);
+        Part { tag, ..self.part_in_kind(rank, id, kinds[(sequence % kinds.len() as u64) as usize]) }
     }
 
     fn part_in_kind(&self, rank: Rank, id: CommunicatorId, kind: usize) -> Part {
-        let plans = &self.communicators[id.0 as usize];
-        let group = self.schedule.parts.communicators[id.0 as usize].group_of[&rank];
+        let plans = &self.planned.communicators[id.0 as usize];
+        let group = self.planned.schedule.parts.communicators[id.0 as usize].group_of[&rank];
         Part {
             plan: Arc::clone(&plans.plans[group as usize][kind]),
             rank,
             member: plans.member_of[&rank],
             tag: 0,
+            steering: Arc::clone(&self.steering),
             first_connection: id.0.wrapping_mul(Tuning::MAX_CHANNELS),
         }
     }
 }
 
-impl Workload for Arc<Placed> {
+impl Workload for PlannedSchedule {
     fn ranks(&self) -> u32 {
-        self.schedule.ranks
+        self.planned.schedule.ranks
     }
 
     fn program(&self, rank: Rank) -> Box<dyn RankProgram> {
-        Box::new(Executor::new(Arc::clone(self), rank))
+        Box::new(Executor::new(self.clone(), rank))
     }
 
     fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
         let Some(graph) = self.graph(src) else { return };
-        let mut totals = FxHashMap::<_, Bytes>::default();
+        let mut totals = FxHashMap::<_, Message>::default();
         let mut add = |message: Message, repeats: u64| {
-            let total = totals.entry((message.dst, message.connection, message.rail)).or_default();
+            let key = (message.dst, message.connection, message.rail, message.slot.is_some());
+            let empty = Message { bytes: Bytes::ZERO, row: None, ..message };
+            let total = &mut totals.entry(key).or_insert(empty).bytes;
             *total = total.saturating_add(message.bytes.saturating_mul(repeats));
         };
         for message in graph.ops.iter().filter_map(|op| self.message(src, &op.action, 0)) {
             add(message, 1);
         }
         for &id in graph.calls.keys() {
-            for (kind, &repeats) in self.communicators[id.0 as usize].repeats.iter().enumerate() {
+            for (kind, &repeats) in
+                self.planned.communicators[id.0 as usize].repeats.iter().enumerate()
+            {
                 self.part_in_kind(src, id, kind).for_each_message(|message| add(message, repeats));
             }
         }
         let mut totals: Vec<_> = totals.into_iter().collect();
-        totals.sort_unstable();
-        for ((dst, connection, rail), bytes) in totals {
-            let bytes = bytes.saturating_mul(self.iterations().into());
-            visit(&Message { connection, rail, ..Message::new(src, dst, bytes) });
+        totals.sort_unstable_by_key(|&(key, _)| key);
+        for (_, total) in totals {
+            visit(&Message {
+                bytes: total.bytes.saturating_mul(self.iterations().into()),
+                ..total
+            });
         }
     }
 
@@ -147,6 +188,10 @@ impl Workload for Arc<Placed> {
         let [critical_path, silent] = [once.critical_path, once.silent]
             .map(|time| time.scaled(self.scale()).saturating_mul(self.iterations().into()));
         ComputeBound::new(critical_path, silent)
+    }
+
+    fn as_planned(&self) -> Option<&PlannedSchedule> {
+        Some(self)
     }
 }
 

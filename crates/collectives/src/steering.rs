@@ -1,0 +1,82 @@
+//! What a provider may decide about a job's collectives: their paths, and when they may send.
+
+use std::collections::BTreeMap;
+
+use packetloom_units::{Time, mix};
+
+use crate::{CommunicatorId, Message, Rank};
+
+/// Applies to collectives only. Point-to-point messages keep their connection, and so their order.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Steering {
+    paths: BTreeMap<(Rank, Rank, u32), u16>,
+    /// When a message may be handed to the NIC. With none, at any time.
+    pub window: Option<Window>,
+}
+
+/// A span of time that comes round again and again, counted from time 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    period: Time,
+    opens: Time,
+    closes: Time,
+}
+
+/// For each communicator, the first collective that none of the ranks asked has started.
+///
+/// Ranks that change plans at one boundary agree on the plan of every collective.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Boundary(BTreeMap<CommunicatorId, u64>);
+
+impl Steering {
+    /// Pins the connection of `demand`, one of an unsteered plan's, to the path of an entropy.
+    pub fn pin(&mut self, demand: &Message, entropy: u16) {
+        self.paths.insert((demand.src, demand.dst, demand.connection), entropy);
+    }
+
+    /// The entropy that the connection of `demand` is pinned to.
+    pub fn path_of(&self, demand: &Message) -> Option<u16> {
+        self.paths.get(&(demand.src, demand.dst, demand.connection)).copied()
+    }
+
+    /// A connection keeps one path for life, so each path gets a connection of its own.
+    pub(crate) fn apply(&self, message: Message) -> Message {
+        let Some(entropy) = self.path_of(&message) else { return message };
+        let connection = mix(u64::from(message.connection) << 16 | u64::from(entropy)) as u32;
+        Message { path: Some(entropy), connection: connection | 1 << 31, ..message }
+    }
+}
+
+impl Window {
+    /// Open from `opens` until `closes` in every `period`, unless that leaves it never open.
+    pub fn new(period: Time, opens: Time, closes: Time) -> Option<Self> {
+        (opens < closes.min(period)).then_some(Self { period, opens, closes })
+    }
+
+    /// The first moment from `time` on at which it is open.
+    pub fn next_open(&self, time: Time) -> Time {
+        let phase = Time::from_ps(time.as_ps() % self.period.as_ps());
+        let wait = if phase < self.closes {
+            self.opens.saturating_sub(phase)
+        } else {
+            self.period - phase + self.opens
+        };
+        time.saturating_add(wait)
+    }
+}
+
+impl Boundary {
+    /// Moves it past every collective that is before `other`.
+    pub fn extend(&mut self, other: &Self) {
+        other.0.iter().for_each(|(&communicator, &next)| self.advance(communicator, next));
+    }
+
+    pub(crate) fn advance(&mut self, communicator: CommunicatorId, next: u64) {
+        let own = self.0.entry(communicator).or_default();
+        *own = next.max(*own);
+    }
+
+    pub(crate) fn is_reached_by(&self, communicator: CommunicatorId, sequence: u64) -> bool {
+        self.0.get(&communicator).is_none_or(|&next| sequence >= next)
+    }
+}

@@ -1,0 +1,59 @@
+//! `[job.training]`: a job that trains a transformer.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use packetloom_collectives::training::Training;
+use packetloom_collectives::{Library, Schedule, Workload};
+
+use super::{Context, Kind, Seating, Traffic, library};
+use crate::document::Table;
+use crate::error::{Origin, Result};
+
+pub(super) const KIND: Kind =
+    Kind { key: "training", read, describe: |catalog| catalog.keys::<Training>("job.training") };
+
+struct Trainer {
+    training: Training,
+    /// Its size, if the job or `dp` states one.
+    ranks: Option<u32>,
+    iterations: u32,
+    library: Library,
+    scale: f64,
+    origin: Origin,
+}
+
+fn read(
+    table: &mut Table,
+    gpus: Option<u32>,
+    context: &mut Context<'_>,
+) -> Result<Arc<dyn Traffic>> {
+    let mut trainer = Trainer {
+        training: table.section("training", Table::take)?,
+        ranks: None,
+        iterations: table.take_key("iterations")?.map_or(1, NonZeroU32::get),
+        library: library::read(table, context.registry)?,
+        scale: context.general.scale,
+        origin: table.origin("training"),
+    };
+    let ranks = trainer.schedule(gpus)?.ranks();
+    trainer.ranks = (trainer.training.dp.is_some() || !table.has("hosts")).then_some(ranks);
+    Ok(Arc::new(trainer))
+}
+
+impl Trainer {
+    fn schedule(&self, gpus: Option<u32>) -> Result<Schedule> {
+        let schedule = self.training.schedule(gpus).map_err(|error| self.origin.error(error))?;
+        Ok(schedule.repeated(self.iterations).scaled(self.scale))
+    }
+}
+
+impl Traffic for Trainer {
+    fn ranks(&self) -> Option<u32> {
+        self.ranks
+    }
+
+    fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>> {
+        seating.plan(&self.schedule(Some(seating.gpus.len() as u32))?, &self.library)
+    }
+}
