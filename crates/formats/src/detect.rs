@@ -176,7 +176,7 @@ fn by_keyword(lines: &[&str]) -> Option<Format> {
 fn by_header(source: &Source) -> Option<Format> {
     const TELL_TALES: [(Format, &[&str]); 4] = [
         (Format::FlowCsv, &["src", "dst", "source", "destination"]),
-        (Format::HostLocations, &["asw", "psw"]),
+        (Format::HostLocations, &["asw", "psw", "tor", "rack", "leaf"]),
         (Format::JobCsv, &["arrival_s", "duration_s", "num_gpu", "gpu_num", "submit_time", "gpus"]),
         (Format::Sacct, &["jobid", "jobidraw", "alloctres", "nnodes", "elapsed", "submit"]),
     ];

@@ -20,6 +20,33 @@ pub fn expand(list: &str) -> Result<Vec<String>, String> {
     Ok(items.iter().flat_map(Item::names).collect())
 }
 
+/// The hostlist that expands to `names`, with rising runs of final numbers in brackets.
+///
+/// ```
+/// let names = ["g08", "g09", "g10", "g12", "login"].map(String::from);
+/// assert_eq!(packetloom_formats::hostlist::compress(&names), "g[08-10,12],login");
+/// ```
+pub fn compress(names: &[String]) -> String {
+    let split = |name| {
+        let stem = str::trim_end_matches(name, |c: char| c.is_ascii_digit());
+        let digits = &name[stem.len()..];
+        (stem, digits, digits.parse::<u32>().ok().map(u64::from))
+    };
+    let names: Vec<_> = names.iter().map(String::as_str).map(split).collect();
+    let items = names.chunk_by(|a, b| a.0 == b.0 && a.2.is_some() && b.2.is_some()).map(|item| {
+        let follows = |a: &(_, &str, Option<u64>), b: &(_, &str, _)| {
+            a.2.is_some_and(|number| format!("{:01$}", number + 1, a.1.len()) == b.1)
+        };
+        let ranges = item.chunk_by(follows).map(|run| match run {
+            [first, .., last] => format!("{}-{}", first.1, last.1),
+            _ => run[0].1.to_owned(),
+        });
+        let (stem, ranges) = (item[0].0, ranges.collect::<Vec<_>>().join(","));
+        if item.len() == 1 { format!("{stem}{ranges}") } else { format!("{stem}[{ranges}]") }
+    });
+    items.collect::<Vec<_>>().join(",")
+}
+
 /// The parts of `list` between the commas and blanks that are outside brackets.
 fn items(list: &str) -> impl Iterator<Item = &str> {
     let mut in_brackets = false;

@@ -3,6 +3,7 @@
 //! Every reader takes a [`Source`], which has already dealt with compression, encodings and line
 //! ends, and fails with an [`Error`] that names the file, the line and what was expected.
 
+pub mod export;
 pub mod flow_sizes;
 pub mod goal;
 pub mod hostlist;
@@ -16,12 +17,19 @@ mod chakra;
 mod detect;
 mod flow_csv;
 mod flows;
+mod hierarchy;
+mod host_map;
+mod ibnetdiscover;
 #[allow(dead_code)]
 mod input;
+mod natural;
+mod simai_topology;
 mod topology;
 mod trace;
 
 pub use detect::{Content, Format};
+pub use hierarchy::{Cabling, read_domains};
+pub use host_map::HostMap;
 pub use input::{Error, Parsed, Result, Source, Warning, read_bytes};
 pub use topology::{TopologyOptions, parse_topology, read_topology};
 pub use trace::{Trace, TraceOptions, read_trace};

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use packetloom_topology::{Builder, Settings, Topology};
 
-use crate::{Format, Parsed, Result, Source, htsim, ns3};
+use crate::hierarchy::Hierarchy;
+use crate::{
+    Cabling, Format, HostMap, Parsed, Result, Source, htsim, ibnetdiscover, ns3, simai_topology,
+};
 
 /// Reads the topology at `path`.
 pub fn read_topology(path: &Path, options: &TopologyOptions) -> Result<Parsed<Topology>> {
@@ -14,10 +17,23 @@ pub fn read_topology(path: &Path, options: &TopologyOptions) -> Result<Parsed<To
 /// Reads a topology in any of the formats.
 pub fn parse_topology(source: &Source, options: &TopologyOptions) -> Result<Parsed<Topology>> {
     options.settings.check().map_err(|error| source.error(error.message))?;
-    match options.format.map_or_else(|| Format::of(source), Ok)? {
-        Format::Ns3Topology => ns3::edges::read(source, &options.settings),
-        Format::HtsimTopology => htsim::fat_tree::read(source, &options.settings),
+    let TopologyOptions { format, settings, host_map, cabling } = options;
+    let format = format.map_or_else(|| Format::of(source), Ok)?;
+    let parsed = match format {
+        Format::SlurmTopology | Format::HostLocations => {
+            Hierarchy::read(source, format)?.fabric(source, settings, *cabling)
+        }
+        _ if cabling.is_some() => Err(source
+            .error("this file lists its cables, so `uplinks` and `oversubscription` do not apply")),
+        Format::Ibnetdiscover => return ibnetdiscover::read(source, settings, host_map.as_ref()),
+        Format::Ns3Topology => ns3::edges::read(source, settings),
+        Format::SimaiTopology => simai_topology::read(source, settings),
+        Format::HtsimTopology => htsim::fat_tree::read(source, settings),
         other => Err(source.error(format!("expected a topology, found a file of format {other}"))),
+    }?;
+    match host_map {
+        Some(map) => map.rename(parsed),
+        None => Ok(parsed),
     }
 }
 
@@ -29,6 +45,10 @@ pub struct TopologyOptions {
     pub format: Option<Format>,
     /// For whatever the file does not state.
     pub settings: Settings,
+    /// Names for the file's adapters.
+    pub host_map: Option<HostMap>,
+    /// For a file that has no cables; by default one from a switch to each switch above it.
+    pub cabling: Option<Cabling>,
 }
 
 /// How many servers a file's `endpoints` make, when each of a server's NICs takes one.

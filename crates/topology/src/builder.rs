@@ -94,9 +94,7 @@ impl Builder {
 
     /// Gives a NIC a name of its own, in place of one made from its host's.
     pub fn name_nic(&mut self, nic: NicId, name: impl Into<String>) {
-        let name = name.into();
-        self.parts.named_nics.entry(name.clone()).or_insert(nic);
-        self.parts.nic_names.insert(nic, name);
+        self.parts.name_nic(nic, name.into());
     }
 
     /// Adds a switch.

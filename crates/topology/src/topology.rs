@@ -43,6 +43,13 @@ pub(crate) struct Parts {
     pub assumptions: Vec<String>,
 }
 
+impl Parts {
+    pub fn name_nic(&mut self, nic: NicId, name: String) {
+        self.named_nics.entry(name.clone()).or_insert(nic);
+        self.nic_names.insert(nic, name);
+    }
+}
+
 /// Which host owns which GPUs, or which NICs.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Owners {
@@ -258,6 +265,21 @@ impl Topology {
     /// The host with this name.
     pub fn find_host(&self, name: &str) -> Option<HostId> {
         self.parts.host_names.find(name).map(HostId)
+    }
+
+    /// The same fabric with other names for its hosts. Its NICs keep theirs.
+    ///
+    /// # Panics
+    /// Unless there is one name for each host.
+    pub fn with_host_names(mut self, names: Vec<String>) -> Self {
+        assert_eq!(names.len(), self.host_count() as usize);
+        for nic in (0..self.nic_count()).map(NicId) {
+            let name = self.name(nic.into());
+            self.parts.name_nic(nic, name);
+        }
+        self.parts.host_names = Names::default();
+        names.into_iter().for_each(|name| _ = self.parts.host_names.push(name));
+        self
     }
 
     /// What an importer had to assume because its file does not say, a sentence each.

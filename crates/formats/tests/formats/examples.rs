@@ -14,8 +14,13 @@ pub const CSV: &str = include_str!("../../../../traces/incast.csv");
 pub const SIZES: &str = include_str!("../../../../traces/rpc-and-bulk-sizes.txt");
 pub const EDGES: &str = include_str!("../../../../topologies/dumbbell.txt");
 pub const FAT_TREE: &str = include_str!("../../../../topologies/tapered-64.topo");
+pub const SIMAI_EDGES: &str = include_str!("../../../../topologies/simai-rails.txt");
+pub const INFINIBAND: &str = include_str!("../../../../topologies/infiniband.txt");
+pub const INFINIBAND_PORTS: &str = include_str!("../../../../topologies/infiniband-ports.txt");
+pub const SLURM_TREE: &str = include_str!("../../../../topologies/two-pods.conf");
+pub const LOCATIONS: &str = include_str!("../../../../topologies/host-locations.csv");
 
-pub const ALL: [(Format, &str); 8] = [
+pub const ALL: [(Format, &str); 13] = [
     (Format::HtsimMatrix, MATRIX),
     (Format::Goal, GOAL),
     (Format::SimaiWorkload, SIMAI),
@@ -24,6 +29,11 @@ pub const ALL: [(Format, &str); 8] = [
     (Format::FlowSizes, SIZES),
     (Format::Ns3Topology, EDGES),
     (Format::HtsimTopology, FAT_TREE),
+    (Format::SimaiTopology, SIMAI_EDGES),
+    (Format::Ibnetdiscover, INFINIBAND),
+    (Format::Ibnetdiscover, INFINIBAND_PORTS),
+    (Format::SlurmTopology, SLURM_TREE),
+    (Format::HostLocations, LOCATIONS),
 ];
 
 pub fn source(text: &str) -> Source {

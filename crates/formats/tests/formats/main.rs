@@ -2,6 +2,7 @@
 
 mod detection;
 mod examples;
+mod fabrics;
 mod flow_lists;
 mod flow_sizes;
 mod fuzz;

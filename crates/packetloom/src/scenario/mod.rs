@@ -57,12 +57,14 @@ impl Scenario {
         };
         let jobs =
             root.sections("job", |table, index| job::JobTable::read(table, index, &mut context))?;
-        let topology = match stated {
+        let mut topology = match stated {
             Some(topology) => topology,
             None => servers.fitted_topology(&mut root, registry, &jobs, &mut warnings)?,
         };
-        let placement =
-            root.section("placement", |table| Placement::read(table, registry, &topology))?;
+        let placement = root.section("placement", |table| {
+            topology::replace_domains(table, &mut topology, &mut warnings)?;
+            Placement::read(table, registry, &topology)
+        })?;
         let (resolved, data_files) = root.finish()?;
         let jobs = job::expand(&jobs, &topology)?;
         Ok(Self { general, topology, placement, jobs, warnings, resolved, file: None, data_files })

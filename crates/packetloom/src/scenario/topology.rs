@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use packetloom_formats::{TopologyOptions, read_topology};
+use packetloom_formats::{Cabling, HostMap, TopologyOptions, read_domains, read_topology};
 use packetloom_report::human;
 use packetloom_topology::{Links, ScaleUp, Server, Settings, Topology, TopologyError};
 use schemars::JsonSchema;
@@ -24,6 +24,25 @@ struct FileKeys {
     file: Option<PathBuf>,
     /// That file's format, if its content does not tell.
     format: Option<String>,
+}
+
+/// What a file may leave open.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct ImportKeys {
+    /// A file that gives the host of each adapter: `adapter,host` rows, or a node name map.
+    host_map: Option<PathBuf>,
+    /// For a file without cables: how many join a switch to each switch above it; 1 by default.
+    uplinks: Option<u32>,
+    /// For a file without cables, in place of `uplinks`: the ratio to cable its leaves for.
+    oversubscription: Option<f64>,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct DomainKeys {
+    /// A Slurm topology.conf, joined by host name, in place of the topology's own hierarchy.
+    domains: Option<PathBuf>,
 }
 
 /// What every host of the topology is like.
@@ -109,7 +128,7 @@ impl Servers {
 
 enum Source {
     Kind(Arc<dyn packetloom_topology::TopologyModel>),
-    File(PathBuf, TopologyOptions),
+    File(PathBuf, Box<TopologyOptions>),
 }
 
 impl Source {
@@ -125,12 +144,48 @@ impl Source {
         };
         let mut options = TopologyOptions::default();
         options.format = table.parse_key("format")?;
-        Ok(Self::File(path, options))
+        table.anchor_path("host_map")?;
+        let keys = table.take::<ImportKeys>()?;
+        options.cabling = keys.cabling(table)?;
+        let read = |path| HostMap::read(&packetloom_formats::Source::open(path)?);
+        options.host_map = keys.host_map.map(read).transpose().map_err(Error::input)?;
+        Ok(Self::File(path, Box::new(options)))
     }
+}
+
+impl ImportKeys {
+    fn cabling(&self, table: &Table) -> Result<Option<Cabling>> {
+        let (key, problem) = match (self.uplinks, self.oversubscription) {
+            (None, None) => return Ok(None),
+            (Some(count @ 1..), None) => return Ok(Some(Cabling::Uplinks(count))),
+            (None, Some(ratio @ 1.0..)) => return Ok(Some(Cabling::Oversubscription(ratio))),
+            (Some(_), None) => ("uplinks", "`uplinks` must be at least 1"),
+            (None, Some(_)) => ("oversubscription", "`oversubscription` must be at least 1"),
+            (Some(_), Some(_)) => ("uplinks", "give `uplinks` or `oversubscription`, not both"),
+        };
+        Err(table.origin(key).error(problem))
+    }
+}
+
+/// Reads `domains` of the `[placement]` table into `topology`.
+pub(super) fn replace_domains(
+    placement: &mut Table,
+    topology: &mut Arc<Topology>,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
+    placement.anchor_path("domains")?;
+    if let Some(path) = placement.take::<DomainKeys>()?.domains {
+        let parsed = read_domains(&path, topology).map_err(Error::input)?;
+        warnings.extend(parsed.warnings.iter().map(ToString::to_string));
+        *topology = Arc::new(Topology::clone(topology).with_domains(parsed.value));
+    }
+    Ok(())
 }
 
 pub(super) fn describe(catalog: &mut Catalog, registry: &Registry) {
     catalog.keys::<FileKeys>("topology");
+    catalog.keys::<ImportKeys>("topology");
+    catalog.keys::<DomainKeys>("placement");
     catalog.keys::<Links>("topology");
     catalog.family(&registry.topologies);
     catalog.keys::<Server>("server");

@@ -33,11 +33,18 @@ pub(super) struct Args {
     /// Print one JSON document in place of the list.
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    topology: topology::Options,
 }
 
 pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
     let facts = match args.content()? {
-        Content::Topology => topology::facts(args, registry)?,
+        Content::Topology => return topology::execute(args, registry),
+        _ if args.topology.is_used() => {
+            return Err(Error::input(
+                "prices and exports need a topology, which this input is not",
+            ));
+        }
         Content::Trace => trace::facts(args)?,
         Content::Scenario => scenario::facts(args, registry)?,
         _ => {
