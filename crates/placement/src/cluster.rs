@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use packetloom_topology::{Domains, GpuId, HostId, Topology};
 
+use crate::flow::{Conditions, FlowModel};
 use crate::{Allocation, JobId};
 
 /// The state that a policy reads. Only a [`Placer`](crate::Placer) changes it.
@@ -14,9 +15,11 @@ use crate::{Allocation, JobId};
 #[derive(Clone, Debug)]
 pub struct Cluster {
     topology: Arc<Topology>,
+    flow_model: Arc<FlowModel>,
     shape: Arc<Shape>,
     is_free: Vec<bool>,
     free_on_host: Vec<u32>,
+    free_gpus: u32,
     /// By level, then by domain.
     idle_gpus: Vec<Vec<u32>>,
     /// The hosts that are partly in use, by their free GPUs.
@@ -52,9 +55,11 @@ impl Cluster {
         }
         let server_gpus = sizes.iter().copied().max().unwrap_or(0);
         Self {
+            flow_model: Arc::new(FlowModel::new(Arc::clone(&topology), Conditions::default())),
             shape: Arc::new(Shape { children, position, server_gpus }),
             is_free: vec![true; topology.gpu_count() as usize],
             free_on_host: sizes,
+            free_gpus: topology.gpu_count(),
             idle_gpus,
             partly_used: BTreeSet::new(),
             jobs: BTreeMap::new(),
@@ -72,6 +77,19 @@ impl Cluster {
             self.mark(&gpus, false);
         }
         self
+    }
+
+    /// The same cluster, with its flow-level model under `conditions`.
+    pub fn with_conditions(self, conditions: Conditions) -> Self {
+        Self {
+            flow_model: Arc::new(FlowModel::new(Arc::clone(&self.topology), conditions)),
+            ..self
+        }
+    }
+
+    /// For policies that weigh link loads.
+    pub fn flow_model(&self) -> &FlowModel {
+        &self.flow_model
     }
 
     /// The network.
@@ -101,7 +119,7 @@ impl Cluster {
 
     /// All free GPUs, those of partly used hosts included.
     pub fn free_gpus(&self) -> u32 {
-        self.all_idle_gpus() + self.partly_used.iter().map(|&(free, _)| free).sum::<u32>()
+        self.free_gpus
     }
 
     /// The GPUs of all idle hosts.
@@ -213,6 +231,7 @@ impl Cluster {
         let size = self.topology.gpus_of(host).len() as u32;
         let (before, after) = (self.free_on(host), self.free_gpus_of(host).count() as u32);
         self.free_on_host[host.index()] = after;
+        self.free_gpus = self.free_gpus + after - before;
         self.partly_used.remove(&(before, host));
         if (1..size).contains(&after) {
             self.partly_used.insert((after, host));

@@ -16,8 +16,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod flow;
 pub mod log;
 pub mod policies;
+pub mod replay;
 
 mod cluster;
 mod placer;
@@ -25,4 +27,4 @@ mod policy;
 
 pub use cluster::Cluster;
 pub use placer::{PlacementError, Placer};
-pub use policy::{Allocation, Decision, JobId, PlacementModel, Policy, Request};
+pub use policy::{Allocation, Decision, JobId, JointPlacement, PlacementModel, Policy, Request};

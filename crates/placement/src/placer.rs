@@ -12,6 +12,7 @@ use crate::{Allocation, Cluster, Decision, JobId, PlacementModel, Policy, Reques
 pub struct Placer {
     cluster: Cluster,
     policy: Box<dyn Policy>,
+    lower_bound: Option<f64>,
 }
 
 /// Why a job cannot have GPUs.
@@ -38,7 +39,7 @@ type Result<T> = std::result::Result<T, PlacementError>;
 impl Placer {
     /// Puts `cluster` under the policy of `model`.
     pub fn new(cluster: Cluster, model: &dyn PlacementModel, seed: u64) -> Self {
-        Self { policy: model.policy(&cluster, seed), cluster }
+        Self { policy: model.policy(&cluster, seed), cluster, lower_bound: None }
     }
 
     /// The present state.
@@ -58,12 +59,17 @@ impl Placer {
     /// Starts all of `requests` at once: jointly if the policy can, or else in order.
     pub fn place_all(&mut self, requests: Vec<Request>) -> Result<Vec<Arc<Allocation>>> {
         let jointly = self.policy.place_jointly(&requests, &self.cluster);
-        match jointly.filter(|places| places.len() == requests.len()) {
-            Some(places) => {
-                requests.into_iter().zip(places).map(|(r, g)| self.start(r, g)).collect()
-            }
-            None => requests.into_iter().map(|request| self.place(request)).collect(),
-        }
+        let Some(jointly) = jointly.filter(|places| places.gpus.len() == requests.len()) else {
+            return requests.into_iter().map(|request| self.place(request)).collect();
+        };
+        self.lower_bound = jointly.lower_bound;
+        let placed = requests.into_iter().zip(jointly.gpus);
+        placed.map(|(request, gpus)| self.start(request, gpus)).collect()
+    }
+
+    /// The [`lower_bound`](crate::JointPlacement::lower_bound) of the last joint placement.
+    pub fn lower_bound(&self) -> Option<f64> {
+        self.lower_bound
     }
 
     /// Starts a job on `hosts`, in rank order, with its GPUs dealt evenly among them. A host that
@@ -76,7 +82,7 @@ impl Placer {
 
     /// Asks the policy, and changes nothing.
     pub fn propose(&mut self, request: &Request) -> Decision {
-        if request.gpus > self.cluster.all_idle_gpus() && request.gpus > self.cluster.free_gpus() {
+        if request.gpus > self.cluster.free_gpus() {
             return Decision::NoRoom;
         }
         self.policy.place(request, &self.cluster)

@@ -22,13 +22,13 @@ pub trait Policy: DynClone + Send {
     /// changes it in [`on_started`](Self::on_started), not here.
     fn place(&mut self, request: &Request, cluster: &Cluster) -> Decision;
 
-    /// Places jobs that are all known beforehand together: one list of GPUs for each request.
+    /// Places jobs that are all known beforehand together.
     /// With `None` they are placed one at a time.
     fn place_jointly(
         &mut self,
         _requests: &[Request],
         _cluster: &Cluster,
-    ) -> Option<Vec<Vec<GpuId>>> {
+    ) -> Option<JointPlacement> {
         None
     }
 
@@ -56,6 +56,23 @@ pub enum Decision {
 impl From<Option<Vec<GpuId>>> for Decision {
     fn from(gpus: Option<Vec<GpuId>>) -> Self {
         gpus.map_or(Self::NoRoom, Self::Place)
+    }
+}
+
+/// Places for several jobs, chosen together.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct JointPlacement {
+    /// The GPUs of each request, in rank order.
+    pub gpus: Vec<Vec<GpuId>>,
+    /// A highest link load that no placement of these jobs can go below, if the policy knows one.
+    pub lower_bound: Option<f64>,
+}
+
+impl JointPlacement {
+    /// With no claim about other placements.
+    pub fn new(gpus: Vec<Vec<GpuId>>) -> Self {
+        Self { gpus, lower_bound: None }
     }
 }
 

@@ -1,12 +1,14 @@
 //! The built-in placement policies.
 
 mod as_logged;
+mod optimal;
 mod packing;
 mod simple;
 mod slurm;
 mod torbinpack;
 
 pub use as_logged::AsLogged;
+pub use optimal::Optimal;
 pub use simple::{FirstFit, RandomFit, Spread};
 pub use slurm::{SlurmBlock, SlurmTree};
 pub use torbinpack::TorBinPack;

@@ -1,0 +1,163 @@
+//! What a job sends: between its ranks, and between NICs once it has GPUs.
+
+use std::sync::Arc;
+
+use packetloom_collectives::{ComputeBound, Message, Rank, RankProgram, Workload};
+use packetloom_topology::{GpuId, NicId, ecmp};
+use packetloom_units::Bytes;
+use rustc_hash::FxHashMap;
+
+use super::{FlowModel, bytes_per_second};
+
+/// A workload with the bytes of each of its connections worked out once.
+pub struct Demand {
+    workload: Arc<dyn Workload>,
+    /// In order of source.
+    connections: Vec<Message>,
+}
+
+impl Demand {
+    /// Asks `workload` what each of its ranks sends.
+    pub fn of(workload: Arc<dyn Workload>) -> Self {
+        let key = |message: &Message| (message.dst, message.connection, message.rail);
+        let (mut connections, mut sent) = (Vec::new(), Vec::new());
+        for src in 0..workload.ranks() {
+            workload.demands(src, &mut |message| sent.push(*message));
+            sent.sort_by_key(key);
+            for messages in sent.chunk_by(|a, b| key(a) == key(b)) {
+                let mut merged = messages[0];
+                merged.bytes = messages.iter().map(|message| message.bytes).sum();
+                connections.extend(Some(merged).filter(|m| m.bytes > Bytes::ZERO && m.dst != src));
+            }
+            sent.clear();
+        }
+        Self { workload, connections }
+    }
+
+    /// One message for each connection, with all of that connection's bytes.
+    pub fn connections(&self) -> &[Message] {
+        &self.connections
+    }
+}
+
+impl Workload for Demand {
+    fn ranks(&self) -> u32 {
+        self.workload.ranks()
+    }
+
+    fn program(&self, rank: Rank) -> Box<dyn RankProgram> {
+        self.workload.program(rank)
+    }
+
+    fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
+        let from = &self.connections[self.connections.partition_point(|m| m.src < src)..];
+        from.iter().take_while(|message| message.src == src).for_each(visit);
+    }
+
+    fn listed_flows(&self, visit: &mut dyn FnMut(&Message)) {
+        self.workload.listed_flows(visit);
+    }
+
+    fn compute_bound(&self, rank: Rank) -> ComputeBound {
+        self.workload.compute_bound(rank)
+    }
+}
+
+/// What a placed job sends.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// Its connections that cross the fabric.
+    pub flows: Vec<Flow>,
+    /// The time that its busiest GPU needs for the rest, which stays in a scale-up domain.
+    pub scale_up_s: f64,
+}
+
+/// One connection across the fabric.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Flow {
+    /// The NIC that sends.
+    pub src: NicId,
+    /// The NIC that receives.
+    pub dst: NicId,
+    /// What the ECMP hash reads.
+    pub entropy: u16,
+    /// The payload.
+    pub bytes: f64,
+    /// Its index in [`Demand::connections`].
+    pub connection: usize,
+}
+
+impl Flow {
+    /// A flow that is part of no job.
+    pub fn new(src: NicId, dst: NicId, bytes: f64) -> Self {
+        Self { src, dst, entropy: 0, bytes, connection: 0 }
+    }
+}
+
+/// Two hosts that must talk have no route.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("there is no route from {src} to {dst}")]
+#[non_exhaustive]
+pub struct Unreachable {
+    /// The name of the host that sends.
+    pub src: String,
+    /// The name of the host that receives.
+    pub dst: String,
+}
+
+impl FlowModel {
+    /// The traffic of `demand` with its ranks on `gpus`.
+    ///
+    /// # Panics
+    /// If there are fewer GPUs than ranks.
+    pub fn traffic(&self, demand: &Demand, gpus: &[GpuId]) -> Result<Traffic, Unreachable> {
+        let mut flows = Vec::new();
+        let (mut sent, mut received) = (vec![0.0; gpus.len()], vec![0.0; gpus.len()]);
+        for (connection, message) in demand.connections.iter().enumerate() {
+            let (src, dst) = (message.src as usize, message.dst as usize);
+            if let Some(flow) = self.flow(message, gpus[src], gpus[dst])? {
+                flows.push(Flow { connection, ..flow });
+            } else {
+                sent[src] += message.bytes.get() as f64;
+                received[dst] += message.bytes.get() as f64;
+            }
+        }
+        let busiest = sent.into_iter().chain(received).fold(0.0, f64::max);
+        Ok(Traffic { flows, scale_up_s: busiest / bytes_per_second(self.topology.scale_up().rate) })
+    }
+
+    /// The time that the busiest NIC needs to send its part of `flows` at line rate.
+    pub fn sending_seconds(&self, flows: &[Flow]) -> f64 {
+        let mut sent: FxHashMap<NicId, f64> = FxHashMap::default();
+        flows.iter().for_each(|flow| *sent.entry(flow.src).or_default() += flow.bytes);
+        sent.into_iter().map(|(nic, bytes)| bytes / self.nic_capacity(nic)).fold(0.0, f64::max)
+    }
+
+    /// The flow that carries `message` between two GPUs, unless they share a scale-up domain.
+    pub(crate) fn flow(
+        &self,
+        message: &Message,
+        from: GpuId,
+        to: GpuId,
+    ) -> Result<Option<Flow>, Unreachable> {
+        let topology = &self.topology;
+        let (from_host, to_host) = (topology.host_of_gpu(from), topology.host_of_gpu(to));
+        if topology.scale_up_of(from_host) == topology.scale_up_of(to_host) {
+            return Ok(None);
+        }
+        let nic = |gpu, host| match (message.rail, topology.nics_of(host)) {
+            (Some(rail), nics) => NicId(nics.start + u32::from(rail) % nics.len() as u32),
+            (None, _) => topology.nic_of(gpu),
+        };
+        let (own, dst) = (nic(from, from_host), nic(to, to_host));
+        let mut senders = std::iter::once(own).chain(topology.nics_of(from_host).map(NicId));
+        let src = senders.find(|&src| self.routes().reaches(src, dst)).ok_or_else(|| {
+            Unreachable { src: topology.host_name(from_host), dst: topology.host_name(to_host) }
+        })?;
+        let index = ecmp::connection_index(message.src, message.dst, message.connection);
+        let entropy = ecmp::entropy(self.conditions.seed, src, dst, index);
+        Ok(Some(Flow { entropy, ..Flow::new(src, dst, message.bytes.get() as f64) }))
+    }
+}

@@ -1,0 +1,119 @@
+//! The event loop: arrivals, starts and finishes. It is told how slow each job runs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::admission::Job;
+use super::contention::{Contention, Set};
+use super::queue::Queue;
+use super::traffic::{Catalog, Sender};
+use super::{Result, Settings};
+use crate::{Allocation, Cluster, JobId, Placer};
+
+#[derive(Clone)]
+pub(super) struct Engine<'a> {
+    jobs: &'a [Job],
+    catalog: &'a Catalog<'a>,
+    queue: Queue<'a>,
+    contention: Contention,
+    arrived: usize,
+    running: BTreeMap<JobId, Progress>,
+    /// By the bits of the time, which sort as times that are not negative do.
+    finishes: BTreeSet<(u64, JobId)>,
+    now_s: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Progress {
+    finish_s: f64,
+    slowdown: f64,
+}
+
+/// What happened at one instant.
+pub(super) struct Step {
+    pub now_s: f64,
+    pub finished: Vec<Arc<Allocation>>,
+    pub started: Vec<(Arc<Allocation>, Option<Arc<Sender>>)>,
+    /// The sets whose slowdowns must be set before the next step.
+    pub changed: Vec<Set>,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(
+        jobs: &'a [Job],
+        catalog: &'a Catalog<'a>,
+        placer: Placer,
+        settings: &'a Settings,
+    ) -> Self {
+        Self {
+            jobs,
+            catalog,
+            contention: Contention::new(placer.cluster().topology().link_count()),
+            queue: Queue::new(jobs, placer, settings),
+            arrived: 0,
+            running: BTreeMap::new(),
+            finishes: BTreeSet::new(),
+            now_s: 0.0,
+        }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.queue.cluster()
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.queue.len()
+    }
+
+    /// Goes to the next instant at which something happens. `None` once every job has finished.
+    pub fn advance(&mut self) -> Result<Option<Step>> {
+        let arrival = self.jobs.get(self.arrived).map(|job| job.arrival_s);
+        let finish = self.finishes.first().map(|&(bits, _)| f64::from_bits(bits));
+        let next = [arrival, finish, self.queue.retry_s()].into_iter().flatten().reduce(f64::min);
+        let Some(now_s) = next else { return Ok(None) };
+        self.now_s = now_s;
+        let finished = self.finish_due_jobs();
+        while let Some(job) = self.jobs.get(self.arrived).filter(|job| job.arrival_s <= now_s) {
+            self.queue.push(self.catalog.request(JobId(self.arrived as u32), job)?);
+            self.arrived += 1;
+        }
+        let mut started = Vec::new();
+        for job in self.queue.start_jobs(now_s)? {
+            let (id, sender) = (job.request.id, self.catalog.sender(&job.request, &job.gpus)?);
+            self.plan(id, self.jobs[id.0 as usize].ideal_s, 1.0);
+            sender.iter().for_each(|sender| self.contention.add(Arc::clone(sender)));
+            started.push((job, sender));
+        }
+        Ok(Some(Step { now_s, finished, started, changed: self.contention.take_changed() }))
+    }
+
+    /// From now on each job of `set` takes so many times as long as it ideally would.
+    pub fn set_slowdowns(&mut self, set: &Set, slowdowns: &[f64]) {
+        for (job, &slowdown) in set.iter().zip(slowdowns) {
+            let before = self.running[&job.id];
+            if slowdown != before.slowdown {
+                self.finishes.remove(&(before.finish_s.to_bits(), job.id));
+                self.plan(job.id, (before.finish_s - self.now_s) / before.slowdown, slowdown);
+            }
+        }
+    }
+
+    fn plan(&mut self, id: JobId, ideal_left_s: f64, slowdown: f64) {
+        let finish_s = self.now_s + ideal_left_s * slowdown;
+        self.running.insert(id, Progress { finish_s, slowdown });
+        self.finishes.insert((finish_s.to_bits(), id));
+    }
+
+    fn finish_due_jobs(&mut self) -> Vec<Arc<Allocation>> {
+        let mut finished = Vec::new();
+        while let Some(&(bits, id)) = self.finishes.first()
+            && f64::from_bits(bits) <= self.now_s
+        {
+            self.finishes.pop_first();
+            self.running.remove(&id);
+            self.contention.remove(id);
+            finished.extend(self.queue.release(id));
+        }
+        finished
+    }
+}

@@ -1,0 +1,186 @@
+//! The traffic that jobs are taken to send, since logs record none.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use packetloom_collectives::Workload;
+use packetloom_topology::GpuId;
+use rustc_hash::FxHashMap;
+
+use super::admission::Job;
+use super::{ReplayError, Result};
+use crate::flow::{Demand, Footprint, Traffic};
+use crate::policies::SlurmTree;
+use crate::{Cluster, JobId, Placer, Request};
+
+/// What the jobs of a range of sizes send.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct TrafficClass {
+    /// The smallest job of the class.
+    pub min_gpus: u32,
+    /// The share of an ideal iteration that a job spends waiting for communication, from 0 to 1.
+    pub comm_fraction: f64,
+    /// Whether the switches sum its data.
+    pub in_network: bool,
+    /// Makes its rank programs.
+    pub source: Arc<dyn TrafficSource>,
+}
+
+impl TrafficClass {
+    /// A class that uses no aggregation.
+    pub fn new(min_gpus: u32, comm_fraction: f64, source: Arc<dyn TrafficSource>) -> Self {
+        Self { min_gpus, comm_fraction, in_network: false, source }
+    }
+}
+
+/// Makes the rank programs of a job of any size. Only the proportions of their messages matter.
+pub trait TrafficSource: Send + Sync {
+    /// The workload for ranks on `gpus`, or why there is none. Jobs whose ranks are grouped into
+    /// servers and scale-up domains alike share one workload; racks tell them apart only where
+    /// each rank is alone in its domain.
+    fn workload(&self, gpus: &[GpuId]) -> std::result::Result<Arc<dyn Workload>, String>;
+}
+
+impl<F> TrafficSource for F
+where
+    F: Fn(&[GpuId]) -> std::result::Result<Arc<dyn Workload>, String> + Send + Sync,
+{
+    fn workload(&self, gpus: &[GpuId]) -> std::result::Result<Arc<dyn Workload>, String> {
+        self(gpus)
+    }
+}
+
+/// A placed job that sends across the fabric, or that job in its ideal place.
+pub(super) struct Sender {
+    pub id: JobId,
+    pub class: usize,
+    pub gpus: Vec<GpuId>,
+    pub demand: Arc<Demand>,
+    pub traffic: Traffic,
+    pub footprint: Footprint,
+    /// The same job alone in its ideal place. `None` if this is that one.
+    pub ideal: Option<Arc<Sender>>,
+}
+
+/// Rank programs take long to walk, and jobs come in few shapes, so their demands are kept.
+pub(super) struct Catalog<'a> {
+    /// With no job running.
+    pub cluster: &'a Cluster,
+    classes: &'a [TrafficClass],
+    demands: RefCell<FxHashMap<Vec<[u32; 4]>, Arc<Demand>>>,
+    ideals: RefCell<FxHashMap<u32, Arc<Sender>>>,
+}
+
+/// Bounds the memory of a replay in which no two jobs have one shape.
+const KEPT_DEMANDS: usize = 2048;
+
+impl<'a> Catalog<'a> {
+    pub fn new(cluster: &'a Cluster, classes: &'a [TrafficClass]) -> Self {
+        Self { cluster, classes, demands: RefCell::default(), ideals: RefCell::default() }
+    }
+
+    /// What the policy is told about a job.
+    pub fn request(&self, id: JobId, job: &Job) -> Result<Request> {
+        let mut request = Request::new(id, job.name.clone(), job.gpus);
+        request.logged_hosts.clone_from(&job.logged_hosts);
+        if let Some(class) =
+            self.class_of(job.gpus).filter(|_| job.gpus > self.cluster.server_gpus())
+        {
+            request.workload = Some(self.ideal(&request, class)?.demand.clone());
+            request.in_network = self.classes[class].in_network;
+        }
+        Ok(request)
+    }
+
+    /// The job on `gpus`, unless it has no traffic or stays in one server.
+    pub fn sender(&self, request: &Request, gpus: &[GpuId]) -> Result<Option<Arc<Sender>>> {
+        let host = |gpu| self.cluster.topology().host_of_gpu(gpu);
+        let spans_hosts = gpus.iter().any(|&gpu| host(gpu) != host(gpus[0]));
+        let Some(class) = self.class_of(request.gpus).filter(|_| spans_hosts) else {
+            return Ok(None);
+        };
+        let ideal = Some(self.ideal(request, class)?);
+        let sender = Sender { ideal, ..self.place(request, class, gpus)? };
+        Ok((!sender.traffic.flows.is_empty()).then(|| Arc::new(sender)))
+    }
+
+    fn class_of(&self, gpus: u32) -> Option<usize> {
+        let reached = (0..self.classes.len()).filter(|&class| self.classes[class].min_gpus <= gpus);
+        let class = reached.max_by_key(|&class| self.classes[class].min_gpus)?;
+        (self.classes[class].comm_fraction > 0.0).then_some(class)
+    }
+
+    /// The job on the fewest racks under the lowest switch of the empty cluster.
+    fn ideal(&self, request: &Request, class: usize) -> Result<Arc<Sender>> {
+        if let Some(known) = self.ideals.borrow().get(&request.gpus) {
+            return Ok(Arc::clone(known));
+        }
+        let job =
+            Placer::new(self.cluster.clone(), &SlurmTree::default(), 0).place(request.clone())?;
+        let ideal = Arc::new(self.place(request, class, &job.gpus)?);
+        self.ideals.borrow_mut().insert(request.gpus, Arc::clone(&ideal));
+        Ok(ideal)
+    }
+
+    fn place(&self, request: &Request, class: usize, gpus: &[GpuId]) -> Result<Sender> {
+        let error = |problem| {
+            ReplayError::Input(format!(
+                "job \"{}\" of {} GPUs: {problem}",
+                request.name,
+                gpus.len()
+            ))
+        };
+        let model = self.cluster.flow_model();
+        let demand = self.demand(class, gpus).map_err(error)?;
+        let traffic = model.traffic(&demand, gpus).map_err(|why| error(why.to_string()))?;
+        let footprint = model.footprint(&traffic);
+        Ok(Sender {
+            id: request.id,
+            class,
+            gpus: gpus.to_vec(),
+            demand,
+            traffic,
+            footprint,
+            ideal: None,
+        })
+    }
+
+    fn demand(&self, class: usize, gpus: &[GpuId]) -> std::result::Result<Arc<Demand>, String> {
+        let (mut demands, shape) = (self.demands.borrow_mut(), self.shape(gpus));
+        if let Some(known) = demands.get(&shape) {
+            return Ok(Arc::clone(known));
+        }
+        if demands.len() == KEPT_DEMANDS {
+            demands.clear();
+        }
+        let demand = Arc::new(Demand::of(self.classes[class].source.workload(gpus)?));
+        demands.insert(shape, Arc::clone(&demand));
+        Ok(demand)
+    }
+
+    /// Each rank's rail, and its server, scale-up domain and rack, numbered as they first appear.
+    fn shape(&self, gpus: &[GpuId]) -> Vec<[u32; 4]> {
+        let (topology, racks) = (self.cluster.topology(), self.cluster.domains().racks());
+        let mut numbers: [FxHashMap<u32, u32>; 3] = Default::default();
+        let seat = |&gpu: &GpuId| {
+            let host = topology.host_of_gpu(gpu);
+            let mut number = |kind: usize, label| {
+                let next = numbers[kind].len() as u32;
+                *numbers[kind].entry(label).or_insert(next)
+            };
+            let rail = topology.nic_of(gpu).0 - topology.nics_of(host).start;
+            [
+                rail,
+                number(0, host.0),
+                number(1, topology.scale_up_of(host)),
+                number(2, racks.domain_of(host)),
+            ]
+        };
+        let mut shape: Vec<[u32; 4]> = gpus.iter().map(seat).collect();
+        if numbers[1].len() < gpus.len() {
+            shape.iter_mut().for_each(|[.., rack]| *rack = 0);
+        }
+        shape
+    }
+}
