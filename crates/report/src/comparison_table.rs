@@ -128,8 +128,12 @@ fn with_interval(metric: &str, mean: f64, half_width: Option<f64>) -> String {
 }
 
 /// A field's name ends with its unit.
+pub(crate) fn is_nanoseconds(metric: &str) -> bool {
+    metric.split('.').any(|part| part.ends_with("_ns")) && !metric.ends_with(".count")
+}
+
 fn quantity(metric: &str, value: f64) -> String {
-    if metric.split('.').any(|part| part.ends_with("_ns")) && !metric.ends_with(".count") {
+    if is_nanoseconds(metric) {
         human::time(Time::from_ns(1).scaled(value))
     } else {
         human::number(value)

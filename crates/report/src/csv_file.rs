@@ -6,6 +6,11 @@ use std::io::{self, Write};
 /// Spreadsheets run a cell that starts with one of these as a formula.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
+/// The text that was given for a `field` that [`Cell::Text`] wrote.
+pub(crate) fn unguarded(field: &str) -> &str {
+    field.strip_prefix('\'').filter(|text| text.starts_with(FORMULA_STARTS)).unwrap_or(field)
+}
+
 /// Writes rows as they come.
 pub struct CsvFile<W: Write> {
     writer: csv::Writer<W>,

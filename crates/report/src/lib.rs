@@ -2,11 +2,13 @@
 //!
 //! Nothing here knows how a result was produced.
 
+pub mod html;
 pub mod human;
 
 mod comparison;
 mod comparison_table;
 mod csv_file;
+mod explanation;
 mod folder;
 mod nanos;
 mod run_table;
@@ -15,6 +17,7 @@ mod text_table;
 
 pub use comparison::{Comparison, ComparisonRow, Estimate, Sample};
 pub use csv_file::{Cell, CsvFile};
+pub use explanation::{Cause, Limit};
 pub use folder::OutputFolder;
 pub use nanos::Nanos;
 pub use summary::{Engine, JobSummary, Network, Percentiles, SCHEMA_VERSION, Status, Summary};

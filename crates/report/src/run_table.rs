@@ -8,7 +8,7 @@ use packetloom_units::Time;
 use crate::{Engine, JobSummary, Nanos, Network, Percentiles, Status, Summary, TextTable, human};
 
 /// With more jobs than this, only the slowest are listed.
-const JOBS_SHOWN: usize = 40;
+pub(crate) const JOBS_SHOWN: usize = 40;
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -19,7 +19,11 @@ impl fmt::Display for Summary {
             let counts = counters.iter().map(|(name, &n)| format!("{name} {}", human::count(n)));
             writeln!(f, "{model:<9} {}", counts.collect::<Vec<_>>().join(", "))?;
         }
-        writeln!(f, "Engine    {}", self.engine)
+        writeln!(f, "Engine    {}", self.engine)?;
+        if !self.findings.is_empty() {
+            writeln!(f)?;
+        }
+        self.findings.iter().try_for_each(|finding| writeln!(f, "{finding}"))
     }
 }
 
@@ -41,19 +45,9 @@ impl Summary {
 }
 
 fn write_jobs(f: &mut fmt::Formatter<'_>, jobs: &[JobSummary]) -> fmt::Result {
-    let mut shown: Vec<&JobSummary> = jobs.iter().collect();
-    if shown.len() > JOBS_SHOWN {
-        shown.sort_by_key(|job| Reverse(job.duration().unwrap_or(Time::MAX)));
-        shown.truncate(JOBS_SHOWN);
-    }
-    let rows: Vec<_> = shown.into_iter().map(job_cells).collect();
-    let Some(first) = rows.first() else { return Ok(()) };
-    let is_filled = |&column: &usize| rows.iter().any(|row| row[column].1.is_some());
-    let columns: Vec<usize> = (0..first.len()).filter(is_filled).collect();
-    let mut table = TextTable::new(columns.iter().map(|&column| first[column].0));
-    for row in &rows {
-        table.row(columns.iter().map(|&column| row[column].1.as_deref().unwrap_or("-")));
-    }
+    let (headings, rows) = job_table(jobs);
+    let mut table = TextTable::new(headings);
+    rows.iter().for_each(|row| table.row(row));
     write!(f, "{table}")?;
     if rows.len() < jobs.len() {
         writeln!(f, " These are the {} slowest; --json lists every job.", rows.len())?;
@@ -61,11 +55,29 @@ fn write_jobs(f: &mut fmt::Formatter<'_>, jobs: &[JobSummary]) -> fmt::Result {
     Ok(())
 }
 
+/// All of `jobs`, or if they are more than `most`, the slowest.
+pub(crate) fn slowest(jobs: &[JobSummary], most: usize) -> Vec<&JobSummary> {
+    let mut shown: Vec<&JobSummary> = jobs.iter().collect();
+    if shown.len() > most {
+        shown.sort_by_key(|job| Reverse(job.duration().unwrap_or(Time::MAX)));
+        shown.truncate(most);
+    }
+    shown
+}
+
+/// The headings and the rows.
+pub(crate) fn job_table(jobs: &[JobSummary]) -> (Vec<&'static str>, Vec<Vec<String>>) {
+    let cells: Vec<_> = slowest(jobs, JOBS_SHOWN).into_iter().map(job_cells).collect();
+    let is_filled = |&column: &usize| cells.iter().any(|row| row[column].1.is_some());
+    let columns: Vec<usize> = (0..cells.first().map_or(0, Vec::len)).filter(is_filled).collect();
+    let text = |cell: &Option<String>| cell.clone().unwrap_or_else(|| "-".to_owned());
+    let rows = cells.iter().map(|row| columns.iter().map(|&column| text(&row[column].1)).collect());
+    (columns.iter().map(|&column| cells[0][column].0).collect(), rows.collect())
+}
+
 /// Each column's heading and this job's cell. A column that no job fills is left out.
 fn job_cells(job: &JobSummary) -> Vec<(&'static str, Option<String>)> {
     let nonzero = |time: Nanos| Some(time.0).filter(|&time| time > Time::ZERO);
-    let bound = nonzero(job.bound_ns);
-    let ratio = job.duration().zip(bound).map(|(time, bound)| time.as_ns_f64() / bound.as_ns_f64());
     let iterations = job.iteration_ns.len() as u64;
     let mean_iteration = (iterations > 1)
         .then(|| job.iteration_ns.iter().map(|time| time.0).sum::<Time>() / iterations);
@@ -78,8 +90,9 @@ fn job_cells(job: &JobSummary) -> Vec<(&'static str, Option<String>)> {
         ("racks", Some(job.racks.to_string())),
         ("start", nonzero(job.start_ns).map(human::time)),
         ("time", Some(job.duration().map_or("unfinished".to_owned(), human::time))),
-        ("bound", bound.map(human::time)),
-        ("× bound", ratio.map(|ratio| format!("{ratio:.2}"))),
+        ("bound", nonzero(job.bound_ns).map(human::time)),
+        ("× bound", job.over_bound().map(|ratio| format!("{ratio:.2}"))),
+        ("× alone", job.slowdown.map(|slowdown| format!("{slowdown:.2}"))),
         ("iteration", mean_iteration.map(human::time)),
         ("message p50", percentile(&job.completion_ns, |times| times.p50)),
         ("p99", percentile(&job.completion_ns, |times| times.p99)),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::Nanos;
+use crate::{Limit, Nanos};
 
 /// Rises when a stored field changes its meaning or goes away. Adding one does not change it.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -38,6 +38,12 @@ pub struct Summary {
     pub counters: BTreeMap<String, BTreeMap<String, u64>>,
     /// In the scenario's order.
     pub jobs: Vec<JobSummary>,
+    /// With `--explain`: what held the jobs back, in plain sentences.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<String>,
+    /// With `--explain`: the mechanisms that were switched on and never acted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub never_acted: Option<Vec<String>>,
     /// What was printed as warnings.
     pub warnings: Vec<String>,
     /// What the run cost.
@@ -133,12 +139,27 @@ pub struct JobSummary {
     pub completion_ns: Option<Percentiles>,
     /// From a data packet's departure to its arrival.
     pub latency_ns: Option<Percentiles>,
+    /// With `--explain`: its duration alone on the same GPUs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub solo_ns: Option<Nanos>,
+    /// With `--explain`: its duration over `solo_ns`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slowdown: Option<f64>,
+    /// With `--explain`: what held it back most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limited_by: Option<Limit>,
 }
 
 impl JobSummary {
     /// From its start to its finish.
     pub fn duration(&self) -> Option<Time> {
         self.finish_ns.map(|finish| finish.0.saturating_sub(self.start_ns.0))
+    }
+
+    /// Its duration over its bound.
+    pub fn over_bound(&self) -> Option<f64> {
+        let bound = Some(self.bound_ns.0.as_ns_f64()).filter(|&bound| bound > 0.0)?;
+        Some(self.duration()?.as_ns_f64() / bound)
     }
 }
 

@@ -5,6 +5,7 @@ mod examples;
 mod inspect;
 mod models;
 mod options;
+mod report;
 mod terminal;
 
 use std::process::ExitCode;
@@ -50,6 +51,8 @@ Exit status: 0 complete or stopped at stop_at, 1 failed, 2 bad input, 3 stuck, 1
 enum Command {
     /// Print facts about a topology, a trace, a job log or a scenario.
     Inspect(inspect::Args),
+    /// Turn a folder of results into one HTML page.
+    Report(report::Args),
     /// List every model and scenario key, with its default.
     Models(models::Args),
     /// List the built-in scenarios, or print one.
@@ -68,6 +71,7 @@ impl Command {
     fn execute(self, registry: &Registry) -> Result<Exit> {
         match self {
             Self::Inspect(args) => inspect::execute(&args, registry),
+            Self::Report(args) => report::execute(&args),
             Self::Models(args) => models::execute(&args, registry),
             Self::Examples(args) => examples::execute(&args),
             Self::Schema => terminal::print_json(&Catalog::of(registry).json_schema()),

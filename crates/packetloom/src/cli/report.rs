@@ -1,0 +1,37 @@
+//! `packetloom report`.
+
+use std::path::PathBuf;
+
+use packetloom_report::{OutputFolder, html};
+
+use super::options::unwritable;
+use super::{Exit, terminal};
+use crate::error::{Error, Result};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  packetloom run example:neighbours --explain --out results
+  packetloom report results")]
+pub(super) struct Args {
+    /// A folder that --out wrote, for a run, a comparison or a replay.
+    #[arg(value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    folder: PathBuf,
+    /// Print the page's path as one JSON document.
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn execute(args: &Args) -> Result<Exit> {
+    let page = html::render(&args.folder).map_err(Error::input)?;
+    let problem = |error| unwritable(&args.folder, &error);
+    let mut folder = OutputFolder::open(&args.folder).map_err(problem).map_err(Error::input)?;
+    let written = folder.write(OutputFolder::REPORT, |file| file.write_all(page.as_bytes()));
+    written.and_then(|()| folder.add()).map_err(problem).map_err(Error::failure)?;
+    let path = args.folder.join(OutputFolder::REPORT).display().to_string();
+    if args.json {
+        terminal::print_json(&serde_json::json!({ "report": path }))
+    } else {
+        terminal::print(path + "\n")
+    }
+}

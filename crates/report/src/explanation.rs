@@ -1,0 +1,58 @@
+//! Why a job took as long as it did.
+
+use serde::{Deserialize, Serialize};
+
+/// What held a job back most.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Limit {
+    /// The mechanism.
+    pub cause: Cause,
+    /// Where it acted on the job: the names of the link's sender and receiver.
+    pub link: Option<[String; 2]>,
+    /// The other jobs that had a part in it.
+    pub shared_with: Vec<String>,
+    /// For back-pressure: the congested link that it spread from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub began_at: Option<[String; 2]>,
+}
+
+impl Limit {
+    /// A cause that involves no link and no other job.
+    pub fn new(cause: Cause) -> Self {
+        Self { cause, link: None, shared_with: Vec::new(), began_at: None }
+    }
+}
+
+/// A mechanism that can hold a job back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Cause {
+    /// The job's own traffic fills a link.
+    Link,
+    /// It fills a link together with other jobs.
+    SharedLink,
+    /// A link is slower than its like.
+    SlowLink,
+    /// ECMP put too much on one link while an equal one had room.
+    HashCollision,
+    /// A link waited for credits.
+    Credits,
+    /// A link was paused by PFC.
+    Pauses,
+    /// Senders slowed down although the links had room.
+    CongestionControl,
+    /// Packets were lost and sent again.
+    Loss,
+    /// The switches had too little room to aggregate.
+    AggregationSlots,
+    /// One rank computes for much longer than the others.
+    Straggler,
+    /// Its ranks compute for most of the time.
+    Compute,
+    /// Its traffic stays in scale-up domains.
+    ScaleUp,
+    /// No resource is full: it waits for messages that depend on each other, or for their start.
+    Latency,
+}

@@ -1,0 +1,119 @@
+//! The two general plots: lines, and labelled bars.
+
+use super::axis::{Axis, Unit};
+use super::svg::{Anchor, Area, CHARACTER, COLOURS, FAINT, INK, LINE, Svg, WIDTH, shortened};
+
+/// Room on the right for half of the last label.
+const MARGIN: f64 = 24.0;
+
+/// A named line.
+pub(super) struct Series {
+    pub(super) name: String,
+    pub(super) points: Vec<(f64, f64)>,
+}
+
+impl Series {
+    const MOST_POINTS: usize = 600;
+
+    /// A longer line keeps the highest point of each stretch, so that no peak is lost.
+    pub(super) fn new(name: impl Into<String>, points: &[(f64, f64)]) -> Self {
+        let stretches = points.chunks(points.len().div_ceil(Self::MOST_POINTS).max(1));
+        let peaks = stretches.filter_map(|points| points.iter().max_by(|a, b| a.1.total_cmp(&b.1)));
+        Self { name: name.into(), points: peaks.copied().collect() }
+    }
+}
+
+/// Values over time, with a colour for each of the first ten series.
+pub(super) fn timelines(series: &[Series], time: Unit, value: Unit) -> Svg {
+    let points = series.iter().flat_map(|series| &series.points);
+    let x = Axis::spanning(time, points.clone().map(|point| point.0));
+    lines(series, x, Axis::from_zero(value, points.map(|point| point.1)))
+}
+
+/// The share of each named set of values that is at or below each value.
+pub(super) fn distributions(sets: Vec<(String, Vec<f64>)>, unit: Unit) -> Svg {
+    let cumulative = |(name, mut values): (String, Vec<f64>)| {
+        values.sort_by(f64::total_cmp);
+        let share = |rank: usize| rank as f64 / values.len() as f64;
+        let steps =
+            values.iter().enumerate().flat_map(|(at, &x)| [(x, share(at)), (x, share(at + 1))]);
+        Series::new(name, &steps.collect::<Vec<_>>())
+    };
+    let series: Vec<Series> = sets.into_iter().map(cumulative).collect();
+    let x =
+        Axis::suiting(unit, series.iter().flat_map(|series| &series.points).map(|point| point.0));
+    lines(&series, x, Axis::from_zero(Unit::Share, [1.0]))
+}
+
+fn lines(series: &[Series], x: Axis, y: Axis) -> Svg {
+    let area = Area { x: 62.0, y: 10.0, width: WIDTH - 62.0 - MARGIN, height: 190.0 };
+    let height_of = |share: f64| area.y + area.height * (1.0 - share);
+    let mut svg = Svg::default();
+    for (share, label) in y.ticks() {
+        let height = height_of(share);
+        svg.line([(area.x, height), (area.x + area.width, height)], FAINT, 1.0);
+        svg.text((area.x - 6.0, height), Anchor::End, &label);
+    }
+    x_axis(&mut svg, area, x);
+    for (series, colour) in series.iter().zip(COLOURS) {
+        let place = |point: &(f64, f64)| {
+            (area.x + area.width * x.share(point.0), height_of(y.share(point.1)))
+        };
+        svg.line(series.points.iter().map(place), colour, 1.6);
+    }
+    svg.legend(COLOURS.into_iter().zip(series.iter().map(|series| series.name.as_str())));
+    svg
+}
+
+/// One labelled row of a bar chart.
+#[derive(Default)]
+pub(super) struct Bar {
+    pub(super) label: String,
+    pub(super) colour: &'static str,
+    pub(super) from: f64,
+    pub(super) to: f64,
+    /// Thin gaps across the bar.
+    pub(super) divisions: Vec<f64>,
+    /// Dark strokes across the row. Two or more are joined, as an interval.
+    pub(super) marks: Vec<f64>,
+    pub(super) tip: String,
+}
+
+pub(super) fn bars(bars: &[Bar], unit: Unit) -> Svg {
+    const LONGEST_LABEL: usize = 24;
+    let longest = bars.iter().map(|bar| bar.label.chars().count()).max().unwrap_or(0);
+    let left = 24f64.max(CHARACTER * longest.min(LONGEST_LABEL) as f64 + 10.0);
+    let pitch = if bars.len() > 10 { LINE } else { 26.0 };
+    let area =
+        Area { x: left, y: 2.0, width: WIDTH - left - MARGIN, height: pitch * bars.len() as f64 };
+    let values = bars.iter().flat_map(|bar| bar.marks.iter().copied().chain([bar.from, bar.to]));
+    let axis = Axis::spanning(unit, values);
+    let x = |value: f64| area.x + area.width * axis.share(value);
+    let mut svg = Svg::default();
+    x_axis(&mut svg, area, axis);
+    for (row, bar) in bars.iter().enumerate() {
+        let (middle, half) = (area.y + pitch * (row as f64 + 0.5), pitch * 0.32);
+        let across = |&value: &f64| [(x(value), middle - half), (x(value), middle + half)];
+        svg.text((left - 6.0, middle), Anchor::End, &shortened(&bar.label, LONGEST_LABEL));
+        let width = (x(bar.to) - x(bar.from)).max(1.0);
+        svg.rectangle(
+            Area { x: x(bar.from), y: middle - half, width, height: 2.0 * half },
+            bar.colour,
+            &bar.tip,
+        );
+        bar.divisions.iter().for_each(|at| svg.line(across(at), "white", 1.0));
+        bar.marks.iter().for_each(|at| svg.line(across(at), INK, 2.0));
+        svg.line(bar.marks.iter().map(|&at| (x(at), middle)), INK, 1.2);
+    }
+    svg
+}
+
+fn x_axis(svg: &mut Svg, area: Area, axis: Axis) {
+    let base = area.y + area.height;
+    for (share, label) in axis.ticks() {
+        let x = area.x + area.width * share;
+        svg.line([(x, area.y), (x, base + 3.0)], FAINT, 1.0);
+        svg.text((x, base + 13.0), Anchor::Middle, &label);
+    }
+    svg.bottom = base + LINE + 4.0;
+}

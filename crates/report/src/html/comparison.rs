@@ -1,0 +1,53 @@
+//! The page of a comparison.
+
+use super::axis::Unit;
+use super::charts::{self, Bar};
+use super::page::{Figure, Page};
+use super::svg::{COLOURS, GREY};
+use crate::comparison_table::is_nanoseconds;
+use crate::{Comparison, human};
+
+const BARS: usize = 40;
+const TABLE_ROWS: usize = 1000;
+
+pub(super) fn page(comparison: &Comparison) -> Page {
+    let rows = human::counted(comparison.rows.len() as u64, "variant");
+    let headline = format!("{rows} of `{}`, compared", comparison.command);
+    let mut page = Page::new("comparison", &headline, &comparison.findings());
+    for metric in comparison.rows.iter().take(1).flat_map(|row| row.metrics.keys()) {
+        page.figures(metric, [ranking(comparison, metric)]);
+        let (headings, rows) = comparison.table(metric);
+        page.table(&headings, &rows[..rows.len().min(TABLE_ROWS)]);
+    }
+    if comparison.rows.len() > BARS {
+        page.note(&format!(
+            "Plots show the best {BARS} and tables the best {TABLE_ROWS}; compare.csv has all."
+        ));
+    }
+    page.note(&format!("Packetloom {}.", comparison.version));
+    page
+}
+
+fn ranking(comparison: &Comparison, metric: &str) -> Figure {
+    let unit = match metric {
+        _ if is_nanoseconds(metric) => Unit::Nanoseconds,
+        _ if metric.ends_with("_s") && !metric.ends_with("_per_s") => Unit::Seconds,
+        _ => Unit::Plain,
+    };
+    let mut rows: Vec<_> = comparison.rows.iter().collect();
+    rows.sort_by_key(|row| row.rank);
+    let bars = rows.into_iter().take(BARS).filter_map(|row| {
+        let estimate = row.metrics.get(metric)?;
+        let (mean, label) = (estimate.mean?, comparison.label(row));
+        Some(Bar {
+            tip: format!("{label}: {}", unit.label(mean)),
+            label,
+            colour: if row.incomplete > 0 { GREY } else { COLOURS[0] },
+            to: mean,
+            marks: estimate.ci95.map_or(Vec::new(), |half| vec![mean - half, mean + half]),
+            ..Bar::default()
+        })
+    });
+    let caption = "Dark lines are 95% intervals. A grey bar has runs that did not complete.";
+    Figure::new("Mean over the seeds", caption, &charts::bars(&bars.collect::<Vec<_>>(), unit))
+}

@@ -1,0 +1,54 @@
+//! One offline HTML page for a folder of results.
+//!
+//! Plots are SVG drawn here, so the page needs no script to be read. Each has a bounded number of
+//! marks: what does not fit is merged, and the caption says how.
+
+mod axis;
+mod charts;
+mod comparison;
+mod heat_map;
+mod job_map;
+mod page;
+mod replay;
+mod run;
+mod stored;
+mod svg;
+
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::{OutputFolder, SCHEMA_VERSION};
+use stored::Stored;
+
+/// Why a folder cannot be made into a page. It names the file, and the line where there is one.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ReadError(String);
+
+type Result<T> = std::result::Result<T, ReadError>;
+
+/// The page for the run, comparison or replay whose results are in `folder`.
+pub fn render(folder: &Path) -> Result<String> {
+    #[derive(Deserialize)]
+    struct Outline {
+        schema_version: Option<u32>,
+        network: Option<IgnoredAny>,
+        command: Option<IgnoredAny>,
+        mean_jct_s: Option<IgnoredAny>,
+    }
+
+    let stored = Stored::open(folder)?;
+    let refuse = |problem| Err(stored.error(OutputFolder::SUMMARY, problem));
+    let page = match stored.summary::<Outline>()? {
+        Outline { schema_version: Some(version), .. } if version > SCHEMA_VERSION => {
+            return refuse("it was written by a newer Packetloom");
+        }
+        Outline { network: Some(_), .. } => run::page(&stored)?,
+        Outline { command: Some(_), .. } => comparison::page(&stored.summary()?),
+        Outline { mean_jct_s: Some(_), .. } => replay::page(&stored)?,
+        _ => return refuse("expected the results of run, compare or replay"),
+    };
+    Ok(page.finish())
+}

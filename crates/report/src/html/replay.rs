@@ -1,0 +1,121 @@
+//! The page of a replay.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::Result;
+use super::axis::Unit;
+use super::charts::{self, Series};
+use super::page::{Figure, Page};
+use super::stored::Stored;
+use crate::human;
+
+/// A row of `jobs.csv`.
+#[derive(Deserialize)]
+struct Job {
+    arrival_s: f64,
+    start_s: Option<f64>,
+    finish_s: Option<f64>,
+    network_slowdown: Option<f64>,
+}
+
+pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
+    let summary: Map<String, Value> = stored.summary()?;
+    let jobs = summary.get("job_count").and_then(Value::as_u64).unwrap_or(0);
+    let headline = format!("A replay of {}", human::counted(jobs, "job"));
+    let mut page = Page::new("replay", &headline, &findings(&summary));
+    let warnings = summary.get("warnings").and_then(|warnings| Vec::deserialize(warnings).ok());
+    page.list("warnings", &warnings.unwrap_or_default());
+    page.figures("Over time", timelines(stored)?);
+    page.figures("Jobs", distributions(stored)?);
+    page.heading("Summary");
+    let row = |(name, value): (&String, &Value)| {
+        let text = match value {
+            Value::Number(number) if number.is_f64() => human::number(number.as_f64()?),
+            Value::Number(_) | Value::Bool(_) => value.to_string(),
+            _ => value.as_str()?.to_owned(),
+        };
+        Some(vec![name.clone(), text])
+    };
+    page.table(&["field", "value"], &summary.iter().filter_map(row).collect::<Vec<_>>());
+    Ok(page)
+}
+
+fn findings(summary: &Map<String, Value>) -> Vec<String> {
+    let label = |field: &str, unit: Unit| Some(unit.label(summary.get(field)?.as_f64()?));
+    let times = label("mean_jct_s", Unit::Seconds).zip(label("mean_wait_s", Unit::Seconds));
+    let slowdowns =
+        label("mean_network_slowdown", Unit::Plain).zip(label("p99_network_slowdown", Unit::Plain));
+    let is_approximate = summary.get("approximate").is_some_and(|flag| flag == true);
+    let findings = [
+        summary.get("status").and_then(Value::as_str).filter(|&status| status != "complete").map(|status| format!("The replay ended early: {status}.")),
+        slowdowns.map(|(mean, tail)| format!("The network made jobs run {mean}× as long on average, and {tail}× at p99.")),
+        times.map(|(all, wait)| format!("A job took {all} on average, of which it waited {wait}.")),
+        label("gpu_utilization", Unit::Share).map(|share| format!("Jobs held {share} of the GPUs.")),
+        is_approximate.then(|| match label("flow_vs_packet_error", Unit::Share) {
+            Some(error) => format!("These numbers are approximate: where both ran, the flow level was {error} from the packet level."),
+            None => "These numbers are approximate, and were not checked at packet level.".to_owned(),
+        }),
+    ];
+    findings.into_iter().flatten().collect()
+}
+
+fn timelines(stored: &Stored<'_>) -> Result<Vec<Figure>> {
+    let mut rows: Vec<BTreeMap<String, Option<f64>>> = Vec::new();
+    stored.rows("timeline.csv", |row| rows.push(row))?;
+    let plot = |title, caption, unit, columns: &[&str]| {
+        let line = |&column: &&str| {
+            let point = |row: &BTreeMap<_, Option<f64>>| row.get("start_s")?.zip(*row.get(column)?);
+            let points: Vec<_> = rows.iter().filter_map(point).collect();
+            (!points.is_empty()).then(|| Series::new(column.replace('_', " "), &points))
+        };
+        let series: Vec<Series> = columns.iter().filter_map(line).collect();
+        (!series.is_empty())
+            .then(|| Figure::new(title, caption, &charts::timelines(&series, Unit::Seconds, unit)))
+    };
+    let plots = [
+        plot(
+            "GPUs",
+            "Fragmentation is the share of free GPUs in racks that are partly used.",
+            Unit::Share,
+            &["gpu_utilization", "fragmentation"],
+        ),
+        plot("Queue", "Jobs that have arrived and not started.", Unit::Plain, &["waiting_jobs"]),
+        plot(
+            "Uplink load",
+            "With every job offering its line rate; 1 is a full link.",
+            Unit::Plain,
+            &["mean_uplink_load", "peak_uplink_load"],
+        ),
+        plot(
+            "Shared racks",
+            "Racks whose uplinks two or more jobs use.",
+            Unit::Plain,
+            &["shared_racks"],
+        ),
+    ];
+    Ok(plots.into_iter().flatten().collect())
+}
+
+fn distributions(stored: &Stored<'_>) -> Result<Vec<Figure>> {
+    let mut jobs: Vec<Job> = Vec::new();
+    stored.rows("jobs.csv", |job| jobs.push(job))?;
+    if jobs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let set = |name: &str, value: fn(&Job) -> Option<f64>| {
+        (name.to_owned(), jobs.iter().filter_map(value).collect())
+    };
+    let times = vec![
+        set("completion", |job| Some(job.finish_s? - job.arrival_s)),
+        set("waiting", |job| Some(job.start_s? - job.arrival_s)),
+    ];
+    let slowdowns = vec![set("running time over ideal", |job| job.network_slowdown)];
+    let caption = "The share of jobs at or below each value.";
+    Ok(vec![
+        Figure::new("Completion times", caption, &charts::distributions(times, Unit::Seconds)),
+        Figure::new("Network slowdown", caption, &charts::distributions(slowdowns, Unit::Plain)),
+    ])
+}

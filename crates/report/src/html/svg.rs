@@ -1,0 +1,133 @@
+//! A drawing that stands alone as an SVG file. All text enters it through [`Escaped`].
+
+use std::fmt::{self, Display, Write};
+
+/// Every plot is this wide, which stays legible on a phone.
+pub(super) const WIDTH: f64 = 480.0;
+/// The height of a line of text.
+pub(super) const LINE: f64 = 18.0;
+/// A generous mean width of one character.
+pub(super) const CHARACTER: f64 = 7.2;
+
+pub(super) const INK: &str = "#1f2933";
+pub(super) const FAINT: &str = "#e4e7eb";
+pub(super) const GREY: &str = "#9aa5b1";
+pub(super) const COLOURS: [&str; 10] = [
+    "#1f6fb2", "#e07b1a", "#2a9d6f", "#c8405a", "#7b5cc4", "#8a6238", "#d670b5", "#1ba8bd",
+    "#a3a319", "#3d4f66",
+];
+
+/// Text that cannot be taken for markup.
+pub(super) struct Escaped<'a>(pub(super) &'a str);
+
+impl Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|character| match character {
+            '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
+            _ if character.is_control() => f.write_char(' '),
+            _ => f.write_char(character),
+        })
+    }
+}
+
+/// Which part of a text stands at its position.
+#[derive(Clone, Copy)]
+pub(super) enum Anchor {
+    Start,
+    Middle,
+    End,
+}
+
+/// A box, from its top left corner.
+#[derive(Clone, Copy)]
+pub(super) struct Area {
+    pub(super) x: f64,
+    pub(super) y: f64,
+    pub(super) width: f64,
+    pub(super) height: f64,
+}
+
+/// A drawing that grows downwards.
+#[derive(Default)]
+pub(super) struct Svg {
+    marks: String,
+    /// Where the next part starts.
+    pub(super) bottom: f64,
+}
+
+impl Svg {
+    /// A filled box. A `tip` that is not empty shows on hover.
+    pub(super) fn rectangle(&mut self, Area { x, y, width, height }: Area, fill: &str, tip: &str) {
+        self.add(format_args!(
+            r#"<rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" fill="{fill}""#
+        ));
+        match tip {
+            "" => self.add(format_args!("/>")),
+            _ => self.add(format_args!("><title>{}</title></rect>", Escaped(tip))),
+        }
+    }
+
+    pub(super) fn line(
+        &mut self,
+        points: impl IntoIterator<Item = (f64, f64)>,
+        colour: &str,
+        width: f64,
+    ) {
+        self.add(format_args!(
+            r#"<polyline fill="none" stroke="{colour}" stroke-width="{width}" points=""#
+        ));
+        points.into_iter().for_each(|(x, y)| self.add(format_args!("{x:.1},{y:.1} ")));
+        self.add(format_args!(r#""/>"#));
+    }
+
+    /// Text whose middle is at the height `y`.
+    pub(super) fn text(&mut self, (x, y): (f64, f64), anchor: Anchor, text: &str) {
+        let (anchor, baseline) = (["start", "middle", "end"][anchor as usize], y + 4.5);
+        self.add(format_args!(
+            r#"<text x="{x:.1}" y="{baseline:.1}" text-anchor="{anchor}">{}</text>"#,
+            Escaped(text)
+        ));
+    }
+
+    /// Adds a key below the drawing: a swatch and a name for each colour.
+    pub(super) fn legend<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let mut x = 0.0;
+        for (colour, name) in entries {
+            let name = shortened(name, 40);
+            let width = 26.0 + CHARACTER * name.chars().count() as f64;
+            if x + width > WIDTH {
+                (x, self.bottom) = (0.0, self.bottom + LINE);
+            }
+            self.rectangle(Area { x, y: self.bottom + 8.0, width: 10.0, height: 10.0 }, colour, "");
+            self.text((x + 14.0, self.bottom + 13.0), Anchor::Start, &name);
+            x += width;
+        }
+        self.bottom += LINE + 4.0;
+    }
+
+    fn add(&mut self, mark: fmt::Arguments<'_>) {
+        self.marks.write_fmt(mark).expect("a string takes whatever is written");
+    }
+}
+
+impl Display for Svg {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let height = self.bottom.ceil() + 2.0;
+        write!(
+            f,
+            r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" role="img" "#
+        )?;
+        write!(f, r#"font-family="system-ui,sans-serif" font-size="13" fill="{INK}">"#)?;
+        write!(f, r#"<rect width="100%" height="100%" fill="white"/>{}</svg>"#, self.marks)
+    }
+}
+
+/// `text` in at most `most` characters. The middle goes, as names tend to differ at their ends.
+pub(super) fn shortened(text: &str, most: usize) -> String {
+    let length = text.chars().count();
+    if length <= most {
+        return text.to_owned();
+    }
+    let (head, tail) = (text.chars().take(most / 2), text.chars().skip(length - (most - 1) / 2));
+    head.chain(['…']).chain(tail).collect()
+}
