@@ -1,0 +1,105 @@
+//! Load balancing: which of several equal routes a packet takes.
+//!
+//! A balancer acts at the sender, by changing the entropy that switches hash, or at the switches,
+//! by choosing a port. One that does neither is ECMP. Routes say which ports are candidates.
+
+mod adaptive;
+mod ecmp;
+mod flowlet;
+mod spray;
+
+use std::fmt::Debug;
+
+use packetloom_topology::PortId;
+use packetloom_units::{Bytes, Random, Rate, Time};
+
+use crate::congestion::Path;
+use crate::{Counters, Packet, Setup, link::Links, switch::Frame};
+
+pub use adaptive::Adaptive;
+pub use ecmp::Ecmp;
+pub use flowlet::Flowlet;
+pub use spray::Spray;
+
+/// A way of balancing, with its parameters.
+pub trait BalancerModel: Debug + Send + Sync {
+    /// Whether one connection's packets may take different paths, and so overtake each other.
+    fn reorders(&self) -> bool;
+
+    /// Its part in one switch, if any.
+    fn at_switch(&self, _frame: &Frame) -> Option<Box<dyn PortChooser>> {
+        None
+    }
+
+    /// Its part in one queue pair, if any. Asked only if it [reorders](Self::reorders).
+    fn at_sender(&self, _path: &Path, _random: Random) -> Option<Box<dyn EntropyChooser>> {
+        None
+    }
+
+    /// Into how many queue pairs each connection is split, each carrying a part of every message.
+    fn queue_pairs(&self) -> u16 {
+        1
+    }
+
+    /// Refuses bad parameters, or a run in which this balancer makes no sense, saying why.
+    fn check(&self, _setup: &Setup) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// Chooses ports in one switch.
+pub trait PortChooser: Send {
+    /// One of the candidates. It is asked only about data, and only if there are several.
+    fn choose(&mut self, choice: &Choice<'_>) -> PortId;
+
+    /// Adds its own statistics, at the end of the run.
+    fn report(&self, _counters: &mut Counters) {}
+}
+
+/// Chooses entropies for one queue pair.
+pub trait EntropyChooser: Send {
+    /// The entropy of the next packet.
+    fn next(&mut self) -> u16;
+
+    /// A packet that was sent with `entropy` has been acknowledged.
+    fn on_ack(&mut self, _entropy: u16, _is_marked: bool) {}
+}
+
+/// A packet that can leave by several ports, and what the switch knows of them.
+#[non_exhaustive]
+pub struct Choice<'a> {
+    /// The packet.
+    pub packet: &'a Packet,
+    /// The ports that lead to its destination.
+    pub candidates: &'a [PortId],
+    /// The one that ECMP would take.
+    pub hashed: PortId,
+    /// The simulated time.
+    pub now: Time,
+    pub(crate) links: &'a Links,
+}
+
+impl Choice<'_> {
+    /// The bytes that wait for `port`, in all lanes.
+    #[inline]
+    pub fn queued(&self, port: PortId) -> Bytes {
+        Bytes::new(self.links.queued_at(port.index()))
+    }
+
+    /// Whether `port` is sending a data packet.
+    #[inline]
+    pub fn is_busy(&self, port: PortId) -> bool {
+        self.links.data_end(port.index()) > self.now
+    }
+
+    /// Whether the packet's lane is paused or out of credit at `port`.
+    #[inline]
+    pub fn is_blocked(&self, port: PortId) -> bool {
+        self.links.blocked_lanes(port.index()) >> self.packet.lane() & 1 != 0
+    }
+
+    /// The rate of `port` at present.
+    pub fn rate(&self, port: PortId) -> Rate {
+        self.links.rate(port.index())
+    }
+}

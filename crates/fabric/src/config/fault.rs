@@ -1,0 +1,28 @@
+use packetloom_units::{Rate, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Something wrong with a cable, or with all the cables of a switch, in both directions.
+///
+/// Name a `link` or a `switch`, and give one of `down`, `rate` and `loss`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Fault {
+    /// When it begins. Whatever is down at time 0 is already routed around.
+    pub at: Time,
+    /// When it ends. By default never.
+    pub until: Option<Time>,
+    /// The names of the two ends of the cable.
+    pub link: Option<[String; 2]>,
+    /// Which of several cables between those ends, from 0. By default all of them.
+    pub cable: Option<u32>,
+    /// The name of the switch.
+    pub switch: Option<String>,
+    /// Loses every packet, and routes avoid it once they have converged.
+    pub down: bool,
+    /// Runs at this rate.
+    pub rate: Option<Rate>,
+    /// Loses each packet with this probability.
+    pub loss: Option<f64>,
+}

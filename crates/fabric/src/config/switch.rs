@@ -1,0 +1,190 @@
+use packetloom_units::{Bytes, Rate, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// What every switch model shares: its buffer, its flow control and its marking.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SwitchConfig {
+    /// What happens when a buffer fills.
+    pub flow_control: FlowControl,
+    /// The time from a frame's arrival until it can leave.
+    pub latency: Time,
+    /// Each switch's packet memory. By default 1 MiB per port and lane, and at least 32 MiB.
+    pub buffer: Option<Bytes>,
+    /// Forwards a packet once its header is in, unless the switch has a port faster than the
+    /// one on which it arrives.
+    pub cut_through: bool,
+    /// Traffic classes, each with lanes of its own. By default as many as the jobs use.
+    pub classes: Option<u8>,
+    /// Sends ACKs ahead of data, outside flow control. If false they wait in the data queues.
+    pub ack_priority: bool,
+    /// Priority flow control, as in RoCE.
+    pub pfc: PfcConfig,
+    /// Credit flow control, as in InfiniBand.
+    pub credit: CreditConfig,
+    /// When a lossy switch drops.
+    pub lossy: QueueLimit,
+    /// When a trimming switch cuts a packet down to its header.
+    pub trim: QueueLimit,
+    /// Explicit congestion notification.
+    pub ecn: EcnConfig,
+}
+
+impl Default for SwitchConfig {
+    fn default() -> Self {
+        Self {
+            flow_control: FlowControl::Pfc,
+            latency: Time::from_ns(300),
+            buffer: None,
+            cut_through: false,
+            classes: None,
+            ack_priority: true,
+            pfc: PfcConfig::default(),
+            credit: CreditConfig::default(),
+            lossy: QueueLimit::default(),
+            trim: QueueLimit::default(),
+            ecn: EcnConfig::default(),
+        }
+    }
+}
+
+/// What happens when a buffer fills.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum FlowControl {
+    /// The sender's lane is paused, and headroom takes what is already on its way.
+    Pfc,
+    /// The sender stops when it has no credit left for the lane.
+    Credit,
+    /// The packet is dropped.
+    Lossy,
+    /// The payload is dropped and the header goes on ahead of data.
+    Trim,
+}
+
+impl FlowControl {
+    /// Whether it is meant never to lose a packet.
+    pub fn is_lossless(self) -> bool {
+        matches!(self, Self::Pfc | Self::Credit)
+    }
+}
+
+/// Priority flow control. Bytes are counted per ingress port and lane, from a packet's arrival
+/// until it starts to leave.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PfcConfig {
+    /// A fixed threshold for pausing. By default the threshold is `alpha` times the free buffer.
+    pub pause_above: Option<Bytes>,
+    /// A fixed threshold for resuming. By default `resume_gap` below the one for pausing.
+    pub resume_below: Option<Bytes>,
+    /// The share of the free buffer that one lane may take. It grows in step with the rate of a
+    /// port that is faster than the NICs, up to 1.
+    pub alpha: f64,
+    /// How far below the pause threshold a lane resumes. By default three packets.
+    pub resume_gap: Option<Bytes>,
+    /// Room per port and lane for what arrives after a pause is sent. By default
+    /// `headroom_round_trips` of the link, and four packets.
+    pub headroom: Option<Bytes>,
+    /// The default headroom, in round trips of the link. Less than 1 can lose packets.
+    pub headroom_round_trips: f64,
+}
+
+impl Default for PfcConfig {
+    fn default() -> Self {
+        Self {
+            pause_above: None,
+            resume_below: None,
+            alpha: 0.125,
+            resume_gap: None,
+            headroom: None,
+            headroom_round_trips: 1.0,
+        }
+    }
+}
+
+/// Credit flow control. Credits return in batches of an eighth of the buffer, or once such a
+/// batch would have had time to arrive.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CreditConfig {
+    /// The receive buffer per port and lane. By default two round trips of the link and four
+    /// packets, as far as the switch's buffer allows.
+    pub buffer: Option<Bytes>,
+}
+
+/// How long an egress queue may grow where there is no flow control.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct QueueLimit {
+    /// A fixed limit per port and lane. By default the limit is `alpha` times the free buffer.
+    pub queue: Option<Bytes>,
+    /// The share of the free buffer that one queue may take.
+    pub alpha: f64,
+}
+
+impl Default for QueueLimit {
+    fn default() -> Self {
+        Self { queue: None, alpha: 0.5 }
+    }
+}
+
+/// Random early marking, as a packet leaves, on the bytes that remain in its queue.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EcnConfig {
+    /// Whether switches mark at all.
+    pub enabled: bool,
+    /// No packet is marked at or below this.
+    pub min: Bytes,
+    /// Every packet is marked above this.
+    pub max: Bytes,
+    /// The chance of a mark at `max`. It rises in a straight line from 0 at `min`.
+    pub probability: f64,
+    /// Other values for the ports of certain rates.
+    pub by_rate: Vec<EcnCurve>,
+}
+
+impl Default for EcnConfig {
+    fn default() -> Self {
+        let (min, max) = (Bytes::new(150_000), Bytes::new(1_500_000));
+        Self { enabled: true, min, max, probability: 0.2, by_rate: Vec::new() }
+    }
+}
+
+impl EcnConfig {
+    /// The curve for ports of `rate`.
+    pub fn curve(&self, rate: Rate) -> EcnCurve {
+        let listed = self.by_rate.iter().find(|curve| curve.rate == rate).copied();
+        listed.unwrap_or(EcnCurve::new(rate, self.min, self.max, self.probability))
+    }
+}
+
+/// The marking curve of the ports of one rate.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EcnCurve {
+    /// The ports' rate.
+    pub rate: Rate,
+    /// No packet is marked at or below this.
+    pub min: Bytes,
+    /// Every packet is marked above this.
+    pub max: Bytes,
+    /// The chance of a mark at `max`.
+    pub probability: f64,
+}
+
+impl EcnCurve {
+    /// From its parts.
+    pub fn new(rate: Rate, min: Bytes, max: Bytes, probability: f64) -> Self {
+        Self { rate, min, max, probability }
+    }
+}

@@ -1,0 +1,38 @@
+//! Packets, ports, switches, NICs and servers on the kernel, and the traits that extend them.
+//!
+//! Describe a run in a [`Setup`], check it with [`Simulation::new`], and [`Simulation::run`] it.
+//!
+//! | To change | Implement |
+//! |---|---|
+//! | how a switch queues and schedules | [`switch::SwitchModel`] and [`switch::Switch`] |
+//! | what a switch does to packets before it routes them | [`switch::StageModel`] and [`switch::Stage`] |
+//! | how fast a connection sends | [`congestion::CongestionModel`] |
+//! | which of several paths a packet takes | [`balance::BalancerModel`] |
+//!
+//! **Invariant:** a node reads only itself and immutable data, and no model sees a thread, a
+//! window or the wall clock.
+
+pub mod balance;
+pub mod config;
+pub mod congestion;
+mod counters;
+mod encoding;
+mod extension;
+mod link;
+mod nic;
+mod node;
+mod packet;
+mod run;
+mod server;
+pub mod switch;
+mod timer;
+mod world;
+
+pub use counters::Counters;
+use extension::Extension;
+pub use extension::{Header, HopRecord};
+pub use packet::{Kind, Packet};
+pub use run::{
+    Distribution, FlowRecord, Job, JobOutcome, LinkRecord, Models, Outcome, Progress, RunOptions,
+    Setup, SetupError, Simulation, Status, Totals, Violation,
+};

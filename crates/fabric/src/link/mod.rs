@@ -1,0 +1,284 @@
+//! The link layer that switches and NICs share: sending, buffer accounting and flow control.
+//!
+//! Data waits in its owner's queues and is chosen one packet at a time, as the one before leaves.
+//! Control frames need no queue and no wake-up: they are first in line, are never paused and keep
+//! their order, so each can be given its time of departure the moment that it arrives.
+
+mod buffer;
+mod credit;
+mod limits;
+mod port;
+
+use packetloom_topology::Device;
+use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
+use smallvec::SmallVec;
+
+use self::{buffer::Lane, credit::Credits, port::Port, port::PortLog};
+use crate::config::FlowControl;
+use crate::node::Context;
+use crate::run::{LinkCount, Tally};
+use crate::{HopRecord, Kind, Packet, timer::Timer, world::World};
+
+pub(crate) use limits::{Limits, Sizing};
+pub(crate) use port::Condition;
+
+/// All the ports of one node.
+pub(crate) struct Links {
+    ports: SmallVec<[Port; 1]>,
+    /// By port and then lane.
+    lanes: Vec<Lane>,
+    /// Like `lanes`, but empty without credit flow control.
+    credits: Vec<Credits>,
+    lane_bits: u8,
+    flow_control: FlowControl,
+    header: u16,
+    largest_packet: u32,
+    /// Of the shared buffer. Each lane's reserve lets it go a little below zero.
+    free: i64,
+    /// One for each kind of port that the node has.
+    limits: Vec<Limits>,
+    logs: Vec<PortLog>,
+    marking: Random,
+    losing: Random,
+}
+
+impl Links {
+    /// The ports of `devices`, one after another.
+    pub(crate) fn new(world: &World, devices: impl Iterator<Item = Device> + Clone) -> Self {
+        let (topology, sizing) = (&world.topology, &world.sizing);
+        let count = devices.clone().map(|device| topology.port_count(device)).sum();
+        let node = devices.clone().next().map_or(0, |device| world.layout.stream_of(device));
+        let mut links = Self {
+            ports: SmallVec::with_capacity(count),
+            lanes: Vec::with_capacity(count << sizing.lane_bits),
+            credits: Vec::new(),
+            lane_bits: sizing.lane_bits,
+            flow_control: sizing.switch.flow_control,
+            header: sizing.header,
+            largest_packet: sizing.largest_packet(),
+            free: 0,
+            limits: Vec::new(),
+            logs: Vec::with_capacity(count),
+            marking: Random::new(world.seed, Purpose::Node, node),
+            losing: Random::new(world.seed, Purpose::Faults, node),
+        };
+        for device in devices {
+            let buffer = sizing.buffer_of(device);
+            links.free += buffer.shared;
+            for cable in topology.ports(device) {
+                let kind = links.kind_of(sizing.limits(device, &cable, &buffer));
+                links.lanes.extend((0..1 << sizing.lane_bits).map(|_| Lane::new(kind)));
+                if links.flow_control == FlowControl::Credit {
+                    let credits = Credits::new(sizing, device, &cable);
+                    links.credits.extend(std::iter::repeat_n(credits, 1 << sizing.lane_bits));
+                }
+                let log = PortLog::new(sizing, &cable);
+                links.ports.push(Port::new(world, device, &cable, &log));
+                links.logs.push(log);
+            }
+        }
+        links
+    }
+
+    fn kind_of(&mut self, limits: Limits) -> u16 {
+        self.limits.iter().rposition(|known| *known == limits).unwrap_or_else(|| {
+            self.limits.push(limits);
+            self.limits.len() - 1
+        }) as u16
+    }
+
+    #[inline]
+    pub(crate) fn lane_count(&self) -> usize {
+        1 << self.lane_bits
+    }
+
+    /// The place of one lane of one port among all the node's lanes.
+    #[inline]
+    pub(crate) fn lane_index(&self, port: usize, lane: u8) -> usize {
+        port << self.lane_bits | usize::from(lane)
+    }
+
+    /// The port's rate at present, which a fault can lower.
+    pub(crate) fn rate(&self, port: usize) -> Rate {
+        self.logs[port].condition.rate
+    }
+
+    /// Whether a packet for `lane` could leave now without passing any other.
+    #[inline]
+    pub(crate) fn is_clear(&self, port: usize, lane: u8, now: Time) -> bool {
+        let port = &self.ports[port];
+        let is_held_up = (port.blocked | port.backlog) >> lane & 1 != 0;
+        (port.data_end <= now) & !port.is_waking & !is_held_up
+    }
+
+    /// A bit for each lane that has packets waiting and may send.
+    #[inline]
+    pub(crate) fn ready_lanes(&self, port: usize) -> u16 {
+        self.ports[port].ready_lanes()
+    }
+
+    /// A bit for each lane that is paused or out of credit.
+    #[inline]
+    pub(crate) fn blocked_lanes(&self, port: usize) -> u16 {
+        self.ports[port].blocked
+    }
+
+    /// When the last data packet that the port took will have left it.
+    #[inline]
+    pub(crate) fn data_end(&self, port: usize) -> Time {
+        self.ports[port].data_end
+    }
+
+    /// Notes whether packets wait for one lane.
+    #[inline]
+    pub(crate) fn set_backlog(&mut self, port: usize, lane: u8, is_waiting: bool) {
+        let backlog = &mut self.ports[port].backlog;
+        *backlog = *backlog & !(1 << lane) | u16::from(is_waiting) << lane;
+    }
+
+    /// Asks for [`Timer::Port`] when the port can take a packet, if one is ready for it.
+    #[inline]
+    pub(crate) fn wake(&mut self, index: usize, context: &mut Context) {
+        let port = &mut self.ports[index];
+        if !port.is_waking && port.ready_lanes() != 0 {
+            port.is_waking = true;
+            Timer::Port(index).set(port.data_end.max(context.now()), context);
+        }
+    }
+
+    /// Handles [`Timer::Port`], and says whether the port should be given a packet.
+    #[inline]
+    pub(crate) fn on_wake(&mut self, port: usize) -> bool {
+        let port = &mut self.ports[port];
+        port.is_waking = false;
+        port.ready_lanes() != 0
+    }
+
+    /// Sends a packet that has waited its turn or found the port clear.
+    #[inline]
+    pub(crate) fn send(&mut self, index: usize, packet: Packet, context: &mut Context) {
+        let port = &mut self.ports[index];
+        let start = port.occupy(packet.size, context.now());
+        port.data_end = port.free_at;
+        let mut sent_at = port.free_at;
+        if port.is_unusual {
+            if self.is_lost(index) {
+                return Self::drop_packet(&packet, context);
+            }
+            sent_at = self.logs[index].forwardable_at(start, sent_at);
+        }
+        if self.flow_control == FlowControl::Credit {
+            self.spend_credit(index, &packet);
+        }
+        let port = &mut self.ports[index];
+        let is_data = u64::from(packet.kind() == Kind::Data);
+        port.data_packets += is_data;
+        port.data_bytes += is_data * u64::from(packet.size);
+        port.launch(packet, sent_at, context);
+    }
+
+    /// Sends an ACK or the like, ahead of all data that has not yet been chosen.
+    #[inline]
+    pub(crate) fn send_express(&mut self, index: usize, packet: Packet, context: &mut Context) {
+        if self.ports[index].is_unusual && self.is_lost(index) {
+            return Self::drop_packet(&packet, context);
+        }
+        let port = &mut self.ports[index];
+        port.occupy(packet.size, context.now());
+        port.launch(packet, port.free_at, context);
+    }
+
+    /// Sends a pause, a resume or credits. These overtake ACKs, of which any number could be in
+    /// line, and are never lost, as real ones are repeated.
+    fn send_to_peer(&mut self, index: usize, frame: Packet, context: &mut Context) {
+        let (port, log) = (&mut self.ports[index], &mut self.logs[index]);
+        let start = port.occupy(frame.size, context.now());
+        log.frame_end =
+            log.frame_end.max(port.data_end).max(context.now()) + (port.free_at - start);
+        port.launch(frame, log.frame_end, context);
+    }
+
+    /// Handles a pause, a resume or credits.
+    #[inline]
+    pub(crate) fn on_frame(&mut self, frame: &Packet, context: &mut Context) {
+        let (port, lane) = (usize::from(frame.port), frame.lane());
+        match frame.kind() {
+            Kind::Pause => self.block(port, lane, context.now()),
+            Kind::Resume => self.unblock(port, lane, context),
+            _ => self.on_credit(port, lane, frame.sequence, context),
+        }
+    }
+
+    fn block(&mut self, port: usize, lane: u8, since: Time) {
+        if self.ports[port].blocked == 0 {
+            self.logs[port].blocked_since = since;
+        }
+        self.ports[port].blocked |= 1 << lane;
+    }
+
+    fn unblock(&mut self, port: usize, lane: u8, context: &mut Context) {
+        self.ports[port].blocked &= !(1 << lane);
+        if self.ports[port].blocked == 0 {
+            let log = &mut self.logs[port];
+            log.blocked_for += context.now().saturating_sub(log.blocked_since);
+        }
+        self.wake(port, context);
+    }
+
+    #[cold]
+    fn is_lost(&mut self, port: usize) -> bool {
+        let loss = self.logs[port].condition.loss;
+        loss > 0.0 && self.losing.chance(loss)
+    }
+
+    #[cold]
+    pub(crate) fn drop_packet(packet: &Packet, context: &mut Context) {
+        let tally = context.tally();
+        tally.totals.drops += 1;
+        if packet.kind() == Kind::Data {
+            tally.ledger.ended += u64::from(packet.size);
+        }
+    }
+
+    pub(crate) fn set_condition(&mut self, port: usize, condition: Condition) {
+        self.logs[port].condition = condition;
+        self.ports[port].adopt(&self.logs[port]);
+    }
+
+    pub(crate) fn hop_record(&self, port: usize, now: Time) -> HopRecord {
+        let (sent, queued) = (self.ports[port].wire_bytes, self.queued_at(port));
+        let start = self.ports[port].free_at.max(now);
+        HopRecord::new(start, Bytes::new(sent), Bytes::new(queued), self.rate(port))
+    }
+
+    /// Reports each link's counts, and the buffer and credits that are in use.
+    pub(crate) fn retire(&self, world: &World, tally: &mut Tally) {
+        for (index, (port, log)) in self.ports.iter().zip(&self.logs).enumerate() {
+            tally.totals.data_packet_hops += port.data_packets;
+            if world.records_links {
+                tally.links.push(LinkCount {
+                    link: log.link,
+                    payload_bytes: port.data_bytes - port.data_packets * u64::from(self.header),
+                    wire_bytes: port.wire_bytes,
+                    longest_queue: self.lanes[self.lane_index(index, 0)].longest_port_queue,
+                    blocked_for: log.blocked_for,
+                    blocked_since: (port.blocked != 0).then_some(log.blocked_since),
+                });
+            }
+        }
+        tally.ledger.buffer_charged += self.lanes.iter().map(Lane::occupied).sum::<u64>();
+        self.credits.iter().for_each(|credits| credits.retire(&mut tally.ledger));
+    }
+
+    /// Reports a packet that is still queued for `egress` at the end of the run.
+    pub(crate) fn retire_packet(&self, egress: usize, packet: &Packet, tally: &mut Tally) {
+        let size = u64::from(packet.size);
+        tally.ledger.queued += if packet.kind() == Kind::Data { size } else { 0 };
+        let Some(ingress) = self.logs.get(usize::from(packet.port)) else { return };
+        tally.ledger.buffer_found += size;
+        if self.ports[egress].blocked >> packet.lane() & 1 != 0 {
+            let buffer = (ingress.link, packet.ingress_lane());
+            tally.waits.insert((buffer, (self.logs[egress].link, packet.lane())));
+        }
+    }
+}

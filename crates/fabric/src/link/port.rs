@@ -1,0 +1,132 @@
+//! The sending end of one link.
+
+use packetloom_kernel::NodeId;
+use packetloom_topology::{Device, LinkId, Port as Cable};
+use packetloom_units::{Bytes, Rate, Time};
+
+use super::Sizing;
+use crate::{Packet, node::Context, world::World};
+
+/// What every packet touches.
+pub(super) struct Port {
+    /// When all that the port has taken will have left it.
+    pub(super) free_at: Time,
+    /// When the last data packet will have; only control frames can be behind it.
+    pub(super) data_end: Time,
+    delay: Time,
+    /// The time of one byte, in whole picoseconds and 2⁻³² parts of one.
+    ps_per_byte: u32,
+    fraction_per_byte: u32,
+    /// The part of a picosecond left over so far, so that no rounding builds up.
+    carry: u32,
+    peer: NodeId,
+    peer_port: u16,
+    /// A bit for each lane that is paused or out of credit.
+    pub(super) blocked: u16,
+    /// A bit for each lane with packets waiting.
+    pub(super) backlog: u16,
+    pub(super) is_waking: bool,
+    /// Whether it loses packets or cuts through, and so must look at its log.
+    pub(super) is_unusual: bool,
+    pub(super) wire_bytes: u64,
+    pub(super) data_bytes: u64,
+    pub(super) data_packets: u64,
+}
+
+/// What few packets touch.
+pub(super) struct PortLog {
+    pub(super) link: LinkId,
+    pub(super) condition: Condition,
+    pub(super) blocked_since: Time,
+    pub(super) blocked_for: Time,
+    /// When the last pause, resume or credit frame will have left.
+    pub(super) frame_end: Time,
+    full_rate: Rate,
+    /// If the far end cuts through, how long a header takes.
+    header_time: Option<Time>,
+}
+
+/// The state of a link under whatever faults it has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Condition {
+    pub(crate) rate: Rate,
+    pub(crate) loss: f64,
+}
+
+impl Port {
+    pub(super) fn new(world: &World, device: Device, cable: &Cable, log: &PortLog) -> Self {
+        let mut port = Self {
+            free_at: Time::ZERO,
+            data_end: Time::ZERO,
+            delay: world.sizing.delay(device, cable),
+            ps_per_byte: 0,
+            fraction_per_byte: 0,
+            carry: 0,
+            peer: world.layout.node_of(cable.peer),
+            peer_port: world.layout.first_port(cable.peer) + cable.peer_port.0,
+            blocked: 0,
+            backlog: 0,
+            is_waking: false,
+            is_unusual: false,
+            wire_bytes: 0,
+            data_bytes: 0,
+            data_packets: 0,
+        };
+        port.adopt(log);
+        port
+    }
+
+    pub(super) fn adopt(&mut self, log: &PortLog) {
+        // Rounded up, or a time that is a whole number of picoseconds would come out one short.
+        let per_byte = (8_000_000_000_000u128 << 32).div_ceil(log.condition.rate.as_bps().into());
+        (self.ps_per_byte, self.fraction_per_byte) = ((per_byte >> 32) as u32, per_byte as u32);
+        self.is_unusual = log.condition.loss > 0.0 || log.header_time.is_some();
+    }
+
+    #[inline]
+    pub(super) fn ready_lanes(&self) -> u16 {
+        self.backlog & !self.blocked
+    }
+
+    /// Takes the wire for `size` bytes as soon as it is free, and says when that is.
+    #[inline]
+    pub(super) fn occupy(&mut self, size: u16, now: Time) -> Time {
+        let (size, start) = (u64::from(size), self.free_at.max(now));
+        let fraction = u64::from(self.carry) + size * u64::from(self.fraction_per_byte);
+        self.carry = fraction as u32;
+        self.free_at = start + Time::from_ps(size * u64::from(self.ps_per_byte) + (fraction >> 32));
+        self.wire_bytes += size;
+        start
+    }
+
+    #[inline]
+    pub(super) fn launch(&self, mut packet: Packet, sent_at: Time, context: &mut Context) {
+        packet.cross_to(self.peer_port);
+        // Not even an empty frame on a link of no length arrives at the instant that it is sent.
+        let arrival = (sent_at + self.delay).max(context.now() + Time::from_ps(1));
+        context.send(self.peer, arrival, packet);
+    }
+}
+
+impl PortLog {
+    pub(super) fn new(sizing: &Sizing, cable: &Cable) -> Self {
+        let header_time = || cable.rate.time_to_send(Bytes::new(sizing.header.into()));
+        Self {
+            link: cable.link,
+            condition: Condition { rate: cable.rate, loss: cable.loss },
+            blocked_since: Time::ZERO,
+            blocked_for: Time::ZERO,
+            frame_end: Time::ZERO,
+            full_rate: cable.rate,
+            header_time: sizing.cuts_through(cable).then(header_time),
+        }
+    }
+
+    /// When enough of a packet that is sent from `start` to `end` has left for the far end to act.
+    pub(super) fn forwardable_at(&self, start: Time, end: Time) -> Time {
+        match self.header_time {
+            Some(header) if self.condition.rate >= self.full_rate => end.min(start + header),
+            _ => end,
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! An RDMA NIC: reliable connections, served in turn and paced.
+
+mod outbox;
+mod queue_pair;
+mod receiver;
+mod rules;
+mod scoreboard;
+mod throttle;
+mod turns;
+
+use std::{cmp::Reverse, collections::BinaryHeap, collections::VecDeque};
+
+use packetloom_collectives::Rank;
+use packetloom_topology::{NicId, ecmp};
+use packetloom_units::{Bytes, Time};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use self::{queue_pair::QueuePair, receiver::Receiver};
+use crate::node::{Context, Signal};
+use crate::server::{Agenda, Letter, Task, Ticket};
+use crate::switch::{Queues, Router};
+use crate::timer::{Alarm, Timer};
+use crate::{Extension, Kind, Packet, link::Links, run::Tally, world::World};
+
+pub(crate) use receiver::Announcement;
+pub(crate) use rules::Rules;
+
+pub(crate) struct Nic {
+    id: NicId,
+    /// Its place among its server's NICs, and that of its first port among their ports.
+    index: usize,
+    first_port: usize,
+    /// For each of its ports and lanes, the queue pairs that wait to send.
+    turns: SmallVec<[VecDeque<u32>; 1]>,
+    last_lane: u8,
+    receivers: FxHashMap<u32, Receiver>,
+    /// By slot. A slot outlives its connection, so that packet numbers go on rising.
+    queue_pairs: SmallVec<[QueuePair; 1]>,
+    /// Only where there is a choice of ports.
+    router: Option<Box<Router>>,
+    /// Other NICs' packets, in a fabric with no switches.
+    transit: Option<Box<Queues>>,
+    paced: BinaryHeap<Reverse<(Time, u32)>>,
+    pacing: Alarm,
+    timeouts: Alarm,
+    free_slots: Vec<u32>,
+    slots: FxHashMap<Connection, u32>,
+    #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
+    spare_extensions: Vec<Box<Extension>>,
+}
+
+/// What a NIC works with.
+pub(crate) struct Io<'a> {
+    pub(crate) world: &'a World,
+    pub(crate) links: &'a mut Links,
+    pub(crate) agenda: &'a mut Agenda,
+    pub(crate) context: &'a mut Context,
+}
+
+/// What tells one queue pair from the others of its NIC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Connection {
+    job: u32,
+    ranks: (Rank, Rank),
+    number: u32,
+    part: u16,
+    class: u8,
+    dst: NicId,
+    /// An entropy in place of the hash's, which pins the path.
+    path: Option<u16>,
+}
+
+impl Connection {
+    fn entropy(&self, seed: u64, src: NicId) -> u16 {
+        let index = ecmp::connection_index(self.ranks.0, self.ranks.1, self.number);
+        let index = index ^ u64::from(self.part) << 32;
+        self.path.unwrap_or_else(|| ecmp::entropy(seed, src, self.dst, index))
+    }
+}
+
+impl Nic {
+    pub(crate) fn new(world: &World, id: NicId, index: usize, first_port: usize) -> Self {
+        let ports = world.topology.port_count(id.into());
+        let lanes = ports << world.sizing.lane_bits;
+        Self {
+            id,
+            index,
+            first_port,
+            turns: (0..lanes).map(|_| VecDeque::new()).collect(),
+            last_lane: 0,
+            receivers: FxHashMap::default(),
+            queue_pairs: SmallVec::new(),
+            router: (ports > 1).then(|| Box::new(Router::new(world, id.into(), None))),
+            transit: world.topology.nics_forward().then(|| Box::new(Queues::new(lanes))),
+            paced: BinaryHeap::new(),
+            pacing: Alarm::default(),
+            timeouts: Alarm::default(),
+            free_slots: Vec::new(),
+            slots: FxHashMap::default(),
+            spare_extensions: Vec::new(),
+        }
+    }
+
+    /// Starts sending a message to `dst`, in `letter.parts` parts on as many queue pairs.
+    pub(crate) fn post(&mut self, letter: &Letter, dst: NicId, ticket: Ticket, io: &mut Io<'_>) {
+        let (message, parts) = (&letter.message, u64::from(letter.parts));
+        let class = io.world.jobs[letter.job as usize].class.saturating_add(message.class);
+        for part in 0..letter.parts {
+            let connection = Connection {
+                job: letter.job,
+                ranks: (message.src, message.dst),
+                number: message.connection,
+                part,
+                class: class.min(io.world.sizing.classes - 1),
+                dst,
+                path: message.path,
+            };
+            let Some(slot) = self.slot_for(connection, io) else {
+                let cause = format!("its NIC has all {} queue pairs open", self.queue_pairs.len());
+                return io.agenda.add_now(Task::Failed(ticket, cause), io.context);
+            };
+            let share = (message.bytes.get() + u64::from(part)) / parts;
+            let queue_pair = &mut self.queue_pairs[slot as usize];
+            let packets = queue_pair.post(Bytes::new(share), ticket, message.closes_connection);
+            let announcement = Announcement { queue_pair: queue_pair.id, packets, letter: *letter };
+            let node = io.world.layout.node_of(dst.into());
+            io.context.send_ahead(node, Signal::Announce(dst, announcement));
+            self.schedule(slot, io);
+        }
+    }
+
+    fn slot_for(&mut self, connection: Connection, io: &mut Io<'_>) -> Option<u32> {
+        if let Some(&slot) = self.slots.get(&connection) {
+            return Some(slot);
+        }
+        let slot = self.free_slots.pop().or_else(|| {
+            let slot = self.queue_pairs.len() as u32;
+            self.queue_pairs.push(QueuePair::new(io.world.nic.queue_pair_id(self.id, slot)?));
+            Some(slot)
+        })?;
+        self.queue_pairs[slot as usize].open(self.id, connection, io.world, io.context.now());
+        self.slots.insert(connection, slot);
+        Some(slot)
+    }
+
+    fn close(&mut self, slot: u32, io: &mut Io<'_>) {
+        let queue_pair = &mut self.queue_pairs[slot as usize];
+        let dst = queue_pair.connection.dst;
+        queue_pair.close(io.context.tally());
+        io.context
+            .send_ahead(io.world.layout.node_of(dst.into()), Signal::Close(dst, queue_pair.id));
+        self.slots.remove(&queue_pair.connection);
+        self.free_slots.push(slot);
+    }
+
+    pub(crate) fn on_announcement(&mut self, announcement: Announcement) {
+        let receiver = self.receivers.entry(announcement.queue_pair);
+        receiver.or_insert_with(|| Receiver::new(&announcement)).expect(announcement);
+    }
+
+    pub(crate) fn on_close(&mut self, queue_pair: u32) {
+        self.receivers.remove(&queue_pair);
+    }
+
+    #[inline]
+    pub(crate) fn on_packet(&mut self, packet: Packet, io: &mut Io<'_>) {
+        match packet.kind() {
+            _ if packet.dst != self.id => self.relay(packet, io),
+            Kind::Data | Kind::Trimmed => self.on_data(packet, io),
+            _ => self.on_reply(packet, io),
+        }
+    }
+
+    #[inline]
+    fn on_data(&mut self, packet: Packet, io: &mut Io<'_>) {
+        if packet.kind() == Kind::Data {
+            io.links.pass(&packet, io.context);
+            io.context.tally().ledger.ended += u64::from(packet.size);
+        }
+        // With no receiver, this is a stray copy from a connection that has ended.
+        let Some(receiver) = self.receivers.get_mut(&packet.queue_pair) else { return };
+        if packet.is_marked()
+            && let Some(notification) = receiver.notify(&packet, io)
+        {
+            send_reply(self.first_port, &mut self.router, notification, io);
+        }
+        if let Some(reply) = receiver.on_packet(packet, io) {
+            send_reply(self.first_port, &mut self.router, reply, io);
+        }
+    }
+
+    #[inline]
+    fn on_reply(&mut self, mut packet: Packet, io: &mut Io<'_>) {
+        let slot = io.world.nic.slot_of(packet.queue_pair);
+        let queue_pair = &mut self.queue_pairs[slot as usize];
+        if queue_pair.is_open() {
+            queue_pair.on_reply(&packet, io);
+            self.schedule(slot, io);
+        }
+        if io.world.nic.feedback.telemetry {
+            self.spare_extensions.extend(packet.extension.take());
+        }
+    }
+
+    /// Handles [`Timer::Timeout`]. One timer serves all queue pairs, as it seldom finds any late.
+    pub(crate) fn on_timeout(&mut self, io: &mut Io<'_>) {
+        self.timeouts.on_fired();
+        for slot in 0..self.queue_pairs.len() {
+            let queue_pair = &mut self.queue_pairs[slot];
+            match queue_pair.deadline(&io.world.nic) {
+                Some(deadline) if deadline <= io.context.now() => {
+                    queue_pair.on_timeout(io);
+                    self.schedule(slot as u32, io);
+                }
+                Some(later) => self.timeouts.ring_by(later, Timer::Timeout(self.index), io.context),
+                None => {}
+            }
+        }
+    }
+
+    pub(crate) fn retire(&mut self, links: &Links, tally: &mut Tally) {
+        self.queue_pairs.iter_mut().for_each(|queue_pair| queue_pair.close(tally));
+        for (lane, packet) in self.transit.iter().flat_map(|queues| queues.iter()) {
+            links.retire_packet(self.first_port + lane / links.lane_count(), packet, tally);
+        }
+    }
+}
+
+#[inline]
+fn send_reply(first_port: usize, router: &mut Option<Box<Router>>, reply: Packet, io: &mut Io<'_>) {
+    let port = router.as_mut().map_or(0, |router| {
+        router.update(io.world, io.context.now());
+        router.hashed(reply.dst, reply.entropy).map_or(0, |port| port.index())
+    });
+    io.links.send_express(first_port + port, reply, io.context);
+}

@@ -1,0 +1,286 @@
+//! The sending end of a reliable connection.
+
+use std::ops::Range;
+
+use packetloom_topology::NicId;
+use packetloom_units::{Bytes, Purpose, Random, Time, mix};
+
+use super::scoreboard::{Flight, Scoreboard};
+use super::{Connection, Io, Rules, outbox::Outbox, throttle::Throttle};
+use crate::balance::EntropyChooser;
+use crate::congestion::{Ack, Loss, LossCause, Sent};
+use crate::packet::{Flag, distance};
+use crate::server::{Task, Ticket};
+use crate::{Kind, Packet, run::Tally, switch::Router, world::World};
+
+#[derive(Default)]
+pub(super) struct QueuePair {
+    pub(super) id: u32,
+    pub(super) lane: u8,
+    pub(super) turn: Turn,
+    pub(super) throttle: Throttle,
+    pub(super) connection: Connection,
+    state: State,
+    entropy: u16,
+    last_port: u16,
+    outbox: Outbox,
+    /// Packet numbers: all below `acked` have arrived, and none from `unsent` on has been sent.
+    /// `next` is below `unsent` only while going back N.
+    acked: u64,
+    next: u64,
+    unsent: u64,
+    flight: Flight,
+    /// Packets sent since the last that asked for an ACK.
+    unasked: u64,
+    /// When the wait for an ACK began, or the peer was last heard from.
+    waiting_since: Time,
+    retries: u32,
+    scoreboard: Option<Box<Scoreboard>>,
+    sprayer: Option<Box<dyn EntropyChooser>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Turn {
+    #[default]
+    Idle,
+    InLine,
+    AsleepUntil(Time),
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Closed,
+    Open,
+    /// To be closed once everything is acknowledged.
+    Closing,
+    /// Out of retries.
+    Failed,
+}
+
+impl QueuePair {
+    pub(super) fn new(id: u32) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    pub(super) fn open(&mut self, src: NicId, connection: Connection, world: &World, now: Time) {
+        let entropy = connection.entropy(world.seed, src);
+        let path = world.path(src, connection.dst, entropy, now);
+        let controller = world.models.congestion.connect(&path);
+        self.throttle = Throttle::new(controller, path.line_rate, world.nic.window, now);
+        let stream = mix(u64::from(src.0) << 32 | u64::from(connection.dst.0)) ^ u64::from(entropy);
+        let random = || Random::new(world.seed, Purpose::Hashing, stream);
+        let sprayer = || world.models.balancer.at_sender(&path, random());
+        self.sprayer = (world.nic.reorders && connection.path.is_none()).then(sprayer).flatten();
+        self.scoreboard = world.nic.is_selective.then(|| Box::new(Scoreboard::new(self.acked)));
+        self.outbox.set_mtu(world.sizing.mtu);
+        self.lane = connection.class << world.sizing.virtual_lane_bits;
+        (self.connection, self.entropy, self.state) = (connection, entropy, State::Open);
+    }
+
+    pub(super) fn close(&mut self, tally: &mut Tally) {
+        self.throttle.retire(tally);
+        (self.state, self.turn, self.scoreboard, self.sprayer) = Default::default();
+    }
+
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.state, State::Open | State::Closing)
+    }
+
+    #[inline]
+    pub(super) fn is_spent(&self) -> bool {
+        self.state == State::Closing && self.acked == self.outbox.end
+    }
+
+    /// Adds a message, and returns the numbers of its packets.
+    pub(super) fn post(&mut self, bytes: Bytes, ticket: Ticket, is_last: bool) -> Range<u64> {
+        if self.is_open() {
+            self.state = if is_last { State::Closing } else { State::Open };
+        }
+        self.outbox.push(bytes.get(), ticket)
+    }
+
+    /// Whether it has a packet that its window allows. It may always ask for an ACK, without which
+    /// a window that has shrunk would never open.
+    #[inline]
+    pub(super) fn may_send(&self) -> bool {
+        (self.next < self.outbox.end || self.next_to_resend().is_some())
+            && (self.flight.bytes < self.throttle.window || !self.awaits_ack())
+            && self.state != State::Failed
+    }
+
+    #[inline]
+    fn awaits_ack(&self) -> bool {
+        self.flight.packets > self.unasked
+    }
+
+    #[inline]
+    fn next_to_resend(&self) -> Option<u64> {
+        self.scoreboard.as_ref()?.next_to_resend()
+    }
+
+    /// Which of its NIC's ports to use: all in turn if packets may be reordered.
+    pub(super) fn next_port(&mut self, router: &Router, reorders: bool) -> usize {
+        let port = if reorders {
+            let ports = router.candidates(self.connection.dst);
+            ports.iter().find(|port| port.0 > self.last_port).or(ports.first()).copied()
+        } else {
+            router.hashed(self.connection.dst, self.entropy)
+        };
+        self.last_port = port.map_or(0, |port| port.0);
+        self.last_port.into()
+    }
+
+    #[inline]
+    pub(super) fn next_packet(&mut self, io: &mut Io<'_>) -> Packet {
+        let (now, resend) = (io.context.now(), self.next_to_resend());
+        let number = resend.unwrap_or(self.next);
+        let (payload, ends_message) = self.outbox.packet(number);
+        if number < self.unsent {
+            io.context.tally().totals.retransmitted_packets += 1;
+        }
+        self.next += u64::from(resend.is_none());
+        self.unsent = self.unsent.max(self.next);
+        if let Some(scoreboard) = &mut self.scoreboard {
+            scoreboard.on_sent(number, payload, now);
+        }
+        if !self.awaits_ack() {
+            self.waiting_since = now;
+        }
+        self.flight.bytes += u64::from(payload);
+        self.flight.packets += 1;
+        let size = payload + io.world.sizing.header;
+        self.throttle.on_sent(Sent { now, size: Bytes::new(size.into()) });
+        let asks = (self.unasked + 1 >= io.world.nic.ack_every.into())
+            | ends_message
+            | resend.is_some()
+            | (self.flight.bytes >= self.throttle.window);
+        self.unasked = if asks { 0 } else { self.unasked + 1 };
+
+        let mut packet = Packet::new(Kind::Data, size, self.lane);
+        packet.set(Flag::AsksForAck, asks);
+        (packet.dst, packet.queue_pair) = (self.connection.dst, self.id);
+        (packet.sequence, packet.stamp) = (number as u32, Packet::stamp_of(now));
+        packet.entropy = self.sprayer.as_mut().map_or(self.entropy, |sprayer| sprayer.next());
+        packet
+    }
+
+    #[inline]
+    pub(super) fn on_reply(&mut self, reply: &Packet, io: &mut Io<'_>) {
+        let now = io.context.now();
+        match reply.kind() {
+            Kind::Ack => self.on_ack(reply, io),
+            Kind::Nak => self.on_nak(reply, io),
+            _ => self.throttle.tell(now, |controller| controller.on_cnp(now)),
+        }
+    }
+
+    #[inline]
+    fn on_ack(&mut self, ack: &Packet, io: &mut Io<'_>) {
+        let (now, rules) = (io.context.now(), &io.world.nic);
+        let newly_acked = Bytes::new(self.acknowledge(ack, io));
+        if let Some(sprayer) = &mut self.sprayer {
+            sprayer.on_ack(ack.entropy, ack.is_marked());
+        }
+        let (flight, acked_packets, sent_packets) = (self.flight, self.acked, self.next);
+        if rules.feedback.reads_acks {
+            self.throttle.tell(now, |controller| {
+                controller.on_ack(&Ack {
+                    now,
+                    round_trip: ack.age(now),
+                    is_marked: ack.is_marked(),
+                    newly_acked,
+                    in_flight: Bytes::new(flight.bytes),
+                    acked_packets,
+                    sent_packets,
+                    telemetry: ack.extension.as_ref().map_or(&[], |rest| &rest.telemetry),
+                    packet: Some(ack),
+                });
+            });
+        }
+        if let (Some(scoreboard), Some(allowed)) = (&mut self.scoreboard, rules.reordering_allowed)
+        {
+            let lost = scoreboard.lose_overtaken(allowed, &mut self.flight);
+            if lost > 0 {
+                self.on_loss(LossCause::Gap, lost, now);
+            }
+        }
+    }
+
+    /// Takes in what a reply says has arrived, and returns the payload that is news.
+    #[inline]
+    fn acknowledge(&mut self, reply: &Packet, io: &mut Io<'_>) -> u64 {
+        let (before, packets_before) = (self.acked, self.flight.packets);
+        self.acked += reply.distance_from(before).unwrap_or(0);
+        let newly_acked = if let Some(scoreboard) = &mut self.scoreboard {
+            let early = reply.extension.iter().flat_map(|extension| &extension.arrived_early);
+            let early = early.filter_map(|&sequence| Some(before + distance(sequence, before)?));
+            scoreboard.on_ack(self.acked, early, &mut self.flight)
+        } else {
+            let payload = self.outbox.offset_of(self.acked) - self.outbox.offset_of(before);
+            self.next = self.next.max(self.acked);
+            self.flight.bytes = self.flight.bytes.saturating_sub(payload);
+            self.flight.packets = self.next - self.acked;
+            payload
+        };
+        if self.acked > before || self.flight.packets < packets_before {
+            (self.waiting_since, self.retries) = (io.context.now(), 0);
+        }
+        self.unasked = self.unasked.min(self.flight.packets);
+        while let Some(ticket) = self.outbox.pop_acked(self.acked) {
+            io.agenda.add_now(Task::Acked(ticket), io.context);
+        }
+        newly_acked
+    }
+
+    #[cold]
+    fn on_nak(&mut self, nak: &Packet, io: &mut Io<'_>) {
+        let Some(ahead) = nak.distance_from(self.acked) else { return };
+        let lost = match &mut self.scoreboard {
+            Some(scoreboard) => scoreboard.lose(self.acked + ahead, &mut self.flight),
+            None => {
+                self.acknowledge(nak, io);
+                self.go_back()
+            }
+        };
+        let cause = if nak.has(Flag::WasTrimmed) { LossCause::Trimmed } else { LossCause::Gap };
+        self.on_loss(cause, lost, io.context.now());
+    }
+
+    /// When it will give up waiting for an ACK, if it is waiting for one.
+    #[inline]
+    pub(super) fn deadline(&self, rules: &Rules) -> Option<Time> {
+        let timeout = || rules.timeout.saturating_mul(1 << self.retries.min(10));
+        self.awaits_ack().then(|| self.waiting_since.saturating_add(timeout()))
+    }
+
+    pub(super) fn on_timeout(&mut self, io: &mut Io<'_>) {
+        io.context.tally().totals.timeouts += 1;
+        let lost = match &mut self.scoreboard {
+            Some(scoreboard) => scoreboard.lose_sent_before(Time::MAX, &mut self.flight),
+            None => self.go_back(),
+        };
+        self.on_loss(LossCause::Timeout, lost, io.context.now());
+        self.retries += 1;
+        if let Some(ticket) =
+            self.outbox.first_ticket().filter(|_| self.retries > io.world.nic.retries)
+        {
+            self.state = State::Failed;
+            let cause = format!("its {} retries were exhausted with no ACK", io.world.nic.retries);
+            io.agenda.add_now(Task::Failed(ticket, cause), io.context);
+        }
+    }
+
+    fn go_back(&mut self) -> u64 {
+        self.next = self.acked;
+        std::mem::take(&mut self.flight).bytes
+    }
+
+    fn on_loss(&mut self, cause: LossCause, bytes: u64, now: Time) {
+        self.unasked = self.unasked.min(self.flight.packets);
+        let (bytes, in_flight) = (Bytes::new(bytes), Bytes::new(self.flight.bytes));
+        self.throttle
+            .tell(now, |controller| controller.on_loss(&Loss { now, cause, bytes, in_flight }));
+    }
+}

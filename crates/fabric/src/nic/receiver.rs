@@ -1,0 +1,174 @@
+//! The receiving end of a reliable connection.
+
+use std::{collections::VecDeque, ops::Range};
+
+use packetloom_units::Time;
+
+use super::Io;
+use crate::packet::Flag;
+use crate::server::{Letter, Task};
+use crate::{Kind, Packet};
+
+/// A message that is about to arrive. Real packets say this in their headers; it goes ahead of
+/// ours instead, so that they stay small.
+pub(crate) struct Announcement {
+    pub(super) queue_pair: u32,
+    pub(super) packets: Range<u64>,
+    pub(super) letter: Letter,
+}
+
+pub(super) struct Receiver {
+    /// Every packet below this has arrived.
+    expected: u64,
+    /// The end of the first message that is still to come.
+    message_end: u64,
+    job: u32,
+    /// Go-back-N reports each gap once.
+    has_reported_gap: bool,
+    next_cnp: Time,
+    reordering: Option<Box<Reordering>>,
+    /// Each with the end of its packets.
+    messages: VecDeque<(u64, Letter)>,
+}
+
+/// What selective recovery keeps once a packet has come early.
+#[derive(Default)]
+struct Reordering {
+    /// For each packet from the expected one on, whether it has arrived.
+    has_arrived: VecDeque<bool>,
+    unreported: Vec<u32>,
+    /// One past the last early packet that asked for an ACK. Packets that it overtook did not ask,
+    /// so another ACK is owed once they are all in.
+    ack_owed_at: Option<u64>,
+}
+
+impl Receiver {
+    pub(super) fn new(first: &Announcement) -> Self {
+        Self {
+            expected: first.packets.start,
+            message_end: u64::MAX,
+            job: first.letter.job,
+            has_reported_gap: false,
+            next_cnp: Time::ZERO,
+            reordering: None,
+            messages: VecDeque::with_capacity(1),
+        }
+    }
+
+    pub(super) fn expect(&mut self, announcement: Announcement) {
+        self.message_end = self.message_end.min(announcement.packets.end);
+        self.messages.push_back((announcement.packets.end, announcement.letter));
+    }
+
+    /// The CNP for a marked packet, if one is due.
+    pub(super) fn notify(&mut self, packet: &Packet, io: &mut Io<'_>) -> Option<Packet> {
+        let now = io.context.now();
+        let interval = io.world.nic.feedback.cnp_interval.filter(|_| now >= self.next_cnp)?;
+        self.next_cnp = now.saturating_add(interval);
+        io.context.tally().totals.cnps += 1;
+        Some(answer(packet.clone(), Kind::Cnp, packet.sequence, io))
+    }
+
+    /// Takes in data, or the header of data that was trimmed, and returns the reply if one is due.
+    #[inline]
+    pub(super) fn on_packet(&mut self, packet: Packet, io: &mut Io<'_>) -> Option<Packet> {
+        let is_in_order = packet.sequence == self.expected as u32 && packet.kind() == Kind::Data;
+        if !is_in_order || self.reordering.is_some() {
+            return self.on_unusual_packet(packet, io);
+        }
+        self.count(&packet, io);
+        self.advance(1, &packet, io);
+        wants_ack(&packet, io).then(|| self.ack(packet, io))
+    }
+
+    fn on_unusual_packet(&mut self, packet: Packet, io: &mut Io<'_>) -> Option<Packet> {
+        let Some(ahead) = packet.distance_from(self.expected) else {
+            return packet.has(Flag::AsksForAck).then(|| self.ack(packet, io));
+        };
+        let was_trimmed = packet.kind() == Kind::Trimmed;
+        io.context.tally().totals.out_of_order_packets += u64::from(ahead > 0 && !was_trimmed);
+        let missing = match (io.world.nic.is_selective, was_trimmed) {
+            (true, false) => return self.keep(packet, ahead as usize, io),
+            (true, true) => packet.sequence,
+            (false, _) if self.has_reported_gap && ahead > 0 => return None,
+            (false, _) => self.expected as u32,
+        };
+        self.has_reported_gap = true;
+        io.context.tally().totals.naks += 1;
+        let mut nak = answer(packet, Kind::Nak, missing, io);
+        nak.set(Flag::WasTrimmed, was_trimmed);
+        Some(nak)
+    }
+
+    /// Selective recovery: takes a packet `ahead` of the expected one.
+    fn keep(&mut self, packet: Packet, ahead: usize, io: &mut Io<'_>) -> Option<Packet> {
+        let mut state = self.reordering.take().unwrap_or_default();
+        if state.has_arrived.len() <= ahead {
+            state.has_arrived.resize(ahead + 1, false);
+        }
+        if !std::mem::replace(&mut state.has_arrived[ahead], true) {
+            self.count(&packet, io);
+        }
+        if ahead > 0 {
+            state.unreported.push(packet.sequence);
+            let end = packet.has(Flag::AsksForAck).then_some(self.expected + ahead as u64 + 1);
+            state.ack_owed_at = state.ack_owed_at.max(end);
+        }
+        let in_order = state.has_arrived.iter().take_while(|&&has_arrived| has_arrived).count();
+        state.has_arrived.drain(..in_order);
+        self.advance(in_order as u64, &packet, io);
+        let is_owed = state.ack_owed_at.take_if(|end| *end <= self.expected).is_some();
+        let ack = (is_owed || wants_ack(&packet, io)).then(|| {
+            let mut ack = self.ack(packet, io);
+            let is_early = |&early: &u32| crate::packet::distance(early, self.expected).is_some();
+            for early in state.unreported.drain(..).filter(is_early) {
+                ack.extension.get_or_insert_default().arrived_early.push(early);
+            }
+            ack
+        });
+        self.reordering = Some(state);
+        ack
+    }
+
+    #[inline]
+    fn count(&self, packet: &Packet, io: &mut Io<'_>) {
+        let latency = packet.age(io.context.now());
+        let tally = io.context.tally();
+        tally.totals.payload_bytes_delivered += u64::from(packet.size - io.world.sizing.header);
+        tally.job(self.job).latency.record(latency);
+    }
+
+    #[inline]
+    fn advance(&mut self, packets: u64, last: &Packet, io: &mut Io<'_>) {
+        self.expected += packets;
+        self.has_reported_gap = false;
+        while self.expected >= self.message_end {
+            let (_, letter) = self.messages.pop_front().expect("a message for each end");
+            io.agenda.add_now(Task::Arrived(letter, last.dst), io.context);
+            self.message_end = self.messages.front().map_or(u64::MAX, |message| message.0);
+        }
+    }
+
+    #[inline]
+    fn ack(&self, packet: Packet, io: &mut Io<'_>) -> Packet {
+        io.context.tally().totals.acks += 1;
+        answer(packet, Kind::Ack, self.expected as u32, io)
+    }
+}
+
+#[inline]
+fn wants_ack(packet: &Packet, io: &Io<'_>) -> bool {
+    packet.has(Flag::AsksForAck) || (packet.is_marked() && io.world.nic.feedback.reads_acks)
+}
+
+/// Turns a packet round. The reply echoes its stamp, its mark, its entropy and its extension.
+#[inline]
+fn answer(packet: Packet, kind: Kind, sequence: u32, io: &Io<'_>) -> Packet {
+    let (rules, lane_bits) = (&io.world.nic, io.world.sizing.virtual_lane_bits);
+    let mut reply = Packet::new(kind, rules.ack_size, packet.lane() >> lane_bits << lane_bits);
+    reply.set(Flag::Marked, packet.is_marked());
+    (reply.dst, reply.queue_pair) = (rules.sender_of(packet.queue_pair), packet.queue_pair);
+    (reply.sequence, reply.stamp, reply.entropy) = (sequence, packet.stamp, packet.entropy);
+    reply.extension = packet.extension;
+    reply
+}

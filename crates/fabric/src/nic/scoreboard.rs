@@ -1,0 +1,127 @@
+//! Selective recovery at the sender: the fate of each packet since the last cumulative ACK.
+
+use std::collections::VecDeque;
+
+use packetloom_units::Time;
+
+/// Data that has been sent, and is not known to have arrived or to be lost.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Flight {
+    pub(super) bytes: u64,
+    pub(super) packets: u64,
+}
+
+pub(super) struct Scoreboard {
+    /// The number of the first record.
+    first: u64,
+    records: VecDeque<Record>,
+    /// Packets to send again. The first is always still lost.
+    lost: VecDeque<u64>,
+    /// When the newest packet that is known to have arrived was sent, of those sent only once.
+    newest_arrival: Time,
+}
+
+struct Record {
+    sent_at: Time,
+    payload: u16,
+    fate: Fate,
+    was_resent: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    InFlight,
+    Lost,
+    Arrived,
+}
+
+impl Scoreboard {
+    pub(super) fn new(first: u64) -> Self {
+        Self { first, records: VecDeque::new(), lost: VecDeque::new(), newest_arrival: Time::ZERO }
+    }
+
+    pub(super) fn next_to_resend(&self) -> Option<u64> {
+        self.lost.front().copied()
+    }
+
+    pub(super) fn on_sent(&mut self, number: u64, payload: u16, now: Time) {
+        let record =
+            |was_resent| Record { sent_at: now, payload, fate: Fate::InFlight, was_resent };
+        match self.record(number) {
+            Some(old) => *old = record(true),
+            None => self.records.push_back(record(false)),
+        }
+        self.forget_found();
+    }
+
+    /// Notes that all packets below `acked` have arrived, and `others` too. Returns the payload
+    /// that had not been acknowledged before.
+    pub(super) fn on_ack(
+        &mut self,
+        acked: u64,
+        others: impl Iterator<Item = u64>,
+        flight: &mut Flight,
+    ) -> u64 {
+        let numbers = (self.first..acked).chain(others);
+        let newly_acked = numbers.map(|number| self.settle(number, Fate::Arrived, flight)).sum();
+        self.records.drain(..(acked - self.first) as usize);
+        self.first = acked;
+        self.forget_found();
+        newly_acked
+    }
+
+    /// Gives a packet up for lost, and returns its payload if it was in flight.
+    pub(super) fn lose(&mut self, number: u64, flight: &mut Flight) -> u64 {
+        if self.record(number).is_none_or(|record| record.fate != Fate::InFlight) {
+            return 0;
+        }
+        self.lost.push_back(number);
+        self.settle(number, Fate::Lost, flight)
+    }
+
+    /// Gives up the packets that others sent `reordering` later have overtaken, as RACK does.
+    pub(super) fn lose_overtaken(&mut self, reordering: Time, flight: &mut Flight) -> u64 {
+        self.lose_sent_before(self.newest_arrival.saturating_sub(reordering), flight)
+    }
+
+    pub(super) fn lose_sent_before(&mut self, time: Time, flight: &mut Flight) -> u64 {
+        let mut payload = 0;
+        for index in 0..self.records.len() {
+            match &self.records[index] {
+                old if old.sent_at < time => {
+                    payload += self.lose(self.first + index as u64, flight)
+                }
+                Record { was_resent: false, .. } => break,
+                _ => {}
+            }
+        }
+        payload
+    }
+
+    fn settle(&mut self, number: u64, fate: Fate, flight: &mut Flight) -> u64 {
+        let Some(record) = self.record(number).filter(|record| record.fate != Fate::Arrived) else {
+            return 0;
+        };
+        let (payload, sent_at) = (u64::from(record.payload), record.sent_at);
+        if std::mem::replace(&mut record.fate, fate) == Fate::InFlight {
+            flight.bytes -= payload;
+            flight.packets -= 1;
+        }
+        if fate == Fate::Arrived && !record.was_resent {
+            self.newest_arrival = self.newest_arrival.max(sent_at);
+        }
+        payload
+    }
+
+    fn forget_found(&mut self) {
+        while let Some(number) = self.next_to_resend()
+            && self.record(number).is_none_or(|record| record.fate != Fate::Lost)
+        {
+            self.lost.pop_front();
+        }
+    }
+
+    fn record(&mut self, number: u64) -> Option<&mut Record> {
+        self.records.get_mut(number.checked_sub(self.first)? as usize)
+    }
+}

@@ -1,0 +1,65 @@
+//! The fabric as the kernel sees it: switches and servers, and what passes between them.
+
+use std::sync::Arc;
+
+use packetloom_collectives::Rank;
+use packetloom_kernel::{Model, Node, NodeId};
+use packetloom_topology::NicId;
+use packetloom_units::Time;
+
+use crate::link::Condition;
+use crate::nic::Announcement;
+use crate::run::Tally;
+use crate::switch::Frame;
+use crate::world::{Part, World};
+use crate::{Kind, Packet, server::Server};
+
+pub(crate) type Context = packetloom_kernel::Context<Fabric>;
+
+pub(crate) struct Fabric(pub(crate) Arc<World>);
+
+/// A switch, or all the servers of one scale-up domain.
+pub(crate) trait FabricNode: Node<Fabric> {
+    /// Reports what the node has counted and what it still holds.
+    fn retire(self: Box<Self>, tally: &mut Tally);
+}
+
+pub(crate) enum Signal {
+    /// The job with this index starts.
+    StartJob(u32),
+    /// A fault begins or ends on a port.
+    Link { port: usize, condition: Condition },
+    /// Sent ahead of a message, in place of the headers that would describe it.
+    Announce(NicId, Announcement),
+    /// The sender has freed this queue pair.
+    Close(NicId, u32),
+    /// One rank tells another something without using the network.
+    Notify { job: u32, rank: Rank, token: u64 },
+}
+
+impl Model for Fabric {
+    type Node = dyn FabricNode;
+    type Message = Packet;
+    type Signal = Signal;
+    type Tally = Tally;
+
+    fn build(&self, id: NodeId) -> Box<dyn FabricNode> {
+        let world = self.0.clone();
+        match world.layout.part(id) {
+            Part::Switch(switch) => self.0.models.switch.build(Frame::new(world, switch)).0,
+            Part::Servers(domain) => Box::new(Server::new(world, domain)),
+        }
+    }
+
+    fn retire(&self, node: Box<dyn FabricNode>, _: Time, tally: &mut Tally) {
+        node.retire(tally);
+    }
+
+    fn retire_message(&self, _: NodeId, packet: Packet, tally: &mut Tally) {
+        match packet.kind() {
+            Kind::Data => tally.ledger.in_flight += u64::from(packet.size),
+            Kind::Credit => tally.ledger.credits_returning += u64::from(packet.sequence),
+            _ => {}
+        }
+    }
+}

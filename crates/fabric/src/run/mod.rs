@@ -1,0 +1,145 @@
+//! A run from end to end: checking its set-up, running it, and gathering what came of it.
+
+mod bound;
+mod distribution;
+mod flows;
+mod ledger;
+mod outcome;
+mod setup;
+mod stuck;
+mod tally;
+
+use std::{num::NonZeroUsize, ops::ControlFlow, sync::Arc};
+
+use packetloom_kernel::{Control, END_OF_TIME, Options};
+use packetloom_units::Time;
+
+use crate::node::{Fabric, Signal};
+use crate::world::World;
+
+pub use distribution::Distribution;
+pub use flows::FlowRecord;
+pub(crate) use ledger::Ledger;
+pub use ledger::Violation;
+pub use outcome::{JobOutcome, LinkRecord, Outcome, Status, Totals};
+pub use setup::{Job, Models, Setup, SetupError};
+pub(crate) use setup::{LONGEST_LATENCY, SLOWEST_RATE};
+pub(crate) use tally::{LinkCount, Tally};
+
+/// With fewer nodes than this for each, more threads only wait for each other.
+const NODES_PER_THREAD: usize = 64;
+
+/// A checked set-up, ready to run any number of times.
+pub struct Simulation {
+    fabric: Fabric,
+    bounds: Vec<Time>,
+    warnings: Vec<String>,
+}
+
+/// How to run. Only `stop_at` changes a result.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// By default as many as the machine has and the fabric can keep busy.
+    pub threads: Option<NonZeroUsize>,
+    /// Nothing after this time is simulated.
+    pub stop_at: Option<Time>,
+}
+
+/// How far a run has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The simulated time.
+    pub now: Time,
+    /// Events handled so far.
+    pub events: u64,
+}
+
+impl Simulation {
+    /// Checks a set-up, and refuses it if it cannot run.
+    pub fn new(setup: Setup) -> Result<Self, SetupError> {
+        setup.check()?;
+        let (world, mut warnings) = World::new(setup)?;
+        let bound_of = |job| bound::of_job(&world, job, &mut warnings);
+        let bounds = (0..world.jobs.len()).map(bound_of).collect::<Result<_, _>>()?;
+        Ok(Self { fabric: Fabric(Arc::new(world)), bounds, warnings })
+    }
+
+    /// What looks wrong with the set-up, though it can run.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// For each job, a duration that it cannot beat even alone: its compute, or the time that its
+    /// busiest NIC or scale-up port needs.
+    pub fn bounds(&self) -> &[Time] {
+        &self.bounds
+    }
+
+    /// The time that a trigger takes from one scale-up domain to another.
+    pub fn signal_delay(&self) -> Time {
+        self.fabric.0.layout.plan.signal_delay()
+    }
+
+    /// Runs until the work ends, or `stop_at`, or nothing more can happen.
+    ///
+    /// # Errors
+    /// If bytes or credits were not conserved, which is a fault in a model.
+    pub fn run(&self, options: &RunOptions) -> Result<Outcome, Violation> {
+        self.run_watched(options, &mut |_| ControlFlow::Continue(()))
+    }
+
+    /// Like [`Self::run`], but calls `watch` every few milliseconds, which may interrupt the run.
+    pub fn run_watched(
+        &self,
+        options: &RunOptions,
+        watch: &mut dyn FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Outcome, Violation> {
+        let world = &self.fabric.0;
+        let mut kernel = Options::default();
+        kernel.threads = options.threads.map_or_else(|| self.useful_threads(), NonZeroUsize::get);
+        kernel.stop_at = options.stop_at.unwrap_or(END_OF_TIME);
+        let mut watch =
+            |at: &packetloom_kernel::Progress| watch(Progress { now: at.now, events: at.events });
+        let plan = &world.layout.plan;
+        Outcome::gather(
+            world,
+            packetloom_kernel::run(&self.fabric, plan, self.controls(), &kernel, &mut watch),
+        )
+    }
+
+    /// Runs slowly, from one queue of events with no windows and no threads, and panics if any
+    /// packet breaks the lookahead. Every other way of running must give this outcome.
+    pub fn run_reference(&self, options: &RunOptions) -> Result<Outcome, Violation> {
+        let (world, stop_at) = (&self.fabric.0, options.stop_at.unwrap_or(END_OF_TIME));
+        let plan = &world.layout.plan;
+        Outcome::gather(
+            world,
+            packetloom_kernel::run_reference(&self.fabric, plan, self.controls(), stop_at),
+        )
+    }
+
+    fn useful_threads(&self) -> usize {
+        let topology = &self.fabric.0.topology;
+        let nodes = topology.nic_count() as usize + topology.switch_count() as usize;
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        (nodes / NODES_PER_THREAD).clamp(1, cores)
+    }
+
+    /// Faults come first, so that a job meets any that begin as it starts.
+    fn controls(&self) -> Vec<Control<Signal>> {
+        let World { topology, layout, faults, jobs, ranks, .. } = &*self.fabric.0;
+        let faults = faults.changes(topology).into_iter().map(|(link, time, condition)| {
+            let (device, port) = topology.link_source(link);
+            let port = usize::from(layout.first_port(device)) + port.index();
+            Control { node: layout.node_of(device), time, signal: Signal::Link { port, condition } }
+        });
+        let starts = ranks.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|ranks| {
+            let (domain, job, _) = ranks[0];
+            let (node, time) = (layout.node_of_domain(domain), jobs[job as usize].start);
+            Control { node, time, signal: Signal::StartJob(job) }
+        });
+        faults.chain(starts).collect()
+    }
+}

@@ -1,0 +1,232 @@
+//! What came of a run.
+
+use std::collections::BTreeMap;
+
+use packetloom_collectives::Activity;
+use packetloom_kernel::{Ending, Finished};
+use packetloom_topology::LinkId;
+use packetloom_units::{Bytes, Time};
+
+use super::ledger::balance;
+use super::tally::JobTally;
+use super::{Distribution, FlowRecord, Job, LinkCount, Tally, Violation, stuck};
+use crate::{Counters, config::FlowControl, node::Fabric, world::World};
+
+/// The result of a run. Only `threads` depends on how it was run.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// How it ended.
+    pub status: Status,
+    /// When it ended: with its last work, its last ACK included, unless it was stopped.
+    pub end: Time,
+    /// Counts over the whole fabric.
+    pub totals: Totals,
+    /// The models' own counts.
+    pub counters: Counters,
+    /// In the set-up's order.
+    pub jobs: Vec<JobOutcome>,
+    /// By [`LinkId`], if the set-up records links.
+    pub links: Vec<LinkRecord>,
+    /// Of the jobs that record flows, in a fixed order.
+    pub flows: Vec<FlowRecord>,
+    /// Arrivals, timers and signals handled.
+    pub events: u64,
+    /// How many threads shared the work.
+    pub threads: usize,
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Status {
+    /// Every job finished.
+    Complete,
+    /// It reached `stop_at` first.
+    TimeLimit,
+    /// The watcher ended it.
+    Interrupted,
+    /// Work was left and nothing more could happen, for this reason.
+    Stuck(String),
+}
+
+macro_rules! totals {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// Counts over the whole fabric.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Totals {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl Totals {
+            pub(super) fn merge(&mut self, other: &Self) {
+                $(self.$name += other.$name;)*
+            }
+        }
+    };
+}
+
+totals! {
+    /// Payload that reached its receiver, each byte once, over the fabric or a scale-up domain.
+    payload_bytes_delivered,
+    /// Crossings of a fabric link by a data packet.
+    data_packet_hops,
+    /// Packets lost, ACKs included.
+    drops,
+    /// Packets cut down to their header.
+    trims,
+    /// Packets marked.
+    ecn_marks,
+    /// Pause frames sent.
+    pfc_pauses,
+    /// Times that a port sat idle with a packet waiting, for lack of credit.
+    credit_stalls,
+    /// Data packets sent again.
+    retransmitted_packets,
+    /// Data packets that arrived before an earlier one.
+    out_of_order_packets,
+    /// Messages that were not delivered in full, with those of a trace that never started.
+    flows_unfinished,
+    /// ACKs sent.
+    acks,
+    /// NAKs sent.
+    naks,
+    /// Congestion notifications sent.
+    cnps,
+    /// Times that a sender gave up waiting for an ACK.
+    timeouts,
+    /// Queue pairs whose rate or window ever fell. If none, the congestion control never acted.
+    throttled_connections,
+    /// Payload moved within scale-up domains, hops to and from a NIC included.
+    scale_up_bytes,
+}
+
+/// What became of one job.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct JobOutcome {
+    /// When its last byte was delivered and its last compute ended.
+    pub finish: Option<Time>,
+    /// When the last rank ended each iteration that all have ended.
+    pub iteration_ends: Vec<Time>,
+    /// From each message's start to the delivery of its last byte.
+    pub completion: Distribution,
+    /// From each message's start to its last ACK.
+    pub acknowledgement: Distribution,
+    /// From each data packet's leaving its NIC to its arrival, to the nanosecond.
+    pub latency: Distribution,
+    /// The time that its ranks reported for each activity: the mean over ranks.
+    pub spent: BTreeMap<Activity, Time>,
+}
+
+/// One direction of one cable.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct LinkRecord {
+    /// Which.
+    pub link: LinkId,
+    /// The payload of the data packets that crossed it.
+    pub payload: Bytes,
+    /// The share of its full rate that all frames took, from the first job's start to the end.
+    pub utilization: f64,
+    /// The most that ever waited for it in a switch.
+    pub longest_queue: Bytes,
+    /// How long any of its lanes was paused or out of credit.
+    pub paused: Time,
+}
+
+impl Outcome {
+    pub(super) fn gather(world: &World, finished: Finished<Fabric>) -> Result<Self, Violation> {
+        let threads = finished.tallies.len();
+        let mut tally = finished.tallies.into_iter().reduce(Tally::merge).unwrap_or_default();
+        tally.ledger.check(world.sizing.switch.flow_control == FlowControl::Credit)?;
+        tally.jobs.resize_with(world.jobs.len(), JobTally::default);
+        let is_complete =
+            world.jobs.iter().zip(&tally.jobs).all(|(job, tally)| is_done(job, tally));
+        let is_quiet =
+            tally.jobs.iter().all(|job| job.acknowledgement.count() == job.messages_sent);
+        let status = match finished.ending {
+            _ if is_complete && tally.failures.is_empty() => Status::Complete,
+            Ending::Drained => Status::Stuck(stuck::diagnose(world, &tally)),
+            Ending::TimeLimit => Status::TimeLimit,
+            Ending::Interrupted => Status::Interrupted,
+        };
+        if status == Status::Complete {
+            let sent = tally.jobs.iter().map(|job| job.bytes_sent).sum();
+            balance(
+                "payload was",
+                (sent, "sent"),
+                (tally.totals.payload_bytes_delivered, "delivered"),
+            )?;
+        }
+        let was_stopped = finished.ending != Ending::Drained && !(is_complete && is_quiet);
+        let end = if was_stopped { finished.progress.now } else { tally.last_active };
+        let jobs = world.jobs.iter().zip(tally.jobs);
+        let jobs = jobs.map(|(job, counted)| {
+            tally.totals.flows_unfinished += unfinished_flows(job, &counted);
+            JobOutcome::new(job, counted)
+        });
+        Ok(Self {
+            jobs: jobs.collect(),
+            status,
+            end,
+            totals: tally.totals,
+            counters: tally.counters,
+            links: link_records(world, &tally.links, end),
+            flows: tally.flows.into_records(world),
+            events: finished.progress.events,
+            threads,
+        })
+    }
+}
+
+impl JobOutcome {
+    fn new(job: &Job, tally: JobTally) -> Self {
+        let ranks = job.gpus.len() as u32;
+        let ended = tally.iterations.iter().take_while(|(ended, _)| *ended == ranks);
+        let mean = |total: &u128| Time::from_ps((total / u128::from(ranks)) as u64);
+        Self {
+            finish: is_done(job, &tally).then_some(tally.last_work.max(job.start)),
+            iteration_ends: ended.map(|&(_, time)| time).collect(),
+            spent: tally.spent.iter().map(|(&activity, total)| (activity, mean(total))).collect(),
+            completion: tally.completion,
+            acknowledgement: tally.acknowledgement,
+            latency: tally.latency,
+        }
+    }
+}
+
+fn is_done(job: &Job, tally: &JobTally) -> bool {
+    tally.finished_ranks as usize == job.gpus.len()
+        && tally.completion.count() == tally.messages_sent
+}
+
+fn unfinished_flows(job: &Job, tally: &JobTally) -> u64 {
+    let mut listed = 0u64;
+    if !is_done(job, tally) {
+        job.workload.listed_flows(&mut |_| listed += 1);
+    }
+    tally.messages_sent - tally.completion.count()
+        + listed.saturating_sub(tally.listed_messages_sent)
+}
+
+fn link_records(world: &World, counts: &[LinkCount], end: Time) -> Vec<LinkRecord> {
+    let links = if world.records_links { world.topology.link_count() } else { 0 };
+    let idle = |link| LinkRecord { link: LinkId(link), ..LinkRecord::default() };
+    let mut records: Vec<LinkRecord> = (0..links).map(idle).collect();
+    let start = world.jobs.iter().map(|job| job.start).min().unwrap_or_default();
+    for count in counts {
+        let capacity = world.topology.link(count.link).rate.bytes_in(end.saturating_sub(start));
+        let still_blocked =
+            count.blocked_since.map_or(Time::ZERO, |since| end.saturating_sub(since));
+        records[count.link.index()] = LinkRecord {
+            link: count.link,
+            payload: Bytes::new(count.payload_bytes),
+            utilization: (count.wire_bytes as f64 / capacity.get().max(1) as f64).min(1.0),
+            longest_queue: Bytes::new(count.longest_queue),
+            paused: count.blocked_for + still_blocked,
+        };
+    }
+    records
+}

@@ -1,0 +1,93 @@
+//! Saying why a run can go no further.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use packetloom_units::Time;
+
+use super::tally::{PortLane, Tally};
+use crate::{server::Letter, world::World};
+
+/// A message that its NIC gave up on.
+pub(super) struct Failure {
+    pub(super) time: Time,
+    pub(super) letter: Letter,
+    pub(super) cause: String,
+}
+
+/// The cause nearest the root: a deadlock starves flows, and a failed flow leaves ranks waiting.
+pub(super) fn diagnose(world: &World, tally: &Tally) -> String {
+    deadlock(world, tally)
+        .or_else(|| failed_flow(world, tally))
+        .or_else(|| waiting_ranks(world, tally))
+        .unwrap_or_else(|| "messages are undelivered, and no packet is moving".into())
+}
+
+fn deadlock(world: &World, tally: &Tally) -> Option<String> {
+    let topology = &world.topology;
+    // A buffer is named by the link that fills it. Its packets wait for the buffers beyond.
+    let mut waits: BTreeMap<PortLane, Vec<PortLane>> = BTreeMap::new();
+    for &((ingress, lane), beyond) in &tally.waits {
+        waits.entry((topology.reverse(ingress), lane)).or_default().push(beyond);
+    }
+    let cycle = find_cycle(&waits)?;
+    let name = |&(link, lane): &PortLane| {
+        let (from, to) = (topology.link_source(link).0, topology.link(link).peer);
+        format!("{} -> {} (lane {lane})", topology.name(from), topology.name(to))
+    };
+    let buffers: Vec<String> = cycle.iter().map(name).collect();
+    Some(format!(
+        "deadlock: a cycle of full buffers, each waiting for the next: {}",
+        buffers.join(", ")
+    ))
+}
+
+/// Depth first, with a stack of its own because a path can be as long as the fabric is large.
+fn find_cycle(waits: &BTreeMap<PortLane, Vec<PortLane>>) -> Option<Vec<PortLane>> {
+    let after = |buffer: &PortLane| waits.get(buffer).map_or(&[][..], Vec::as_slice).iter();
+    let mut seen = BTreeSet::new();
+    for &start in waits.keys() {
+        let mut path = Vec::from_iter(seen.insert(start).then(|| (start, after(&start))));
+        while let Some((_, onward)) = path.last_mut() {
+            match onward.next() {
+                None => drop(path.pop()),
+                Some(next) if seen.insert(*next) => path.push((*next, after(next))),
+                Some(next) => {
+                    if let Some(first) = path.iter().position(|(buffer, _)| buffer == next) {
+                        return Some(path[first..].iter().map(|(buffer, _)| *buffer).collect());
+                    }
+                }
+            }
+        }
+    }
+    None
+}
+
+fn failed_flow(world: &World, tally: &Tally) -> Option<String> {
+    let Failure { time, letter, cause } =
+        tally.failures.iter().min_by_key(|failure| (failure.time, failure.letter.key()))?;
+    let (job, message) = (&world.jobs[letter.job as usize], &letter.message);
+    let host = |gpu| world.topology.host_name(world.topology.host_of_gpu(gpu));
+    let (src, dst) = job.ends_of(message);
+    let others = match tally.failures.len() - 1 {
+        0 => String::new(),
+        more => format!("; {more} more failed later"),
+    };
+    Some(format!(
+        "job \"{}\": the flow of {} from rank {} ({}) to rank {} ({}) failed at {time}: {cause}{others}",
+        job.name,
+        message.bytes,
+        message.src,
+        host(src),
+        message.dst,
+        host(dst),
+    ))
+}
+
+fn waiting_ranks(world: &World, tally: &Tally) -> Option<String> {
+    let (job, tally) =
+        world.jobs.iter().zip(&tally.jobs).find(|(_, tally)| !tally.waiting.is_empty())?;
+    let named = tally.waiting.iter().map(|(rank, reason)| format!("rank {rank} {reason}"));
+    let unnamed = job.gpus.len() - tally.finished_ranks as usize - tally.waiting.len();
+    let others = (unnamed > 0).then(|| format!("{unnamed} more ranks wait"));
+    Some(format!("job \"{}\": {}", job.name, named.chain(others).collect::<Vec<_>>().join("; ")))
+}

@@ -1,0 +1,160 @@
+//! What one thread's nodes count. Tallies merge to the same whole however the nodes were shared.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use packetloom_collectives::{Activity, Milestone, Rank};
+use packetloom_topology::LinkId;
+use packetloom_units::Time;
+
+use super::{Distribution, Ledger, Totals, flows::FlowLog, stuck::Failure};
+use crate::{Counters, server::Letter, world::World};
+
+/// A stuck run names this many of each job's waiting ranks.
+const RANKS_NAMED: usize = 4;
+
+/// One lane of the buffer behind one port, named by the link that leaves that port.
+pub(crate) type PortLane = (LinkId, u8);
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub(crate) totals: Totals,
+    pub(crate) ledger: Ledger,
+    pub(super) jobs: Vec<JobTally>,
+    pub(crate) counters: Counters,
+    pub(crate) last_active: Time,
+    pub(crate) links: Vec<LinkCount>,
+    /// At the end: ingress lanes with a packet that waits for a blocked egress lane.
+    pub(crate) waits: BTreeSet<(PortLane, PortLane)>,
+    pub(super) failures: Vec<Failure>,
+    pub(super) flows: FlowLog,
+}
+
+#[derive(Default)]
+pub(crate) struct JobTally {
+    pub(crate) latency: Distribution,
+    pub(super) completion: Distribution,
+    pub(super) acknowledgement: Distribution,
+    pub(crate) finished_ranks: u32,
+    pub(super) messages_sent: u64,
+    pub(super) listed_messages_sent: u64,
+    pub(super) bytes_sent: u64,
+    /// The last delivery, or end of compute.
+    pub(super) last_work: Time,
+    /// For each iteration, how many ranks have ended it and when the last did.
+    pub(super) iterations: Vec<(u32, Time)>,
+    pub(super) spent: BTreeMap<Activity, u128>,
+    /// The lowest few of the ranks that have not finished, and what each waits for.
+    pub(super) waiting: BTreeMap<Rank, String>,
+}
+
+pub(crate) struct LinkCount {
+    pub(crate) link: LinkId,
+    pub(crate) payload_bytes: u64,
+    pub(crate) wire_bytes: u64,
+    pub(crate) longest_queue: u64,
+    pub(crate) blocked_for: Time,
+    /// If it is blocked still.
+    pub(crate) blocked_since: Option<Time>,
+}
+
+impl Tally {
+    #[inline]
+    pub(crate) fn job(&mut self, job: u32) -> &mut JobTally {
+        if job as usize >= self.jobs.len() {
+            self.jobs.resize_with(job as usize + 1, JobTally::default);
+        }
+        &mut self.jobs[job as usize]
+    }
+
+    pub(crate) fn note_sent(&mut self, letter: &Letter, world: &World) {
+        let job = self.job(letter.job);
+        job.messages_sent += 1;
+        job.listed_messages_sent += u64::from(letter.message.row.is_some());
+        job.bytes_sent = job.bytes_sent.saturating_add(letter.message.bytes.get());
+        self.log_for(letter, world).into_iter().for_each(|log| log.sent.push(*letter));
+    }
+
+    pub(crate) fn note_delivered(&mut self, letter: &Letter, now: Time, world: &World) {
+        let job = self.job(letter.job);
+        job.completion.record(now - letter.started);
+        job.last_work = job.last_work.max(now);
+        self.log_for(letter, world)
+            .into_iter()
+            .for_each(|log| log.delivered.push((letter.key(), now)));
+    }
+
+    pub(crate) fn note_acked(&mut self, letter: &Letter, now: Time, world: &World) {
+        self.job(letter.job).acknowledgement.record(now - letter.started);
+        self.log_for(letter, world).into_iter().for_each(|log| log.acked.push((letter.key(), now)));
+    }
+
+    pub(crate) fn note_failed(&mut self, letter: &Letter, time: Time, cause: &str) {
+        self.failures.push(Failure { time, letter: *letter, cause: cause.into() });
+    }
+
+    fn log_for(&mut self, letter: &Letter, world: &World) -> Option<&mut FlowLog> {
+        world.jobs[letter.job as usize].records_flows.then_some(&mut self.flows)
+    }
+
+    pub(super) fn merge(mut self, mut other: Self) -> Self {
+        self.totals.merge(&other.totals);
+        self.ledger.merge(&other.ledger);
+        (0..).zip(other.jobs).for_each(|(index, job)| self.job(index).merge(job));
+        self.counters.merge(&other.counters);
+        self.last_active = self.last_active.max(other.last_active);
+        self.links.append(&mut other.links);
+        self.waits.append(&mut other.waits);
+        self.failures.append(&mut other.failures);
+        self.flows.merge(other.flows);
+        self
+    }
+}
+
+impl JobTally {
+    pub(crate) fn reach(&mut self, milestone: Milestone, now: Time) {
+        match milestone {
+            Milestone::ComputeEnded => self.last_work = self.last_work.max(now),
+            Milestone::IterationEnded(index) => self.end_iteration(index as usize, (1, now)),
+            Milestone::Spent(activity, time) => {
+                *self.spent.entry(activity).or_default() += u128::from(time.as_ps());
+            }
+            _ => {}
+        }
+    }
+
+    fn end_iteration(&mut self, index: usize, (ranks, time): (u32, Time)) {
+        if index >= self.iterations.len() {
+            self.iterations.resize(index + 1, (0, Time::ZERO));
+        }
+        let (ended, last) = &mut self.iterations[index];
+        (*ended, *last) = (*ended + ranks, time.max(*last));
+    }
+
+    pub(crate) fn note_waiting(&mut self, rank: Rank, reason: impl FnOnce() -> String) {
+        let is_among_lowest = self.waiting.last_key_value().is_none_or(|(&last, _)| rank < last);
+        if self.waiting.len() < RANKS_NAMED || is_among_lowest {
+            self.waiting.insert(rank, reason());
+        }
+        if self.waiting.len() > RANKS_NAMED {
+            self.waiting.pop_last();
+        }
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.latency.merge(&other.latency);
+        self.completion.merge(&other.completion);
+        self.acknowledgement.merge(&other.acknowledgement);
+        self.finished_ranks += other.finished_ranks;
+        self.messages_sent += other.messages_sent;
+        self.listed_messages_sent += other.listed_messages_sent;
+        self.bytes_sent = self.bytes_sent.saturating_add(other.bytes_sent);
+        self.last_work = self.last_work.max(other.last_work);
+        for (index, ended) in other.iterations.into_iter().enumerate() {
+            self.end_iteration(index, ended);
+        }
+        for (activity, time) in other.spent {
+            *self.spent.entry(activity).or_default() += time;
+        }
+        other.waiting.into_iter().for_each(|(rank, reason)| self.note_waiting(rank, || reason));
+    }
+}

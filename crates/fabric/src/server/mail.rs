@@ -1,0 +1,171 @@
+//! A message's way from one GPU to another: over the scale-up domain, over the fabric, or both.
+
+use packetloom_collectives::{Message, Rank};
+use packetloom_topology::{GpuId, NicId};
+use packetloom_units::Time;
+use rustc_hash::FxHashMap;
+
+use super::{Server, Task};
+use crate::node::Context;
+
+/// A message, and what the receiver must know of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Letter {
+    pub(crate) job: u32,
+    pub(crate) message: Message,
+    /// How many messages its rank had sent before it.
+    pub(crate) ordinal: u64,
+    pub(crate) started: Time,
+    /// How many queue pairs share it.
+    pub(crate) parts: u16,
+}
+
+impl Letter {
+    /// Tells it from every other message of the run.
+    pub(crate) fn key(&self) -> (u32, Rank, u64) {
+        (self.job, self.message.src, self.ordinal)
+    }
+}
+
+/// The sender's hold on a message that is not yet acknowledged.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket(u32);
+
+#[derive(Default)]
+pub(super) struct Mail {
+    /// By ticket.
+    unacked: Vec<Unacked>,
+    free_tickets: Vec<Ticket>,
+    /// Of messages in several parts, how many have arrived.
+    parts_arrived: FxHashMap<(u32, Rank, u64), u16>,
+}
+
+struct Unacked {
+    letter: Letter,
+    resident: usize,
+    token: u64,
+    parts_left: u16,
+}
+
+impl Mail {
+    fn issue(&mut self, unacked: Unacked) -> Ticket {
+        let Some(ticket) = self.free_tickets.pop() else {
+            self.unacked.push(unacked);
+            return Ticket(self.unacked.len() as u32 - 1);
+        };
+        self.unacked[ticket.0 as usize] = unacked;
+        ticket
+    }
+
+    fn is_last_part(&mut self, letter: &Letter) -> bool {
+        letter.parts == 1 || {
+            let arrived = self.parts_arrived.entry(letter.key()).or_default();
+            *arrived += 1;
+            *arrived == letter.parts && self.parts_arrived.remove(&letter.key()).is_some()
+        }
+    }
+}
+
+impl Server {
+    pub(super) fn send(
+        &mut self,
+        resident: usize,
+        message: Message,
+        token: u64,
+        context: &mut Context,
+    ) {
+        let sender = &mut self.ranks.residents[resident];
+        let (job, ordinal) = (sender.job, sender.messages_sent);
+        sender.messages_sent += 1;
+        let (src, dst) = self.world.jobs[job as usize].ends_of(&message);
+        let is_local = self.world.domain_of(src) == self.world.domain_of(dst);
+        let parts = if is_local { 1 } else { self.world.nic.queue_pairs };
+        let letter = Letter { job, message, ordinal, started: context.now(), parts };
+        context.tally().note_sent(&letter, &self.world);
+        let ticket = self.mail.issue(Unacked { letter, resident, token, parts_left: parts });
+        if is_local {
+            return self.carry(src, dst, Task::Deliver(letter, Some(ticket)), &message, context);
+        }
+        match self.world.nics_between(src, dst, message.rail) {
+            None => self.on_failed(ticket, "no route joins them", context),
+            Some(nics) => match self.world.relay_for(src, nics.0) {
+                Some(relay) => {
+                    self.carry(src, relay, Task::Post(letter, nics, ticket), &message, context)
+                }
+                None => self.post(&letter, nics, ticket, context),
+            },
+        }
+    }
+
+    /// Moves a message over the scale-up domain, and then does `next`.
+    fn carry(
+        &mut self,
+        from: GpuId,
+        to: GpuId,
+        next: Task,
+        message: &Message,
+        context: &mut Context,
+    ) {
+        if from == to {
+            return self.agenda.add_now(next, context);
+        }
+        if self.scale_up.enqueue(from, to, message.bytes, next, &self.world) {
+            self.agenda.add_now(Task::NextChunk(from), context);
+        }
+    }
+
+    pub(super) fn post(
+        &mut self,
+        letter: &Letter,
+        nics: (NicId, NicId),
+        ticket: Ticket,
+        context: &mut Context,
+    ) {
+        let (nic, mut io) = self.nic(self.index_of(nics.0), context);
+        nic.post(letter, nics.1, ticket, &mut io);
+    }
+
+    pub(super) fn on_arrived(&mut self, letter: Letter, nic: NicId, context: &mut Context) {
+        if !self.mail.is_last_part(&letter) {
+            return;
+        }
+        let (_, dst) = self.world.jobs[letter.job as usize].ends_of(&letter.message);
+        match self.world.relay_for(dst, nic) {
+            Some(relay) => {
+                self.carry(relay, dst, Task::Deliver(letter, None), &letter.message, context)
+            }
+            None => self.deliver(&letter, None, context),
+        }
+    }
+
+    pub(super) fn deliver(
+        &mut self,
+        letter: &Letter,
+        local: Option<Ticket>,
+        context: &mut Context,
+    ) {
+        let now = context.now();
+        context.tally().note_delivered(letter, now, &self.world);
+        let resident = self.ranks.find(letter.job, letter.message.dst);
+        self.call(resident, context, |program, to| program.on_received(&letter.message, to));
+        if let Some(ticket) = local {
+            context.tally().totals.payload_bytes_delivered += letter.message.bytes.get();
+            self.on_acked(ticket, context);
+        }
+    }
+
+    pub(super) fn on_acked(&mut self, ticket: Ticket, context: &mut Context) {
+        let unacked = &mut self.mail.unacked[ticket.0 as usize];
+        unacked.parts_left -= 1;
+        let Unacked { letter, resident, token, parts_left: 0 } = *unacked else { return };
+        self.mail.free_tickets.push(ticket);
+        let now = context.now();
+        context.tally().note_acked(&letter, now, &self.world);
+        self.call(resident, context, |program, transport| program.on_acked(token, transport));
+    }
+
+    pub(super) fn on_failed(&mut self, ticket: Ticket, cause: &str, context: &mut Context) {
+        let now = context.now();
+        context.tally().note_failed(&self.mail.unacked[ticket.0 as usize].letter, now, cause);
+    }
+}

@@ -1,0 +1,163 @@
+//! The servers of one scale-up domain, as one kernel node: their GPUs' programs, their NICs and
+//! the interconnect between them, which are all too close together to be nodes of their own.
+
+mod agenda;
+mod mail;
+mod ranks;
+mod scale_up;
+
+use std::sync::Arc;
+
+use packetloom_kernel::Node;
+use packetloom_topology::{Device, NicId};
+use packetloom_units::Time;
+use smallvec::SmallVec;
+
+use self::{mail::Mail, ranks::Ranks, scale_up::ScaleUp};
+use crate::nic::{Io, Nic};
+use crate::node::{Context, Fabric, FabricNode, Signal};
+use crate::{Kind, Packet, link::Links, run::Tally, timer::Timer, world::World};
+
+pub(crate) use agenda::{Agenda, Task};
+pub(crate) use mail::{Letter, Ticket};
+
+pub(crate) struct Server {
+    world: Arc<World>,
+    /// When a packet last arrived or a task last ran. Timers that find nothing to do do not count.
+    last_active: Time,
+    nic_of_port: SmallVec<[u16; 8]>,
+    links: Links,
+    nics: SmallVec<[Nic; 1]>,
+    first_nic: u32,
+    agenda: Agenda,
+    ranks: Ranks,
+    mail: Mail,
+    scale_up: ScaleUp,
+}
+
+impl Server {
+    pub(crate) fn new(world: Arc<World>, domain: u32) -> Self {
+        let ids = world.nics_in(domain);
+        let (mut nics, mut nic_of_port) = (SmallVec::with_capacity(ids.len()), SmallVec::new());
+        for (index, id) in ids.clone().map(NicId).enumerate() {
+            nics.push(Nic::new(&world, id, index, nic_of_port.len()));
+            nic_of_port.extend((0..world.topology.port_count(id.into())).map(|_| index as u16));
+        }
+        Self {
+            last_active: Time::ZERO,
+            nic_of_port,
+            links: Links::new(&world, ids.clone().map(|id| Device::Nic(NicId(id)))),
+            nics,
+            first_nic: ids.start,
+            agenda: Agenda::default(),
+            ranks: Ranks::new(&world, domain),
+            mail: Mail::default(),
+            scale_up: ScaleUp::default(),
+            world,
+        }
+    }
+
+    #[inline]
+    fn nic<'a>(&'a mut self, index: usize, context: &'a mut Context) -> (&'a mut Nic, Io<'a>) {
+        let (world, links, agenda) = (&*self.world, &mut self.links, &mut self.agenda);
+        (&mut self.nics[index], Io { world, links, agenda, context })
+    }
+
+    fn index_of(&self, nic: NicId) -> usize {
+        (nic.0 - self.first_nic) as usize
+    }
+
+    #[inline(never)]
+    fn on_rare_timer(&mut self, timer: Timer, context: &mut Context) {
+        match timer {
+            Timer::CreditFlush(lane) => self.links.on_credit_timer(lane, context),
+            Timer::Pacing(index) => {
+                let (nic, mut io) = self.nic(index, context);
+                nic.on_pacing(&mut io);
+            }
+            Timer::Timeout(index) => {
+                let (nic, mut io) = self.nic(index, context);
+                nic.on_timeout(&mut io);
+            }
+            Timer::Agenda => {
+                self.last_active = context.now();
+                while let Some(task) = self.agenda.pop_due(context) {
+                    self.perform(task, context);
+                }
+            }
+            _ => unreachable!("a server set {timer:?}"),
+        }
+    }
+
+    fn perform(&mut self, task: Task, context: &mut Context) {
+        match task {
+            Task::Wake { resident, token } => {
+                self.call(resident, context, |program, to| program.on_wake(token, to));
+            }
+            Task::Notify { resident, token } => {
+                self.call(resident, context, |program, to| program.on_notified(token, to));
+            }
+            Task::NextChunk(gpu) => {
+                self.scale_up.send_chunk(gpu, &self.world, &mut self.agenda, context)
+            }
+            Task::Post(letter, nics, ticket) => self.post(&letter, nics, ticket, context),
+            Task::Arrived(letter, nic) => self.on_arrived(letter, nic, context),
+            Task::Deliver(letter, ticket) => self.deliver(&letter, ticket, context),
+            Task::Acked(ticket) => self.on_acked(ticket, context),
+            Task::Failed(ticket, cause) => self.on_failed(ticket, &cause, context),
+        }
+    }
+}
+
+impl Node<Fabric> for Server {
+    #[inline]
+    fn on_arrival(&mut self, packet: Packet, context: &mut Context) {
+        if matches!(packet.kind(), Kind::Pause | Kind::Resume | Kind::Credit) {
+            return self.links.on_frame(&packet, context);
+        }
+        self.last_active = context.now();
+        let (nic, mut io) = self.nic(self.nic_of_port[usize::from(packet.port)].into(), context);
+        nic.on_packet(packet, &mut io);
+    }
+
+    #[inline]
+    fn on_timer(&mut self, token: u32, context: &mut Context) {
+        match Timer::from_token(token) {
+            Timer::Port(port) => {
+                if self.links.on_wake(port) {
+                    let (nic, mut io) = self.nic(self.nic_of_port[port].into(), context);
+                    nic.on_port_ready(port, &mut io);
+                }
+            }
+            timer => self.on_rare_timer(timer, context),
+        }
+    }
+
+    fn on_signal(&mut self, signal: Signal, context: &mut Context) {
+        match signal {
+            Signal::StartJob(job) => self.start_job(job, context),
+            Signal::Link { port, condition } => self.links.set_condition(port, condition),
+            Signal::Announce(nic, announcement) => {
+                let index = self.index_of(nic);
+                self.nics[index].on_announcement(announcement);
+            }
+            Signal::Close(nic, queue_pair) => {
+                let index = self.index_of(nic);
+                self.nics[index].on_close(queue_pair);
+            }
+            Signal::Notify { job, rank, token } => {
+                let resident = self.ranks.find(job, rank);
+                self.agenda.add_now(Task::Notify { resident, token }, context);
+            }
+        }
+    }
+}
+
+impl FabricNode for Server {
+    fn retire(mut self: Box<Self>, tally: &mut Tally) {
+        tally.last_active = tally.last_active.max(self.last_active);
+        self.links.retire(&self.world, tally);
+        self.nics.iter_mut().for_each(|nic| nic.retire(&self.links, tally));
+        self.ranks.retire(tally);
+    }
+}

@@ -1,0 +1,126 @@
+//! The rank programs that run on a server.
+
+use packetloom_collectives::{Message, Milestone, Rank, RankProgram, Transport};
+use packetloom_units::Time;
+
+use super::{Server, Task};
+use crate::node::{Context, Signal};
+use crate::{run::Tally, world::World};
+
+pub(super) struct Ranks {
+    /// By job and then rank.
+    pub(super) residents: Vec<Resident>,
+    requests: Vec<Request>,
+}
+
+pub(super) struct Resident {
+    pub(super) job: u32,
+    rank: Rank,
+    /// `None` until the job starts.
+    program: Option<Box<dyn RankProgram>>,
+    pub(super) messages_sent: u64,
+}
+
+/// What a program has asked for. It is done once the program has returned.
+enum Request {
+    Send(Message, u64),
+    WakeAt(Time, u64),
+    Notify(Rank, u64),
+    Reach(Milestone),
+}
+
+impl Ranks {
+    pub(super) fn new(world: &World, domain: u32) -> Self {
+        let resident = |(job, rank)| Resident { job, rank, program: None, messages_sent: 0 };
+        Self { residents: world.ranks_in(domain).map(resident).collect(), requests: Vec::new() }
+    }
+
+    /// The place of a rank, or of the first one after it.
+    pub(super) fn find(&self, job: u32, rank: Rank) -> usize {
+        self.residents.partition_point(|resident| (resident.job, resident.rank) < (job, rank))
+    }
+
+    pub(super) fn retire(&self, tally: &mut Tally) {
+        for Resident { job, rank, program, .. } in &self.residents {
+            match program {
+                Some(program) if program.is_finished() => tally.job(*job).finished_ranks += 1,
+                Some(program) => tally.job(*job).note_waiting(*rank, || program.waiting_for()),
+                None => {}
+            }
+        }
+    }
+}
+
+impl Server {
+    pub(super) fn start_job(&mut self, job: u32, context: &mut Context) {
+        self.last_active = context.now();
+        for index in self.ranks.find(job, 0)..self.ranks.find(job + 1, 0) {
+            let resident = &mut self.ranks.residents[index];
+            resident.program = Some(self.world.jobs[job as usize].workload.program(resident.rank));
+            self.call(index, context, |program, transport| program.on_start(transport));
+        }
+    }
+
+    /// Calls the program of a resident, and does what that asks.
+    pub(super) fn call(
+        &mut self,
+        resident: usize,
+        context: &mut Context,
+        callback: impl FnOnce(&mut dyn RankProgram, &mut dyn Transport),
+    ) {
+        let Resident { job, program, .. } = &mut self.ranks.residents[resident];
+        let (job, program) = (*job, program.as_mut().expect("a job to start on all ranks at once"));
+        let mut desk =
+            Desk { now: context.now(), requests: std::mem::take(&mut self.ranks.requests) };
+        callback(&mut **program, &mut desk);
+        for request in desk.requests.drain(..) {
+            match request {
+                Request::Send(message, token) => self.send(resident, message, token, context),
+                Request::WakeAt(time, token) => {
+                    self.agenda.add(time, Task::Wake { resident, token }, context);
+                }
+                Request::Notify(rank, token) => self.notify(job, rank, token, context),
+                Request::Reach(milestone) => context.tally().job(job).reach(milestone, desk.now),
+            }
+        }
+        self.ranks.requests = desk.requests;
+    }
+
+    fn notify(&mut self, job: u32, rank: Rank, token: u64, context: &mut Context) {
+        let resident = self.ranks.find(job, rank);
+        if self.ranks.residents.get(resident).is_some_and(|r| (r.job, r.rank) == (job, rank)) {
+            return self.agenda.add_now(Task::Notify { resident, token }, context);
+        }
+        let domain = self.world.domain_of(self.world.jobs[job as usize].gpus[rank as usize]);
+        context
+            .signal(self.world.layout.node_of_domain(domain), Signal::Notify { job, rank, token });
+    }
+}
+
+/// Takes down a program's requests.
+struct Desk {
+    now: Time,
+    requests: Vec<Request>,
+}
+
+impl Transport for Desk {
+    fn now(&self) -> Time {
+        self.now
+    }
+
+    fn send(&mut self, message: Message, token: u64) {
+        self.requests.push(Request::Send(message, token));
+    }
+
+    fn wake_at(&mut self, time: Time, token: u64) {
+        self.requests.push(Request::WakeAt(time, token));
+    }
+
+    fn notify(&mut self, rank: Rank, token: u64) {
+        self.requests.push(Request::Notify(rank, token));
+    }
+
+    fn reach(&mut self, milestone: Milestone) {
+        self.requests.push(Request::Reach(milestone));
+    }
+}

@@ -1,0 +1,115 @@
+//! What a switch model works with.
+
+use packetloom_topology::PortId;
+use packetloom_units::{Bytes, Rate, Time};
+
+use crate::{Kind, Packet, link::Links, node::Context, timer::Timer};
+
+/// The ports, the buffer and the clock of one switch.
+pub struct Chassis<'a> {
+    pub(crate) links: &'a mut Links,
+    pub(crate) context: &'a mut Context,
+}
+
+impl Chassis<'_> {
+    /// The simulated time.
+    #[inline]
+    pub fn now(&self) -> Time {
+        self.context.now()
+    }
+
+    /// Whether a packet for `lane` could leave by `port` now, with none waiting ahead of it.
+    #[inline]
+    pub fn is_clear(&self, port: PortId, lane: u8) -> bool {
+        self.links.is_clear(port.index(), lane, self.now())
+    }
+
+    /// Sends a packet that has just arrived and found its port [clear](Self::is_clear).
+    #[inline]
+    pub fn pass(&mut self, egress: PortId, packet: Packet) {
+        debug_assert!(self.is_clear(egress, packet.lane()), "a packet passed a busy port");
+        self.links.pass(&packet, self.context);
+        self.transmit(egress.index(), packet);
+    }
+
+    /// Takes buffer for a packet that must wait, which may pause its sender. If there is no room,
+    /// drops or trims it as the flow control says, and returns `None`.
+    #[inline]
+    #[must_use = "an admitted packet must be kept, and sent or discarded later"]
+    pub fn admit(&mut self, egress: PortId, packet: Packet) -> Option<Packet> {
+        self.links.admit(egress.index(), packet, self.context)
+    }
+
+    /// Sends an admitted packet and frees its buffer. Call it once, from
+    /// [`on_port_ready`](super::Switch::on_port_ready), for one of the port's ready lanes.
+    #[inline]
+    pub fn send(&mut self, egress: PortId, mut packet: Packet) {
+        debug_assert!(self.ready_lanes(egress) >> packet.lane() & 1 != 0, "the lane may not send");
+        self.links.dequeue(egress.index(), &mut packet, self.context);
+        self.transmit(egress.index(), packet);
+        self.wake(egress);
+    }
+
+    /// Drops an admitted packet and frees its buffer.
+    pub fn discard(&mut self, egress: PortId, mut packet: Packet) {
+        self.links.dequeue(egress.index(), &mut packet, self.context);
+        Links::drop_packet(&packet, self.context);
+        self.wake(egress);
+    }
+
+    #[inline]
+    fn transmit(&mut self, egress: usize, mut packet: Packet) {
+        if packet.extension.is_some() {
+            self.add_telemetry(egress, &mut packet);
+        }
+        self.links.send(egress, packet, self.context);
+    }
+
+    fn add_telemetry(&self, egress: usize, packet: &mut Packet) {
+        if packet.kind() == Kind::Data
+            && let Some(extension) = &mut packet.extension
+            && extension.collects_telemetry
+        {
+            extension.telemetry.push(self.links.hop_record(egress, self.now()));
+        }
+    }
+
+    /// A bit for each lane of `port` that has admitted packets and is not blocked.
+    #[inline]
+    pub fn ready_lanes(&self, port: PortId) -> u16 {
+        self.links.ready_lanes(port.index())
+    }
+
+    /// A bit for each lane of `port` that is paused or out of credit.
+    #[inline]
+    pub fn blocked_lanes(&self, port: PortId) -> u16 {
+        self.links.blocked_lanes(port.index())
+    }
+
+    /// The admitted bytes that wait for one lane of `port`.
+    #[inline]
+    pub fn queued(&self, port: PortId, lane: u8) -> Bytes {
+        Bytes::new(self.links.queued_in(port.index(), lane))
+    }
+
+    /// The rate of `port` at present.
+    pub fn rate(&self, port: PortId) -> Rate {
+        self.links.rate(port.index())
+    }
+
+    /// Asks for [`on_port_ready`](super::Switch::on_port_ready) as soon as `port` is free and has
+    /// a ready lane. Admitting and sending do this themselves.
+    #[inline]
+    pub fn wake(&mut self, port: PortId) {
+        self.links.wake(port.index(), self.context);
+    }
+
+    /// Asks for [`on_timer`](super::Switch::on_timer) at `time`. Keep few timers set at once.
+    ///
+    /// # Panics
+    /// If `time` has passed, or `token` is 2²⁸ or more.
+    #[inline]
+    pub fn set_timer(&mut self, time: Time, token: u32) {
+        Timer::Model(token).set(time, self.context);
+    }
+}

@@ -1,0 +1,59 @@
+//! Switches. A model decides how packets wait and which leaves next; its [`Chassis`] does the rest:
+//! routing, flow control, the buffer's accounts, ECN, telemetry and faults.
+//!
+//! [`SharedBuffer`] is a whole model in under a hundred lines, and uses only what is public here.
+
+mod chassis;
+mod node;
+mod queues;
+mod router;
+mod shared_buffer;
+mod stage;
+
+use std::fmt::Debug;
+
+use packetloom_topology::PortId;
+
+use crate::{Counters, Packet, Setup};
+
+pub use chassis::Chassis;
+pub use node::{BuiltSwitch, Frame};
+pub use queues::Queues;
+pub(crate) use router::Router;
+pub use shared_buffer::{Scheduling, SharedBuffer};
+pub use stage::{Held, Stage, StageContext, StageModel};
+
+/// A kind of switch with its parameters. It makes each switch of the fabric.
+pub trait SwitchModel: Debug + Send + Sync {
+    /// Makes one switch: `frame.fit(YourSwitch::new(…))`.
+    fn build(&self, frame: Frame) -> BuiltSwitch;
+
+    /// Refuses bad parameters, or a run in which this model makes no sense, saying why.
+    fn check(&self, _setup: &Setup) -> Result<(), String> {
+        Ok(())
+    }
+}
+
+/// The queues and the scheduler of one switch.
+///
+/// It sees data packets, already routed. ACKs and other control frames go round it, unless
+/// `ack_priority` is off.
+pub trait Switch: Send + 'static {
+    /// A packet has arrived for `egress`. Either [`Chassis::pass`] it on at once, or
+    /// [`Chassis::admit`] it and keep it.
+    fn on_packet(&mut self, packet: Packet, egress: PortId, chassis: &mut Chassis<'_>);
+
+    /// `port` is free, and one of its [`Chassis::ready_lanes`] has admitted packets. Give it one
+    /// with [`Chassis::send`]; or none, and call [`Chassis::wake`] when there is one to give.
+    fn on_port_ready(&mut self, port: PortId, chassis: &mut Chassis<'_>);
+
+    /// A timer set with [`Chassis::set_timer`] is due.
+    fn on_timer(&mut self, _token: u32, _chassis: &mut Chassis<'_>) {}
+
+    /// Shows every packet that is being kept, with its egress. Each run ends by checking these
+    /// against what went in and out, and looks among them for deadlock.
+    fn for_each_queued(&self, visit: &mut dyn FnMut(PortId, &Packet));
+
+    /// Adds the model's own statistics, at the end of the run.
+    fn report(&self, _counters: &mut Counters) {}
+}

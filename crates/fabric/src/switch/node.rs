@@ -1,0 +1,192 @@
+//! A switch as a kernel node: a model, fitted into everything that all switches share.
+
+use std::sync::Arc;
+
+use packetloom_kernel::Node;
+use packetloom_topology::{Device, PortId, SwitchId, Topology};
+use packetloom_units::{Purpose, Random};
+
+use super::stage::{Injection, Stage, StageContext};
+use super::{Chassis, Router, Switch};
+use crate::node::{Context, Fabric, FabricNode, Signal};
+use crate::{Kind, Packet, link::Links, run::Tally, timer::Timer, world::World};
+
+/// One switch of the fabric, waiting for its model.
+pub struct Frame {
+    world: Arc<World>,
+    id: SwitchId,
+}
+
+/// A switch that is ready to run.
+pub struct BuiltSwitch(pub(crate) Box<dyn FabricNode>);
+
+impl Frame {
+    pub(crate) fn new(world: Arc<World>, id: SwitchId) -> Self {
+        Self { world, id }
+    }
+
+    /// Which switch this is.
+    pub fn id(&self) -> SwitchId {
+        self.id
+    }
+
+    /// The whole fabric.
+    pub fn topology(&self) -> &Topology {
+        &self.world.topology
+    }
+
+    /// How many ports it has.
+    pub fn ports(&self) -> usize {
+        self.topology().port_count(self.id.into())
+    }
+
+    /// Lanes are numbered below this: a power of two, and at most 16.
+    pub fn lanes(&self) -> usize {
+        1 << self.world.sizing.lane_bits
+    }
+
+    /// Each traffic class has this many consecutive lanes: a power of two.
+    pub fn lanes_per_class(&self) -> usize {
+        1 << self.world.sizing.virtual_lane_bits
+    }
+
+    /// A random stream of this switch's own. Give each user of one its own `stream`: 0 for the
+    /// switch model, 1 for the balancer and 2 for the stage.
+    pub fn random(&self, stream: u8) -> Random {
+        let index = (1 + u64::from(stream)) << 40 | u64::from(self.id.0);
+        Random::new(self.world.seed, Purpose::Node, index)
+    }
+
+    /// Completes the switch. The loop over its events is compiled for `S`, so a model from
+    /// another crate is as fast as a built-in one.
+    pub fn fit<S: Switch>(self, model: S) -> BuiltSwitch {
+        let (world, device) = (&self.world, Device::Switch(self.id));
+        BuiltSwitch(Box::new(SwitchNode {
+            links: Links::new(world, std::iter::once(device)),
+            router: Router::new(world, device, world.models.balancer.at_switch(&self)),
+            model,
+            has_express_acks: world.sizing.switch.ack_priority,
+            stage: world.models.stage.as_ref().and_then(|stage| stage.at_switch(&self)),
+            injections: Vec::new(),
+            world: self.world,
+        }))
+    }
+}
+
+struct SwitchNode<S> {
+    links: Links,
+    router: Router,
+    model: S,
+    has_express_acks: bool,
+    stage: Option<Box<dyn Stage>>,
+    injections: Vec<Injection>,
+    world: Arc<World>,
+}
+
+impl<S: Switch> SwitchNode<S> {
+    #[inline]
+    fn forward(&mut self, mut packet: Packet, context: &mut Context) {
+        self.router.update(&self.world, context.now());
+        if self.is_express(&packet) {
+            return match self.router.hashed(packet.dst, packet.entropy) {
+                Some(egress) => self.links.send_express(egress.index(), packet, context),
+                None => Links::drop_packet(&packet, context),
+            };
+        }
+        let links = &mut self.links;
+        match self.router.route(&mut packet, links, context.now()) {
+            Some(egress) => self.model.on_packet(packet, egress, &mut Chassis { links, context }),
+            None => {
+                links.pass(&packet, context);
+                Links::drop_packet(&packet, context);
+            }
+        }
+    }
+
+    #[inline]
+    fn is_express(&self, packet: &Packet) -> bool {
+        packet.kind() != Kind::Data && (self.has_express_acks || packet.kind() == Kind::Trimmed)
+    }
+
+    /// Calls the stage, and then sends on what it injected.
+    #[inline(never)]
+    fn run_stage(
+        &mut self,
+        context: &mut Context,
+        call: impl FnOnce(&mut dyn Stage, &mut StageContext<'_>),
+    ) {
+        let Some(stage) = &mut self.stage else { return };
+        let (links, injections) = (&mut self.links, &mut self.injections);
+        call(&mut **stage, &mut StageContext { links, context, injections });
+        let mut injections = std::mem::take(&mut self.injections);
+        for Injection { packet, egress } in injections.drain(..) {
+            match egress {
+                None => self.forward(packet, context),
+                Some(egress) if self.is_express(&packet) => {
+                    self.links.send_express(egress.index(), packet, context);
+                }
+                Some(egress) => {
+                    let links = &mut self.links;
+                    self.model.on_packet(packet, egress, &mut Chassis { links, context });
+                }
+            }
+        }
+        self.injections = injections;
+    }
+
+    #[inline(never)]
+    fn on_rare_timer(&mut self, timer: Timer, context: &mut Context) {
+        let links = &mut self.links;
+        match timer {
+            Timer::CreditFlush(lane) => links.on_credit_timer(lane, context),
+            Timer::Model(token) => self.model.on_timer(token, &mut Chassis { links, context }),
+            Timer::Stage(token) => self.run_stage(context, |stage, at| stage.on_timer(token, at)),
+            _ => unreachable!("a switch set {timer:?}"),
+        }
+    }
+}
+
+impl<S: Switch> Node<Fabric> for SwitchNode<S> {
+    #[inline]
+    fn on_arrival(&mut self, packet: Packet, context: &mut Context) {
+        if matches!(packet.kind(), Kind::Pause | Kind::Resume | Kind::Credit) {
+            self.links.on_frame(&packet, context);
+        } else if self.stage.is_some() {
+            self.run_stage(context, |stage, at| stage.on_packet(packet, at));
+        } else {
+            self.forward(packet, context);
+        }
+    }
+
+    #[inline]
+    fn on_timer(&mut self, token: u32, context: &mut Context) {
+        match Timer::from_token(token) {
+            Timer::Port(port) => {
+                let links = &mut self.links;
+                if links.on_wake(port) {
+                    self.model.on_port_ready(PortId(port as u16), &mut Chassis { links, context });
+                }
+            }
+            timer => self.on_rare_timer(timer, context),
+        }
+    }
+
+    fn on_signal(&mut self, signal: Signal, _: &mut Context) {
+        match signal {
+            Signal::Link { port, condition } => self.links.set_condition(port, condition),
+            _ => unreachable!("a switch was sent a server's signal"),
+        }
+    }
+}
+
+impl<S: Switch> FabricNode for SwitchNode<S> {
+    fn retire(self: Box<Self>, tally: &mut Tally) {
+        self.links.retire(&self.world, tally);
+        self.model.for_each_queued(&mut |egress, packet| {
+            self.links.retire_packet(egress.index(), packet, tally);
+        });
+        self.model.report(&mut tally.counters);
+        self.router.report(&mut tally.counters);
+        self.stage.iter().for_each(|stage| stage.report(&mut tally.counters));
+    }
+}

@@ -1,0 +1,91 @@
+//! Which port, and which lane, a packet leaves by.
+
+use packetloom_topology::{Device, Forwarding, NicId, PortId, ecmp};
+use packetloom_units::Time;
+
+use crate::balance::{Choice, PortChooser};
+use crate::{Kind, Packet, link::Links, world::World};
+
+/// The routes of one switch or NIC.
+pub(crate) struct Router {
+    forwarding: Forwarding,
+    salt: u64,
+    /// When a fault next changes the routes. They are then looked up again, which spares idle
+    /// nodes a message.
+    valid_until: Time,
+    chooser: Option<Box<dyn PortChooser>>,
+    /// The bits of a lane's number that are its virtual lane.
+    virtual_lane_mask: u8,
+    device: Device,
+}
+
+impl Router {
+    pub(crate) fn new(
+        world: &World,
+        device: Device,
+        chooser: Option<Box<dyn PortChooser>>,
+    ) -> Self {
+        let (routes, valid_until) = world.routes.at(Time::ZERO);
+        Self {
+            forwarding: routes.forwarding(device),
+            salt: ecmp::salt(world.seed, device),
+            valid_until,
+            chooser,
+            virtual_lane_mask: (1 << world.sizing.virtual_lane_bits) - 1,
+            device,
+        }
+    }
+
+    /// Call before routing anything at `now`.
+    #[inline]
+    pub(crate) fn update(&mut self, world: &World, now: Time) {
+        if now >= self.valid_until {
+            self.converge(world, now);
+        }
+    }
+
+    #[cold]
+    fn converge(&mut self, world: &World, now: Time) {
+        let (routes, valid_until) = world.routes.at(now);
+        (self.forwarding, self.valid_until) = (routes.forwarding(self.device), valid_until);
+    }
+
+    #[inline]
+    pub(crate) fn candidates(&self, dst: NicId) -> &[PortId] {
+        self.forwarding.next_hops(dst)
+    }
+
+    /// The port that ECMP picks, or `None` if there is no route.
+    #[inline]
+    pub(crate) fn hashed(&self, dst: NicId, entropy: u16) -> Option<PortId> {
+        let ports = self.candidates(dst);
+        ports.get(ecmp::pick(self.salt, entropy, dst, ports.len())).copied()
+    }
+
+    /// Chooses the port for a packet that will be queued, and moves it to its next lane.
+    #[inline]
+    pub(crate) fn route(
+        &mut self,
+        packet: &mut Packet,
+        links: &Links,
+        now: Time,
+    ) -> Option<PortId> {
+        let mut egress = self.hashed(packet.dst, packet.entropy)?;
+        if let Some(chooser) = &mut self.chooser {
+            let candidates = self.forwarding.next_hops(packet.dst);
+            if candidates.len() > 1 && packet.kind() == Kind::Data {
+                egress = chooser.choose(&Choice { packet, candidates, hashed: egress, now, links });
+            }
+        }
+        if self.virtual_lane_mask != 0 {
+            let class = packet.lane() & !self.virtual_lane_mask;
+            let lane = packet.lane() & self.virtual_lane_mask;
+            packet.set_lane(class | self.forwarding.next_lane(packet.ingress(), egress, lane));
+        }
+        Some(egress)
+    }
+
+    pub(crate) fn report(&self, counters: &mut crate::Counters) {
+        self.chooser.iter().for_each(|chooser| chooser.report(counters));
+    }
+}

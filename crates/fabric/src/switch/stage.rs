@@ -1,0 +1,117 @@
+//! A step before routing that works with any switch model, such as in-network aggregation.
+
+use std::fmt::Debug;
+
+use packetloom_topology::PortId;
+use packetloom_units::{Bytes, Time};
+
+use super::Frame;
+use crate::{Counters, Kind, Packet, link::Links, node::Context, timer::Timer};
+
+/// Decides which switches have a stage, and makes them.
+pub trait StageModel: Debug + Send + Sync {
+    /// The stage of one switch, if it has one.
+    fn at_switch(&self, frame: &Frame) -> Option<Box<dyn Stage>>;
+}
+
+/// Sees every packet that reaches one switch, ACKs included, before it is routed.
+pub trait Stage: Send {
+    /// Hand `packet` back through exactly one of [`StageContext::forward`],
+    /// [`StageContext::consume`], [`StageContext::hold`] and [`StageContext::lose`].
+    fn on_packet(&mut self, packet: Packet, switch: &mut StageContext<'_>);
+
+    /// A timer set with [`StageContext::set_timer`] is due.
+    fn on_timer(&mut self, _token: u32, _switch: &mut StageContext<'_>) {}
+
+    /// Adds the stage's own statistics, at the end of the run.
+    fn report(&self, _counters: &mut Counters) {}
+}
+
+/// What a stage can do.
+pub struct StageContext<'a> {
+    pub(super) links: &'a mut Links,
+    pub(super) context: &'a mut Context,
+    pub(super) injections: &'a mut Vec<Injection>,
+}
+
+/// The buffer that a consumed packet still takes up, which holds its sender back.
+#[derive(Debug)]
+#[must_use = "the buffer stays taken until this is released"]
+pub struct Held {
+    port: u16,
+    lane: u8,
+    size: u16,
+}
+
+pub(super) struct Injection {
+    pub(super) packet: Packet,
+    pub(super) egress: Option<PortId>,
+}
+
+impl StageContext<'_> {
+    /// The simulated time.
+    pub fn now(&self) -> Time {
+        self.context.now()
+    }
+
+    /// Lets a packet that has just arrived go on its way.
+    pub fn forward(&mut self, packet: Packet) {
+        self.injections.push(Injection { packet, egress: None });
+    }
+
+    /// Ends a packet here, and frees its buffer at once.
+    pub fn consume(&mut self, packet: &Packet) {
+        if packet.kind() == Kind::Data {
+            self.links.pass(packet, self.context);
+            self.context.tally().ledger.ended += u64::from(packet.size);
+        }
+    }
+
+    /// Ends a data packet here, and keeps its buffer until [`Self::release`]. If there is no room
+    /// the packet counts as dropped, and this returns `None`.
+    pub fn hold(&mut self, packet: &Packet) -> Option<Held> {
+        if !self.links.charge(packet, self.context) {
+            self.lose(packet);
+            return None;
+        }
+        let ledger = &mut self.context.tally().ledger;
+        ledger.ended += u64::from(packet.size);
+        ledger.held_by_stages += i64::from(packet.size);
+        Some(Held { port: packet.port, lane: packet.ingress_lane(), size: packet.size })
+    }
+
+    /// Frees the buffer of a held packet.
+    pub fn release(&mut self, held: Held) {
+        self.context.tally().ledger.held_by_stages -= i64::from(held.size);
+        self.links.release(held.port, held.lane, held.size, self.context);
+    }
+
+    /// Ends a packet here, and counts it as dropped.
+    pub fn lose(&mut self, packet: &Packet) {
+        self.consume(packet);
+        self.context.tally().totals.drops += 1;
+    }
+
+    /// Sends a packet of the stage's own, through the same queues and flow control as any other:
+    /// by `egress`, or else by its route. Inject a clone for each port to multicast.
+    pub fn inject(&mut self, mut packet: Packet, egress: Option<PortId>) {
+        if packet.kind() == Kind::Data {
+            self.context.tally().ledger.made += u64::from(packet.size);
+        }
+        packet.port = Packet::INTERNAL_PORT.0;
+        self.injections.push(Injection { packet, egress });
+    }
+
+    /// The bytes that wait for one lane of `port`.
+    pub fn queued(&self, port: PortId, lane: u8) -> Bytes {
+        Bytes::new(self.links.queued_in(port.index(), lane))
+    }
+
+    /// Asks for [`Stage::on_timer`] at `time`. Keep few timers set at once.
+    ///
+    /// # Panics
+    /// If `time` has passed, or `token` is 2²⁸ or more.
+    pub fn set_timer(&mut self, time: Time, token: u32) {
+        Timer::Stage(token).set(time, self.context);
+    }
+}

@@ -1,0 +1,78 @@
+//! The kinds of timer that nodes set, and how they fit the kernel's tokens.
+
+use packetloom_units::Time;
+use smallvec::SmallVec;
+
+use crate::node::Context;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Timer {
+    /// A port with a backlog can take its next packet.
+    Port(usize),
+    /// The credits of a lane, by its index among all the node's lanes, are due to return.
+    CreditFlush(usize),
+    Model(u32),
+    Stage(u32),
+    /// A paced connection of this NIC may send.
+    Pacing(usize),
+    /// A connection of this NIC may have timed out.
+    Timeout(usize),
+    /// The server has something on its agenda.
+    Agenda,
+}
+
+const VALUE_BITS: u32 = 28;
+
+impl Timer {
+    #[inline]
+    pub(crate) fn set(self, time: Time, context: &mut Context) {
+        let (kind, value) = match self {
+            Self::Port(port) => (0, port as u32),
+            Self::CreditFlush(lane) => (1, lane as u32),
+            Self::Model(token) => (2, token),
+            Self::Stage(token) => (3, token),
+            Self::Pacing(nic) => (4, nic as u32),
+            Self::Timeout(nic) => (5, nic as u32),
+            Self::Agenda => (6, 0),
+        };
+        assert!(value < 1 << VALUE_BITS, "a timer's token must be below 2^28");
+        context.set_timer(time, kind << VALUE_BITS | value);
+    }
+
+    #[inline]
+    pub(crate) fn from_token(token: u32) -> Self {
+        let value = token % (1 << VALUE_BITS);
+        match token >> VALUE_BITS {
+            0 => Self::Port(value as usize),
+            1 => Self::CreditFlush(value as usize),
+            2 => Self::Model(value),
+            3 => Self::Stage(value),
+            4 => Self::Pacing(value as usize),
+            5 => Self::Timeout(value as usize),
+            _ => Self::Agenda,
+        }
+    }
+}
+
+/// Wakes its owner for the earliest of many deadlines, with few kernel timers.
+#[derive(Default)]
+pub(crate) struct Alarm {
+    /// The timers that are set, latest first.
+    armed: SmallVec<[Time; 2]>,
+}
+
+impl Alarm {
+    /// Sees that `timer` fires by `time`. After it fires, the owner must ask again for what is left.
+    #[inline]
+    pub(crate) fn ring_by(&mut self, time: Time, timer: Timer, context: &mut Context) {
+        if self.armed.last().is_none_or(|&first| time < first) {
+            self.armed.push(time);
+            timer.set(time, context);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn on_fired(&mut self) {
+        self.armed.pop();
+    }
+}

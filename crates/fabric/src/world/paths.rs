@@ -1,0 +1,113 @@
+//! Which NICs join two GPUs, and how long the way between them is when it is idle.
+
+use packetloom_topology::{Device, GpuId, NicId};
+use packetloom_units::{Bytes, Rate, Time};
+use smallvec::SmallVec;
+
+use super::World;
+use crate::congestion::Path;
+
+impl World {
+    /// The NICs that carry a message between GPUs of different domains: those on `rail`, or each
+    /// GPU's own. If no route joins those, as in a rail-only fabric, others that one does join.
+    pub(crate) fn nics_between(
+        &self,
+        src: GpuId,
+        dst: GpuId,
+        rail: Option<u16>,
+    ) -> Option<(NicId, NicId)> {
+        let (from, to) = (self.nic_for(src, rail), self.nic_for(dst, rail));
+        let reaches = |&(from, to): &(NicId, NicId)| self.routes.lasting().reaches(from, to);
+        Some((from, to)).filter(reaches).or_else(|| {
+            let around =
+                |own, gpu| [own].into_iter().chain(self.nics_in(self.domain_of(gpu)).map(NicId));
+            around(to, dst)
+                .flat_map(|to| around(from, src).map(move |from| (from, to)))
+                .find(reaches)
+        })
+    }
+
+    fn nic_for(&self, gpu: GpuId, rail: Option<u16>) -> NicId {
+        rail.map_or(self.topology.nic_of(gpu), |rail| {
+            let nics = self.topology.nics_of(self.topology.host_of_gpu(gpu));
+            NicId(nics.start + u32::from(rail) % nics.len() as u32)
+        })
+    }
+
+    /// The GPU through which `gpu` reaches `nic`, unless it is next to that NIC itself.
+    pub(crate) fn relay_for(&self, gpu: GpuId, nic: NicId) -> Option<GpuId> {
+        let relay = self.topology.gpu_of(nic);
+        (relay != gpu && self.topology.nic_of(gpu) != nic).then_some(relay)
+    }
+
+    /// The rate and the delay of each link on the route that ECMP takes.
+    fn hops(&self, src: NicId, dst: NicId, entropy: u16) -> SmallVec<[(Rate, Time); 8]> {
+        let (mut hops, mut device) = (SmallVec::new(), Device::Nic(src));
+        self.routes.lasting().trace(self.seed, src, dst, entropy, |cable| {
+            hops.push((cable.rate, self.sizing.delay(device, &cable)));
+            device = cable.peer;
+        });
+        hops
+    }
+
+    /// What a new queue pair's models are told of its route.
+    pub(crate) fn path(&self, src: NicId, dst: NicId, entropy: u16, now: Time) -> Path {
+        let hops = self.hops(src, dst, entropy);
+        let both_ways =
+            Bytes::new(u64::from(self.sizing.largest_packet()) + u64::from(self.nic.ack_size));
+        let round_trip = hops.iter().map(|&(rate, delay)| rate.time_to_send(both_ways) + delay * 2);
+        let first_rate = hops.first().map_or(Rate::MAX, |hop| hop.0);
+        Path {
+            now,
+            line_rate: if self.nic.reorders { self.rate_of(src) } else { first_rate },
+            round_trip: round_trip.sum(),
+            longest_round_trip: self.nic.longest_round_trip,
+            hops: hops.len() as u32,
+            mtu: Bytes::new(self.sizing.mtu.into()),
+            header: Bytes::new(self.sizing.header.into()),
+        }
+    }
+
+    /// The rate of all a NIC's ports together.
+    pub(crate) fn rate_of(&self, nic: NicId) -> Rate {
+        self.topology.ports(nic.into()).map(|cable| cable.rate).sum()
+    }
+
+    /// How long a lone message takes to be delivered, at line rate on one path, store and forward.
+    pub(crate) fn idle_time(
+        &self,
+        src: GpuId,
+        dst: GpuId,
+        rail: Option<u16>,
+        bytes: Bytes,
+    ) -> Time {
+        let link = self.topology.scale_up();
+        let scale_up = link.rate.time_to_send(bytes).saturating_add(link.latency);
+        if self.domain_of(src) == self.domain_of(dst) {
+            return if src == dst { Time::ZERO } else { scale_up };
+        }
+        let Some((from, to)) = self.nics_between(src, dst, rail) else { return Time::MAX };
+        let relays = self.relay_for(src, from).into_iter().chain(self.relay_for(dst, to));
+        let hops = self.hops(from, to, 0);
+        let delays = hops.iter().map(|hop| hop.1).chain(relays.map(|_| scale_up));
+        delays.sum::<Time>().saturating_add(self.pipeline_time(&hops, bytes))
+    }
+
+    /// The last packet, which may be short, follows the full ones as far as some link and then
+    /// runs free. It arrives at the latest of the times that this gives.
+    fn pipeline_time(&self, hops: &[(Rate, Time)], bytes: Bytes) -> Time {
+        let (mtu, header) = (u64::from(self.sizing.mtu), u64::from(self.sizing.header));
+        let full_packets = bytes.get().saturating_sub(1) / mtu;
+        let (full, last) = (mtu + header, bytes.get() - full_packets * mtu + header);
+        let through = |hops: &[(Rate, Time)], size| -> Time {
+            hops.iter().map(|hop| hop.0.time_to_send(Bytes::new(size))).sum()
+        };
+        let Some(followers) = full_packets.checked_sub(1) else { return through(hops, last) };
+        let free_from = |link: usize| {
+            let slowest = hops[..=link].iter().map(|hop| hop.0).min().unwrap_or(Rate::MAX);
+            let train = slowest.time_to_send(Bytes::new(full).saturating_mul(followers));
+            train.saturating_add(through(&hops[..=link], full) + through(&hops[link..], last))
+        };
+        (0..hops.len()).map(free_from).max().unwrap_or(Time::ZERO)
+    }
+}

@@ -1,0 +1,141 @@
+//! One pass over the cables before a run, for what they imply and what looks wrong with them.
+
+use std::collections::BTreeMap;
+
+use packetloom_topology::{Device, Port as Cable, Topology};
+use packetloom_units::{Bytes, Rate, Time};
+
+use crate::config::FlowControl;
+use crate::run::{LONGEST_LATENCY, SLOWEST_RATE};
+use crate::{SetupError, link::Sizing};
+
+pub(crate) struct Survey {
+    /// How many links have each delay.
+    pub(crate) delays: BTreeMap<Time, u64>,
+    pub(crate) longest_delay: Time,
+    pub(crate) slowest_rate: Rate,
+    pub(crate) largest_buffer: Bytes,
+    /// Whether a link is noisy, or PFC lacks the headroom that it needs.
+    pub(crate) can_lose: bool,
+    pub(super) warnings: Vec<String>,
+}
+
+/// Each kind of warning is given once, for the first place where it holds.
+#[derive(Default)]
+struct Findings {
+    short_of_round_trip: Option<String>,
+    short_of_headroom: Option<String>,
+}
+
+impl Survey {
+    pub(super) fn new(topology: &Topology, sizing: &Sizing) -> Result<Self, SetupError> {
+        let mut survey = Self {
+            delays: BTreeMap::new(),
+            longest_delay: Time::ZERO,
+            slowest_rate: Rate::MAX,
+            largest_buffer: Bytes::ZERO,
+            can_lose: false,
+            warnings: Vec::new(),
+        };
+        let mut findings = Findings::default();
+        // Most cables are like the one before, and need no second look.
+        let mut last = None;
+        for device in topology.devices() {
+            let forwards = matches!(device, Device::Switch(_)) || topology.nics_forward();
+            let buffer = sizing.buffer_size(device);
+            for cable in topology.ports(device) {
+                check_cable(topology, device, &cable)?;
+                let delay = sizing.delay(device, &cable);
+                *survey.delays.entry(delay).or_default() += 1;
+                survey.can_lose |= cable.loss > 0.0;
+                let kind = Some((cable.rate, delay, buffer, forwards, topology.port_count(device)));
+                if std::mem::replace(&mut last, kind) != kind {
+                    survey.longest_delay = survey.longest_delay.max(delay);
+                    survey.slowest_rate = survey.slowest_rate.min(cable.rate);
+                    findings.look_at_cable(topology, sizing, device, &cable, forwards);
+                }
+            }
+            if forwards {
+                survey.largest_buffer = survey.largest_buffer.max(buffer);
+                findings.look_at_buffer(topology, sizing, device);
+            }
+        }
+        survey.can_lose |= findings.short_of_headroom.is_some();
+        survey.warnings.extend(findings.short_of_round_trip);
+        survey.warnings.extend(findings.short_of_headroom);
+        Ok(survey)
+    }
+}
+
+fn check_cable(topology: &Topology, device: Device, cable: &Cable) -> Result<(), SetupError> {
+    let refuse = |key, what: String| {
+        let (from, to) = (topology.name(device), topology.name(cable.peer));
+        Err(SetupError::new(key, format!("the cable from {from} to {to} {what}")))
+    };
+    let domain_of = |nic| topology.scale_up_of(topology.host_of_nic(nic));
+    match (device, cable.peer) {
+        _ if cable.rate < SLOWEST_RATE => {
+            refuse("topology.link_rate", format!("must run at {SLOWEST_RATE} or more"))
+        }
+        _ if cable.latency > LONGEST_LATENCY => {
+            refuse("topology.link_latency", format!("must take at most {LONGEST_LATENCY}"))
+        }
+        (Device::Nic(a), Device::Nic(b)) if domain_of(a) == domain_of(b) => {
+            refuse("scale_up.hosts", "joins two NICs of one scale-up domain".into())
+        }
+        (a, b) if a == b => refuse("topology", "has both ends in one switch".into()),
+        _ => Ok(()),
+    }
+}
+
+impl Findings {
+    fn look_at_cable(
+        &mut self,
+        topology: &Topology,
+        sizing: &Sizing,
+        device: Device,
+        cable: &Cable,
+        forwards: bool,
+    ) {
+        let round_trip = sizing.round_trip_bytes(device, cable);
+        let link = || format!("from {} to {}", topology.name(cable.peer), topology.name(device));
+        let room = match sizing.switch.flow_control {
+            FlowControl::Credit => sizing.credit_buffer(device, round_trip).into(),
+            _ if forwards => sizing.buffer_size(device).get(),
+            _ => return,
+        };
+        if room < round_trip {
+            self.short_of_round_trip.get_or_insert_with(|| {
+                let (room, round_trip, link) = (Bytes::new(room), Bytes::new(round_trip), link());
+                format!(
+                    "the buffer of {room} is below the bandwidth-delay product of the link {link}, \
+                     {round_trip}, so that link may not be kept full"
+                )
+            });
+        }
+        let (headroom, needed) =
+            (sizing.headroom(device, cable), sizing.least_headroom(round_trip));
+        if sizing.switch.flow_control == FlowControl::Pfc && headroom < needed {
+            self.short_of_headroom.get_or_insert_with(|| {
+                let (headroom, needed, link) = (Bytes::new(headroom), Bytes::new(needed), link());
+                format!(
+                    "PFC's headroom of {headroom} is below the {needed} that the link {link} needs, \
+                     so packets may be dropped"
+                )
+            });
+        }
+    }
+
+    fn look_at_buffer(&mut self, topology: &Topology, sizing: &Sizing, device: Device) {
+        let buffer = sizing.buffer_of(device);
+        if buffer.needed > buffer.total {
+            self.short_of_headroom.get_or_insert_with(|| {
+                let (name, total, needed) = (topology.name(device), buffer.total, buffer.needed);
+                format!(
+                    "the buffer of {name}, {total}, is too small for PFC's headroom of {needed}, \
+                     so packets may be dropped"
+                )
+            });
+        }
+    }
+}
