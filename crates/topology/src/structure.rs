@@ -100,7 +100,9 @@ pub(crate) fn infer_levels(topology: &Topology) -> Vec<(String, Vec<u32>)> {
         }
         (name.to_owned(), hosts().map(|nics| joined.root(nics.start)).collect())
     };
-    (1..).zip(names).map(level).collect()
+    let mut levels: Vec<(String, Vec<u32>)> = (1..).zip(names).map(level).collect();
+    levels.dedup_by(|upper, lower| upper.1 == lower.1);
+    levels
 }
 
 pub(crate) struct DisjointSets {

@@ -1,6 +1,7 @@
 //! Compares Packetloom with reference results and public input files, which are kept outside the
 //! repository. Prints one table, and fails if a row is out of tolerance.
 
+mod fabrics;
 mod samples;
 #[allow(dead_code)]
 mod table;
@@ -21,6 +22,7 @@ type Suite = fn(&Path, &mut Table) -> Result;
 #[rustfmt::skip]
 const SUITES: &[(&str, Suite)] = &[
     ("samples", samples::check),
+    ("fabrics", fabrics::check),
 ];
 
 /// Compares Packetloom with reference results and public input files.

@@ -102,7 +102,7 @@ fn count_schedule(path: &Path) -> Result<[u64; 7]> {
     ])
 }
 
-fn compare<const N: usize>(
+pub fn compare<const N: usize>(
     data: &Path,
     table: &mut Table,
     measure: &str,

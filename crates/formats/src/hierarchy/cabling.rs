@@ -43,7 +43,7 @@ impl Hierarchy {
         }
         self.state_assumptions(&mut builder, settings, cabling);
         let topology = builder.build().map_err(|error| source.error(error.message))?;
-        Ok(Parsed::new(topology, Vec::new()))
+        Ok(Parsed::new(topology, self.warnings.clone()))
     }
 
     fn add_switches(&self, builder: &mut Builder, plan: &Plan) -> Vec<Vec<SwitchId>> {

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::Hierarchy;
-use crate::input::Table;
+use crate::input::{Table, quoted};
 use crate::natural::natural_key;
-use crate::{Result, Source};
+use crate::{Result, Source, Warning};
 
 const HOST: [&str; 6] = ["host", "hostname", "node", "ip", "name", "server"];
 /// The names of each level's column, from the top down. Only the last is required.
@@ -35,9 +35,21 @@ pub(super) fn read(source: &Source) -> Result<Hierarchy> {
         let families = || level.chunk_by(|a, b| a.0[..depth] == b.0[..depth]);
         level = families().map(|children| children[0].0).zip(families().map(add_parent)).collect();
     }
+    hierarchy.warnings.extend(look_alikes(source, &hierarchy));
     hierarchy.add_root();
     hierarchy.find_levels().expect("paths form a tree");
     Ok(hierarchy)
+}
+
+/// A slip in typing makes a rack or a pod of its own, which nothing else would show.
+fn look_alikes(source: &Source, hierarchy: &Hierarchy) -> Option<Warning> {
+    let mut spellings = FxHashMap::default();
+    hierarchy.switches.iter().rev().find_map(|switch| {
+        let parts = switch.name.split('/').map(|part| part.trim_end_matches('.').to_lowercase());
+        let other = spellings.insert(parts.collect::<Vec<_>>(), &switch.name)?;
+        let [a, b] = [other, &switch.name].map(|name| quoted(name));
+        Some(source.warning(format!("{a} and {b} look alike, but are taken as two switches")))
+    })
 }
 
 struct Location {

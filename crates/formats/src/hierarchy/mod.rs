@@ -13,7 +13,7 @@ use packetloom_topology::{Domains, HostId, Topology};
 use rustc_hash::FxHashMap;
 
 use crate::input::quoted;
-use crate::{Format, Parsed, Result, Source};
+use crate::{Format, Parsed, Result, Source, Warning};
 
 /// The domains that a Slurm `topology.conf` or a table of host locations gives the hosts of
 /// `topology`, joined by name. Hosts that the file leaves out share a domain of their own.
@@ -41,7 +41,10 @@ pub fn read_domains(path: &Path, topology: &Topology) -> Result<Parsed<Domains>>
         (name.clone(), listed.iter().map(label).collect())
     };
     let levels: Vec<_> = hierarchy.levels.iter().map(join).collect();
-    Ok(Parsed::new(Domains::new(topology, &levels), warnings.collect()))
+    Ok(Parsed::new(
+        Domains::new(topology, &levels),
+        hierarchy.warnings.into_iter().chain(warnings).collect(),
+    ))
 }
 
 /// A level's name, and the label of each host's domain in it.
@@ -59,6 +62,7 @@ pub(crate) struct Hierarchy {
     levels: Vec<Level>,
     /// Whether the last switch is not in the file, but was added to join the rest.
     has_added_root: bool,
+    warnings: Vec<Warning>,
 }
 
 #[derive(Default)]

@@ -56,13 +56,10 @@ pub(super) fn group(adapters: Vec<Adapter<'_>>) -> Vec<Host<'_>> {
     hosts
 }
 
+/// Whether a description starts with a part number such as `MT4129`, a maker or a product.
 fn is_factory_text(description: &str) -> bool {
-    ["Mellanox Technologies", "ConnectX", "InfiniHost", "BlueField", "QLogic Infiniband HCA"]
-        .iter()
-        .any(|text| mentions(description, text))
-}
-
-/// Whether `description` has all the words of `phrase`, however they are spaced.
-pub(super) fn mentions(description: &str, phrase: &str) -> bool {
-    phrase.split(' ').all(|word| description.contains(word))
+    let word = description.split_whitespace().next().unwrap_or_default();
+    word.strip_prefix("MT").is_some_and(|number| number.len() >= 4 && number.parse::<u32>().is_ok())
+        || ["Mellanox", "NVIDIA", "QLogic", "Intel", "Voltaire"].contains(&word)
+        || ["ConnectX", "BlueField"].iter().any(|product| word.starts_with(product))
 }

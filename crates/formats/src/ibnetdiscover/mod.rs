@@ -6,7 +6,7 @@ mod hosts;
 use std::collections::{BTreeMap, BTreeSet};
 
 use dump::{Dump, End, Kind};
-use hosts::{Adapter, Host, mentions};
+use hosts::{Adapter, Host};
 use packetloom_topology::{Builder, Device, Settings, Topology};
 use packetloom_units::Rate;
 
@@ -63,7 +63,8 @@ fn apply<'a>(map: &'a HostMap, dump: &mut Dump<'a>) -> BTreeSet<&'a str> {
 fn distinct_cables<'a>(dump: &Dump<'a>) -> Cables<'a> {
     let carries_traffic = |(id, _): End| {
         let node = &dump.nodes[id];
-        node.kind != Kind::Router && !mentions(node.description, "Aggregation Node")
+        let is_sharp = ["Aggregation", "Node"].iter().all(|word| node.description.contains(word));
+        node.kind != Kind::Router && !is_sharp
     };
     let mut cables = Cables::new();
     for (&end, cable) in &dump.cables {
