@@ -1,9 +1,11 @@
 //! The contract between what a job does and the network that carries it.
 
+use std::sync::Arc;
+
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::{Boundary, Message, PlannedSchedule, Rank};
+use crate::{Boundary, Message, PlannedSchedule, Rank, Steering};
 
 /// What one placed job does. Any rank's program can be made alone, on any thread.
 pub trait Workload: Send + Sync {
@@ -26,7 +28,7 @@ pub trait Workload: Send + Sync {
         ComputeBound::default()
     }
 
-    /// Itself, if it is a schedule, whose collectives can be planned again.
+    /// Itself, if it is a schedule, whose collectives can be steered.
     fn as_planned(&self) -> Option<&PlannedSchedule> {
         None
     }
@@ -74,12 +76,21 @@ pub trait RankProgram: Send {
     /// follows "rank 3", such as "waits in `l2: recv 4096b` for rank 0".
     fn waiting_for(&self) -> String;
 
-    /// Moves `boundary` past every collective that this rank has started.
-    fn extend_boundary(&self, _boundary: &mut Boundary) {}
+    /// Starts no further collective until [`RankProgram::steer`], and tells how far it has come.
+    /// It may be called before `on_start`.
+    fn hold(&mut self) -> Boundary {
+        Boundary::default()
+    }
 
-    /// From `boundary` on, follows `plan`, which is another plan of the schedule that it runs.
-    /// Every rank must have extended that boundary, and be told at the same simulated time.
-    fn adopt(&mut self, _plan: &PlannedSchedule, _boundary: &Boundary) {}
+    /// Ends a hold. The collectives from `boundary` on follow `steering`. Every rank of the job
+    /// gets the same two, and the boundary is past the answers of them all.
+    fn steer(
+        &mut self,
+        _steering: &Arc<Steering>,
+        _boundary: &Boundary,
+        _transport: &mut dyn Transport,
+    ) {
+    }
 }
 
 /// What a rank program can ask of the machine that it runs on.

@@ -1,21 +1,24 @@
-//! What a provider may decide about a job's collectives: their paths, and when they may send.
+//! What a provider may decide about a job's collectives: their direction, paths and timing.
 
 use std::collections::BTreeMap;
 
 use packetloom_units::{Time, mix};
+use serde::{Deserialize, Serialize};
 
 use crate::{CommunicatorId, Message, Rank};
 
 /// Applies to collectives only. Point-to-point messages keep their connection, and so their order.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Steering {
     paths: BTreeMap<(Rank, Rank, u32), u16>,
+    /// Whether rings run the other way round.
+    pub is_reversed: bool,
     /// When a message may be handed to the NIC. With none, at any time.
     pub window: Option<Window>,
 }
 
 /// A span of time that comes round again and again, counted from time 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Window {
     period: Time,
     opens: Time,
@@ -25,11 +28,11 @@ pub struct Window {
 /// For each communicator, the first collective that none of the ranks asked has started.
 ///
 /// Ranks that change plans at one boundary agree on the plan of every collective.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Boundary(BTreeMap<CommunicatorId, u64>);
 
 impl Steering {
-    /// Pins the connection of `demand`, one of an unsteered plan's, to the path of an entropy.
+    /// Pins the connection of `demand`, of a plan with no pins, to the path of an entropy.
     pub fn pin(&mut self, demand: &Message, entropy: u16) {
         self.paths.insert((demand.src, demand.dst, demand.connection), entropy);
     }

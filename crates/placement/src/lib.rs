@@ -18,6 +18,7 @@
 
 pub mod flow;
 pub mod log;
+pub mod mccs;
 pub mod policies;
 pub mod replay;
 

@@ -20,7 +20,9 @@ use revisions::Revisions;
 use token::Token;
 
 use crate::schedule::{Action, Graph};
-use crate::{Boundary, Message, Milestone, PlannedSchedule, Rank, RankProgram, Transport};
+use crate::{
+    Boundary, Message, Milestone, PlannedSchedule, Rank, RankProgram, Steering, Transport,
+};
 
 /// A send up to this size finishes at once, as in LogGOPSim and most MPI libraries.
 const EAGER_LIMIT: Bytes = Bytes::from_kib(64);
@@ -94,6 +96,11 @@ impl Executor {
     }
 
     fn start(&mut self, index: u32, transport: &mut dyn Transport) {
+        if let Some(held) = &mut self.revisions.held
+            && let Action::Collective { .. } = self.graph.ops[index as usize].action
+        {
+            return held.push(index);
+        }
         self.release(index, true);
         let op = &self.graph.ops[index as usize];
         self.accounts.start(index, op.activity, transport.now());
@@ -212,12 +219,19 @@ impl RankProgram for Executor {
         self.iteration >= self.planned.iterations()
     }
 
-    fn extend_boundary(&self, boundary: &mut Boundary) {
-        boundary.extend(&self.revisions.started);
+    fn hold(&mut self) -> Boundary {
+        self.revisions.hold()
     }
 
-    fn adopt(&mut self, plan: &PlannedSchedule, boundary: &Boundary) {
-        self.revisions.adopt(boundary, plan);
+    fn steer(
+        &mut self,
+        steering: &Arc<Steering>,
+        boundary: &Boundary,
+        transport: &mut dyn Transport,
+    ) {
+        let plan = self.planned.steered(Arc::clone(steering));
+        self.ready.extend(self.revisions.adopt(boundary, plan));
+        self.advance(transport);
     }
 
     fn waiting_for(&self) -> String {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{Action, Communicator, Graph, Parts, Schedule, ScheduleError, Script};
 use crate::{Call, Rank};
@@ -15,7 +16,7 @@ pub struct ScheduleBuilder {
 }
 
 /// Names a communicator within its schedule.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CommunicatorId(pub(crate) u32);
 
 impl ScheduleBuilder {

@@ -22,6 +22,7 @@ mod builder;
 mod error;
 mod graph;
 mod planned;
+mod plans;
 mod script;
 
 use std::sync::Arc;

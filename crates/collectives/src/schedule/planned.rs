@@ -1,16 +1,16 @@
 //! A schedule whose collectives have been planned for where its ranks sit.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use packetloom_units::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::{Action, Communicator, Graph, Schedule, ScheduleError};
-use crate::algorithms::Auto;
+use super::plans::{Plans, plan_all, seat_numbers};
+use super::{Action, Graph, Schedule, ScheduleError};
 use crate::executor::{Executor, Part};
 use crate::{
-    Algorithm, Call, CommunicatorId, ComputeBound, Layout, Library, Message, Plan, Rank,
-    RankProgram, Steering, Tuning, Workload,
+    CommunicatorId, ComputeBound, Layout, Library, Message, Rank, RankProgram, Seat, Steering,
+    Tuning, Workload,
 };
 
 /// A schedule with its collectives planned for where its ranks sit. It is cheap to clone.
@@ -25,19 +25,10 @@ struct Planned {
     layout: Layout,
     library: Library,
     communicators: Vec<Plans>,
+    /// The same for the layout backwards, made when first asked for.
+    reversed: OnceLock<Vec<Plans>>,
     /// The row of each rank's first send.
     first_rows: Vec<u64>,
-}
-
-/// One communicator's plans. Equal calls share theirs.
-struct Plans {
-    /// For each call, which of the distinct calls it is.
-    kinds: Vec<usize>,
-    /// How often each distinct call is made in an iteration.
-    repeats: Vec<u64>,
-    /// By group, then by distinct call.
-    plans: Vec<Vec<Arc<dyn Plan>>>,
-    member_of: FxHashMap<Rank, u32>,
 }
 
 impl PlannedSchedule {
@@ -46,9 +37,15 @@ impl PlannedSchedule {
         layout: &Layout,
         library: &Library,
     ) -> Result<Self, ScheduleError> {
-        let seat_of = seat_numbers(layout, schedule.ranks)?;
-        let plan =
-            |communicator| Plans::new(communicator, schedule.scale, layout, &seat_of, library);
+        if !seat_numbers(layout)
+            .iter()
+            .map(|&seat| layout.seats()[seat as usize].rank)
+            .eq(0..schedule.ranks)
+        {
+            let (ranks, given) = (schedule.ranks, layout.members());
+            let problem = format!("{ranks} ranks need a GPU each, but the job has {given}");
+            return Err(ScheduleError::new(problem));
+        }
         let mut rows = 0;
         let first_row = |rank| {
             let sends = schedule.graph(rank).map_or(0, |graph| u64::from(graph.sends));
@@ -59,25 +56,38 @@ impl PlannedSchedule {
             schedule: schedule.clone(),
             layout: layout.clone(),
             library: library.clone(),
-            communicators: schedule.parts.communicators.iter().map(plan).collect(),
+            communicators: plan_all(schedule, layout, library),
+            reversed: OnceLock::new(),
             first_rows: (0..schedule.ranks).map(first_row).collect(),
         };
         Ok(Self { planned: Arc::new(planned), steering: Arc::default() })
     }
 
-    /// Where its ranks sit, in the order of its rings.
-    pub fn layout(&self) -> &Layout {
-        &self.planned.layout
+    /// The same schedule with its rings in the order of `key`. Equal keys keep their order.
+    pub fn sorted_by<K: Ord>(&self, key: impl Fn(&Seat) -> K) -> Self {
+        let Planned { schedule, layout, library, first_rows, .. } = &*self.planned;
+        let mut members: Vec<_> = (0..layout.members()).collect();
+        members.sort_by_key(|&member| key(&layout.seats()[member as usize]));
+        let layout = layout.select(members);
+        let planned = Planned {
+            communicators: plan_all(schedule, &layout, library),
+            reversed: OnceLock::new(),
+            schedule: schedule.clone(),
+            library: library.clone(),
+            first_rows: first_rows.clone(),
+            layout,
+        };
+        Self { planned: Arc::new(planned), steering: Arc::default() }
     }
 
-    /// The same schedule, unsteered, with its rings in the order of `layout`.
-    pub fn reordered(&self, layout: &Layout) -> Result<Self, ScheduleError> {
-        Self::new(&self.planned.schedule, layout, &self.planned.library)
+    /// The same plan under `steering`, in place of any that it had.
+    pub fn steered(&self, steering: Arc<Steering>) -> Self {
+        Self { planned: Arc::clone(&self.planned), steering }
     }
 
-    /// The same plan under `steering`.
-    pub fn steered(&self, steering: Steering) -> Self {
-        Self { planned: Arc::clone(&self.planned), steering: Arc::new(steering) }
+    /// Whether it has anything to steer.
+    pub fn has_collectives(&self) -> bool {
+        self.planned.communicators.iter().any(|plans| !plans.kinds.is_empty())
     }
 
     /// How often each rank goes through its operations.
@@ -121,8 +131,12 @@ impl PlannedSchedule {
     }
 
     fn part_in_kind(&self, rank: Rank, id: CommunicatorId, kind: usize) -> Part {
-        let plans = &self.planned.communicators[id.0 as usize];
-        let group = self.planned.schedule.parts.communicators[id.0 as usize].group_of[&rank];
+        let Planned { schedule, layout, library, communicators, reversed, .. } = &*self.planned;
+        let backwards = || plan_all(schedule, &layout.select((0..layout.members()).rev()), library);
+        let all =
+            if self.steering.is_reversed { reversed.get_or_init(backwards) } else { communicators };
+        let plans = &all[id.0 as usize];
+        let group = schedule.parts.communicators[id.0 as usize].group_of[&rank];
         Part {
             plan: Arc::clone(&plans.plans[group as usize][kind]),
             rank,
@@ -193,65 +207,4 @@ impl Workload for PlannedSchedule {
     fn as_planned(&self) -> Option<&PlannedSchedule> {
         Some(self)
     }
-}
-
-impl Plans {
-    fn new(
-        communicator: &Communicator,
-        scale: f64,
-        layout: &Layout,
-        seat_of: &[u32],
-        library: &Library,
-    ) -> Self {
-        let (distinct, kinds) = distinct_calls(&communicator.calls);
-        let mut repeats = vec![0; distinct.len()];
-        kinds.iter().for_each(|&kind| repeats[kind] += 1);
-        let (mut plans, mut member_of) = (Vec::new(), FxHashMap::default());
-        for ranks in &communicator.groups {
-            let mut seats: Vec<_> = ranks.iter().map(|&rank| seat_of[rank as usize]).collect();
-            seats.sort_unstable();
-            let group = layout.select(seats);
-            member_of.extend(group.ranks().into_iter().zip(0..));
-            let plan = |call: &Call| {
-                let root = member_of[&ranks[call.root as usize]];
-                plan_call(&Call { size: call.size.scaled(scale), root, ..*call }, &group, library)
-            };
-            plans.push(distinct.iter().map(plan).collect());
-        }
-        Self { kinds, repeats, plans, member_of }
-    }
-}
-
-fn plan_call(call: &Call, group: &Layout, library: &Library) -> Arc<dyn Plan> {
-    if library.algorithm.supports(call.operation) {
-        library.algorithm.plan(call, group, &library.tuning).into()
-    } else {
-        Auto::default().plan(call, group, &library.tuning).into()
-    }
-}
-
-/// The distinct calls, and which of them each call is.
-fn distinct_calls(calls: &[Call]) -> (Vec<Call>, Vec<usize>) {
-    let (mut distinct, mut known) = (Vec::new(), FxHashMap::default());
-    let kind = |call: &Call| {
-        let key = (call.operation, call.size, call.root, call.skew.to_bits(), call.returning);
-        *known.entry(key).or_insert_with(|| {
-            distinct.push(*call);
-            distinct.len() - 1
-        })
-    };
-    let kinds = calls.iter().map(kind).collect();
-    (distinct, kinds)
-}
-
-/// Each rank's position in `layout`, which must seat every rank once.
-fn seat_numbers(layout: &Layout, ranks: u32) -> Result<Vec<u32>, ScheduleError> {
-    let mut seats: Vec<_> = (0..layout.members()).collect();
-    let rank_at = |seat: &u32| layout.seats()[*seat as usize].rank;
-    seats.sort_by_key(rank_at);
-    if seats.iter().map(rank_at).eq(0..ranks) {
-        return Ok(seats);
-    }
-    let given = layout.members();
-    Err(ScheduleError::new(format!("{ranks} ranks need a GPU each, but the job has {given}")))
 }

@@ -1,0 +1,83 @@
+//! Has an algorithm plan each distinct call of each communicator, once for each of its groups.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Communicator, Schedule};
+use crate::algorithms::Auto;
+use crate::{Algorithm, Call, Layout, Library, Plan, Rank};
+
+/// One communicator's plans. Equal calls share theirs.
+pub(super) struct Plans {
+    /// For each call, which of the distinct calls it is.
+    pub kinds: Vec<usize>,
+    /// How often each distinct call is made in an iteration.
+    pub repeats: Vec<u64>,
+    /// By group, then by distinct call.
+    pub plans: Vec<Vec<Arc<dyn Plan>>>,
+    pub member_of: FxHashMap<Rank, u32>,
+}
+
+/// The plans of each communicator.
+pub(super) fn plan_all(schedule: &Schedule, layout: &Layout, library: &Library) -> Vec<Plans> {
+    let seat_of = seat_numbers(layout);
+    let plan = |communicator| Plans::new(communicator, schedule.scale, layout, &seat_of, library);
+    schedule.parts.communicators.iter().map(plan).collect()
+}
+
+impl Plans {
+    fn new(
+        communicator: &Communicator,
+        scale: f64,
+        layout: &Layout,
+        seat_of: &[u32],
+        library: &Library,
+    ) -> Self {
+        let (distinct, kinds) = distinct_calls(&communicator.calls);
+        let mut repeats = vec![0; distinct.len()];
+        kinds.iter().for_each(|&kind| repeats[kind] += 1);
+        let (mut plans, mut member_of) = (Vec::new(), FxHashMap::default());
+        for ranks in &communicator.groups {
+            let mut seats: Vec<_> = ranks.iter().map(|&rank| seat_of[rank as usize]).collect();
+            seats.sort_unstable();
+            let group = layout.select(seats);
+            member_of.extend(group.ranks().into_iter().zip(0..));
+            let plan = |call: &Call| {
+                let root = member_of[&ranks[call.root as usize]];
+                plan_call(&Call { size: call.size.scaled(scale), root, ..*call }, &group, library)
+            };
+            plans.push(distinct.iter().map(plan).collect());
+        }
+        Self { kinds, repeats, plans, member_of }
+    }
+}
+
+fn plan_call(call: &Call, group: &Layout, library: &Library) -> Arc<dyn Plan> {
+    if library.algorithm.supports(call.operation) {
+        library.algorithm.plan(call, group, &library.tuning).into()
+    } else {
+        Auto::default().plan(call, group, &library.tuning).into()
+    }
+}
+
+/// The distinct calls, and which of them each call is.
+fn distinct_calls(calls: &[Call]) -> (Vec<Call>, Vec<usize>) {
+    let (mut distinct, mut known) = (Vec::new(), FxHashMap::default());
+    let kind = |call: &Call| {
+        let key = (call.operation, call.size, call.root, call.skew.to_bits(), call.returning);
+        *known.entry(key).or_insert_with(|| {
+            distinct.push(*call);
+            distinct.len() - 1
+        })
+    };
+    let kinds = calls.iter().map(kind).collect();
+    (distinct, kinds)
+}
+
+/// Each rank's position in `layout`.
+pub(super) fn seat_numbers(layout: &Layout) -> Vec<u32> {
+    let mut seats: Vec<_> = (0..layout.members()).collect();
+    seats.sort_by_key(|&seat| layout.seats()[seat as usize].rank);
+    seats
+}

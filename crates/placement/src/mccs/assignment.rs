@@ -1,0 +1,130 @@
+//! Flow assignment: puts connections on paths one at a time, each where it overloads least.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use packetloom_collectives::Message;
+use packetloom_topology::LinkId;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::paths::Path;
+use crate::flow::FlowModel;
+
+/// One connection that crosses the fabric.
+#[derive(Clone)]
+pub(super) struct Connection {
+    /// All that it carries.
+    pub demand: Message,
+    /// What it would send if the fabric let it, in bytes per second.
+    pub rate: f64,
+    /// Where it is now.
+    pub path: Path,
+    /// Where it could be pinned. Empty if it stays where it is.
+    pub choices: Arc<[Path]>,
+}
+
+/// The connections of one job.
+#[derive(Clone)]
+pub(super) struct Claim {
+    pub connections: Vec<Connection>,
+    /// If the job is to have its paths to itself, the share of them that it may take.
+    pub reserved: Option<f64>,
+}
+
+/// The demand on every link.
+pub(super) struct Board<'a> {
+    model: &'a FlowModel,
+    demand: FxHashMap<LinkId, f64>,
+    reserved: FxHashSet<LinkId>,
+}
+
+/// Loads are compared in millionths of a link, so that rounding cannot break a tie.
+const FULL: f64 = 1e6;
+
+impl<'a> Board<'a> {
+    /// The slowdown of a job that gets all it asks for.
+    pub const UNHINDERED: u64 = FULL as u64;
+
+    /// Gives each connection its path: first those that cannot move, then those of the jobs with
+    /// reserved paths, then the rest, with one connection of each job in turn.
+    pub fn assign(model: &'a FlowModel, claims: &mut [Claim]) -> Self {
+        let mut board =
+            Self { model, demand: FxHashMap::default(), reserved: FxHashSet::default() };
+        let mut turns = Vec::new();
+        for (job, claim) in claims.iter().enumerate() {
+            for (turn, connection) in claim.connections.iter().enumerate() {
+                turns.push((!connection.choices.is_empty(), claim.reserved.is_none(), turn, job));
+            }
+        }
+        turns.sort_unstable();
+        for (_, _, turn, job) in turns {
+            let Claim { connections, reserved } = &mut claims[job];
+            let connection = &mut connections[turn];
+            board.choose(connection, *reserved);
+            for &link in &connection.path.links {
+                *board.demand.entry(link).or_default() += connection.rate;
+                if reserved.is_some() && model.is_between_switches(link) {
+                    board.reserved.insert(link);
+                }
+            }
+        }
+        board
+    }
+
+    /// Puts `other` in place of one of the assigned `claims`, if that lowers its slowdown while
+    /// every other job stays where it is. Returns whether it did.
+    pub fn replace_if_better(
+        model: &FlowModel,
+        claims: &mut [Claim],
+        job: usize,
+        other: Claim,
+    ) -> bool {
+        let mut trial = claims.to_vec();
+        for connection in trial.iter_mut().flat_map(|claim| &mut claim.connections) {
+            connection.choices = Arc::default();
+        }
+        let before = Board::assign(model, &mut trial).slowdown(&trial[job]);
+        trial[job] = other;
+        let is_better = Board::assign(model, &mut trial).slowdown(&trial[job]) < before;
+        if is_better {
+            claims[job] = trial.swap_remove(job);
+        }
+        is_better
+    }
+
+    /// How many times slower than it asks the job's worst connection runs, in millionths.
+    pub fn slowdown(&self, claim: &Claim) -> u64 {
+        let links = claim.connections.iter().flat_map(|connection| &connection.path.links);
+        links.map(|&link| self.load(link, 0.0)).fold(Self::UNHINDERED, u64::max)
+    }
+
+    /// Among equals a connection stays where it is, so that a review disturbs little.
+    fn choose(&self, connection: &mut Connection, reserved: Option<f64>) {
+        let count = connection.choices.len();
+        let allowed = match reserved {
+            Some(share) if count > 1 => {
+                ((share * count as f64).round() as usize).clamp(1, count - 1)
+            }
+            _ => count,
+        };
+        let cost = |path: &&Path| {
+            let trespasses = |link: &&LinkId| reserved.is_none() && self.reserved.contains(link);
+            let mut loads: Vec<_> =
+                path.links.iter().map(|&link| self.load(link, connection.rate)).collect();
+            loads.sort_unstable_by_key(|&load| Reverse(load));
+            (
+                path.links.iter().filter(trespasses).count(),
+                loads,
+                path.links != connection.path.links,
+            )
+        };
+        if let Some(best) = connection.choices[..allowed].iter().min_by_key(cost) {
+            connection.path = best.clone();
+        }
+    }
+
+    fn load(&self, link: LinkId, added: f64) -> u64 {
+        let demand = self.demand.get(&link).unwrap_or(&0.0) + added;
+        (FULL * demand / self.model.capacity(link)).round() as u64
+    }
+}
