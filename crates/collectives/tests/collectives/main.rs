@@ -4,4 +4,5 @@ mod algorithms;
 mod contributions;
 mod network;
 mod schedules;
+mod steering;
 mod training;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use packetloom_collectives::algorithms::Ring;
 use packetloom_collectives::{
-    Activity, Layout, Library, Message, Milestone, Rank, Schedule, Transport, Tuning, Workload,
+    Activity, Boundary, Layout, Library, Message, Milestone, Rank, Schedule, Steering, Transport,
+    Tuning, Workload,
 };
 use packetloom_units::{Purpose, Random, Rate, Time};
 
@@ -41,6 +42,8 @@ enum Event {
     Ack(Message, u64),
     Wake(u64),
     Notify(u64),
+    Hold,
+    Steer(Arc<Steering>),
 }
 
 struct State {
@@ -70,6 +73,16 @@ impl Network {
     }
 
     pub fn run(self, workload: &dyn Workload) -> Outcome {
+        self.run_steered(workload, &[])
+    }
+
+    /// Holds every rank at each of the given times, and steers them all one latency later.
+    pub fn run_steered(
+        self,
+        workload: &dyn Workload,
+        changes: &[(Time, Arc<Steering>)],
+    ) -> Outcome {
+        let mut boundary = Boundary::default();
         let mut programs: Vec<_> =
             (0..workload.ranks()).map(|rank| workload.program(rank)).collect();
         let mut state = State {
@@ -84,6 +97,12 @@ impl Network {
             outcome: Outcome::default(),
         };
         (0..workload.ranks()).for_each(|rank| state.schedule(Time::ZERO, rank, Event::Start));
+        for (time, steering) in changes {
+            for rank in 0..workload.ranks() {
+                state.schedule(*time, rank, Event::Hold);
+                state.schedule(*time + self.latency, rank, Event::Steer(Arc::clone(steering)));
+            }
+        }
         while let Some(((now, _), (rank, event))) = state.queue.pop_first() {
             (state.now, state.rank) = (now, rank);
             let program = &mut programs[rank as usize];
@@ -98,6 +117,8 @@ impl Network {
                     state.outcome.log.push((now, Record::Acked(message)));
                     program.on_acked(token, &mut state);
                 }
+                Event::Hold => boundary.extend(&program.hold()),
+                Event::Steer(steering) => program.steer(&steering, &boundary, &mut state),
                 Event::Wake(token) => program.on_wake(token, &mut state),
                 Event::Notify(token) => program.on_notified(token, &mut state),
             }

@@ -157,7 +157,8 @@ impl FlowModel {
             Unreachable { src: topology.host_name(from_host), dst: topology.host_name(to_host) }
         })?;
         let index = ecmp::connection_index(message.src, message.dst, message.connection);
-        let entropy = ecmp::entropy(self.conditions.seed, src, dst, index);
+        let entropy =
+            message.path.unwrap_or_else(|| ecmp::entropy(self.conditions.seed, src, dst, index));
         Ok(Some(Flow { entropy, ..Flow::new(src, dst, message.bytes.get() as f64) }))
     }
 }

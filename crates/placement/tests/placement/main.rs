@@ -62,3 +62,4 @@ fn conditions(routing: Routing, seed: u64) -> Conditions {
 fn assert_near(found: f64, wanted: f64) {
     assert!((found - wanted).abs() <= 1e-6 * wanted.abs(), "{found} is not {wanted}");
 }
+mod mccs;
