@@ -1,4 +1,11 @@
 //! The files of the ns-3 RDMA model.
 
+mod config;
 pub(crate) mod edges;
+mod fct;
 pub(crate) mod flows;
+mod idle;
+mod keys;
+
+pub use config::config_as_scenario;
+pub use fct::{Completion, fct_text};

@@ -12,6 +12,7 @@ pub const SIMAI: &str = include_str!("../../../../traces/two-stages.simai.txt");
 pub const NS3_FLOWS: &str = include_str!("../../../../traces/dumbbell-flows.txt");
 pub const CSV: &str = include_str!("../../../../traces/incast.csv");
 pub const SIZES: &str = include_str!("../../../../traces/rpc-and-bulk-sizes.txt");
+pub const NS3_CONFIG: &str = include_str!("../../../../scenarios/ns3-dumbbell.txt");
 pub const EDGES: &str = include_str!("../../../../topologies/dumbbell.txt");
 pub const FAT_TREE: &str = include_str!("../../../../topologies/tapered-64.topo");
 pub const SIMAI_EDGES: &str = include_str!("../../../../topologies/simai-rails.txt");
@@ -20,7 +21,8 @@ pub const INFINIBAND_PORTS: &str = include_str!("../../../../topologies/infiniba
 pub const SLURM_TREE: &str = include_str!("../../../../topologies/two-pods.conf");
 pub const LOCATIONS: &str = include_str!("../../../../topologies/host-locations.csv");
 
-pub const ALL: [(Format, &str); 13] = [
+pub const ALL: [(Format, &str); 14] = [
+    (Format::Ns3Config, NS3_CONFIG),
     (Format::HtsimMatrix, MATRIX),
     (Format::Goal, GOAL),
     (Format::SimaiWorkload, SIMAI),
@@ -63,6 +65,7 @@ pub fn summary(source: &Source) -> Result<String> {
                 topology.devices().flat_map(|at| topology.ports(at)).collect::<Vec<_>>()
             )
         }
+        Content::Scenario => crate::ns3_configs::translate(source)?.value,
         Content::FlowSizes => format!("{:?}", flow_sizes::read(source)?.value),
         _ => format!("{:?}", messages(&Trace::parse(source, &TraceOptions::default())?.value)),
     })
