@@ -40,6 +40,12 @@ impl Routes {
         &self.0.topology
     }
 
+    /// Whether these are a generated fabric's own routes, with no link down. Those are free of
+    /// deadlock by design; for any others, ask for a [`dependency_cycle`](Self::dependency_cycle).
+    pub fn is_as_designed(&self) -> bool {
+        self.0.tables.is_none()
+    }
+
     /// The virtual lanes that minimal routes use: 1 on a Clos and on an imported graph.
     pub fn lanes(&self) -> u8 {
         self.scheme().map_or(1, RoutingScheme::lanes)

@@ -2,19 +2,28 @@
 //!
 //! NICs with the same neighbours form a class, which on most fabrics is a leaf. There is one
 //! column of next hops per class, computed when the first packet heads for it.
+//!
+//! On a generated fabric with links down, a switch keeps those of its scheme's routes that still
+//! work. Only a switch that has lost them all takes the shortest way to one that has not, so a
+//! fault changes neither the routes nor the lanes of traffic that it does not touch.
 
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use crate::graph::Node;
+use super::Routes;
+use crate::graph::{Link, Node};
 use crate::structure::UNREACHED;
 use crate::{LinkId, NicId, PortId, Topology};
 
 #[derive(Debug)]
 pub(super) struct Tables {
     topology: Arc<Topology>,
+    /// The routes of a generated fabric with every link up.
+    plan: Option<Routes>,
     is_down: Vec<bool>,
     class_of_nic: Vec<u32>,
     classes: Vec<Class>,
@@ -64,7 +73,16 @@ impl Tables {
             last_node.extend(ends.iter().map(|&(peer, _)| peer));
             last_port.extend(ends.iter().map(|&(_, port)| port));
         }
-        Self { topology: topology.clone(), is_down, class_of_nic, classes, last_node, last_port }
+        let plan = topology.parts.scheme.is_some().then(|| Routes::new(topology, &[]));
+        Self {
+            topology: topology.clone(),
+            plan,
+            is_down,
+            class_of_nic,
+            classes,
+            last_node,
+            last_port,
+        }
     }
 
     pub fn next_hops(&self, node: Node, dst: NicId) -> &[PortId] {
@@ -92,38 +110,53 @@ impl Tables {
     }
 
     fn column(&self, dst: Node) -> Column {
-        let distance = self.distances_to(dst);
-        let sources = self.classes.iter().map(|class| class.member);
+        let graph = &self.topology.graph;
+        let planned = self.planned_distances(dst);
+        let distance = self.distances(dst, planned.clone());
         let mut column = Column::default();
-        let mut set_of_ports = FxHashMap::<Vec<PortId>, u32>::default();
+        let mut known_sets = FxHashMap::default();
         let mut ports = Vec::new();
-        for node in self.topology.graph.switches().chain(sources) {
-            let onward =
-                || self.live_links(node).map(|(port, peer)| (port, distance[peer as usize]));
-            let nearest = onward().map(|(_, left)| left).min().filter(|&left| left != UNREACHED);
+        for node in graph.switches().chain(self.classes.iter().map(|class| class.member)) {
             ports.clear();
-            ports.extend(onward().filter(|&(_, left)| Some(left) == nearest).map(|(port, _)| port));
-            let set = set_of_ports.get(&ports).copied().unwrap_or_else(|| {
-                let start = column.ports.len() as u32;
-                column.ports.extend(&ports);
-                column.sets.push(start..column.ports.len() as u32);
-                set_of_ports.insert(ports.clone(), column.sets.len() as u32 - 1);
-                column.sets.len() as u32 - 1
-            });
-            column.set_of_row.push(set);
+            if planned[node as usize] == UNREACHED {
+                let onward = || {
+                    self.live_links(node).map(|(port, link)| (port, distance[link.peer as usize]))
+                };
+                let nearest =
+                    onward().map(|(_, left)| left).min().filter(|&left| left != UNREACHED);
+                ports.extend(
+                    onward().filter(|&(_, left)| Some(left) == nearest).map(|(port, _)| port),
+                );
+            } else {
+                let onward = self
+                    .live_links(node)
+                    .filter(|(_, link)| planned[link.peer as usize] != UNREACHED);
+                ports.extend(
+                    onward.map(|(port, _)| port).filter(|&port| self.is_planned(node, port, dst)),
+                );
+            }
+            column.push_row(&ports, &mut known_sets);
         }
         column
     }
 
-    /// The links from each forwarding node to the class of `dst`. Others count as unreached.
-    fn distances_to(&self, dst: Node) -> Vec<u32> {
+    /// Whether the scheme leaves `switch` by `port` for `dst`.
+    fn is_planned(&self, switch: Node, port: PortId, dst: Node) -> bool {
+        let device = self.topology.graph.device(switch);
+        self.plan
+            .as_ref()
+            .is_some_and(|plan| plan.next_hops(device, NicId(dst)).binary_search(&port).is_ok())
+    }
+
+    /// The links to `dst` from each switch that still has one of the scheme's routes.
+    fn planned_distances(&self, dst: Node) -> Vec<u32> {
         let graph = &self.topology.graph;
-        let forwarders = graph.forwarders();
         let mut distance = vec![UNREACHED; graph.node_count() as usize];
-        let mut queue = std::collections::VecDeque::from([(dst, 0)]);
+        let mut queue = VecDeque::from([(dst, 0)]);
         while let Some((node, links)) = queue.pop_front() {
-            for (_, peer) in self.live_links(node) {
-                if forwarders.contains(&peer) && distance[peer as usize] == UNREACHED {
+            for (_, Link { peer, peer_port, .. }) in self.live_links(node) {
+                let is_new = peer >= graph.nics && distance[peer as usize] == UNREACHED;
+                if is_new && self.is_planned(peer, peer_port, dst) {
                     distance[peer as usize] = links + 1;
                     queue.push_back((peer, links + 1));
                 }
@@ -132,11 +165,41 @@ impl Tables {
         distance
     }
 
-    fn live_links(&self, node: Node) -> impl Iterator<Item = (PortId, Node)> {
+    /// Adds the other forwarding nodes to the `distance` of those that have one already.
+    fn distances(&self, dst: Node, mut distance: Vec<u32>) -> Vec<u32> {
+        let forwarders = self.topology.graph.forwarders();
+        let known = forwarders.clone().map(|node| (distance[node as usize], node));
+        let known = known.filter(|&(links, _)| links != UNREACHED).chain([(0, dst)]);
+        let mut nearest_first: BinaryHeap<_> = known.map(Reverse).collect();
+        while let Some(Reverse((links, node))) = nearest_first.pop() {
+            for (_, Link { peer, .. }) in self.live_links(node) {
+                if forwarders.contains(&peer) && distance[peer as usize] == UNREACHED {
+                    distance[peer as usize] = links + 1;
+                    nearest_first.push(Reverse((links + 1, peer)));
+                }
+            }
+        }
+        distance
+    }
+
+    fn live_links(&self, node: Node) -> impl Iterator<Item = (PortId, Link)> {
         let graph = &self.topology.graph;
-        let links = (0..=u16::MAX).map(PortId).zip(graph.link_range(node)).zip(graph.peers(node));
-        links
-            .filter(|&((_, id), _)| !self.is_down[id as usize])
-            .map(|((port, _), peer)| (port, peer))
+        let links = graph.links_of(node).iter().zip(graph.link_range(node)).enumerate();
+        let live = links.filter(|&(_, (_, id))| !self.is_down[id as usize]);
+        live.map(|(port, (&link, _))| (PortId(port as u16), link))
+    }
+}
+
+impl Column {
+    /// Rows with equal ports share one set.
+    fn push_row(&mut self, ports: &[PortId], known_sets: &mut FxHashMap<Vec<PortId>, u32>) {
+        let set = known_sets.get(ports).copied().unwrap_or_else(|| {
+            let (set, start) = (self.sets.len() as u32, self.ports.len() as u32);
+            self.ports.extend(ports);
+            self.sets.push(start..self.ports.len() as u32);
+            known_sets.insert(ports.to_vec(), set);
+            set
+        });
+        self.set_of_row.push(set);
     }
 }

@@ -5,7 +5,7 @@ use packetloom_topology::kinds::{FatTree, LeafSpine, Star};
 use packetloom_topology::*;
 use packetloom_units::{Purpose, Random};
 
-use crate::{build, build_with};
+use crate::{build, build_with, every_kind};
 
 /// The links from each device to `dst`, by a search that shares nothing with the router.
 pub fn distances(topology: &Topology, down: &[LinkId], dst: NicId) -> BTreeMap<Device, u32> {
@@ -103,6 +103,29 @@ fn any_graph_routes_by_shortest_paths_around_links_that_are_down() {
         let mut order = topology.locality_order();
         order.sort();
         assert_eq!(order, topology.devices().collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn a_fault_leaves_alone_the_routes_that_it_does_not_cut() {
+    let random = &mut Random::new(1, Purpose::Faults, 0);
+    for topology in every_kind().iter().map(|model| build(&**model)) {
+        let down = [(); 2].map(|()| LinkId(random.below(topology.link_count().into()) as u32));
+        let (whole, broken) = (Routes::new(&topology, &[]), Routes::new(&topology, &down));
+        for dst in (0..topology.nic_count()).map(NicId) {
+            let distance = distances(&topology, &down, dst);
+            for src in (0..topology.nic_count()).map(NicId) {
+                let (mut is_cut, mut device) = (false, Device::Nic(src));
+                whole.trace(1, src, dst, 0, |port| is_cut |= !is_up(&topology, &down, &port));
+                let arrives = broken.trace(1, src, dst, 0, |port| {
+                    let hop = topology.link_source(port.link).1;
+                    assert!(is_up(&topology, &down, &port));
+                    assert!(is_cut || whole.next_hops(device, dst).contains(&hop));
+                    device = port.peer;
+                });
+                assert_eq!(arrives, distance.contains_key(&src.into()));
+            }
+        }
     }
 }
 
