@@ -22,6 +22,8 @@ pub struct Path {
     pub mtu: Bytes,
     /// The rest of a packet.
     pub header: Bytes,
+    /// Whether a full queue trims packets, so that losses are reported at once.
+    pub switches_trim: bool,
 }
 
 /// An acknowledgement.

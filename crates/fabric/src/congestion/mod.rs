@@ -3,8 +3,18 @@
 //! A controller does no I/O and owns no clock or timer. Every call says what time it is, and a
 //! controller catches up with its timers then. So one can be tested alone, with scripted ACKs.
 
+mod checks;
 mod dcqcn;
+mod dcqcn_ns3;
+mod dctcp;
 mod events;
+mod hpcc;
+mod nscc;
+#[cfg(test)]
+mod script;
+mod swift;
+mod timely;
+mod window;
 
 use std::fmt::Debug;
 
@@ -15,7 +25,14 @@ use serde::{Deserialize, Serialize};
 use crate::{Counters, Setup};
 
 pub use dcqcn::Dcqcn;
+pub use dcqcn_ns3::DcqcnNs3;
+pub use dctcp::Dctcp;
 pub use events::{Ack, Loss, LossCause, Path, Sent};
+pub use hpcc::Hpcc;
+pub use nscc::Nscc;
+pub use swift::Swift;
+pub use timely::Timely;
+pub use window::{Baseline, WindowRule};
 
 /// An algorithm with its parameters. It makes a controller for each queue pair.
 pub trait CongestionModel: Debug + Send + Sync {

@@ -4,6 +4,8 @@
 //! [`SharedBuffer`] is a whole model in under a hundred lines, and uses only what is public here.
 
 mod chassis;
+mod input_queued;
+mod islip;
 mod node;
 mod queues;
 mod router;
@@ -17,6 +19,7 @@ use packetloom_topology::PortId;
 use crate::{Counters, Packet, Setup};
 
 pub use chassis::Chassis;
+pub use input_queued::InputQueued;
 pub use node::{BuiltSwitch, Frame};
 pub use queues::Queues;
 pub(crate) use router::Router;

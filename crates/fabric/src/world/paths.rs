@@ -5,6 +5,7 @@ use packetloom_units::{Bytes, Rate, Time};
 use smallvec::SmallVec;
 
 use super::World;
+use crate::config::FlowControl;
 use crate::congestion::Path;
 
 impl World {
@@ -65,6 +66,7 @@ impl World {
             hops: hops.len() as u32,
             mtu: Bytes::new(self.sizing.mtu.into()),
             header: Bytes::new(self.sizing.header.into()),
+            switches_trim: self.sizing.switch.flow_control == FlowControl::Trim,
         }
     }
 
