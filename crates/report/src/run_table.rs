@@ -19,6 +19,9 @@ impl fmt::Display for Summary {
             let counts = counters.iter().map(|(name, &n)| format!("{name} {}", human::count(n)));
             writeln!(f, "{model:<9} {}", counts.collect::<Vec<_>>().join(", "))?;
         }
+        if !self.never_acted.is_empty() {
+            writeln!(f, "Unused    {} never acted", human::list(&self.never_acted))?;
+        }
         writeln!(f, "Engine    {}", self.engine)?;
         if !self.findings.is_empty() {
             writeln!(f)?;

@@ -41,9 +41,8 @@ pub struct Summary {
     /// With `--explain`: what held the jobs back, in plain sentences.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<String>,
-    /// With `--explain`: the mechanisms that were switched on and never acted.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub never_acted: Option<Vec<String>>,
+    /// The mechanisms that were switched on and never acted.
+    pub never_acted: Vec<String>,
     /// What was printed as warnings.
     pub warnings: Vec<String>,
     /// What the run cost.
@@ -112,6 +111,18 @@ pub struct Network {
     pub out_of_order_packets: u64,
     /// Messages that were not delivered in full.
     pub flows_unfinished: u64,
+    /// ACKs sent.
+    pub acks: u64,
+    /// NAKs sent.
+    pub naks: u64,
+    /// Congestion notifications sent.
+    pub cnps: u64,
+    /// Times that a sender gave up waiting for an ACK.
+    pub timeouts: u64,
+    /// Queue pairs whose rate or window ever fell.
+    pub throttled_connections: u64,
+    /// Payload moved within scale-up domains.
+    pub scale_up_bytes: u64,
 }
 
 /// What became of one job.
@@ -137,6 +148,8 @@ pub struct JobSummary {
     pub iteration_ns: Vec<Nanos>,
     /// From a message's start to the delivery of its last byte.
     pub completion_ns: Option<Percentiles>,
+    /// From a message's start to its last ACK, which is what htsim and ns-3 report.
+    pub acked_ns: Option<Percentiles>,
     /// From a data packet's departure to its arrival.
     pub latency_ns: Option<Percentiles>,
     /// With `--explain`: its duration alone on the same GPUs.

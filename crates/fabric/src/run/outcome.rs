@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use packetloom_collectives::Activity;
 use packetloom_kernel::{Ending, Finished};
 use packetloom_topology::LinkId;
-use packetloom_units::{Bytes, Time};
+use packetloom_units::{Bytes, Rate, Time};
 
 use super::ledger::balance;
 use super::tally::JobTally;
@@ -134,6 +134,12 @@ pub struct LinkRecord {
     pub longest_queue: Bytes,
     /// How long any of its lanes was paused or out of credit.
     pub paused: Time,
+    /// How long its frames take at the mean rate that faults left it.
+    pub busy: Time,
+    /// The least rate that it had; zero if it was ever down.
+    pub lowest_rate: Rate,
+    /// Whether it was ever down or lossy.
+    pub had_loss: bool,
 }
 
 impl Outcome {
@@ -213,7 +219,7 @@ fn unfinished_flows(job: &Job, tally: &JobTally) -> u64 {
 
 fn link_records(world: &World, counts: &[LinkCount], end: Time) -> Vec<LinkRecord> {
     let links = if world.records_links { world.topology.link_count() } else { 0 };
-    let idle = |link| LinkRecord { link: LinkId(link), ..LinkRecord::default() };
+    let idle = |link| world.faults.idle_record(&world.topology, LinkId(link), end);
     let mut records: Vec<LinkRecord> = (0..links).map(idle).collect();
     let start = world.jobs.iter().map(|job| job.start).min().unwrap_or_default();
     for count in counts {
@@ -221,11 +227,15 @@ fn link_records(world: &World, counts: &[LinkCount], end: Time) -> Vec<LinkRecor
         let still_blocked =
             count.blocked_since.map_or(Time::ZERO, |since| end.saturating_sub(since));
         records[count.link.index()] = LinkRecord {
-            link: count.link,
             payload: Bytes::new(count.payload_bytes),
             utilization: (count.wire_bytes as f64 / capacity.get().max(1) as f64).min(1.0),
             longest_queue: Bytes::new(count.longest_queue),
             paused: count.blocked_for + still_blocked,
+            busy: world
+                .faults
+                .mean_rate(&world.topology, count.link, start..end)
+                .time_to_send(Bytes::new(count.wire_bytes)),
+            ..records[count.link.index()]
         };
     }
     records

@@ -1,12 +1,13 @@
 //! Faults, found in the topology: what they do to each link, and to the routes, over time.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use packetloom_topology::{Device, LinkId, Port as Cable, Routes, Topology};
-use packetloom_units::Time;
+use packetloom_units::{Rate, Time};
 
-use crate::{SetupError, config::Fault, link::Condition, run::SLOWEST_RATE};
+use crate::{LinkRecord, SetupError, config::Fault, link::Condition, run::SLOWEST_RATE};
 
 /// For each link that has any, its faults in the scenario's order.
 pub(crate) struct Faults(BTreeMap<LinkId, Vec<Fault>>);
@@ -44,6 +45,36 @@ impl Faults {
             }
         }
         changes
+    }
+
+    /// The record of a link that sent nothing in a run that ended at `end`.
+    pub(crate) fn idle_record(&self, topology: &Topology, link: LinkId, end: Time) -> LinkRecord {
+        let Cable { rate, loss, .. } = topology.link(link);
+        let begun = self.0.get(&link).into_iter().flatten().filter(|fault| fault.at <= end);
+        let rates =
+            begun.clone().filter_map(|fault| fault.down.then_some(Rate::ZERO).or(fault.rate));
+        let had_loss =
+            loss > 0.0 || begun.clone().any(|fault| fault.down || fault.loss > Some(0.0));
+        LinkRecord {
+            link,
+            lowest_rate: rates.fold(rate, Rate::min),
+            had_loss,
+            ..Default::default()
+        }
+    }
+
+    /// The mean over `span` of the rate at which `link` sends.
+    pub(crate) fn mean_rate(&self, topology: &Topology, link: LinkId, span: Range<Time>) -> Rate {
+        let full = topology.link(link).rate;
+        let Some(faults) = self.0.get(&link).filter(|_| !span.is_empty()) else { return full };
+        let inside = faults.iter().flat_map(edges).filter(|time| span.contains(time));
+        let cuts: BTreeSet<Time> = inside.chain([span.start, span.end]).collect();
+        let part = |(&from, &to): (&Time, &Time)| {
+            let rates = faults.iter().filter(|fault| is_active(fault, from)).flat_map(|f| f.rate);
+            let share = (to - from).as_ns_f64() / (span.end - span.start).as_ns_f64();
+            rates.fold(full, Rate::min).scaled(share)
+        };
+        cuts.iter().zip(cuts.iter().skip(1)).map(part).sum()
     }
 
     fn links_down(&self, is_counted: impl Fn(&Fault) -> bool) -> Vec<LinkId> {

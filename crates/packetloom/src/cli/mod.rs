@@ -1,11 +1,13 @@
 //! The command line: one file for each command.
 
+mod compare;
 mod completions;
 mod examples;
 mod inspect;
 mod models;
 mod options;
 mod report;
+mod run;
 mod terminal;
 
 use std::process::ExitCode;
@@ -49,6 +51,10 @@ Exit status: 0 complete or stopped at stop_at, 1 failed, 2 bad input, 3 stuck, 1
 
 #[derive(Subcommand)]
 enum Command {
+    /// Simulate a scenario, packet by packet.
+    Run(run::Args),
+    /// Rank scenarios and settings over paired seeds.
+    Compare(compare::Args),
     /// Print facts about a topology, a trace, a job log or a scenario.
     Inspect(inspect::Args),
     /// Turn a folder of results into one HTML page.
@@ -70,6 +76,8 @@ const SUCCESS: Exit = 0;
 impl Command {
     fn execute(self, registry: &Registry) -> Result<Exit> {
         match self {
+            Self::Run(args) => run::execute(&args, registry),
+            Self::Compare(args) => compare::execute(&args, registry),
             Self::Inspect(args) => inspect::execute(&args, registry),
             Self::Report(args) => report::execute(&args),
             Self::Models(args) => models::execute(&args, registry),

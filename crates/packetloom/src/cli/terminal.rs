@@ -64,8 +64,7 @@ impl Progress {
     const STEPS: u64 = 10_000;
 
     pub(super) fn new() -> Option<Self> {
-        let style =
-            ProgressStyle::with_template("{bar:30} {percent:>3}%  {msg}  {eta} left").ok()?;
+        let style = ProgressStyle::with_template("{elapsed:>4} {bar:24} {wide_msg}").ok()?;
         io::stderr().is_terminal().then(|| Self {
             bar: ProgressBar::new(Self::STEPS)
                 .with_style(style)

@@ -25,6 +25,8 @@ pub(crate) struct Trial<'a> {
     pub(crate) scenario: &'a Scenario,
     pub(crate) threads: usize,
     pub(crate) interrupt: &'a AtomicBool,
+    /// Whether a metric needs what `--explain` adds.
+    pub(crate) explains: bool,
 }
 
 /// Every `count`-th run. The index counts modulo `count`, so a job array may start at 0 or at 1.
@@ -113,9 +115,17 @@ impl Sweep<'_> {
         Ok(comparison)
     }
 
+    fn explains(&self) -> bool {
+        self.metrics
+            .iter()
+            .any(|metric| metric.ends_with(".slowdown") || metric.ends_with(".solo_ns"))
+    }
+
     fn common(&self, variant: &Variant) -> Result<Common> {
         let scenario = variant.resolve(self.registry)?;
-        let mut inputs = Key::of_this_version().and(self.measure.command.as_bytes());
+        let mut inputs = Key::of_this_version()
+            .and(self.measure.command.as_bytes())
+            .and(&[self.explains().into()]);
         if self.store.is_some() {
             inputs = inputs.and(scenario.to_toml().as_bytes());
             for path in scenario.data_files() {
@@ -146,6 +156,7 @@ impl Sweep<'_> {
             scenario: &scenario,
             threads,
             interrupt: self.interrupt,
+            explains: self.explains(),
         })?;
         let sample = self.keep(&result, seed);
         let is_cut_short = self.interrupt.load(Relaxed) && result["status"] != "complete";

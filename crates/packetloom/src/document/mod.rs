@@ -106,6 +106,11 @@ impl Document {
         self.file.as_deref()
     }
 
+    /// Where a dotted key has its value, or else where its table starts.
+    pub(crate) fn origin(&self, key: &str) -> Origin {
+        node::along(&self.entries, key).last().map(|node| node.origin.clone()).unwrap_or_default()
+    }
+
     /// The top-level table, ready to be read.
     pub(crate) fn to_table(&self) -> Table {
         Table::new(String::new(), self.entries.clone(), Origin::default())

@@ -102,6 +102,17 @@ pub(super) fn finite(text: &str) -> Option<Value> {
     text.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float)
 }
 
+/// The value of each part of a dotted `key` in turn, as far as it is set. Lists go by index.
+pub(super) fn along<'a>(entries: &'a Entries, key: &'a str) -> impl Iterator<Item = &'a Node> {
+    let mut parts = key.split('.');
+    let first = parts.next().and_then(|part| entries.get(part)).map(|entry| &entry.node);
+    std::iter::successors(first, move |node| match &node.value {
+        Value::Table(inner) => Some(&inner.get(parts.next()?)?.node),
+        Value::List(items) => items.get(parts.next()?.parse::<usize>().ok()?),
+        _ => None,
+    })
+}
+
 /// Adds what `entries` lacks from `defaults`, table by table.
 pub(super) fn fill(entries: &mut Entries, defaults: Entries) {
     for (key, default) in defaults {

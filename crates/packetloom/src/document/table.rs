@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Map;
 
 use super::deserializer::Fields;
-use super::node::{Entries, Node, Value};
+use super::node::{self, Entries, Node, Value};
 use super::suggest::{closest, suggestion};
 use crate::error::{Error, Origin, Result};
 
@@ -126,7 +126,7 @@ impl Table {
 
     /// Lays `defaults` beneath this table: a key that is set keeps its value.
     pub(crate) fn fill_from(&mut self, defaults: super::Document) {
-        super::node::fill(&mut self.entries, defaults.entries);
+        node::fill(&mut self.entries, defaults.entries);
     }
 
     /// Leaves `key` out of the resolved scenario.
@@ -136,21 +136,12 @@ impl Table {
 
     /// Whether the key, which may be dotted, is set.
     pub(crate) fn has(&self, key: &str) -> bool {
-        self.nodes_along(key).count() == key.split('.').count()
+        node::along(&self.entries, key).count() == key.split('.').count()
     }
 
     /// Where a dotted key has its value, or else where its table starts: for errors found later.
     pub(crate) fn origin(&self, key: &str) -> Origin {
-        self.nodes_along(key).last().map_or(&self.origin, |node| &node.origin).clone()
-    }
-
-    fn nodes_along<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Node> {
-        let mut entries = Some(&self.entries);
-        key.split('.').map_while(move |part| {
-            let node = &entries?.get(part)?.node;
-            entries = if let Value::Table(inner) = &node.value { Some(inner) } else { None };
-            Some(node)
-        })
+        node::along(&self.entries, key).last().map_or(&self.origin, |node| &node.origin).clone()
     }
 
     /// The error for a table that needs one of `keys`. It points at a misspelt one, if any is.

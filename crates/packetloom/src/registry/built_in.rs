@@ -1,15 +1,24 @@
 //! The models that come with Packetloom. They are added as a user's own would be.
 
 use packetloom_collectives::algorithms;
+use packetloom_fabric::{balance, congestion, switch};
 use packetloom_placement::policies;
 use packetloom_topology::kinds;
 
 use super::Registry;
 
 pub(super) fn add_to(registry: Registry) -> Registry {
-    [topologies, collective_algorithms, placement_policies, presets]
-        .iter()
-        .fold(registry, |registry, add| add(registry))
+    [
+        topologies,
+        switches,
+        congestion_controls,
+        balancers,
+        collective_algorithms,
+        placement_policies,
+        presets,
+    ]
+    .iter()
+    .fold(registry, |registry, add| add(registry))
 }
 
 fn topologies(registry: Registry) -> Registry {
@@ -24,6 +33,24 @@ fn topologies(registry: Registry) -> Registry {
         .with_topology::<kinds::SlimFly>("slimfly")
         .with_topology::<kinds::HyperX>("hyperx")
         .with_topology::<kinds::Torus>("torus")
+}
+
+fn switches(registry: Registry) -> Registry {
+    registry.with_switch::<switch::SharedBuffer>("shared-buffer")
+}
+
+fn congestion_controls(registry: Registry) -> Registry {
+    registry
+        .with_congestion_control::<congestion::LineRate>("none")
+        .with_congestion_control::<congestion::Dcqcn>("dcqcn")
+}
+
+fn balancers(registry: Registry) -> Registry {
+    registry
+        .with_balancer::<balance::Ecmp>("ecmp")
+        .with_balancer::<balance::Spray>("spray")
+        .with_balancer::<balance::Flowlet>("flowlet")
+        .with_balancer::<balance::Adaptive>("adaptive")
 }
 
 fn collective_algorithms(registry: Registry) -> Registry {

@@ -6,6 +6,7 @@ mod family;
 use std::sync::Arc;
 
 use packetloom_collectives::Algorithm;
+use packetloom_fabric::{balance::BalancerModel, congestion::CongestionModel, switch::SwitchModel};
 use packetloom_placement::PlacementModel;
 use packetloom_topology::TopologyModel;
 
@@ -18,6 +19,9 @@ pub(crate) use family::{Chosen, Family, Role};
 /// under a name that is taken replaces the model of that name.
 pub struct Registry {
     pub(crate) topologies: Family<dyn TopologyModel>,
+    pub(crate) switches: Family<dyn SwitchModel>,
+    pub(crate) congestion_controls: Family<dyn CongestionModel>,
+    pub(crate) balancers: Family<dyn BalancerModel>,
     pub(crate) algorithms: Family<dyn Algorithm>,
     pub(crate) placements: Family<dyn PlacementModel>,
     pub(crate) presets: Vec<(&'static str, &'static str)>,
@@ -27,6 +31,9 @@ impl Default for Registry {
     fn default() -> Self {
         built_in::add_to(Self {
             topologies: Family::new("topology", "kind", "kind of topology").inline(),
+            switches: Family::new("switch", "model", "switch model"),
+            congestion_controls: Family::new("nic", "congestion_control", "congestion control"),
+            balancers: Family::new("routing", "balance", "load balancer"),
             algorithms: Family::new("job", "algorithm", "collective algorithm"),
             placements: Family::new("placement", "policy", "placement policy"),
             presets: Vec::new(),
@@ -38,6 +45,27 @@ impl Registry {
     /// Adds a `topology.kind`. Its parameters are keys of `[topology]`.
     pub fn with_topology<M: TopologyModel + Config>(mut self, name: &'static str) -> Self {
         self.topologies.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));
+        self
+    }
+
+    /// Adds a `switch.model`. Its parameters are in `[switch.NAME]`.
+    pub fn with_switch<M: SwitchModel + Config>(mut self, name: &'static str) -> Self {
+        self.switches.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));
+        self
+    }
+
+    /// Adds a `nic.congestion_control`. Its parameters are in `[nic.NAME]`.
+    pub fn with_congestion_control<M: CongestionModel + Config>(
+        mut self,
+        name: &'static str,
+    ) -> Self {
+        self.congestion_controls.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));
+        self
+    }
+
+    /// Adds a `routing.balance`. Its parameters are in `[routing.NAME]`.
+    pub fn with_balancer<M: BalancerModel + Config>(mut self, name: &'static str) -> Self {
+        self.balancers.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));
         self
     }
 

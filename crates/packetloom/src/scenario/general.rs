@@ -27,11 +27,19 @@ pub(crate) struct General {
     pub(crate) stop_at: Option<Time>,
     /// Multiplies every message size and compute time.
     pub(crate) scale: f64,
+    /// How long a trace's trigger takes to reach another server; by default one link's latency.
+    pub(crate) signal_delay: Option<Time>,
 }
 
 impl Default for General {
     fn default() -> Self {
-        Self { format_version: FORMAT_VERSION, seed: 1, stop_at: None, scale: 1.0 }
+        Self {
+            format_version: FORMAT_VERSION,
+            seed: 1,
+            stop_at: None,
+            scale: 1.0,
+            signal_delay: None,
+        }
     }
 }
 

@@ -24,7 +24,11 @@ const MOST_JOBS: u64 = 1 << 20;
 pub(crate) struct Job {
     pub(crate) name: String,
     pub(crate) start: Time,
+    #[allow(dead_code)]
     pub(crate) priority: i32,
+    pub(crate) class: u8,
+    /// Whether `flows.csv` has its messages.
+    pub(crate) lists_flows: bool,
     pub(crate) gpus: u32,
     /// The hosts that it is pinned to, in rank order.
     pub(crate) hosts: Option<Vec<HostId>>,
@@ -44,6 +48,10 @@ struct JobKeys {
     start: Time,
     /// Its importance, for policies that ask; higher wins.
     priority: i32,
+    /// Its traffic class, which has lanes of its own in every switch.
+    class: u8,
+    /// Whether `flows.csv` lists its messages; by default, unless it has collectives.
+    flows: Option<bool>,
     /// Its ranks. By default what its traffic needs, or every GPU of its `hosts`, or else all.
     gpus: Option<NonZeroU32>,
     /// Pins it to these hosts, in rank order: a list of indices, or a Slurm hostlist.
@@ -117,6 +125,8 @@ impl JobTable {
             name: self.keys.name.clone().unwrap_or_default(),
             start: self.keys.start,
             priority: self.keys.priority,
+            class: self.keys.class,
+            lists_flows: self.keys.flows.unwrap_or(self.traffic.is_point_to_point()),
             gpus,
             hosts,
             traffic: Arc::clone(&self.traffic),

@@ -3,16 +3,20 @@
 mod general;
 mod hosts;
 mod job;
+mod nic;
 mod placement;
+mod routing;
+mod switch;
 mod topology;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use packetloom_fabric::config::Fault;
 use packetloom_topology::Topology;
 
 use crate::catalog::Catalog;
-use crate::document::{Resolved, Table};
+use crate::document::Resolved;
 use crate::error::Result;
 use crate::traffic::Context;
 use crate::{Document, Registry};
@@ -27,24 +31,28 @@ pub(crate) use placement::Placement;
 pub struct Scenario {
     pub(crate) general: General,
     pub(crate) topology: Arc<Topology>,
+    pub(crate) switch: switch::Switch,
+    pub(crate) routing: routing::Routing,
+    pub(crate) nic: nic::Nic,
     pub(crate) placement: Placement,
     pub(crate) jobs: Vec<Job>,
+    pub(crate) faults: Vec<Fault>,
     pub(crate) warnings: Vec<String>,
     pub(crate) resolved: Resolved,
-    file: Option<PathBuf>,
+    /// Kept to point at a key that proves wrong later.
+    pub(crate) document: Document,
     data_files: Vec<PathBuf>,
 }
 
 impl Scenario {
     /// Checks `document` against the models in `registry`, and reads the files that it names.
     pub fn resolve(document: &Document, registry: &Registry) -> Result<Self> {
-        let scenario = Self::read(document.to_table(), registry);
         let advise = |key: &str, table: &str| Catalog::of(registry).home_of(key, table);
-        let scenario = scenario.map_err(|error| error.redirect(advise))?;
-        Ok(Self { file: document.file().map(PathBuf::from), ..scenario })
+        Self::read(document, registry).map_err(|error| error.redirect(advise))
     }
 
-    fn read(mut root: Table, registry: &Registry) -> Result<Self> {
+    fn read(document: &Document, registry: &Registry) -> Result<Self> {
+        let mut root = document.to_table();
         let general = General::read(&mut root, registry)?;
         let mut warnings = Vec::new();
         let servers = topology::Servers::read(&mut root)?;
@@ -61,13 +69,30 @@ impl Scenario {
             Some(topology) => topology,
             None => servers.fitted_topology(&mut root, registry, &jobs, &mut warnings)?,
         };
+        let switch = root.section("switch", |table| switch::Switch::read(table, registry))?;
+        let routing = root.section("routing", |table| routing::Routing::read(table, registry))?;
+        let nic = root.section("nic", |table| nic::Nic::read(table, registry))?;
+        let faults = root.sections("fault", |table, _| table.take())?;
         let placement = root.section("placement", |table| {
             topology::replace_domains(table, &mut topology, &mut warnings)?;
             Placement::read(table, registry, &topology)
         })?;
         let (resolved, data_files) = root.finish()?;
         let jobs = job::expand(&jobs, &topology)?;
-        Ok(Self { general, topology, placement, jobs, warnings, resolved, file: None, data_files })
+        Ok(Self {
+            general,
+            topology,
+            placement,
+            jobs,
+            warnings,
+            resolved,
+            switch,
+            routing,
+            nic,
+            faults,
+            document: document.clone(),
+            data_files,
+        })
     }
 
     /// The seed of every random choice.
@@ -103,7 +128,7 @@ impl Scenario {
 
     /// Those, and the scenario's own file.
     pub(crate) fn input_files(&self) -> Vec<PathBuf> {
-        self.file.iter().chain(&self.data_files).cloned().collect()
+        self.document.file().map(PathBuf::from).into_iter().chain(self.data_files.clone()).collect()
     }
 }
 
@@ -111,6 +136,10 @@ impl Scenario {
 pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
     general::describe(catalog, registry);
     topology::describe(catalog, registry);
+    switch::describe(catalog, registry);
+    routing::describe(catalog, registry);
+    nic::describe(catalog, registry);
     placement::describe(catalog, registry);
     job::describe(catalog, registry);
+    catalog.keys::<Fault>("fault");
 }

@@ -29,6 +29,11 @@ pub(crate) trait Traffic: Send + Sync {
     /// The programs of its ranks, once they have their GPUs.
     fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>>;
 
+    /// Whether it has no collectives, whose messages are too many to list unasked.
+    fn is_point_to_point(&self) -> bool {
+        self.trace().is_some_and(|trace| trace.collectives == 0)
+    }
+
     /// The file that it replays.
     fn trace(&self) -> Option<&Trace> {
         None

@@ -74,6 +74,9 @@ fn findings(summary: &Summary, links: &[Link]) -> Vec<String> {
         )
     }));
     findings.push(format!("In all: {}.", summary.network));
+    if !summary.never_acted.is_empty() {
+        findings.push(format!("Never acted: {}.", summary.never_acted.join(", ")));
+    }
     findings
 }
 

@@ -1,0 +1,95 @@
+//! `packetloom run`.
+
+use std::path::PathBuf;
+
+use packetloom_fabric as fabric;
+use packetloom_report::human;
+use packetloom_units::Time;
+use serde_json::Value;
+
+use super::Exit;
+use super::options::{OutputOptions, ScenarioOptions, Threads};
+use super::terminal::{self, Progress};
+use crate::compare::{Measure, Trial};
+use crate::error::{Error, Result};
+use crate::run::FILES;
+use crate::{Control, Plan, Registry, Scenario};
+
+pub(super) const MEASURE: Measure =
+    Measure { command: "run", default_metric: "makespan_ns", result: measure };
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  packetloom run example:placement --set placement.policy=first-fit
+  packetloom run example:neighbours --explain --out results
+  packetloom run --trace traces/incast.csv --topology fat-tree:radix=8,link_rate=100Gbps")]
+pub(super) struct Args {
+    /// A scenario file, or example:NAME.
+    #[arg(value_name = "SCENARIO")]
+    file: Option<PathBuf>,
+    /// Also run each job alone, and say what slowed it.
+    #[arg(long)]
+    explain: bool,
+    #[command(flatten)]
+    threads: Threads,
+    #[command(flatten)]
+    scenario: ScenarioOptions,
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
+    let scenario = Scenario::resolve(&args.scenario.document(args.file.as_deref())?, registry)?;
+    let plan = Plan::new(&scenario)?;
+    let is_stored = args.output.out.is_some();
+    let control = Control {
+        threads: args.threads.chosen(),
+        records_links: is_stored || args.explain,
+        records_flows: is_stored,
+        ..Control::default()
+    };
+    let run = plan.prepare(&control)?;
+    let files = FILES.iter().filter(|file| (file.is_wanted)(&plan)).map(|file| file.name);
+    let folder = args.output.folder(&Vec::from_iter(files), &scenario.input_files())?;
+    let interrupt = terminal::catch_interrupts()?;
+    terminal::warn(run.warnings());
+
+    let bar = Progress::new();
+    let on_progress = |at, end| bar.iter().for_each(|bar| show(bar, &plan, at, end));
+    let control =
+        Control { interrupt: Some(&interrupt), on_progress: Some(&on_progress), ..control };
+    let mut results = run.simulate(&control)?;
+    if args.explain {
+        plan.explain(&mut results, &control)?;
+    }
+    drop(bar);
+
+    args.output.deliver(&results.summary, folder, |folder| plan.write_files(&results, folder))?;
+    results.summary.stuck.iter().for_each(|cause| terminal::note(format_args!("stuck: {cause}")));
+    Ok(results.summary.status.exit_status())
+}
+
+/// Only a bound on the end is known, so the bar can be full while the run goes on.
+fn show(bar: &Progress, plan: &Plan<'_>, at: fabric::Progress, earliest_end: Time) {
+    let start = plan.jobs.iter().map(|placed| placed.job.start).min().unwrap_or_default();
+    let [now, end] = [at.now, earliest_end].map(|time| time.saturating_sub(start));
+    let (times, events) = ([now, end].map(human::time), human::count(at.events));
+    let message = format_args!("{} of at least {}, {events} events", times[0], times[1]);
+    bar.show(now.as_ns_f64() / end.as_ns_f64(), message);
+}
+
+fn measure(trial: &Trial<'_>) -> Result<Value> {
+    let control = Control {
+        threads: Some(trial.threads),
+        interrupt: Some(trial.interrupt),
+        records_links: trial.explains,
+        ..Control::default()
+    };
+    let plan = Plan::new(trial.scenario)?;
+    let mut results = plan.run(&control)?;
+    if trial.explains {
+        plan.explain(&mut results, &control)?;
+    }
+    serde_json::to_value(results.summary).map_err(Error::failure)
+}

@@ -1,0 +1,112 @@
+//! The files that `--out` stores beside a run's summary.
+
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use packetloom_fabric::config::FlowControl;
+use packetloom_report::Cell::{Number, Text};
+use packetloom_report::{Cell, CsvFile, Nanos, OutputFolder};
+use packetloom_topology::HostId;
+use packetloom_units::Time;
+
+use super::Results;
+use crate::Plan;
+
+/// One file of a run's results.
+pub(crate) struct File {
+    pub(crate) name: &'static str,
+    pub(crate) is_wanted: fn(&Plan<'_>) -> bool,
+    write: fn(&Plan<'_>, &Results, &mut dyn Write) -> io::Result<()>,
+}
+
+pub(crate) const FILES: &[File] = &[
+    File { name: "scenario.toml", is_wanted: |_| true, write: scenario },
+    File {
+        name: "flows.csv",
+        is_wanted: |plan| plan.jobs.iter().any(|placed| placed.job.lists_flows),
+        write: flows,
+    },
+    File { name: "links.csv", is_wanted: |_| true, write: links },
+    File { name: "hosts.csv", is_wanted: |_| true, write: hosts },
+];
+
+impl Plan<'_> {
+    /// Prepares the files of `results`, whose run recorded its links and flows.
+    pub fn write_files(&self, results: &Results, folder: &mut OutputFolder) -> io::Result<()> {
+        let mut wanted = FILES.iter().filter(|file| (file.is_wanted)(self));
+        wanted.try_for_each(|file| {
+            folder.write(file.name, |output| (file.write)(self, results, output))
+        })
+    }
+}
+
+fn scenario(plan: &Plan<'_>, _: &Results, output: &mut dyn Write) -> io::Result<()> {
+    output.write_all(plan.scenario.to_toml().as_bytes())
+}
+
+fn flows(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
+    let columns = "job src dst bytes start_ns delivered_ns acked_ns ideal_ns src_host dst_host";
+    let mut file = CsvFile::new(output, &Vec::from_iter(columns.split(' ')))?;
+    for flow in &results.outcome.flows {
+        let (placed, ends) = (&plan.jobs[flow.job], [flow.src, flow.dst]);
+        let node_ids = placed.job.traffic.trace().map_or(&[][..], |trace| &trace.node_ids);
+        let [src, dst] = ends.map(|rank| node_ids.get(rank as usize).copied().unwrap_or(rank));
+        let [src_host, dst_host] =
+            ends.map(|rank| plan.scenario.topology.host_of_gpu(placed.gpus[rank as usize]).0);
+        let [start, delivered, acked] =
+            [flow.start, flow.delivered, flow.acked].map(|time| time.map(Nanos));
+        file.row(&[
+            Text(&placed.job.name),
+            Number(&src),
+            Number(&dst),
+            Number(&flow.bytes.get()),
+            Cell::optional(&start),
+            Cell::optional(&delivered),
+            Cell::optional(&acked),
+            Number(&Nanos(flow.ideal)),
+            Number(&src_host),
+            Number(&dst_host),
+        ])?;
+    }
+    file.finish()
+}
+
+fn links(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
+    let columns = "from to cable payload_bytes utilization max_queue_bytes paused_ns credit_stalled_ns rate_gbps from_tier to_tier";
+    let mut file = CsvFile::new(output, &Vec::from_iter(columns.split(' ')))?;
+    let topology = &plan.scenario.topology;
+    let has_credits = plan.scenario.switch.config.flow_control == FlowControl::Credit;
+    for device in topology.devices() {
+        let (name, mut cables_to) = (topology.name(device), HashMap::new());
+        for port in topology.ports(device) {
+            let cable = *cables_to.entry(port.peer).and_modify(|last| *last += 1).or_insert(0u32);
+            let record = results.outcome.links.get(port.link.index()).copied().unwrap_or_default();
+            let (paused, stalled) =
+                if has_credits { (Time::ZERO, record.paused) } else { (record.paused, Time::ZERO) };
+            file.row(&[
+                Text(&name),
+                Text(&topology.name(port.peer)),
+                Number(&cable),
+                Number(&record.payload.get()),
+                Number(&((record.utilization * 1e6).round() / 1e6)),
+                Number(&record.longest_queue.get()),
+                Number(&Nanos(paused)),
+                Number(&Nanos(stalled)),
+                Number(&port.rate.as_gbps_f64()),
+                Number(&topology.tier(device)),
+                Number(&topology.tier(port.peer)),
+            ])?;
+        }
+    }
+    file.finish()
+}
+
+fn hosts(plan: &Plan<'_>, _: &Results, output: &mut dyn Write) -> io::Result<()> {
+    let topology = &plan.scenario.topology;
+    let mut file = CsvFile::new(output, &["host", "name", "rack"])?;
+    for host in (0..topology.host_count()).map(HostId) {
+        let rack = topology.domains().racks().domain_of(host);
+        file.row(&[Number(&host.0), Text(&topology.host_name(host)), Number(&rack)])?;
+    }
+    file.finish()
+}

@@ -1,0 +1,98 @@
+//! Hands a plan to the fabric, and turns what comes back into results.
+
+mod files;
+mod setup;
+mod summary;
+
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use packetloom_fabric::{Outcome, Progress, RunOptions, Simulation};
+use packetloom_report::Summary;
+use packetloom_units::Time;
+
+use crate::Plan;
+use crate::error::{Error, Result};
+
+pub(crate) use files::FILES;
+
+/// How to run, and how much to keep. Nothing here changes a result.
+#[derive(Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct Control<'a> {
+    /// By default as many as the machine has and the run can keep busy.
+    pub threads: Option<usize>,
+    /// Ends the run early once it is set.
+    pub interrupt: Option<&'a AtomicBool>,
+    /// Called every few milliseconds, with a time before which the run cannot end.
+    pub on_progress: Option<&'a dyn Fn(Progress, Time)>,
+    /// Keeps a record of each link.
+    pub records_links: bool,
+    /// Keeps a record of each flow of the jobs that list their flows.
+    pub records_flows: bool,
+}
+
+/// What a run found.
+#[non_exhaustive]
+pub struct Results {
+    /// What `packetloom run` prints.
+    pub summary: Summary,
+    /// The fabric's own account, with the records that the [`Control`] asked for.
+    pub outcome: Outcome,
+}
+
+/// A plan that the fabric has accepted.
+pub(crate) struct Run<'a> {
+    plan: &'a Plan<'a>,
+    pub(crate) simulation: Simulation,
+}
+
+impl Plan<'_> {
+    /// Simulates the jobs until they finish, stop at `stop_at`, get stuck or are interrupted.
+    pub fn run(&self, control: &Control<'_>) -> Result<Results> {
+        self.prepare(control)?.simulate(control)
+    }
+
+    /// Makes the last checks. After these, no input is at fault.
+    pub(crate) fn prepare(&self, control: &Control<'_>) -> Result<Run<'_>> {
+        if self.jobs.is_empty() {
+            return Err(
+                Error::input("there is no job to run").help("add a [[job]], or give a --trace")
+            );
+        }
+        let simulation = Simulation::new(setup::of(self, control)?);
+        Ok(Run { plan: self, simulation: simulation.map_err(|error| setup::locate(self, &error))? })
+    }
+}
+
+impl Run<'_> {
+    /// What the user should know before the run starts.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        [self.plan.scenario.warnings(), self.simulation.warnings()].concat()
+    }
+
+    pub(crate) fn simulate(&self, control: &Control<'_>) -> Result<Results> {
+        let mut options = RunOptions::default();
+        options.threads = control.threads.and_then(NonZeroUsize::new);
+        options.stop_at = self.plan.scenario.general.stop_at;
+        let earliest_end = self.earliest_end();
+        let started = Instant::now();
+        let outcome = self.simulation.run_watched(&options, &mut |progress| {
+            control.on_progress.iter().for_each(|show| show(progress, earliest_end));
+            match control.interrupt {
+                Some(flag) if flag.load(Ordering::Relaxed) => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(()),
+            }
+        });
+        let outcome = outcome.map_err(Error::failure)?;
+        Ok(Results { summary: summary::of(self, &outcome, started.elapsed()), outcome })
+    }
+
+    fn earliest_end(&self) -> Time {
+        let jobs = self.plan.jobs.iter().zip(self.simulation.bounds());
+        let last = jobs.map(|(placed, &bound)| placed.job.start.saturating_add(bound)).max();
+        last.unwrap_or_default().min(self.plan.scenario.general.stop_at.unwrap_or(Time::MAX))
+    }
+}

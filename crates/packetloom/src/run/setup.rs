@@ -1,0 +1,75 @@
+//! A plan in the fabric's own terms.
+
+use packetloom_fabric::config::Fault;
+use packetloom_fabric::{Job, Setup, SetupError};
+use packetloom_topology::{LinkId, Topology};
+
+use super::Control;
+use crate::Plan;
+use crate::error::{Error, Result};
+use crate::plan::PlacedJob;
+
+pub(super) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
+    let scenario = plan.scenario;
+    let mut setup = Setup::new(scenario.topology.clone());
+    setup.seed = scenario.seed();
+    setup.signal_delay = scenario.general.signal_delay;
+    setup.switch = scenario.switch.config.clone();
+    setup.nic = scenario.nic.config.clone();
+    setup.routing = scenario.routing.config.clone();
+    setup.models.switch = scenario.switch.model.model.clone();
+    setup.models.congestion = scenario.nic.congestion_control.model.clone();
+    setup.models.balancer = scenario.routing.balance.model.clone();
+    setup.jobs = plan.jobs.iter().map(|placed| job(placed, control)).collect();
+    setup.faults = scenario.faults.clone();
+    setup.faults.extend(faults_in_traces(plan)?);
+    setup.records_links = control.records_links;
+    Ok(setup)
+}
+
+fn job(placed: &PlacedJob, control: &Control<'_>) -> Job {
+    let mut job = Job::new(&placed.job.name, placed.gpus.clone(), placed.workload.clone());
+    job.start = placed.job.start;
+    job.class = placed.job.class;
+    job.records_flows = control.records_flows && placed.job.lists_flows;
+    job
+}
+
+/// The uplinks that an htsim matrix takes down. They stay down when its job is left out of a plan.
+fn faults_in_traces(plan: &Plan<'_>) -> Result<Vec<Fault>> {
+    let (topology, mut faults) = (&plan.scenario.topology, Vec::new());
+    for job in &plan.scenario.jobs {
+        for uplink in job.traffic.trace().iter().flat_map(|trace| &trace.failed_uplinks) {
+            let refuse = |problem| {
+                Error::input(format!(
+                    "line {} of the trace of job \"{}\": {problem}",
+                    uplink.line(),
+                    job.name
+                ))
+            };
+            faults.push(cable_down(topology, uplink.link(topology).map_err(refuse)?));
+        }
+    }
+    Ok(faults)
+}
+
+fn cable_down(topology: &Topology, link: LinkId) -> Fault {
+    let (from, to) = (topology.link_source(link).0, topology.link(link).peer);
+    let earlier = topology.ports(from).take_while(|port| port.link != link);
+    let mut fault = Fault::default();
+    fault.link = Some([topology.name(from), topology.name(to)]);
+    fault.cable = Some(earlier.filter(|port| port.peer == to).count() as u32);
+    fault.down = true;
+    fault
+}
+
+/// Points at the key that the fabric objects to.
+pub(super) fn locate(plan: &Plan<'_>, error: &SetupError) -> Error {
+    // The fabric counts copies of a job one by one, and the scenario does not.
+    let job =
+        error.key.strip_prefix("job.").and_then(|key| key.split('.').next()?.parse::<usize>().ok());
+    match job.and_then(|index| plan.jobs.get(index)) {
+        Some(placed) => placed.job.origin.error(error),
+        None => plan.scenario.document.origin(&error.key).error(error),
+    }
+}

@@ -1,0 +1,117 @@
+//! The fabric's outcome as the summary that users are promised.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use packetloom_fabric::config::FlowControl;
+use packetloom_fabric::{self as fabric, Distribution, JobOutcome, Outcome, Totals};
+use packetloom_report::{
+    Engine, JobSummary, Nanos, Network, Percentiles, SCHEMA_VERSION, Status, Summary,
+};
+use packetloom_topology::Topology;
+use packetloom_units::Time;
+
+use super::Run;
+use crate::Scenario;
+use crate::plan::PlacedJob;
+
+pub(super) fn of(run: &Run<'_>, outcome: &Outcome, wall: Duration) -> Summary {
+    let (scenario, jobs) = (run.plan.scenario, &run.plan.jobs);
+    let first_start = jobs.iter().map(|placed| placed.job.start).min().unwrap_or_default();
+    let last_finish = outcome.jobs.iter().map(|job| job.finish.unwrap_or(outcome.end)).max();
+    let mut summary = Summary::default();
+    summary.version = env!("CARGO_PKG_VERSION").to_owned();
+    summary.schema_version = SCHEMA_VERSION;
+    (summary.status, summary.stuck) = match &outcome.status {
+        fabric::Status::Complete => (Status::Complete, None),
+        fabric::Status::TimeLimit => (Status::TimeLimit, None),
+        fabric::Status::Stuck(cause) => (Status::Stuck, Some(cause.clone())),
+        _ => (Status::Interrupted, None),
+    };
+    summary.seed = scenario.seed();
+    summary.sim_time_ns = Nanos(outcome.end);
+    summary.makespan_ns = Nanos(last_finish.unwrap_or_default().saturating_sub(first_start));
+    summary.network = network(&outcome.totals);
+    summary.counters = outcome.counters.by_model().clone();
+    summary.jobs = (jobs.iter().zip(&outcome.jobs).zip(run.simulation.bounds()))
+        .map(|((placed, outcome), &bound)| job(&scenario.topology, placed, outcome, bound))
+        .collect();
+    summary.never_acted = never_acted(scenario, &outcome.totals);
+    summary.warnings = run.warnings();
+    summary.engine = engine(outcome, wall);
+    summary
+}
+
+fn network(totals: &Totals) -> Network {
+    let mut network = Network::default();
+    macro_rules! copy {
+        ($($field:ident)*) => { $(network.$field = totals.$field;)* };
+    }
+    copy!(payload_bytes_delivered data_packet_hops drops trims ecn_marks pfc_pauses credit_stalls);
+    copy!(retransmitted_packets out_of_order_packets flows_unfinished);
+    copy!(acks naks cnps timeouts throttled_connections scale_up_bytes);
+    network
+}
+
+fn job(topology: &Topology, placed: &PlacedJob, outcome: &JobOutcome, bound: Time) -> JobSummary {
+    let (hosts, racks) = (placed.hosts(topology), topology.domains().racks());
+    let starts = [placed.job.start].into_iter().chain(outcome.iteration_ends.iter().copied());
+    let iterations =
+        starts.zip(&outcome.iteration_ends).map(|(start, end)| end.saturating_sub(start));
+    let mut job = JobSummary::default();
+    job.name.clone_from(&placed.job.name);
+    job.gpus = placed.gpus.len() as u32;
+    job.hosts = hosts.iter().map(|host| host.0).collect();
+    job.racks =
+        hosts.iter().map(|&host| racks.domain_of(host)).collect::<BTreeSet<_>>().len() as u32;
+    job.start_ns = Nanos(placed.job.start);
+    job.finish_ns = outcome.finish.map(Nanos);
+    job.bound_ns = Nanos(bound);
+    job.iteration_ns = iterations.map(Nanos).collect();
+    job.completion_ns = percentiles(&outcome.completion);
+    job.acked_ns = percentiles(&outcome.acknowledgement);
+    job.latency_ns = percentiles(&outcome.latency);
+    job
+}
+
+fn percentiles(times: &Distribution) -> Option<Percentiles> {
+    let mut summary = Percentiles::default();
+    (summary.count, summary.mean) = (times.count(), Nanos(times.mean()));
+    [summary.p50, summary.p90, summary.p99, summary.p999, summary.max] =
+        [0.5, 0.9, 0.99, 0.999, 1.0].map(|share| Nanos(times.quantile(share)));
+    (summary.count > 0).then_some(summary)
+}
+
+/// The mechanisms that `scenario` switches on and that its run never needed.
+fn never_acted(scenario: &Scenario, totals: &Totals) -> Vec<String> {
+    let switch = &scenario.switch.config;
+    let (flow_control, actions) = match switch.flow_control {
+        FlowControl::Pfc => ("PFC", totals.pfc_pauses),
+        FlowControl::Credit => ("credit back-pressure", totals.credit_stalls),
+        FlowControl::Trim => ("trimming", totals.trims),
+        _ => ("dropping", totals.drops),
+    };
+    let control = scenario.nic.congestion_control.name;
+    let has_control = control != "none";
+    let mechanisms = [
+        (flow_control, actions == 0),
+        ("ECN marking", has_control && switch.ecn.enabled && totals.ecn_marks == 0),
+        (
+            &format!("congestion control ({control})"),
+            has_control && totals.throttled_connections == 0,
+        ),
+        ("retransmission", totals.retransmitted_packets == 0),
+    ];
+    mechanisms.iter().filter(|(_, is_idle)| *is_idle).map(|(name, _)| (*name).to_owned()).collect()
+}
+
+fn engine(outcome: &Outcome, wall: Duration) -> Engine {
+    let mut engine = Engine::default();
+    engine.events = outcome.events;
+    engine.wall_s = wall.as_secs_f64();
+    engine.events_per_s = (outcome.events as f64 / engine.wall_s.max(1e-9)).round();
+    engine.threads = outcome.threads;
+    engine.processes = 1;
+    engine.peak_rss_bytes = crate::memory::peak().unwrap_or_default().get();
+    engine
+}
