@@ -1,12 +1,12 @@
 use packetloom_topology::PortId;
-use packetloom_units::Random;
+use packetloom_units::{Random, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::balance::{BalancerModel, Choice, PortChooser};
 use crate::switch::Frame;
 
-/// Each switch sends every packet by the candidate port with the least waiting for it.
+/// Each switch sends every packet by the candidate port at which it would wait least.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -35,11 +35,10 @@ impl PortChooser for ShortestQueue {
     fn choose(&mut self, choice: &Choice<'_>) -> PortId {
         let start = self.random.below(choice.candidates.len() as u64) as usize;
         let (before, after) = choice.candidates.split_at(start);
-        let (mut best, mut least) = (choice.hashed, (true, u64::MAX));
+        let (mut best, mut least) = (choice.hashed, (true, Time::MAX));
         for &port in after.iter().chain(before).take(self.samples) {
-            let sending = u64::from(choice.is_busy(port)) * u64::from(choice.packet.size());
-            let load = (choice.is_blocked(port), choice.queued(port).get() + sending);
-            if load == (false, 0) {
+            let load = (choice.is_blocked(port), choice.wait(port));
+            if load == (false, Time::ZERO) {
                 return port;
             }
             if load < least {

@@ -86,10 +86,10 @@ impl Choice<'_> {
         Bytes::new(self.links.queued_at(port.index()))
     }
 
-    /// Whether `port` is sending a data packet.
+    /// About how long `port` needs for the data that it has, at its present rate, if never blocked.
     #[inline]
-    pub fn is_busy(&self, port: PortId) -> bool {
-        self.links.data_end(port.index()) > self.now
+    pub fn wait(&self, port: PortId) -> Time {
+        self.links.time_to_drain(port.index(), self.now)
     }
 
     /// Whether the packet's lane is paused or out of credit at `port`.

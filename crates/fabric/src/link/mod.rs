@@ -129,6 +129,12 @@ impl Links {
         self.ports[port].data_end
     }
 
+    #[inline]
+    pub(crate) fn time_to_drain(&self, port: usize, now: Time) -> Time {
+        let queued = self.ports[port].rough_time_for(self.queued_at(port));
+        queued.saturating_add(self.data_end(port).saturating_sub(now))
+    }
+
     /// Notes whether packets wait for one lane.
     #[inline]
     pub(crate) fn set_backlog(&mut self, port: usize, lane: u8, is_waiting: bool) {

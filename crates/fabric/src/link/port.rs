@@ -88,6 +88,12 @@ impl Port {
         self.backlog & !self.blocked
     }
 
+    /// Without the fractions of a picosecond.
+    #[inline]
+    pub(super) fn rough_time_for(&self, bytes: u64) -> Time {
+        Time::from_ps(self.ps_per_byte.into()).saturating_mul(bytes)
+    }
+
     /// Takes the wire for `size` bytes as soon as it is free, and says when that is.
     #[inline]
     pub(super) fn occupy(&mut self, size: u16, now: Time) -> Time {
