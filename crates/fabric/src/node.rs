@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use packetloom_collectives::Rank;
 use packetloom_kernel::{Model, Node, NodeId};
-use packetloom_topology::NicId;
+use packetloom_topology::{Device, NicId};
 use packetloom_units::Time;
 
 use crate::link::Condition;
@@ -29,6 +29,8 @@ pub(crate) enum Signal {
     StartJob(u32),
     /// A fault begins or ends on a port.
     Link { port: usize, condition: Condition },
+    /// The bytes that wait for each port of a neighbouring switch.
+    Queues(Device, Box<[u32]>),
     /// Sent ahead of a message, in place of the headers that would describe it.
     Announce(NicId, Announcement),
     /// The sender has freed this queue pair.

@@ -60,6 +60,8 @@ pub(crate) enum Flag {
     AsksForAck = 1 << 4,
     /// In a NAK: about one trimmed packet, not a gap.
     WasTrimmed = 1 << 5,
+    /// On its way to a waypoint.
+    Detouring = 1 << 6,
 }
 
 const KIND_MASK: u8 = 0b111;

@@ -13,6 +13,8 @@ pub(crate) enum Timer {
     CreditFlush(usize),
     Model(u32),
     Stage(u32),
+    /// UGAL's next look at a switch's queues.
+    QueueReport,
     /// A paced connection of this NIC may send.
     Pacing(usize),
     /// A connection of this NIC may have timed out.
@@ -34,6 +36,7 @@ impl Timer {
             Self::Pacing(nic) => (4, nic as u32),
             Self::Timeout(nic) => (5, nic as u32),
             Self::Agenda => (6, 0),
+            Self::QueueReport => (15, 0),
         };
         assert!(value < 1 << VALUE_BITS, "a timer's token must be below 2^28");
         context.set_timer(time, kind << VALUE_BITS | value);
@@ -49,6 +52,7 @@ impl Timer {
             3 => Self::Stage(value),
             4 => Self::Pacing(value as usize),
             5 => Self::Timeout(value as usize),
+            15 => Self::QueueReport,
             _ => Self::Agenda,
         }
     }

@@ -3,7 +3,7 @@
 use packetloom_topology::NicId;
 use packetloom_units::{Bytes, Time};
 
-use crate::config::{FlowControl, Recovery};
+use crate::config::{FlowControl, Paths, Recovery};
 use crate::congestion::Feedback;
 use crate::{Setup, link::Sizing, world::Survey};
 
@@ -33,7 +33,10 @@ pub(crate) struct Rules {
 impl Rules {
     pub(crate) fn new(setup: &Setup, sizing: &Sizing, survey: &Survey) -> Self {
         let Setup { nic, switch, models, .. } = setup;
-        let (feedback, reorders) = (models.congestion.feedback(), models.balancer.reorders());
+        let feedback = models.congestion.feedback();
+        let reorders = models.balancer.reorders() || setup.routing.paths == Paths::Ugal;
+        let legs = if setup.routing.paths == Paths::Minimal { 1 } else { 2 };
+        let most_hops = u64::from(setup.topology.max_hops()) * legs;
         let is_selective =
             nic.recovery.map_or(reorders || switch.flow_control == FlowControl::Trim, |recovery| {
                 recovery == Recovery::Selective
@@ -41,13 +44,13 @@ impl Rules {
         let ack_size = nic.ack_size.unwrap_or(nic.header);
         let hop = Bytes::new(sizing.largest_packet().into()) + ack_size;
         let hop = survey.slowest_rate.time_to_send(hop) + survey.longest_delay * 2;
-        let longest_round_trip = hop.saturating_mul(setup.topology.max_hops().into());
+        let longest_round_trip = hop.saturating_mul(most_hops);
         let queue = match switch.flow_control {
             FlowControl::Lossy => switch.lossy.queue,
             FlowControl::Trim => switch.trim.queue,
             _ => None,
         };
-        let queue = queue.map(|queue| queue.saturating_mul(setup.topology.max_hops().into()));
+        let queue = queue.map(|queue| queue.saturating_mul(most_hops));
         let queueing = survey.slowest_rate.time_to_send(queue.unwrap_or(survey.largest_buffer));
         let usual_timeout = longest_round_trip.saturating_mul(4).saturating_add(queueing);
         let can_lose = survey.can_lose

@@ -135,6 +135,7 @@ impl Node<Fabric> for Server {
 
     fn on_signal(&mut self, signal: Signal, context: &mut Context) {
         match signal {
+            Signal::Queues(..) => unreachable!("a server was sent a switch's signal"),
             Signal::StartJob(job) => self.start_job(job, context),
             Signal::Link { port, condition } => self.links.set_condition(port, condition),
             Signal::Announce(nic, announcement) => {

@@ -4,9 +4,11 @@
 //! [`SharedBuffer`] is a whole model in under a hundred lines, and uses only what is public here.
 
 mod chassis;
+mod detours;
 mod input_queued;
 mod islip;
 mod node;
+mod queue_reports;
 mod queues;
 mod router;
 mod shared_buffer;

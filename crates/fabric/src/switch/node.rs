@@ -6,6 +6,7 @@ use packetloom_kernel::Node;
 use packetloom_topology::{Device, PortId, SwitchId, Topology};
 use packetloom_units::{Purpose, Random};
 
+use super::detours::Detours;
 use super::stage::{Injection, Stage, StageContext};
 use super::{Chassis, Router, Switch};
 use crate::node::{Context, Fabric, FabricNode, Signal};
@@ -64,6 +65,7 @@ impl Frame {
         BuiltSwitch(Box::new(SwitchNode {
             links: Links::new(world, std::iter::once(device)),
             router: Router::new(world, device, world.models.balancer.at_switch(&self)),
+            detours: Detours::new(world, device),
             model,
             has_express_acks: world.sizing.switch.ack_priority,
             stage: world.models.stage.as_ref().and_then(|stage| stage.at_switch(&self)),
@@ -76,6 +78,7 @@ impl Frame {
 struct SwitchNode<S> {
     links: Links,
     router: Router,
+    detours: Option<Box<Detours>>,
     model: S,
     has_express_acks: bool,
     stage: Option<Box<dyn Stage>>,
@@ -88,18 +91,32 @@ impl<S: Switch> SwitchNode<S> {
     fn forward(&mut self, mut packet: Packet, context: &mut Context) {
         self.router.update(&self.world, context.now());
         if self.is_express(&packet) {
-            return match self.router.hashed(packet.dst, packet.entropy) {
+            let rescue = || self.detours.as_ref()?.rescue(&self.router, &packet, context.now());
+            return match self.router.hashed(packet.dst, packet.entropy).or_else(rescue) {
                 Some(egress) => self.links.send_express(egress.index(), packet, context),
                 None => Links::drop_packet(&packet, context),
             };
         }
+        let egress = if self.router.has_virtual_lanes() {
+            self.route_on_lanes(&mut packet, context)
+        } else {
+            self.router.choose(packet.dst, &packet, &self.links, context.now())
+        };
         let links = &mut self.links;
-        match self.router.route(&mut packet, links, context.now()) {
+        match egress {
             Some(egress) => self.model.on_packet(packet, egress, &mut Chassis { links, context }),
             None => {
                 links.pass(&packet, context);
                 Links::drop_packet(&packet, context);
             }
+        }
+    }
+
+    #[inline(never)]
+    fn route_on_lanes(&mut self, packet: &mut Packet, context: &mut Context) -> Option<PortId> {
+        match &mut self.detours {
+            Some(detours) => detours.route(&mut self.router, packet, &self.links, context),
+            None => self.router.route(packet.dst, packet, &self.links, context.now()),
         }
     }
 
@@ -141,6 +158,10 @@ impl<S: Switch> SwitchNode<S> {
             Timer::CreditFlush(lane) => links.on_credit_timer(lane, context),
             Timer::Model(token) => self.model.on_timer(token, &mut Chassis { links, context }),
             Timer::Stage(token) => self.run_stage(context, |stage, at| stage.on_timer(token, at)),
+            Timer::QueueReport => {
+                let reports = self.detours.iter_mut().flat_map(|detours| &mut detours.reports);
+                reports.for_each(|reports| reports.send(links, context));
+            }
             _ => unreachable!("a switch set {timer:?}"),
         }
     }
@@ -171,9 +192,14 @@ impl<S: Switch> Node<Fabric> for SwitchNode<S> {
         }
     }
 
-    fn on_signal(&mut self, signal: Signal, _: &mut Context) {
+    fn on_signal(&mut self, signal: Signal, context: &mut Context) {
         match signal {
             Signal::Link { port, condition } => self.links.set_condition(port, condition),
+            Signal::Queues(from, queues) => {
+                if let Some(reports) = self.detours.as_mut().and_then(|it| it.reports.as_mut()) {
+                    reports.receive(from, queues, context.now());
+                }
+            }
             _ => unreachable!("a switch was sent a server's signal"),
         }
     }
@@ -187,6 +213,7 @@ impl<S: Switch> FabricNode for SwitchNode<S> {
         });
         self.model.report(&mut tally.counters);
         self.router.report(&mut tally.counters);
+        self.detours.iter().for_each(|detours| detours.report(&mut tally.counters));
         self.stage.iter().for_each(|stage| stage.report(&mut tally.counters));
     }
 }

@@ -62,27 +62,48 @@ impl Router {
         ports.get(ecmp::pick(self.salt, entropy, dst, ports.len())).copied()
     }
 
-    /// Chooses the port for a packet that will be queued, and moves it to its next lane.
+    /// The port toward `target`, a destination or a waypoint, for a packet that will be queued.
     #[inline]
-    pub(crate) fn route(
+    pub(crate) fn choose(
         &mut self,
-        packet: &mut Packet,
+        target: NicId,
+        packet: &Packet,
         links: &Links,
         now: Time,
     ) -> Option<PortId> {
-        let mut egress = self.hashed(packet.dst, packet.entropy)?;
+        let mut egress = self.hashed(target, packet.entropy)?;
         if let Some(chooser) = &mut self.chooser {
-            let candidates = self.forwarding.next_hops(packet.dst);
+            let candidates = self.forwarding.next_hops(target);
             if candidates.len() > 1 && packet.kind() == Kind::Data {
                 egress = chooser.choose(&Choice { packet, candidates, hashed: egress, now, links });
             }
         }
-        if self.virtual_lane_mask != 0 {
-            let class = packet.lane() & !self.virtual_lane_mask;
-            let lane = packet.lane() & self.virtual_lane_mask;
-            packet.set_lane(class | self.forwarding.next_lane(packet.ingress(), egress, lane));
-        }
         Some(egress)
+    }
+
+    /// Whether a traffic class has several lanes, as it does for detours and on some fabrics.
+    #[inline]
+    pub(crate) fn has_virtual_lanes(&self) -> bool {
+        self.virtual_lane_mask != 0
+    }
+
+    /// Like [`Self::choose`], and moves the packet to its next lane.
+    pub(crate) fn route(
+        &mut self,
+        target: NicId,
+        packet: &mut Packet,
+        links: &Links,
+        now: Time,
+    ) -> Option<PortId> {
+        let egress = self.choose(target, packet, links, now)?;
+        let class = packet.lane() & !self.virtual_lane_mask;
+        let lane = packet.lane() & self.virtual_lane_mask;
+        packet.set_lane(class | self.forwarding.next_lane(packet.ingress(), egress, lane));
+        Some(egress)
+    }
+
+    pub(crate) fn ends_detour(&self, waypoint: NicId, dst: NicId) -> bool {
+        self.forwarding.ends_detour(waypoint, dst)
     }
 
     pub(crate) fn report(&self, counters: &mut crate::Counters) {

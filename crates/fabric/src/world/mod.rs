@@ -3,6 +3,7 @@
 mod faults;
 mod layout;
 mod paths;
+mod route_checks;
 mod survey;
 
 use std::{ops::Range, sync::Arc};
@@ -10,7 +11,7 @@ use std::{ops::Range, sync::Arc};
 use packetloom_collectives::Rank;
 use packetloom_topology::{GpuId, HostId, Topology};
 
-use crate::{Job, Models, Setup, SetupError, link::Sizing, nic::Rules};
+use crate::{Job, Models, Setup, SetupError, config::RoutingConfig, link::Sizing, nic::Rules};
 
 pub(crate) use faults::{Faults, RouteHistory};
 pub(crate) use layout::{Layout, Part};
@@ -22,6 +23,7 @@ pub(crate) struct World {
     pub(crate) seed: u64,
     pub(crate) topology: Arc<Topology>,
     pub(crate) routes: RouteHistory,
+    pub(crate) routing: RoutingConfig,
     pub(crate) faults: Faults,
     pub(crate) layout: Layout,
     pub(crate) models: Models,
@@ -33,11 +35,11 @@ pub(crate) struct World {
 
 impl World {
     /// Also returns warnings about the fabric.
-    pub(crate) fn new(setup: Setup) -> Result<(Self, Vec<String>), SetupError> {
+    pub(crate) fn new(mut setup: Setup) -> Result<(Self, Vec<String>), SetupError> {
         let topology = setup.topology.clone();
         let faults = Faults::new(&topology, &setup.faults)?;
         let routes = RouteHistory::new(&topology, &faults, setup.routing.convergence);
-        let virtual_lanes = routes.lasting().lanes();
+        let (virtual_lanes, route_warnings) = route_checks::settle(&mut setup, routes.lasting());
         let classes = setup.classes(virtual_lanes)?;
         let sizing = Sizing::new(&topology, &setup.switch, &setup.nic, classes, virtual_lanes);
         let survey = Survey::new(&topology, &sizing)?;
@@ -55,13 +57,14 @@ impl World {
             seed: setup.seed,
             topology,
             routes,
+            routing: setup.routing,
             faults,
             models: setup.models,
             jobs: setup.jobs,
             records_links: setup.records_links,
             ranks,
         };
-        Ok((world, survey.warnings))
+        Ok((world, [survey.warnings, route_warnings].concat()))
     }
 
     /// The scale-up domain of a GPU.

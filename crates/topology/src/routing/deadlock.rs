@@ -7,7 +7,17 @@ use super::Routes;
 use crate::graph::{Graph, Node};
 use crate::{LinkId, NicId, PortId, structure};
 
+/// Leaves times links that the check gets through in a second or two.
+const QUICK_WORK: u64 = 100_000_000;
+
 impl Routes {
+    /// Whether the fabric is small enough for [`dependency_cycle`](Self::dependency_cycle) to be
+    /// run unasked.
+    pub fn is_quick_to_check(&self) -> bool {
+        let graph = &self.topology().graph;
+        structure::distinct_nics(graph).len() as u64 * u64::from(graph.link_count()) <= QUICK_WORK
+    }
+
     /// Links whose buffers can wait for each other in a circle, or `None` as proof that minimal
     /// routes, and with `detours` Valiant's too, cannot deadlock. The work grows with leaves times
     /// links.

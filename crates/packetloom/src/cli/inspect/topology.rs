@@ -18,10 +18,6 @@ use crate::{Registry, Scenario};
 
 const PRICES: &str = include_str!("../../../prices.toml");
 
-/// The deadlock check follows the routes to every leaf over every link. Up to this product of the
-/// two, it takes about a second.
-const DEADLOCK_CHECK_WORK: u64 = 50_000_000;
-
 #[derive(clap::Args)]
 #[group(id = "topology-options")]
 #[command(next_help_heading = "For a topology")]
@@ -123,8 +119,6 @@ struct DomainLevel {
 impl Report {
     fn new(topology: &Arc<Topology>, cost: Cost) -> Self {
         let (facts, routes) = (Facts::of(topology), Routes::new(topology, &[]));
-        let leaves = facts.tiers.first().map_or(facts.nics, |leaves| leaves.switches);
-        let is_quick = u64::from(leaves) * u64::from(topology.link_count()) <= DEADLOCK_CHECK_WORK;
         let levels = topology.domains().levels().iter().map(|level| DomainLevel {
             name: level.name().to_owned(),
             count: level.count(),
@@ -135,7 +129,9 @@ impl Report {
         Self {
             facts,
             lanes: routes.lanes(),
-            deadlock_free: is_quick.then(|| routes.dependency_cycle(false).is_none()),
+            deadlock_free: routes
+                .is_quick_to_check()
+                .then(|| routes.dependency_cycle(false).is_none()),
             domains: levels.collect(),
             cost,
             assumptions: topology.assumptions().to_vec(),

@@ -1,0 +1,165 @@
+//! Valiant and UGAL paths: which packets take a detour, and where each turns.
+//!
+//! A packet carries only a bit that says it is on its first leg. Every switch on that leg works
+//! the waypoint out again from the packet's fields.
+
+use std::sync::Arc;
+
+use packetloom_topology::{Device, NicId, PortId, Routes};
+use packetloom_units::{Time, mix};
+
+use super::Router;
+use super::queue_reports::QueueReports;
+use crate::config::Paths;
+use crate::packet::Flag;
+use crate::{Counters, Kind, Packet, link::Links, node::Context, world::World};
+
+/// A detour is about this many times as long as a minimal route, and its queues weigh as much more.
+const DETOUR_WEIGHT: u64 = 2;
+
+/// One switch's part in detours.
+pub(crate) struct Detours {
+    world: Arc<World>,
+    device: Device,
+    /// Under UGAL only.
+    pub(super) reports: Option<QueueReports>,
+    /// Whether a connection's packets each draw a waypoint, or all share one and stay in order.
+    is_per_packet: bool,
+    direct_packets: u64,
+    detoured_packets: u64,
+}
+
+impl Detours {
+    pub(super) fn new(world: &Arc<World>, device: Device) -> Option<Box<Self>> {
+        let paths = world.routing.paths;
+        (paths != Paths::Minimal).then(|| {
+            Box::new(Self {
+                world: world.clone(),
+                device,
+                reports: (paths == Paths::Ugal).then(|| QueueReports::new(world, device)),
+                is_per_packet: world.nic.reorders,
+                direct_packets: 0,
+                detoured_packets: 0,
+            })
+        })
+    }
+
+    /// Like [`Router::route`], for a fabric with detours.
+    pub(super) fn route(
+        &mut self,
+        router: &mut Router,
+        packet: &mut Packet,
+        links: &Links,
+        context: &mut Context,
+    ) -> Option<PortId> {
+        self.reports.iter_mut().for_each(|reports| reports.arm(context));
+        let now = context.now();
+        if packet.has(Flag::Detouring) {
+            self.continue_detour(router, packet, links, now)
+        } else if self.is_entering(packet) {
+            self.start(router, packet, links, now)
+        } else {
+            router.route(packet.dst, packet, links, now)
+        }
+    }
+
+    fn is_entering(&self, packet: &Packet) -> bool {
+        let from = || self.world.topology.port(self.device, packet.ingress()).peer;
+        packet.kind() == Kind::Data
+            && packet.ingress() != Packet::INTERNAL_PORT
+            && from() == self.world.nic.sender_of(packet.queue_pair).into()
+    }
+
+    /// Decides for a packet that has just left its NIC.
+    fn start(
+        &mut self,
+        router: &mut Router,
+        packet: &mut Packet,
+        links: &Links,
+        now: Time,
+    ) -> Option<PortId> {
+        let direct = router.choose(packet.dst, packet, links, now)?;
+        let excess = match &self.reports {
+            Some(_) => self
+                .queued(direct, packet.dst, packet, links, now)
+                .saturating_sub(self.world.routing.ugal.bias.get()),
+            None => u64::MAX,
+        };
+        let waypoint = if excess > 0 { self.waypoint(packet, now) } else { None };
+        let detour = waypoint.and_then(|waypoint| {
+            // On rails, or with two leaves to a NIC, the waypoint can be on this very switch.
+            let egress = (!router.ends_detour(waypoint, packet.dst))
+                .then(|| router.choose(waypoint, packet, links, now))??;
+            (DETOUR_WEIGHT * self.queued(egress, waypoint, packet, links, now) < excess)
+                .then_some(egress)
+        });
+        packet.set(Flag::Detouring, detour.is_some());
+        *if detour.is_some() { &mut self.detoured_packets } else { &mut self.direct_packets } += 1;
+        Some(detour.unwrap_or(direct))
+    }
+
+    /// A packet also turns where a fault has cut off its waypoint.
+    fn continue_detour(
+        &self,
+        router: &mut Router,
+        packet: &mut Packet,
+        links: &Links,
+        now: Time,
+    ) -> Option<PortId> {
+        let waypoint =
+            self.waypoint(packet, now).filter(|&nic| !router.ends_detour(nic, packet.dst));
+        if let Some(egress) = waypoint.and_then(|nic| router.route(nic, packet, links, now)) {
+            return Some(egress);
+        }
+        packet.set(Flag::Detouring, false);
+        // Lanes below `second_leg_lane` are the first leg's, and there are one or two of them.
+        let second_leg = self.routes(now).second_leg_lane();
+        packet.set_lane(packet.lane() & !(second_leg - 1) | second_leg);
+        router.choose(packet.dst, packet, links, now)
+    }
+
+    /// The way on for a packet that was trimmed on its first leg, at a switch with no minimal route
+    /// to its destination.
+    #[cold]
+    pub(super) fn rescue(&self, router: &Router, packet: &Packet, now: Time) -> Option<PortId> {
+        let waypoint = packet.has(Flag::Detouring).then(|| self.waypoint(packet, now))??;
+        router.hashed(waypoint, packet.entropy)
+    }
+
+    fn waypoint(&self, packet: &Packet, now: Time) -> Option<NicId> {
+        let own = mix(u64::from(packet.sequence) << 32 | u64::from(packet.stamp)) as u16;
+        let entropy = packet.entropy ^ if self.is_per_packet { own } else { 0 };
+        let src = self.world.nic.sender_of(packet.queue_pair);
+        self.routes(now).waypoint(src, packet.dst, entropy)
+    }
+
+    /// What UGAL knows to be waiting on the way to `target`: at `egress`, and at the best port of
+    /// the switch beyond it.
+    fn queued(
+        &self,
+        egress: PortId,
+        target: NicId,
+        packet: &Packet,
+        links: &Links,
+        now: Time,
+    ) -> u64 {
+        let Some(reports) = &self.reports else { return 0 };
+        let beyond = reports.beyond(egress, now).and_then(|(next, queues)| {
+            let routes = self.routes(now);
+            let target =
+                if routes.ends_detour(next, target, packet.dst) { packet.dst } else { target };
+            routes.next_hops(next, target).iter().map(|port| queues[port.index()]).min()
+        });
+        links.queued_at(egress.index()) + u64::from(beyond.unwrap_or(0))
+    }
+
+    fn routes(&self, now: Time) -> &Routes {
+        self.world.routes.at(now).0
+    }
+
+    pub(super) fn report(&self, counters: &mut Counters) {
+        let model = if self.reports.is_some() { "ugal" } else { "valiant" };
+        counters.add(model, "direct_packets", self.direct_packets);
+        counters.add(model, "detoured_packets", self.detoured_packets);
+    }
+}
