@@ -24,6 +24,9 @@ pub const RECORDS: u64 = 1 << 28;
 /// Bytes in one message.
 pub const MESSAGE_BYTES: u64 = 1 << 50;
 
+/// Host names in one job log, summed over its jobs.
+pub const LOGGED_HOSTS: u64 = 1 << 25;
+
 /// Bytes in one host name.
 pub const NAME_BYTES: usize = 255;
 

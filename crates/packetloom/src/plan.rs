@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use packetloom_collectives::Workload;
-use packetloom_placement::{JobId, PlacementError, Request};
+use packetloom_placement::{JobId, PlacementError, Placer, Request};
 use packetloom_topology::{GpuId, HostId, Topology};
 use packetloom_units::{Purpose, Random};
 
@@ -17,6 +17,8 @@ use crate::{Document, Scenario};
 pub struct Plan<'a> {
     pub(crate) scenario: &'a Scenario,
     pub(crate) jobs: Vec<PlacedJob>,
+    /// A highest link load that no placement of the jobs can go below, if the policy knows one.
+    pub(crate) placement_bound: Option<f64>,
 }
 
 /// A job on its GPUs.
@@ -31,11 +33,29 @@ pub(crate) struct PlacedJob {
 impl<'a> Plan<'a> {
     /// Places the jobs of `scenario`: those that are pinned, then the others by its policy.
     pub fn new(scenario: &'a Scenario) -> Result<Self> {
-        let places = place(scenario)
+        if scenario.placement.name() == "as-logged" {
+            let error = scenario
+                .document
+                .origin("placement.policy")
+                .error("only a replay has logged hosts");
+            return Err(error.help("pin a job with `hosts`"));
+        }
+        let mut placer =
+            Placer::new(scenario.cluster()?, scenario.placement.model(), scenario.seed());
+        let places = place(scenario, &mut placer)
             .map_err(|error| scenario.jobs[error.id.0 as usize].origin.error(&error))?;
         let jobs = (0..).zip(scenario.jobs.iter().zip(places));
         let jobs = jobs.map(|(index, (job, gpus))| PlacedJob::new(scenario, job, index, gpus));
-        Ok(Self { scenario, jobs: jobs.collect::<Result<_>>()? })
+        Ok(Self {
+            scenario,
+            jobs: jobs.collect::<Result<_>>()?,
+            placement_bound: placer.lower_bound(),
+        })
+    }
+
+    /// A plan of jobs that have their GPUs already.
+    pub(crate) fn of(scenario: &'a Scenario, jobs: Vec<PlacedJob>) -> Self {
+        Self { scenario, jobs, placement_bound: None }
     }
 }
 
@@ -61,11 +81,10 @@ impl PlacedJob {
 }
 
 /// The GPUs of each job.
-fn place(scenario: &Scenario) -> Result<Vec<Vec<GpuId>>, PlacementError> {
-    let mut placer = scenario.placement.placer(&scenario.topology, scenario.seed());
+fn place(scenario: &Scenario, placer: &mut Placer) -> Result<Vec<Vec<GpuId>>, PlacementError> {
     let (mut placed, mut waiting) = (Vec::new(), Vec::new());
     for (index, job) in (0..).zip(&scenario.jobs) {
-        let request = Request::new(JobId(index), &job.name, job.gpus);
+        let request = request(scenario, job, index);
         match &job.hosts {
             Some(hosts) => placed.push(placer.pin(request, hosts)?),
             None if keeps_gpu_numbers(job, scenario) => {
@@ -77,6 +96,17 @@ fn place(scenario: &Scenario) -> Result<Vec<Vec<GpuId>>, PlacementError> {
     placed.extend(placer.place_all(waiting)?);
     placed.sort_by_key(|allocation| allocation.request.id);
     Ok(placed.iter().map(|allocation| allocation.gpus.clone()).collect())
+}
+
+/// A job's programs depend on its place, so the policy is shown those for the first GPUs.
+fn request(scenario: &Scenario, job: &Job, index: u32) -> Request {
+    let mut request = Request::new(JobId(index), &job.name, job.gpus);
+    if scenario.placement.may_read_traffic() && job.gpus <= scenario.topology.gpu_count() {
+        let packed =
+            PlacedJob::new(scenario, job, index.into(), (0..job.gpus).map(GpuId).collect());
+        request.workload = packed.ok().map(|packed| packed.workload);
+    }
+    request
 }
 
 /// Whether rank `i` belongs on GPU `i`. A job that is too large is left for the policy to refuse.

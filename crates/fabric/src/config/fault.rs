@@ -26,3 +26,10 @@ pub struct Fault {
     /// Loses each packet with this probability.
     pub loss: Option<f64>,
 }
+
+impl Fault {
+    /// Whether it is there from the start and never ends.
+    pub fn is_lasting(&self) -> bool {
+        self.at == Time::ZERO && self.until.is_none()
+    }
+}

@@ -83,6 +83,18 @@ impl Faults {
     }
 }
 
+impl crate::Setup {
+    /// The links that lasting faults slow or take down, each with its rate: zero if it is down.
+    pub fn lasting_rates(&self) -> Result<Vec<(LinkId, Rate)>, SetupError> {
+        let rate = |fault: &Fault| if fault.down { Some(Rate::ZERO) } else { fault.rate };
+        let slowest = |(link, faults): (LinkId, Vec<Fault>)| {
+            let lowest = faults.iter().filter(|fault| fault.is_lasting()).filter_map(rate).min()?;
+            Some((link, lowest.min(self.topology.link(link).rate)))
+        };
+        Ok(Faults::new(&self.topology, &self.faults)?.0.into_iter().filter_map(slowest).collect())
+    }
+}
+
 fn edges(fault: &Fault) -> impl Iterator<Item = Time> {
     std::iter::once(fault.at).chain(fault.until)
 }
@@ -150,7 +162,7 @@ impl RouteHistory {
             let start = if time == Time::ZERO { time } else { time.saturating_add(convergence) };
             (start, faults.links_down(|fault| is_active(fault, time)), OnceLock::new())
         };
-        let never_up = faults.links_down(|fault| fault.at == Time::ZERO && fault.until.is_none());
+        let never_up = faults.links_down(Fault::is_lasting);
         let (eras, lasting) =
             (times.into_iter().map(era).collect(), Routes::new(topology, &never_up));
         Self { topology: topology.clone(), eras, lasting, never_up }

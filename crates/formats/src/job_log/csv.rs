@@ -5,9 +5,9 @@ use std::cell::OnceCell;
 use packetloom_placement::log::{JobLog, LoggedJob, Resource};
 
 use super::instant::{self, DateOrder};
-use super::{LONGEST_S, Rows, is_unset};
+use super::{HostLists, LONGEST_S, Rows, is_unset};
 use crate::input::{Column, Row, Table};
-use crate::{Parsed, Result, Source, hostlist};
+use crate::{Parsed, Result, Source};
 
 const NAME: &[&str] = &["name", "job_id", "job_name"];
 const ARRIVAL: &[&str] = &["arrival_s", "submit_time", "submission_time", "arrival_time"];
@@ -41,6 +41,7 @@ struct Columns<'t> {
     run_time: RunTime,
     time_limit: Option<Column>,
     hosts: Option<Column>,
+    host_lists: HostLists,
     date_order: OnceCell<Option<DateOrder>>,
 }
 
@@ -68,6 +69,7 @@ impl<'t> Columns<'t> {
             run_time,
             time_limit: header.column(&["time_limit_s"]),
             hosts: header.column(&["hosts"]),
+            host_lists: HostLists::default(),
             date_order: OnceCell::new(),
         })
     }
@@ -93,7 +95,7 @@ impl<'t> Columns<'t> {
             job.time_limit_s = Some(span(row, limit)?).filter(|&limit| limit > 0.0);
         }
         if let Some(hosts) = self.hosts.filter(is_set) {
-            job.hosts = hostlist::expand(row.text(hosts)).map_err(|why| row.error(why))?;
+            job.hosts = self.host_lists.expand(row.text(hosts)).map_err(|why| row.error(why))?;
         }
         Ok(Some(job))
     }

@@ -6,11 +6,12 @@ mod sacct;
 mod sacct_rows;
 mod swf;
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use packetloom_placement::log::{JobLog, LoggedJob, Resource};
 
-use crate::{Format, Parsed, Result, Source};
+use crate::{Format, Parsed, Result, Source, hostlist, limits};
 
 /// Reads a job log in `format`, or in the one that its content shows.
 ///
@@ -53,6 +54,23 @@ impl Rows {
         let mut log = JobLog::new(self.jobs, resource);
         log.skipped = self.skipped;
         log
+    }
+}
+
+/// Expands the jobs' hostlists, which a small file could make enormous.
+#[derive(Default)]
+struct HostLists {
+    names: Cell<u64>,
+}
+
+impl HostLists {
+    fn expand(&self, list: &str) -> Result<Vec<String>, String> {
+        let hosts = hostlist::expand(list)?;
+        self.names.set(self.names.get() + hosts.len() as u64);
+        if self.names.get() > limits::LOGGED_HOSTS {
+            return Err(format!("a log's jobs may name {} hosts in all", limits::LOGGED_HOSTS));
+        }
+        Ok(hosts)
     }
 }
 

@@ -4,9 +4,9 @@ use packetloom_placement::log::{JobLog, LoggedJob, Resource};
 
 use super::instant::{self, DateOrder};
 use super::sacct_rows::{self, Field, Record};
-use super::{LONGEST_S, Rows, is_unset};
+use super::{HostLists, LONGEST_S, Rows, is_unset};
 use crate::input::{Header, Table};
-use crate::{Parsed, Result, Source, hostlist};
+use crate::{Parsed, Result, Source};
 
 pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
     let is_header = |header: &Header| Field::ALL.iter().any(|field| field.is_in(header));
@@ -33,8 +33,9 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
     });
     let resource = resource(&records, &table.header);
     let order = records.iter().find_map(|record| DateOrder::evident(record.text(Field::Submit)));
+    let hosts = HostLists::default();
     for record in &records {
-        match job(record, resource, order)? {
+        match job(record, resource, order, &hosts)? {
             Some(job) => rows.add(job, resource),
             None => rows.skip("never started, or still running"),
         }
@@ -74,7 +75,12 @@ fn resource(records: &[Record], header: &Header) -> Resource {
 }
 
 /// The record's job, or `None` if it has not run to an end.
-fn job(record: &Record, resource: Resource, order: Option<DateOrder>) -> Result<Option<LoggedJob>> {
+fn job(
+    record: &Record,
+    resource: Resource,
+    order: Option<DateOrder>,
+    hosts: &HostLists,
+) -> Result<Option<LoggedJob>> {
     let instant = |field| {
         let cell = record.text(field);
         let since_1970 = cell.parse::<u32>().map(f64::from);
@@ -100,7 +106,7 @@ fn job(record: &Record, resource: Resource, order: Option<DateOrder>) -> Result<
     let limit = instant::duration(record.text(Field::Limit)).or(limit_minutes.map(|m| m * 60.0));
     job.time_limit_s = limit.filter(|&limit| limit > 0.0);
     if !is_unset(nodes) {
-        job.hosts = hostlist::expand(nodes).map_err(|why| record.error(why))?;
+        job.hosts = hosts.expand(nodes).map_err(|why| record.error(why))?;
     }
     Ok(Some(job))
 }

@@ -113,7 +113,6 @@ pub(super) fn records<'a>(
         return resaved_records(source, table);
     }
     let layout = Layout::of(&table.header);
-    let width = |text: &str| text.split('|').count();
     let mut records = Vec::new();
     while let Some(line) = lines.next() {
         let is_blank = line.text.chars().all(|c| c == '|' || c == ' ');
@@ -122,7 +121,7 @@ pub(super) fn records<'a>(
         }
         let mut cells: Vec<&str> = line.text.split('|').map(str::trim).collect();
         while layout.may_continue_after(cells.len())
-            && let Some(rest) = lines.next_if(|next| width(next.text) < layout.width)
+            && let Some(rest) = lines.next_if(|next| !layout.could_begin_row(next.text))
         {
             cells.extend(rest.text.split('|').skip(1).map(str::trim));
         }
@@ -172,6 +171,15 @@ impl Layout {
         let ends_in_text = self.free.last() == Some(&(self.width - 1));
         self.free.first().is_some_and(|&first| first < cells)
             && (cells < self.width || ends_in_text)
+    }
+
+    fn could_begin_row(&self, text: &str) -> bool {
+        let id = self.places[Field::JobId as usize]
+            .filter(|at| self.free.first().is_none_or(|free| at < free));
+        let has_id = id
+            .and_then(|at| text.split('|').nth(at))
+            .is_none_or(|id| Field::JobId.could_be(id.trim()));
+        has_id && text.split('|').count() >= self.width
     }
 
     /// The used cells. Extra separators shift each run of columns between two free texts by some

@@ -2,7 +2,7 @@
 
 use packetloom_collectives::Message;
 use packetloom_formats::{
-    Content, Format, Result, Source, TopologyOptions, Trace, TraceOptions, flow_sizes,
+    Content, Format, Result, Source, TopologyOptions, Trace, TraceOptions, flow_sizes, job_log,
     parse_topology,
 };
 
@@ -20,8 +20,14 @@ pub const INFINIBAND: &str = include_str!("../../../../topologies/infiniband.txt
 pub const INFINIBAND_PORTS: &str = include_str!("../../../../topologies/infiniband-ports.txt");
 pub const SLURM_TREE: &str = include_str!("../../../../topologies/two-pods.conf");
 pub const LOCATIONS: &str = include_str!("../../../../topologies/host-locations.csv");
+pub const JOB_CSV: &str = include_str!("../../../../traces/jobs.csv");
+pub const SWF: &str = include_str!("../../../../traces/jobs.swf");
+pub const SACCT: &str = include_str!("../../../../traces/jobs.sacct");
 
-pub const ALL: [(Format, &str); 14] = [
+pub const ALL: [(Format, &str); 17] = [
+    (Format::JobCsv, JOB_CSV),
+    (Format::Swf, SWF),
+    (Format::Sacct, SACCT),
     (Format::Ns3Config, NS3_CONFIG),
     (Format::HtsimMatrix, MATRIX),
     (Format::Goal, GOAL),
@@ -66,6 +72,7 @@ pub fn summary(source: &Source) -> Result<String> {
             )
         }
         Content::Scenario => crate::ns3_configs::translate(source)?.value,
+        Content::JobLog => format!("{:?}", job_log::read(source, None)?.value),
         Content::FlowSizes => format!("{:?}", flow_sizes::read(source)?.value),
         _ => format!("{:?}", messages(&Trace::parse(source, &TraceOptions::default())?.value)),
     })

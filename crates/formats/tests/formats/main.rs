@@ -8,6 +8,7 @@ mod flow_sizes;
 mod fuzz;
 mod goal;
 mod hostlists;
+mod job_logs;
 mod ns3_configs;
 mod plain_topologies;
 mod saved_files;

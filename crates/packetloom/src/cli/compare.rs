@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::{Document, Registry};
 
 /// The commands that can be compared.
-const MEASURES: &[Measure] = &[run::MEASURE];
+const MEASURES: &[Measure] = &[run::MEASURE, super::loads::MEASURE, super::replay::MEASURE];
 
 const RUNS_FILE: &str = "compare.csv";
 const WARNINGS_SHOWN: usize = 20;
@@ -42,7 +42,7 @@ pub(super) struct Args {
     #[arg(value_parser = PossibleValuesParser::new(MEASURES.iter().map(|measure| measure.command)))]
     command: String,
     /// A number in that command's JSON, such as network.drops or jobs.NAME.finish_ns. The first
-    /// one ranks the rows [default: makespan_ns for run]
+    /// one ranks the rows [default: makespan_ns, max_load or mean_jct_s]
     #[arg(long, value_name = "FIELD")]
     metric: Vec<String>,
     /// Rank the highest value first.

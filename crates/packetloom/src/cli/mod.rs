@@ -4,8 +4,10 @@ mod compare;
 mod completions;
 mod examples;
 mod inspect;
+mod loads;
 mod models;
 mod options;
+mod replay;
 mod report;
 mod run;
 mod terminal;
@@ -55,6 +57,10 @@ enum Command {
     Run(run::Args),
     /// Rank scenarios and settings over paired seeds.
     Compare(compare::Args),
+    /// Work out link loads and job times in the flow-level model, with no packets.
+    Loads(loads::Args),
+    /// Schedule a job log on a cluster, with contention slowing its jobs.
+    Replay(replay::Args),
     /// Print facts about a topology, a trace, a job log or a scenario.
     Inspect(inspect::Args),
     /// Turn a folder of results into one HTML page.
@@ -78,6 +84,8 @@ impl Command {
         match self {
             Self::Run(args) => run::execute(&args, registry),
             Self::Compare(args) => compare::execute(&args, registry),
+            Self::Loads(args) => loads::execute(&args, registry),
+            Self::Replay(args) => replay::execute(&args, registry),
             Self::Inspect(args) => inspect::execute(&args, registry),
             Self::Report(args) => report::execute(&args),
             Self::Models(args) => models::execute(&args, registry),

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::{Document, Registry, Scenario};
 use statistics::mean_and_interval;
 
-pub(crate) use store::Store;
+pub(crate) use store::{Key, Store};
 pub(crate) use sweep::{Measure, Shard, Sweep, Trial};
 
 /// The most runs in one comparison.

@@ -16,14 +16,19 @@ impl Store {
         Self(folder.join("runs"))
     }
 
+    /// Makes `folder` if need be, and fails now if it cannot be written.
+    pub(crate) fn at(folder: &Path) -> io::Result<Self> {
+        OutputFolder::open(folder).map(|_| Self(folder.to_owned()))
+    }
+
     /// A file that is missing or damaged only means that the run is made again.
-    pub(super) fn get(&self, key: Key) -> Option<Value> {
+    pub(crate) fn get(&self, key: Key) -> Option<Value> {
         let result: Value =
             serde_json::from_slice(&fs::read(self.0.join(key.file_name())).ok()?).ok()?;
         result.is_object().then_some(result)
     }
 
-    pub(super) fn put(&self, key: Key, result: &Value) -> io::Result<()> {
+    pub(crate) fn put(&self, key: Key, result: &Value) -> io::Result<()> {
         let mut folder = OutputFolder::open(&self.0)?;
         folder.write(&key.file_name(), |file| Ok(serde_json::to_writer(file, result)?))?;
         folder.add()
@@ -32,14 +37,14 @@ impl Store {
 
 /// A digest of everything that a run's result depends on. It guards against accident, not malice.
 #[derive(Clone, Copy)]
-pub(super) struct Key(u64);
+pub(crate) struct Key(u64);
 
 impl Key {
-    pub(super) fn of_this_version() -> Self {
+    pub(crate) fn of_this_version() -> Self {
         Self(0).and(env!("CARGO_PKG_VERSION").as_bytes())
     }
 
-    pub(super) fn and(self, bytes: &[u8]) -> Self {
+    pub(crate) fn and(self, bytes: &[u8]) -> Self {
         let word = |chunk: &[u8]| chunk.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
         Self(
             bytes
@@ -50,7 +55,7 @@ impl Key {
     }
 
     /// Adds the content of a file, or of the files in a folder.
-    pub(super) fn and_input(self, path: &Path) -> io::Result<Self> {
+    pub(crate) fn and_input(self, path: &Path) -> io::Result<Self> {
         if !path.is_dir() {
             return self.and_file(path);
         }

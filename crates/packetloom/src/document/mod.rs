@@ -72,6 +72,11 @@ impl Document {
         Typed::new(option, setting).apply(&mut self.entries, 0)
     }
 
+    /// Sets `key` to exactly `text`, such as a path, however it might otherwise be read.
+    pub(crate) fn set_text(&mut self, option: &str, key: &str, text: &str) -> Result<()> {
+        Typed::new(option, text).assign_to(&mut self.entries, key)
+    }
+
     /// Replaces `[topology]` with a file, or with `KIND:key=value,…`.
     pub fn set_topology(&mut self, topology: &str) -> Result<()> {
         let typed = Typed::new("--topology", topology);

@@ -97,6 +97,12 @@ impl Typed {
         set(entries, "", &path, &value.to_node(depth)?)
     }
 
+    /// Makes this text the value of the dotted `key`.
+    pub(super) fn assign_to(&self, entries: &mut Entries, key: &str) -> Result<()> {
+        let path: Vec<Self> = key.split('.').map(|part| Self::new("", part)).collect();
+        set(entries, "", &path, &self.as_text_entry().node)
+    }
+
     /// The `[topology]` table that `--topology` stands for: a file, or `KIND:key=value,…`.
     pub(super) fn to_topology(&self) -> Result<Entries> {
         let (kind, settings) = self.split_once(':').unzip();

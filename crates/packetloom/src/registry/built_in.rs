@@ -51,6 +51,7 @@ fn balancers(registry: Registry) -> Registry {
         .with_balancer::<balance::Spray>("spray")
         .with_balancer::<balance::Flowlet>("flowlet")
         .with_balancer::<balance::Adaptive>("adaptive")
+        .with_balancer::<crate::flow::OptimalBalance>(crate::flow::OPTIMAL)
 }
 
 fn collective_algorithms(registry: Registry) -> Registry {
@@ -71,6 +72,7 @@ fn placement_policies(registry: Registry) -> Registry {
         .with_placement::<policies::SlurmTree>("slurm-tree")
         .with_placement::<policies::SlurmBlock>("slurm-block")
         .with_placement::<policies::TorBinPack>("torbinpack")
+        .with_placement::<policies::Optimal>("optimal")
         .with_placement::<policies::AsLogged>("as-logged")
 }
 

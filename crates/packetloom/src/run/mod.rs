@@ -1,7 +1,7 @@
 //! Hands a plan to the fabric, and turns what comes back into results.
 
 mod files;
-mod setup;
+pub(crate) mod setup;
 mod summary;
 
 use std::num::NonZeroUsize;

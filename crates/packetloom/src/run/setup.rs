@@ -9,7 +9,7 @@ use crate::Plan;
 use crate::error::{Error, Result};
 use crate::plan::PlacedJob;
 
-pub(super) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
+pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     let scenario = plan.scenario;
     let mut setup = Setup::new(scenario.topology.clone());
     setup.seed = scenario.seed();
@@ -64,7 +64,7 @@ fn cable_down(topology: &Topology, link: LinkId) -> Fault {
 }
 
 /// Points at the key that the fabric objects to.
-pub(super) fn locate(plan: &Plan<'_>, error: &SetupError) -> Error {
+pub(crate) fn locate(plan: &Plan<'_>, error: &SetupError) -> Error {
     // The fabric counts copies of a job one by one, and the scenario does not.
     let job =
         error.key.strip_prefix("job.").and_then(|key| key.split('.').next()?.parse::<usize>().ok());

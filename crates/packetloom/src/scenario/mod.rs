@@ -5,6 +5,7 @@ mod hosts;
 mod job;
 mod nic;
 mod placement;
+mod replay;
 mod routing;
 mod switch;
 mod topology;
@@ -25,6 +26,7 @@ pub(crate) use general::General;
 pub(crate) use hosts::HostList;
 pub(crate) use job::Job;
 pub(crate) use placement::Placement;
+pub(crate) use replay::{Class, Log, Replay};
 
 /// Everything that a run needs, with its topology built and its traces read.
 #[derive(Clone)]
@@ -36,6 +38,7 @@ pub struct Scenario {
     pub(crate) nic: nic::Nic,
     pub(crate) placement: Placement,
     pub(crate) jobs: Vec<Job>,
+    pub(crate) replay: Option<Replay>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) warnings: Vec<String>,
     pub(crate) resolved: Resolved,
@@ -65,6 +68,7 @@ impl Scenario {
         };
         let jobs =
             root.sections("job", |table, index| job::JobTable::read(table, index, &mut context))?;
+        let replay = Replay::read(&mut root, &mut context)?;
         let mut topology = match stated {
             Some(topology) => topology,
             None => servers.fitted_topology(&mut root, registry, &jobs, &mut warnings)?,
@@ -89,6 +93,7 @@ impl Scenario {
             switch,
             routing,
             nic,
+            replay,
             faults,
             document: document.clone(),
             data_files,
@@ -141,5 +146,6 @@ pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
     nic::describe(catalog, registry);
     placement::describe(catalog, registry);
     job::describe(catalog, registry);
+    replay::describe(catalog, registry);
     catalog.keys::<Fault>("fault");
 }

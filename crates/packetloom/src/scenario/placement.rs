@@ -1,8 +1,9 @@
 //! `[placement]`.
 
-use std::sync::Arc;
+use std::sync::LazyLock;
 
-use packetloom_placement::{Cluster, PlacementModel, Placer, policies};
+use packetloom_placement::PlacementModel;
+use packetloom_placement::policies::FirstFit;
 use packetloom_topology::{HostId, Topology};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -43,13 +44,19 @@ impl Placement {
         })
     }
 
-    /// The cluster before any job starts, under this policy.
-    pub(crate) fn placer(&self, topology: &Arc<Topology>, seed: u64) -> Placer {
-        let cluster = Cluster::new(Arc::clone(topology)).with_occupied(&self.occupied);
-        match &self.policy {
-            Some(policy) => Placer::new(cluster, &*policy.model, seed),
-            None => Placer::new(cluster, &policies::FirstFit::default(), seed),
-        }
+    /// The policy's name.
+    pub(crate) fn name(&self) -> &'static str {
+        self.policy.as_ref().map_or("first-fit", |policy| policy.name)
+    }
+
+    pub(crate) fn model(&self) -> &dyn PlacementModel {
+        static FIRST_FIT: LazyLock<FirstFit> = LazyLock::new(FirstFit::default);
+        self.policy.as_ref().map_or(&*FIRST_FIT, |policy| &*policy.model)
+    }
+
+    /// Whether the policy may look at what jobs send, which costs planning each job twice.
+    pub(crate) fn may_read_traffic(&self) -> bool {
+        !["first-fit", "random", "spread", "slurm-tree", "slurm-block"].contains(&self.name())
     }
 }
 

@@ -99,6 +99,11 @@ impl Seating<'_> {
     }
 }
 
+/// Whether `table` has the key of some kind of traffic.
+pub(crate) fn is_stated(table: &Table) -> bool {
+    KINDS.iter().any(|kind| table.has(kind.key))
+}
+
 /// Reads the traffic keys of a job's `table`, of whichever kind they are.
 pub(crate) fn read(
     table: &mut Table,

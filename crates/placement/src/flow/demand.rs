@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use packetloom_collectives::{ComputeBound, Message, Rank, RankProgram, Workload};
-use packetloom_topology::{GpuId, NicId, ecmp};
+use packetloom_topology::{GpuId, HostId, NicId, ecmp};
 use packetloom_units::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::{FlowModel, bytes_per_second};
+use super::{Conditions, FlowModel, bytes_per_second};
 
 /// A workload with the bytes of each of its connections worked out once.
 pub struct Demand {
@@ -117,8 +117,8 @@ impl FlowModel {
         let (mut sent, mut received) = (vec![0.0; gpus.len()], vec![0.0; gpus.len()]);
         for (connection, message) in demand.connections.iter().enumerate() {
             let (src, dst) = (message.src as usize, message.dst as usize);
-            if let Some(flow) = self.flow(message, gpus[src], gpus[dst])? {
-                flows.push(Flow { connection, ..flow });
+            if let Some(nics) = self.nics(message, gpus[src], gpus[dst])? {
+                flows.extend(self.flows(message, nics).map(|flow| Flow { connection, ..flow }));
             } else {
                 sent[src] += message.bytes.get() as f64;
                 received[dst] += message.bytes.get() as f64;
@@ -135,30 +135,46 @@ impl FlowModel {
         sent.into_iter().map(|(nic, bytes)| bytes / self.nic_capacity(nic)).fold(0.0, f64::max)
     }
 
-    /// The flow that carries `message` between two GPUs, unless they share a scale-up domain.
-    pub(crate) fn flow(
+    /// The flows that carry `message` from one NIC to another: one for each queue pair.
+    pub(crate) fn flows(
+        &self,
+        message: &Message,
+        (src, dst): (NicId, NicId),
+    ) -> impl Iterator<Item = Flow> + use<> {
+        let Conditions { seed, queue_pairs, .. } = self.conditions;
+        let index = ecmp::connection_index(message.src, message.dst, message.connection);
+        let (path, bytes) = (message.path, message.bytes.get() as f64 / f64::from(queue_pairs));
+        (0..u64::from(queue_pairs)).map(move |part| Flow {
+            entropy: path.unwrap_or_else(|| ecmp::entropy(seed, src, dst, index ^ part << 32)),
+            ..Flow::new(src, dst, bytes)
+        })
+    }
+
+    /// The NICs that the packet engine would use, unless the GPUs share a scale-up domain. Where
+    /// their own have no route, as across the rails of a rail-only fabric, others stand in.
+    pub(crate) fn nics(
         &self,
         message: &Message,
         from: GpuId,
         to: GpuId,
-    ) -> Result<Option<Flow>, Unreachable> {
+    ) -> Result<Option<(NicId, NicId)>, Unreachable> {
         let topology = &self.topology;
         let (from_host, to_host) = (topology.host_of_gpu(from), topology.host_of_gpu(to));
         if topology.scale_up_of(from_host) == topology.scale_up_of(to_host) {
             return Ok(None);
         }
-        let nic = |gpu, host| match (message.rail, topology.nics_of(host)) {
-            (Some(rail), nics) => NicId(nics.start + u32::from(rail) % nics.len() as u32),
-            (None, _) => topology.nic_of(gpu),
+        let choices = |gpu, host| {
+            let nics = topology.nics_of(host);
+            let on_rail =
+                message.rail.map(|rail| NicId(nics.start + u32::from(rail) % nics.len() as u32));
+            let hosts = topology.scale_up_hosts(topology.scale_up_of(host));
+            let others = hosts.flat_map(|host| topology.nics_of(HostId(host))).map(NicId);
+            std::iter::once(on_rail.unwrap_or(topology.nic_of(gpu))).chain(others)
         };
-        let (own, dst) = (nic(from, from_host), nic(to, to_host));
-        let mut senders = std::iter::once(own).chain(topology.nics_of(from_host).map(NicId));
-        let src = senders.find(|&src| self.routes().reaches(src, dst)).ok_or_else(|| {
+        let mut pairs = choices(to, to_host)
+            .flat_map(|dst| choices(from, from_host).map(move |src| (src, dst)));
+        pairs.find(|&(src, dst)| self.routes().reaches(src, dst)).map(Some).ok_or_else(|| {
             Unreachable { src: topology.host_name(from_host), dst: topology.host_name(to_host) }
-        })?;
-        let index = ecmp::connection_index(message.src, message.dst, message.connection);
-        let entropy =
-            message.path.unwrap_or_else(|| ecmp::entropy(self.conditions.seed, src, dst, index));
-        Ok(Some(Flow { entropy, ..Flow::new(src, dst, message.bytes.get() as f64) }))
+        })
     }
 }

@@ -10,6 +10,7 @@ mod optimal;
 mod paths;
 mod sharing;
 
+use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use packetloom_topology::{Device, LinkId, NicId, PortId, Routes, SwitchId, Topology};
@@ -38,6 +39,8 @@ pub struct Conditions {
     pub seed: u64,
     /// How traffic is put on paths.
     pub routing: Routing,
+    /// Into how many queue pairs, each hashed by itself, a connection is split.
+    pub queue_pairs: u16,
     /// The share of a link's rate that is payload.
     pub efficiency: f64,
     /// Links at another rate than the topology's. At zero a link is down.
@@ -62,9 +65,27 @@ pub enum Routing {
     Optimal,
 }
 
+impl fmt::Display for Routing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Ecmp => "hashed ECMP",
+            Self::EvenSplit => "an even split",
+            Self::ValiantEcmp => "hashed Valiant routing",
+            Self::Valiant => "Valiant routing",
+            Self::Optimal => "optimal routing",
+        })
+    }
+}
+
 impl Default for Conditions {
     fn default() -> Self {
-        Self { seed: 1, routing: Routing::Ecmp, efficiency: 1.0, link_rates: Vec::new() }
+        Self {
+            seed: 1,
+            routing: Routing::Ecmp,
+            queue_pairs: 1,
+            efficiency: 1.0,
+            link_rates: Vec::new(),
+        }
     }
 }
 

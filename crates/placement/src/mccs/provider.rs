@@ -45,7 +45,7 @@ struct Running {
 }
 
 /// With more connections than this on a NIC, hashing spreads them well enough.
-const MOST_PINNED_PER_NIC: usize = 64;
+pub(super) const MOST_PINNED_PER_NIC: usize = 64;
 
 impl Tenant {
     /// From its parts.

@@ -19,9 +19,8 @@ struct Plan {
     /// By rank.
     sends: Vec<Vec<Message>>,
     receives: Vec<u32>,
-    senders: Vec<Rank>,
     receivers: u32,
-    /// The rank that hears from the receivers and releases the senders.
+    /// The rank that hears from the receivers and tells every rank when an iteration has ended.
     leader: Rank,
 }
 
@@ -34,7 +33,6 @@ impl Condensed {
             receives[message.dst as usize] += 1;
         }
         Self(Arc::new(Plan {
-            senders: (0..ranks).filter(|&rank| !sends[rank as usize].is_empty()).collect(),
             receivers: receives.iter().filter(|&&count| count > 0).count() as u32,
             leader: messages.first().map_or(0, |message| message.dst),
             sends,
@@ -67,8 +65,8 @@ struct Program {
     reports: [u32; DEPTH],
 }
 
-/// In a notice, beside the iteration: it tells a sender to begin that one.
-const RELEASE: u64 = 1 << 63;
+/// In a notice, beside the iteration: it has ended everywhere, so another may begin.
+const ENDED: u64 = 1 << 63;
 
 impl Program {
     fn send(&self, iteration: u64, transport: &mut dyn Transport) {
@@ -98,12 +96,13 @@ impl RankProgram for Program {
     }
 
     fn on_notified(&mut self, token: u64, transport: &mut dyn Transport) {
-        if token & RELEASE != 0 {
-            self.send(token & !RELEASE, transport);
-        } else if completes(&mut self.reports, token, self.plan.receivers) {
-            transport.reach(Milestone::IterationEnded(token as u32));
-            let next = RELEASE | (token + DEPTH as u64);
-            self.plan.senders.iter().for_each(|&sender| transport.notify(sender, next));
+        let iteration = token & !ENDED;
+        if token & ENDED != 0 {
+            transport.reach(Milestone::IterationEnded(iteration as u32));
+            self.send(iteration + DEPTH as u64, transport);
+        } else if completes(&mut self.reports, iteration, self.plan.receivers) {
+            (0..self.plan.sends.len() as u32)
+                .for_each(|rank| transport.notify(rank, ENDED | token));
         }
     }
 
@@ -112,7 +111,7 @@ impl RankProgram for Program {
     fn on_wake(&mut self, _token: u64, _transport: &mut dyn Transport) {}
 
     fn is_finished(&self) -> bool {
-        self.plan.sends[self.rank].is_empty() && self.plan.receives[self.rank] == 0
+        false
     }
 
     fn waiting_for(&self) -> String {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::traffic::Sender;
+use super::traffic::{Catalog, Sender};
 use crate::JobId;
 
 /// Jobs that can affect each other and no other job, in order of their first GPU.
@@ -16,6 +16,9 @@ pub(super) struct Contention {
     jobs: BTreeMap<JobId, (Arc<Sender>, BTreeSet<JobId>)>,
     /// Jobs that have gained or lost a neighbour since the sets were last taken.
     touched: BTreeSet<JobId>,
+    /// Since the last settling.
+    added: BTreeSet<JobId>,
+    has_changed: bool,
 }
 
 impl Contention {
@@ -24,6 +27,8 @@ impl Contention {
             users: vec![Vec::new(); links as usize],
             jobs: BTreeMap::new(),
             touched: BTreeSet::new(),
+            added: BTreeSet::new(),
+            has_changed: false,
         }
     }
 
@@ -37,6 +42,8 @@ impl Contention {
             self.jobs.entry(neighbour).and_modify(|(_, theirs)| _ = theirs.insert(job.id));
         }
         self.touched.insert(job.id);
+        self.added.insert(job.id);
+        self.has_changed = true;
         self.jobs.insert(job.id, (job, neighbours));
     }
 
@@ -50,6 +57,21 @@ impl Contention {
             self.touched.insert(neighbour);
         }
         self.touched.remove(&id);
+        self.has_changed = true;
+    }
+
+    /// Lets the provider move jobs to other paths, if any has come or gone since the last
+    /// call. Returns the jobs that are new or have moved.
+    pub fn settle(&mut self, catalog: &Catalog) -> Vec<Arc<Sender>> {
+        if std::mem::take(&mut self.has_changed) {
+            for moved in catalog.steer(self.jobs.values().map(|(job, _)| job)) {
+                self.remove(moved.id);
+                self.add(moved);
+            }
+            self.has_changed = false;
+        }
+        let added = std::mem::take(&mut self.added);
+        added.iter().filter_map(|id| Some(Arc::clone(&self.jobs.get(id)?.0))).collect()
     }
 
     /// The sets that differ from what they were at the last call.

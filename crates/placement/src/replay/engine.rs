@@ -33,7 +33,9 @@ struct Progress {
 pub(super) struct Step {
     pub now_s: f64,
     pub finished: Vec<Arc<Allocation>>,
-    pub started: Vec<(Arc<Allocation>, Option<Arc<Sender>>)>,
+    pub started: Vec<Arc<Allocation>>,
+    /// The jobs that have begun to send, or moved to other paths.
+    pub routed: Vec<Arc<Sender>>,
     /// The sets whose slowdowns must be set before the next step.
     pub changed: Vec<Set>,
 }
@@ -77,14 +79,14 @@ impl<'a> Engine<'a> {
             self.queue.push(self.catalog.request(JobId(self.arrived as u32), job)?);
             self.arrived += 1;
         }
-        let mut started = Vec::new();
-        for job in self.queue.start_jobs(now_s)? {
+        let started = self.queue.start_jobs(now_s)?;
+        for job in &started {
             let (id, sender) = (job.request.id, self.catalog.sender(&job.request, &job.gpus)?);
             self.plan(id, self.jobs[id.0 as usize].ideal_s, 1.0);
-            sender.iter().for_each(|sender| self.contention.add(Arc::clone(sender)));
-            started.push((job, sender));
+            sender.into_iter().for_each(|sender| self.contention.add(sender));
         }
-        Ok(Some(Step { now_s, finished, started, changed: self.contention.take_changed() }))
+        let routed = self.contention.settle(self.catalog);
+        Ok(Some(Step { now_s, finished, started, routed, changed: self.contention.take_changed() }))
     }
 
     /// From now on each job of `set` takes so many times as long as it ideally would.

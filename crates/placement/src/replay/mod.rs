@@ -30,6 +30,7 @@ use self::gauge::Gauge;
 use self::recorder::Recorder;
 use self::traffic::Catalog;
 use crate::log::JobLog;
+use crate::mccs::Mccs;
 use crate::{Cluster, PlacementError, PlacementModel, Placer};
 
 /// One policy, one cluster and the traffic that jobs are taken to send.
@@ -43,6 +44,8 @@ pub struct Replay<'a> {
     pub traffic: Vec<TrafficClass>,
     /// The scheduler and the fidelity.
     pub settings: Settings,
+    /// What the provider does with rings and paths. All jobs of a replay have one priority.
+    pub mccs: Mccs,
     /// Whether a job whose logged hosts are missing or unknown is an error.
     pub needs_logged_hosts: bool,
     /// How many packet-level measurements may run at once. The result does not depend on it.
@@ -81,6 +84,7 @@ impl<'a> Replay<'a> {
             policy,
             traffic,
             settings: Settings::default(),
+            mccs: Mccs::default(),
             needs_logged_hosts: false,
             threads: 1,
         }
@@ -93,7 +97,7 @@ impl<'a> Replay<'a> {
             .check()
             .map_err(|(key, rule)| ReplayError::Input(format!("`{key}` {rule}")))?;
         let mut admitted = Admitted::new(log, self)?;
-        let catalog = Catalog::new(&self.cluster, &self.traffic);
+        let catalog = Catalog::new(self);
         let mut gauge = Gauge::new(self, lab);
         let mut stop = None;
         if self.settings.durations == Durations::Observed {

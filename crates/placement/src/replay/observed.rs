@@ -36,6 +36,7 @@ pub(super) fn divide_out(
                 overlaps += 1;
             }
         }
+        contention.settle(catalog);
         let sets = contention.take_changed();
         gauge.prepare(&sets, None)?;
         for set in sets {

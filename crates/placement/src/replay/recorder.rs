@@ -72,10 +72,8 @@ impl<'a> Recorder<'a> {
     pub fn record(&mut self, step: &Step, engine: &Engine) {
         self.timeline.extend_to(step.now_s, &self.state);
         step.finished.iter().for_each(|job| self.on_finished(job, step.now_s));
-        for (job, sender) in &step.started {
-            self.on_started(job, step.now_s);
-            sender.iter().for_each(|sender| self.uplinks.add(sender, self.empty));
-        }
+        step.started.iter().for_each(|job| self.on_started(job, step.now_s));
+        step.routed.iter().for_each(|job| self.uplinks.add(job, self.empty));
         step.changed.iter().for_each(|set| self.sampler.begin(set, step.now_s));
         self.state = self.snapshot(engine);
     }
@@ -171,6 +169,7 @@ impl Uplinks {
     }
 
     fn add(&mut self, job: &Sender, cluster: &Cluster) {
+        self.remove(job.id);
         let model = cluster.flow_model();
         let sending_s = model.sending_seconds(&job.traffic.flows);
         let used = job.footprint.links.iter().filter(|(link, _)| self.is_uplink[link.index()]);

@@ -8,8 +8,9 @@ use packetloom_topology::GpuId;
 use rustc_hash::FxHashMap;
 
 use super::admission::Job;
-use super::{ReplayError, Result};
+use super::{Replay, ReplayError, Result};
 use crate::flow::{Demand, Footprint, Traffic};
+use crate::mccs::{FlowAssignment, Mccs, Pinner, Rings};
 use crate::policies::SlurmTree;
 use crate::{Cluster, JobId, Placer, Request};
 
@@ -52,6 +53,7 @@ where
 }
 
 /// A placed job that sends across the fabric, or that job in its ideal place.
+#[derive(Clone)]
 pub(super) struct Sender {
     pub id: JobId,
     pub class: usize,
@@ -59,6 +61,8 @@ pub(super) struct Sender {
     pub demand: Arc<Demand>,
     pub traffic: Traffic,
     pub footprint: Footprint,
+    /// Whether its flows' entropies are the provider's choice, and not the hash's.
+    pub is_pinned: bool,
     /// The same job alone in its ideal place. `None` if this is that one.
     pub ideal: Option<Arc<Sender>>,
 }
@@ -68,6 +72,8 @@ pub(super) struct Catalog<'a> {
     /// With no job running.
     pub cluster: &'a Cluster,
     classes: &'a [TrafficClass],
+    mccs: &'a Mccs,
+    pinner: RefCell<Pinner>,
     demands: RefCell<FxHashMap<Vec<[u32; 4]>, Arc<Demand>>>,
     ideals: RefCell<FxHashMap<u32, Arc<Sender>>>,
 }
@@ -76,8 +82,32 @@ pub(super) struct Catalog<'a> {
 const KEPT_DEMANDS: usize = 2048;
 
 impl<'a> Catalog<'a> {
-    pub fn new(cluster: &'a Cluster, classes: &'a [TrafficClass]) -> Self {
-        Self { cluster, classes, demands: RefCell::default(), ideals: RefCell::default() }
+    pub fn new(replay: &'a Replay) -> Self {
+        let Replay { cluster, traffic: classes, mccs, .. } = replay;
+        let (pinner, demands, ideals) = Default::default();
+        Self { cluster, classes, mccs, pinner, demands, ideals }
+    }
+
+    /// Those of the `running` jobs to which the provider now gives other paths, on their new ones.
+    pub fn steer<'s>(&self, running: impl Iterator<Item = &'s Arc<Sender>>) -> Vec<Arc<Sender>> {
+        if self.mccs.flow_assignment == FlowAssignment::None {
+            return Vec::new();
+        }
+        let (model, running) = (self.cluster.flow_model(), Vec::from_iter(running));
+        let may_move = |job: &Sender| self.mccs.reconfigure || !job.is_pinned;
+        let jobs =
+            Vec::from_iter(running.iter().map(|job| (&*job.demand, &job.traffic, may_move(job))));
+        let entropies = self.pinner.borrow_mut().pin(model, &jobs);
+        let moved = running.into_iter().zip(entropies).filter(|(job, entropies)| {
+            !job.is_pinned || !job.traffic.flows.iter().map(|flow| &flow.entropy).eq(entropies)
+        });
+        let on_new_paths = |(job, entropies): (&Arc<Sender>, Vec<u16>)| {
+            let mut job = Sender { is_pinned: true, ..Sender::clone(job) };
+            job.traffic.flows.iter_mut().zip(entropies).for_each(|(flow, new)| flow.entropy = new);
+            job.footprint = model.footprint(&job.traffic);
+            Arc::new(job)
+        };
+        moved.map(on_new_paths).collect()
     }
 
     /// What the policy is told about a job.
@@ -119,6 +149,7 @@ impl<'a> Catalog<'a> {
         let job =
             Placer::new(self.cluster.clone(), &SlurmTree::default(), 0).place(request.clone())?;
         let ideal = Arc::new(self.place(request, class, &job.gpus)?);
+        let ideal = self.steer(std::iter::once(&ideal)).pop().unwrap_or(ideal);
         self.ideals.borrow_mut().insert(request.gpus, Arc::clone(&ideal));
         Ok(ideal)
     }
@@ -142,6 +173,7 @@ impl<'a> Catalog<'a> {
             demand,
             traffic,
             footprint,
+            is_pinned: false,
             ideal: None,
         })
     }
@@ -160,6 +192,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// Each rank's rail, and its server, scale-up domain and rack, numbered as they first appear.
+    /// Then the order of the servers, if the provider decides it.
     fn shape(&self, gpus: &[GpuId]) -> Vec<[u32; 4]> {
         let (topology, racks) = (self.cluster.topology(), self.cluster.domains().racks());
         let mut numbers: [FxHashMap<u32, u32>; 3] = Default::default();
@@ -180,6 +213,11 @@ impl<'a> Catalog<'a> {
         let mut shape: Vec<[u32; 4]> = gpus.iter().map(seat).collect();
         if numbers[1].len() < gpus.len() {
             shape.iter_mut().for_each(|[.., rack]| *rack = 0);
+        }
+        if self.mccs.rings == Rings::Locality {
+            let mut hosts = self.cluster.hosts_of(gpus);
+            self.cluster.sort_by_locality(&mut hosts);
+            shape.extend(hosts.iter().map(|host| [numbers[0][&host.0]; 4]));
         }
         shape
     }

@@ -4,6 +4,7 @@
 //! time. All jobs then iterate side by side until the run is stopped, and the pace of each is read
 //! from the ends of its iterations, once the pipeline has filled.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use packetloom_collectives::{Message, Workload};
@@ -103,10 +104,12 @@ fn plan(set: &Set, model: &FlowModel, settings: &Settings) -> (Trial, f64) {
         longest_s = longest_s.max(scale * expected_s);
         let message = |flow: &Flow| {
             let mut message: Message = job.demand.connections()[flow.connection];
-            message.bytes = Bytes::new((flow.bytes * scale).ceil() as u64);
+            message.path = job.is_pinned.then_some(flow.entropy).or(message.path);
+            message.bytes = message.bytes.scaled(scale).max(Bytes::new(1));
             message
         };
-        let messages = flows_that_matter(job, model, &bytes_on).map(message).collect();
+        let kept = flows_that_matter(job, model, &bytes_on).map(|flow| (flow.connection, flow));
+        let messages = BTreeMap::from_iter(kept).into_values().map(message).collect();
         let workload = Arc::new(Condensed::new(job.gpus.len() as u32, messages));
         jobs.push(TrialJob { gpus: job.gpus.clone(), class: job.class, scale, workload });
     }

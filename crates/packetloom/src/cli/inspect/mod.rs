@@ -1,5 +1,6 @@
 //! `packetloom inspect`: one file for each kind of input.
 
+mod job_log;
 mod scenario;
 mod topology;
 mod trace;
@@ -46,6 +47,7 @@ pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
             ));
         }
         Content::Trace => trace::facts(args)?,
+        Content::JobLog => job_log::facts(args)?,
         Content::Scenario => scenario::facts(args, registry)?,
         _ => {
             return Err(Error::input(format!(

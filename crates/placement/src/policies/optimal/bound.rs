@@ -20,7 +20,7 @@ fn nic_load(problem: &Problem, job: &Job) -> f64 {
     let mut rates: BTreeMap<(NicId, bool), f64> = BTreeMap::new();
     for slot in job.slots.clone() {
         let sent = problem.slots[slot].ties.iter().filter(|tie| tie.from == slot);
-        for flow in sent.filter_map(|tie| problem.flow(tie, &problem.hosts)) {
+        for flow in sent.flat_map(|tie| problem.flows(tie, &problem.hosts)) {
             *rates.entry((flow.src, true)).or_default() += flow.bytes;
             *rates.entry((flow.dst, false)).or_default() += flow.bytes;
         }

@@ -84,7 +84,7 @@ impl Search<'_> {
         self.hosts.push(host);
         let ties = problem.slots[slot].ties.iter().filter(|tie| tie.from.max(tie.to) == slot);
         if problem.model.conditions().routing == Routing::Optimal {
-            self.flows.extend(ties.filter_map(|tie| problem.flow(tie, &self.hosts)));
+            self.flows.extend(ties.flat_map(|tie| problem.flows(tie, &self.hosts)));
             self.board.work += u64::from(problem.model.topology().link_count());
             return problem.model.cut_bound(&self.flows);
         }

@@ -78,7 +78,7 @@ impl<'a> Board<'a> {
         hosts: &[HostId],
         sign: f64,
     ) {
-        let flows: Vec<Flow> = ties.filter_map(|tie| self.problem.flow(tie, hosts)).collect();
+        let flows: Vec<Flow> = ties.flat_map(|tie| self.problem.flows(tie, hosts)).collect();
         self.work += 1 + 4 * flows.len() as u64;
         self.add(&flows, sign);
     }

@@ -85,14 +85,16 @@ impl<'a> Problem<'a> {
         Some(())
     }
 
-    /// The flow of `tie` when slot `i` is on `hosts[i]`, unless it stays off the fabric.
-    pub fn flow(&self, tie: &Tie, hosts: &[HostId]) -> Option<Flow> {
+    /// The flows of `tie` when slot `i` is on `hosts[i]`; none if it stays off the fabric.
+    pub fn flows(&self, tie: &Tie, hosts: &[HostId]) -> impl Iterator<Item = Flow> + use<> {
         let gpu = |slot: usize, rank| {
             GpuId(self.model.topology().gpus_of(hosts[slot]).start + rank % self.server_gpus)
         };
         let (from, to) = (gpu(tie.from, tie.message.src), gpu(tie.to, tie.message.dst));
-        let flow = self.model.flow(&tie.message, from, to).ok()??;
-        Some(Flow { bytes: tie.rate, ..flow })
+        let nics = self.model.nics(&tie.message, from, to).ok().flatten();
+        let flows = nics.map(|nics| self.model.flows(&tie.message, nics)).into_iter().flatten();
+        let rate = tie.rate / f64::from(self.model.conditions().queue_pairs);
+        flows.map(move |flow| Flow { bytes: rate, ..flow })
     }
 
     /// The running jobs' flows, in bytes per second.

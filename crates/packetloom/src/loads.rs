@@ -1,0 +1,172 @@
+//! A plan's link loads and job times in the flow-level model.
+
+use std::sync::Arc;
+
+use packetloom_placement::Cluster;
+use packetloom_placement::flow::{Demand, FlowModel, Footprint, Loads, Routing, Traffic};
+use packetloom_report::{JobLoad, LinkLoad, LoadSpread, LoadsSummary, Nanos, SCHEMA_VERSION};
+use packetloom_topology::{LinkId, Topology};
+use packetloom_units::Time;
+
+use crate::Plan;
+use crate::error::{Error, Result};
+use crate::plan::PlacedJob;
+
+const HOTTEST_LINKS: usize = 10;
+
+/// What the flow-level model says of a plan.
+#[non_exhaustive]
+pub struct LoadsResults {
+    /// The figures.
+    pub summary: LoadsSummary,
+    topology: Arc<Topology>,
+    loads: Vec<f64>,
+    bytes: Option<Vec<f64>>,
+}
+
+impl Plan<'_> {
+    /// Works out the link loads with all jobs sending at once, and how long each job takes.
+    pub fn loads(&self) -> Result<LoadsResults> {
+        if self.jobs.is_empty() {
+            return Err(
+                Error::input("the scenario has no jobs").help("add a [[job]], or give --trace")
+            );
+        }
+        let cluster = self.scenario.cluster()?;
+        let model = cluster.flow_model();
+        let traffic = self.jobs.iter().map(|job| {
+            let traffic = model.traffic(&Demand::of(Arc::clone(&job.workload)), &job.gpus);
+            traffic.map_err(|error| job.job.origin.error(error))
+        });
+        let traffic: Vec<Traffic> = traffic.collect::<Result<_>>()?;
+        let loads = model.loads(&Vec::from_iter(&traffic));
+        let mut summary = self.summarise(model, &loads);
+        let (times, bytes) = if model.conditions().routing == Routing::Optimal {
+            (traffic.iter().map(|job| optimal_times(model, job, loads.max_load)).collect(), None)
+        } else {
+            let footprints: Vec<_> = traffic.iter().map(|job| model.footprint(job)).collect();
+            (self.fair_times(model, &footprints), Some(bytes_on_links(model, &footprints)))
+        };
+        summary.jobs = self
+            .jobs
+            .iter()
+            .zip(times)
+            .map(|(job, times)| job_load(job, times, &cluster))
+            .collect();
+        let topology = Arc::clone(&self.scenario.topology);
+        let mut results = LoadsResults { summary, topology, loads: loads.of_link, bytes };
+        results.summary.hottest_links = results.hottest_links();
+        Ok(results)
+    }
+
+    fn summarise(&self, model: &FlowModel, loads: &Loads) -> LoadsSummary {
+        let mut summary = LoadsSummary::default();
+        summary.version = env!("CARGO_PKG_VERSION").to_owned();
+        summary.schema_version = SCHEMA_VERSION;
+        (summary.seed, summary.approximate) = (self.scenario.seed(), true);
+        summary.routing = model.conditions().routing.to_string();
+        summary.max_load = rounded(loads.max_load);
+        // A bound from programs planned for another layout may not hold for these.
+        let (over, bound) = match self.placement_bound.map(rounded) {
+            Some(bound) if bound <= summary.max_load => ("placements", bound),
+            _ if self.scenario.placement.name() == "optimal" => {
+                ("placements", summary.max_load.min(1.0))
+            }
+            _ => ("routings", rounded(loads.lower_bound)),
+        };
+        (summary.lower_bound_over, summary.lower_bound) = (over.to_owned(), bound);
+        summary.proven_optimal = summary.max_load <= bound * (1.0 + 1e-6);
+        let uplinks = (0..)
+            .map(LinkId)
+            .zip(&loads.of_link)
+            .filter(|(link, _)| model.is_between_switches(*link));
+        summary.uplinks = LoadSpread::of(uplinks.map(|(_, &load)| rounded(load)).collect());
+        summary.warnings = [self.scenario.warnings(), &self.scenario.flow_warnings()].concat();
+        summary
+    }
+
+    fn fair_times(&self, model: &FlowModel, footprints: &[Footprint]) -> Vec<Times> {
+        let starts: Vec<f64> = self.jobs.iter().map(|job| job.job.start.as_secs_f64()).collect();
+        let finishes = model.finish_seconds(&Vec::from_iter(footprints), &starts);
+        let times = |job: usize| Times {
+            alone_s: footprints[job].alone_s,
+            together_s: finishes[job] - starts[job],
+        };
+        (0..footprints.len()).map(times).collect()
+    }
+}
+
+/// How long a job's traffic takes.
+struct Times {
+    alone_s: f64,
+    together_s: f64,
+}
+
+/// Optimal routing slows all jobs alike: every NIC can send at line rate over the highest load.
+fn optimal_times(model: &FlowModel, job: &Traffic, max_load: f64) -> Times {
+    let at_load = |load: f64| (model.sending_seconds(&job.flows) * load).max(job.scale_up_s);
+    let alone_load = if max_load > 1.0 + 1e-6 { model.loads(&[job]).max_load } else { max_load };
+    Times { alone_s: at_load(alone_load.min(max_load)), together_s: at_load(max_load) }
+}
+
+fn bytes_on_links(model: &FlowModel, footprints: &[Footprint]) -> Vec<f64> {
+    let mut bytes = vec![0.0; model.topology().link_count() as usize];
+    footprints
+        .iter()
+        .flat_map(|job| &job.links)
+        .for_each(|(link, more)| bytes[link.index()] += more);
+    bytes
+}
+
+fn job_load(job: &PlacedJob, times: Times, cluster: &Cluster) -> JobLoad {
+    let computes: Vec<_> =
+        (0..job.workload.ranks()).map(|rank| job.workload.compute_bound(rank)).collect();
+    let with_compute = |seconds| {
+        let sending = Time::from_secs_f64(seconds);
+        let ranks =
+            computes.iter().map(|rank| rank.critical_path.max(rank.silent.saturating_add(sending)));
+        ranks.max().unwrap_or(sending)
+    };
+    let (solo, time) = (with_compute(times.alone_s), with_compute(times.together_s));
+    let mut load = JobLoad::default();
+    load.name.clone_from(&job.job.name);
+    load.gpus = job.gpus.len() as u32;
+    load.hosts = cluster.hosts_of(&job.gpus).iter().map(|host| host.0).collect();
+    load.racks = cluster.racks_of(&job.gpus).len() as u32;
+    (load.solo_ns, load.time_ns) = (Nanos(solo), Nanos(time));
+    load.slowdown =
+        if solo == Time::ZERO { 1.0 } else { rounded(time.as_secs_f64() / solo.as_secs_f64()) };
+    load
+}
+
+/// Drops the last digits of long sums, so that a full link reads as 1.
+fn rounded(value: f64) -> f64 {
+    (value * 1e9).round() / 1e9
+}
+
+impl LoadsResults {
+    /// Both directions of every cable.
+    pub fn links(&self) -> impl Iterator<Item = LinkLoad> {
+        (0..self.topology.link_count()).map(|link| self.link(LinkId(link)))
+    }
+
+    fn hottest_links(&self) -> Vec<LinkLoad> {
+        let load = |link: &LinkId| rounded(self.loads[link.index()]);
+        let mut links: Vec<_> =
+            (0..self.topology.link_count()).map(LinkId).filter(|l| load(l) > 0.0).collect();
+        links.sort_by(|a, b| load(b).total_cmp(&load(a)));
+        links.into_iter().take(HOTTEST_LINKS).map(|link| self.link(link)).collect()
+    }
+
+    fn link(&self, id: LinkId) -> LinkLoad {
+        let topology = &self.topology;
+        let ((from, port), to) = (topology.link_source(id), topology.link(id).peer);
+        let mut link = LinkLoad::default();
+        (link.from, link.to) = (topology.name(from), topology.name(to));
+        link.cable =
+            topology.ports(from).take(port.index()).filter(|other| other.peer == to).count() as u32;
+        link.load = rounded(self.loads[id.index()]);
+        link.payload_bytes = self.bytes.as_ref().map(|bytes| bytes[id.index()].round() as u64);
+        link
+    }
+}

@@ -1,0 +1,123 @@
+//! Replays a scenario's job log, with the packet engine as the scheduler's laboratory.
+
+mod laboratory;
+mod moment;
+mod summary;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use packetloom_formats::{Source, job_log};
+use packetloom_placement::log::JobLog;
+use packetloom_placement::replay::{Outcome, Replay, ReplayError, TrafficClass};
+use packetloom_report::ReplaySummary;
+use packetloom_topology::GpuId;
+
+use self::laboratory::Laboratory;
+use crate::Scenario;
+use crate::error::{Error, Result};
+use crate::flow::OPTIMAL;
+use crate::scenario::{self, Class, Log};
+use crate::traffic::Seating;
+
+/// A scenario with its job log read, ready to be replayed.
+pub struct ReplayPlan<'a> {
+    scenario: &'a Scenario,
+    table: &'a scenario::Replay,
+    log: JobLog,
+    warnings: Vec<String>,
+}
+
+/// How a replay is carried out. Nothing here changes a result that is complete.
+#[derive(Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct ReplayControl<'a> {
+    /// How many packet-level measurements may run at once; one by default.
+    pub threads: usize,
+    /// A folder in which measurements are kept for later replays.
+    pub cache: Option<&'a Path>,
+    /// Once this is set, the replay ends with what it has.
+    pub interrupt: Option<&'a AtomicBool>,
+    /// Hears which share of the jobs has finished.
+    pub on_progress: Option<&'a (dyn Fn(f64) + Sync)>,
+}
+
+/// What a replay found.
+#[non_exhaustive]
+pub struct ReplayResults {
+    /// The figures, with a row for each job.
+    pub summary: ReplaySummary,
+    outcome: Outcome,
+}
+
+impl<'a> ReplayPlan<'a> {
+    /// Reads or generates the log that `[replay]` names.
+    pub fn new(scenario: &'a Scenario) -> Result<Self> {
+        let named = scenario.replay.as_ref().and_then(|table| Some((table, table.log.as_ref()?)));
+        let (table, log) = named.ok_or_else(|| {
+            Error::input("there is no job log to replay")
+                .help("name a file, or `acme` for a generated log, as LOG or as `log` in [replay]")
+        })?;
+        if scenario.routing.balance.name == OPTIMAL {
+            return Err(Error::input("`balance = \"optimal\"` is only for `packetloom loads`"));
+        }
+        let mut warnings = [scenario.warnings(), &scenario.flow_warnings()].concat();
+        if !scenario.jobs.is_empty() {
+            warnings.push("replay takes its jobs from the log, and ignores [[job]]".into());
+        }
+        let log = match log {
+            Log::Acme(acme) => acme.generate(scenario.seed()),
+            Log::File(path, format) => {
+                let parsed = Source::open(path).and_then(|source| job_log::read(&source, *format));
+                let parsed = parsed.map_err(Error::input)?;
+                warnings.extend(parsed.warnings.iter().map(ToString::to_string));
+                parsed.value
+            }
+        };
+        Ok(Self { scenario, table, log, warnings })
+    }
+
+    /// Replays the log.
+    pub fn run(&self, control: &ReplayControl<'_>) -> Result<ReplayResults> {
+        let (scenario, started) = (self.scenario, Instant::now());
+        let classes = self.table.classes.iter().map(|class| self.traffic_class(class)).collect();
+        let mut replay = Replay::new(scenario.cluster()?, scenario.placement.model(), classes);
+        replay.settings = self.table.settings.clone();
+        replay.needs_logged_hosts = scenario.placement.name() == "as-logged";
+        replay.threads = control.threads.max(1);
+        let laboratory = Laboratory::new(scenario, self.table, control)?;
+        let outcome = replay.run(&self.log, &laboratory).map_err(|error| match error {
+            ReplayError::Placement(_) => {
+                Error::input(error).help("it cannot start even on the empty cluster")
+            }
+            _ => Error::input(error),
+        })?;
+        let mut summary = summary::summarise(self, &outcome);
+        laboratory.report(&mut summary);
+        summary.engine.threads = replay.threads;
+        summary.engine.wall_s = started.elapsed().as_secs_f64();
+        Ok(ReplayResults { summary, outcome })
+    }
+
+    fn traffic_class(&self, class: &Class) -> TrafficClass {
+        let (topology, seed) = (Arc::clone(&self.scenario.topology), self.scenario.seed());
+        let traffic = Arc::clone(&class.traffic);
+        let source = move |gpus: &[GpuId]| {
+            if let Some(trace) =
+                traffic.trace().filter(|t| t.workload.ranks() as usize != gpus.len())
+            {
+                return Err(format!("its trace has {} ranks", trace.workload.ranks()));
+            }
+            let workload = traffic.workload(&Seating { topology: &topology, gpus, seed });
+            workload.map_err(|error| error.message().to_owned())
+        };
+        TrafficClass::new(class.keys.min_gpus, class.keys.comm_fraction, Arc::new(source))
+    }
+
+    /// The resolved keys of each `[[replay.traffic]]`.
+    fn class_keys(&self) -> &[serde_json::Value] {
+        self.scenario.resolved["replay"]["traffic"].as_array().map_or(&[], Vec::as_slice)
+    }
+}

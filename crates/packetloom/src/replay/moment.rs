@@ -1,0 +1,57 @@
+//! One moment of a replay, as a scenario for `run` and `loads`.
+
+use packetloom_placement::replay::JobRecord;
+use serde_json::{Value, json};
+
+use super::{ReplayPlan, ReplayResults};
+use crate::error::{Error, Result};
+
+impl ReplayPlan<'_> {
+    /// A scenario with the jobs that span servers at `time_s` of `results`, pinned to their hosts.
+    /// Each sends its class's traffic, and all start together.
+    pub fn moment(&self, results: &ReplayResults, time_s: f64) -> Result<String> {
+        let is_running = |job: &&JobRecord| {
+            job.start_s.is_some_and(|start| start <= time_s)
+                && job.finish_s.is_none_or(|end| end > time_s)
+        };
+        let mut jobs: Vec<Value> = Vec::new();
+        for (index, job) in
+            results.outcome.jobs.iter().enumerate().filter(|(_, job)| is_running(job))
+        {
+            let name = job.name.replace(char::is_control, " ");
+            let is_taken = jobs.iter().any(|other| other["name"] == name);
+            jobs.extend(
+                self.job_table(job, if is_taken { format!("{name}#{index}") } else { name }),
+            );
+        }
+        if jobs.is_empty() {
+            return Err(Error::input(format!("no job spans servers at {time_s} s of the replay"))
+                .help("jobs.csv has the start and the finish of each"));
+        }
+        let mut tables = self.scenario.resolved.clone();
+        tables.retain(|key, _| !["replay", "job"].contains(&key.as_str()));
+        tables.insert("job".to_owned(), jobs.into());
+        let keys = toml::to_string(&tables).map_err(Error::failure)?;
+        Ok(format!("# The jobs that span servers at {time_s} s of a replay.\n\n{keys}"))
+    }
+
+    fn job_table(&self, job: &JobRecord, name: String) -> Option<Value> {
+        let classes = self.table.classes.iter().map(|class| &class.keys).zip(self.class_keys());
+        let reached = classes.filter(|(class, _)| class.min_gpus <= job.size);
+        let (class, keys) = reached.max_by_key(|(class, _)| class.min_gpus)?;
+        let mut hosts: Vec<u32> =
+            job.gpus.iter().map(|&gpu| self.scenario.topology.host_of_gpu(gpu).0).collect();
+        let shares: Vec<usize> = hosts.chunk_by(u32::eq).map(<[u32]>::len).collect();
+        // Pinned GPUs are dealt evenly, so uneven shares need each rank's host.
+        if shares.iter().all(|&share| share == shares[0]) {
+            hosts.dedup();
+        }
+        let mut table = json!({ "name": name, "gpus": job.size, "hosts": hosts });
+        for (key, value) in keys.as_object()? {
+            if !["min_gpus", "comm_fraction"].contains(&key.as_str()) {
+                table[key] = value.clone();
+            }
+        }
+        (shares.len() > 1 && class.comm_fraction > 0.0).then_some(table)
+    }
+}

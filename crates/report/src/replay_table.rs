@@ -1,0 +1,86 @@
+//! A replay's result as `packetloom replay` prints it.
+
+use std::fmt;
+
+use crate::{ReplaySummary, Status, TextTable, human};
+
+impl fmt::Display for ReplaySummary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_setting(f)?;
+        let mut jobs = TextTable::new(["per job", "mean", "p99"]);
+        jobs.row(["completion time".into(), span(self.mean_jct_s), span(self.p99_jct_s)]);
+        jobs.row(["waiting".into(), span(self.mean_wait_s), span(self.p99_wait_s)]);
+        let (mean, tail) = (self.mean_network_slowdown, self.p99_network_slowdown);
+        jobs.row(["network slowdown".into(), format!("{mean:.3}×"), format!("{tail:.3}×")]);
+        jobs.row(["racks".into(), format!("{:.2}", self.mean_racks_per_job), String::new()]);
+
+        let (lost, share) =
+            (human::number(self.gpu_hours_lost), self.gpu_weighted_network_slowdown - 1.0);
+        let (mean, peak) = (self.mean_uplink_load, self.mean_peak_uplink_load);
+        let mut cluster =
+            TextTable::new(["cluster".into(), format!("over {}", span(self.makespan_s))]);
+        cluster.row(["GPU utilisation", &percent(self.gpu_utilization)]);
+        cluster.row(["GPU-hours lost to the network", &format!("{lost} (+{})", percent(share))]);
+        cluster.row(["fragmentation", &percent(self.fragmentation)]);
+        cluster.row(["shared racks", &format!("{:.2}", self.mean_shared_racks)]);
+        cluster.row(["uplink load, mean and peak", &format!("{mean:.2}, {peak:.2}")]);
+        writeln!(f, "\n{jobs}\n{cluster}")?;
+        self.write_fidelity(f)
+    }
+}
+
+impl ReplaySummary {
+    fn write_setting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (jobs, gpus) =
+            (human::counted(self.job_count, "job"), human::counted(self.gpus.into(), "GPU"));
+        write!(f, "{jobs} on {gpus}, placed by {} in {} order", self.policy, self.scheduler)?;
+        self.offered_load.iter().try_for_each(|&load| write!(f, ", at {} load", percent(load)))?;
+        writeln!(f, ".")?;
+        if self.status != Status::Complete {
+            let why = self.stuck.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+            writeln!(
+                f,
+                "The replay was {}{why}: these are the jobs that had finished.",
+                self.status.name()
+            )?;
+        }
+        for (reason, &rows) in &self.skipped_by_reason {
+            writeln!(f, "Skipped {}: {reason}.", human::counted(rows, "row"))?;
+        }
+        self.traffic.iter().try_for_each(|class| writeln!(f, "Assumed traffic {class}."))
+    }
+
+    fn write_fidelity(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let measurements = human::counted(self.packet_measurements, "packet-level measurement");
+        match (self.approximate, self.packet_measurements) {
+            (true, 0) => writeln!(f, "Approximate: timed by the flow-level model alone.")?,
+            (true, _) => writeln!(
+                f,
+                "Approximate: timed by the flow-level model, and checked by {measurements}."
+            )?,
+            (false, _) => writeln!(f, "Timed by {measurements} of scaled iterations.")?,
+        }
+        let (Some(error), Some(bias), Some(worst)) =
+            (self.flow_vs_packet_error, self.flow_vs_packet_bias, self.flow_vs_packet_worst)
+        else {
+            return Ok(());
+        };
+        let (error, bias, worst) = (percent(error), bias * 100.0, percent(worst));
+        writeln!(
+            f,
+            "Flow-level slowdowns are {error} from the packets' on average (bias {bias:+.1}%, worst {worst})."
+        )
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+/// From seconds to days, which is beyond what a packet-level time holds.
+fn span(seconds: f64) -> String {
+    let units = [("days", 86_400.0), ("h", 3600.0), ("min", 60.0)];
+    let (unit, size) =
+        units.into_iter().find(|(_, size)| seconds >= 2.0 * size).unwrap_or(("s", 1.0));
+    format!("{} {unit}", human::number(seconds / size))
+}
