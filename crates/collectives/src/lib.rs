@@ -20,7 +20,7 @@ pub mod training;
 pub use call::{Call, Library, Operation, Tuning};
 pub use collective_job::CollectiveJob;
 pub use flows::{
-    BetweenPoints, Flow, FlowError, FlowList, FlowSizes, Pattern, Start, Traffic, Trigger,
+    BetweenPoints, Flow, FlowError, FlowList, FlowSizes, OpenLoop, Pattern, Start, Trigger,
 };
 pub use layout::{Layout, Seat, Speeds};
 pub use message::{Message, Rank, Slot};

@@ -14,6 +14,7 @@
 
 pub mod balance;
 pub mod config;
+pub mod conformance;
 pub mod congestion;
 mod counters;
 mod encoding;

@@ -48,6 +48,7 @@ impl FlowLines {
         Ok(Trace {
             messages: list.flows().len() as u64,
             message_bytes: sizes().filter(|&size| size != Flow::ENDLESS).sum(),
+            extra_classes: list.flows().iter().map(|flow| flow.class).max().unwrap_or(0),
             is_endless: sizes().any(|size| size == Flow::ENDLESS),
             ..Trace::new(format, Arc::new(list.clone()))
         })

@@ -41,6 +41,8 @@ pub struct Trace {
     pub is_endless: bool,
     /// Links that the trace wants down from the start.
     pub failed_uplinks: Vec<FailedUplink>,
+    /// How many traffic classes its messages use above the job's own.
+    pub extra_classes: u8,
     /// In an ns-3 flow list, each flow's destination port.
     pub ports: Vec<u16>,
     /// For an ns-3 flow list on an ns-3 topology, each rank's node id, by which results name it.
@@ -94,6 +96,7 @@ impl Trace {
             facts: BTreeMap::new(),
             is_endless: false,
             failed_uplinks: Vec::new(),
+            extra_classes: 0,
             ports: Vec::new(),
             node_ids: Vec::new(),
         }

@@ -2,8 +2,11 @@
 //! repository. Prints one table, and fails if a row is out of tolerance.
 
 mod fabrics;
+mod htsim;
+mod ns3;
+mod runs;
 mod samples;
-#[allow(dead_code)]
+mod simulate;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +26,9 @@ type Suite = fn(&Path, &mut Table) -> Result;
 const SUITES: &[(&str, Suite)] = &[
     ("samples", samples::check),
     ("fabrics", fabrics::check),
+    ("runs", runs::check),
+    ("htsim", htsim::check),
+    ("ns3", ns3::check),
 ];
 
 /// Compares Packetloom with reference results and public input files.

@@ -10,7 +10,7 @@ use packetloom_topology::Topology;
 use crate::{Result, Table};
 
 /// Ranks, messages and bytes.
-const MATRICES: [(&str, [u64; 3]); 6] = [
+pub const MATRICES: [(&str, [u64; 3]); 6] = [
     ("htsim/alltoall_serial_16n.cm", [16, 240, 480_000_000]),
     ("htsim/perm_1024n_1024c_0u_2000000b.cm", [1024, 1024, 2_048_000_000]),
     ("htsim/outcast_incast.cm", [128, 21, 42_000_000]),
@@ -20,7 +20,7 @@ const MATRICES: [(&str, [u64; 3]); 6] = [
 ];
 
 /// Ranks, messages, bytes, computes, their nanoseconds, `requires` and `irequires`.
-const SCHEDULES: [(&str, [u64; 7]); 6] = [
+pub const SCHEDULES: [(&str, [u64; 7]); 6] = [
     ("goal/loggopsim_binary_tree_32.goal", [32, 31, 31, 0, 0, 26, 0]),
     ("goal/loggopsim_dissemination_32.goal", [32, 160, 160, 0, 0, 128, 0]),
     ("goal/llamp_blocking.goal", [2, 1, 4, 4, 8000, 4, 0]),

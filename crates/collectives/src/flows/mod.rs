@@ -13,7 +13,7 @@ use std::sync::Arc;
 use packetloom_units::{Bytes, Time};
 
 use self::groups::Groups;
-pub use self::pattern::{Pattern, Traffic};
+pub use self::pattern::{OpenLoop, Pattern};
 pub use self::sizes::{BetweenPoints, FlowSizes};
 use crate::{Message, Rank, RankProgram, Workload};
 

@@ -29,7 +29,7 @@ pub enum Pattern {
 /// once; a Poisson process then takes the defaults of both.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Traffic {
+pub struct OpenLoop {
     /// Who sends to whom.
     pub pattern: Pattern,
     /// The size of every flow, unless there are `sizes`.
@@ -45,7 +45,7 @@ pub struct Traffic {
     pub scale: f64,
 }
 
-impl Traffic {
+impl OpenLoop {
     /// One flow of 1 MiB from each sender.
     pub fn new(pattern: Pattern) -> Self {
         let size = Bytes::from_mib(1);
@@ -82,13 +82,15 @@ impl Traffic {
         FlowList::new(ranks, flows, Vec::new()).map_err(|error| error.message)
     }
 
-    /// `None` for a single flow from each sender.
+    /// For how long flows start, before scaling; `None` if each sender starts only one.
+    pub fn span(&self) -> Option<Time> {
+        let repeats = self.pattern == Pattern::Poisson || self.load.is_some();
+        self.duration.or(repeats.then_some(Time::from_ms(1)))
+    }
+
     fn schedule(&self, senders: f64, line_rate: Rate) -> Result<Option<Schedule>, String> {
-        if self.pattern != Pattern::Poisson && self.load.is_none() && self.duration.is_none() {
-            return Ok(None);
-        }
-        let (load, duration) =
-            (self.load.unwrap_or(0.5), self.duration.unwrap_or(Time::from_ms(1)));
+        let Some(duration) = self.span() else { return Ok(None) };
+        let load = self.load.unwrap_or(0.5);
         if !(load > 0.0 && load <= 10.0) {
             return Err(format!(
                 "expected a load above 0 and at most 10, where 1 is the line rate, found {load}"

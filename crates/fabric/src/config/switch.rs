@@ -125,13 +125,28 @@ pub struct CreditConfig {
 pub struct QueueLimit {
     /// A fixed limit per port and lane. By default the limit is `alpha` times the free buffer.
     pub queue: Option<Bytes>,
+    /// Without `queue`, a fixed limit of what the port sends in so many of the fabric's longest
+    /// round trips.
+    pub round_trips: Option<f64>,
     /// The share of the free buffer that one queue may take.
     pub alpha: f64,
 }
 
 impl Default for QueueLimit {
     fn default() -> Self {
-        Self { queue: None, alpha: 0.5 }
+        Self { queue: None, round_trips: None, alpha: 0.5 }
+    }
+}
+
+impl SwitchConfig {
+    /// The fixed limit, if any, on a queue of a lossy or trimming port of `rate`.
+    pub(crate) fn queue_limit(&self, rate: Rate, longest_round_trip: Time) -> Option<Bytes> {
+        let limit = match self.flow_control {
+            FlowControl::Lossy => &self.lossy,
+            FlowControl::Trim => &self.trim,
+            _ => return None,
+        };
+        limit.queue.or_else(|| Some(rate.bytes_in(longest_round_trip).scaled(limit.round_trips?)))
     }
 }
 
@@ -142,10 +157,12 @@ impl Default for QueueLimit {
 pub struct EcnConfig {
     /// Whether switches mark at all.
     pub enabled: bool,
-    /// No packet is marked at or below this.
-    pub min: Bytes,
-    /// Every packet is marked above this.
-    pub max: Bytes,
+    /// No packet is marked at or below this. By default 150KB, or a fifth of a queue with a fixed
+    /// limit.
+    pub min: Option<Bytes>,
+    /// Every packet is marked above this. By default 1500KB, or four fifths of a queue with a fixed
+    /// limit.
+    pub max: Option<Bytes>,
     /// The chance of a mark at `max`. It rises in a straight line from 0 at `min`.
     pub probability: f64,
     /// Other values for the ports of certain rates.
@@ -154,16 +171,19 @@ pub struct EcnConfig {
 
 impl Default for EcnConfig {
     fn default() -> Self {
-        let (min, max) = (Bytes::new(150_000), Bytes::new(1_500_000));
-        Self { enabled: true, min, max, probability: 0.2, by_rate: Vec::new() }
+        Self { enabled: true, min: None, max: None, probability: 0.2, by_rate: Vec::new() }
     }
 }
 
 impl EcnConfig {
-    /// The curve for ports of `rate`.
-    pub fn curve(&self, rate: Rate) -> EcnCurve {
+    /// The curve for ports of `rate`, whose queues may have a fixed limit.
+    pub(crate) fn curve(&self, rate: Rate, queue_limit: Option<Bytes>) -> EcnCurve {
+        let usual =
+            |bytes, share| queue_limit.map_or(Bytes::new(bytes), |limit| limit.scaled(share));
+        let min = self.min.unwrap_or(usual(150_000, 0.2).min(self.max.unwrap_or(Bytes::MAX)));
+        let max = self.max.unwrap_or(usual(1_500_000, 0.8).max(min));
         let listed = self.by_rate.iter().find(|curve| curve.rate == rate).copied();
-        listed.unwrap_or(EcnCurve::new(rate, self.min, self.max, self.probability))
+        listed.unwrap_or(EcnCurve::new(rate, min, max, self.probability))
     }
 }
 

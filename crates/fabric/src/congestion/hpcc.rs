@@ -1,6 +1,6 @@
 //! HPCC, after Li et al., "HPCC: High Precision Congestion Control", SIGCOMM 2019.
 
-use packetloom_units::{Rate, Time};
+use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
@@ -67,8 +67,13 @@ impl CongestionModel for Hpcc {
             target_load: self.target_load,
             max_stage: self.max_stage,
             fast_react: self.fast_react,
+            has_seen_queue: false,
             cuts: 0,
         }))
+    }
+
+    fn idle_load(&self) -> f64 {
+        self.target_load
     }
 
     fn check(&self, setup: &Setup) -> Result<(), String> {
@@ -105,6 +110,7 @@ struct Sender {
     target_load: f64,
     max_stage: u32,
     fast_react: bool,
+    has_seen_queue: bool,
     cuts: u64,
 }
 
@@ -149,16 +155,21 @@ impl Controller for Sender {
             return;
         }
         self.observe(ack.telemetry);
+        self.has_seen_queue |= ack.telemetry.iter().any(|hop| hop.queued > Bytes::ZERO);
         self.hops.copy_from_slice(ack.telemetry);
 
         let jumps = self.load >= self.target_load || self.stage >= self.max_stage;
         let factor = if jumps { self.target_load / self.load } else { 1.0 };
         self.throttle.set(self.reference * factor + self.step);
         if ends_round {
-            self.cuts += u64::from(self.throttle.rate() < self.reference);
+            self.cuts += u64::from(self.has_seen_queue && self.throttle.rate() < self.reference);
             self.reference = self.throttle.rate();
             self.stage = if jumps { 0 } else { self.stage + 1 };
         }
+    }
+
+    fn has_met_congestion(&self) -> bool {
+        self.has_seen_queue
     }
 
     fn report(&self, counters: &mut Counters) {
@@ -168,8 +179,6 @@ impl Controller for Sender {
 
 #[cfg(test)]
 mod tests {
-    use packetloom_units::Bytes;
-
     use super::*;
     use crate::congestion::script::{LINE, Script};
 

@@ -42,6 +42,11 @@ pub trait CongestionModel: Debug + Send + Sync {
     /// The controller of a new queue pair, or `None` to leave that at line rate.
     fn connect(&self, path: &Path) -> Option<Box<dyn Controller>>;
 
+    /// The share of the line rate that it allows a flow on an idle fabric.
+    fn idle_load(&self) -> f64 {
+        1.0
+    }
+
     /// Refuses bad parameters, or a run in which this algorithm makes no sense, saying why.
     fn check(&self, _setup: &Setup) -> Result<(), String> {
         Ok(())
@@ -64,6 +69,12 @@ pub trait Controller: Send {
 
     /// Data will have to be sent again.
     fn on_loss(&mut self, _loss: &Loss) {}
+
+    /// False while all that it has done is keep to its [idle load](CongestionModel::idle_load).
+    /// Such a queue pair does not count as throttled.
+    fn has_met_congestion(&self) -> bool {
+        true
+    }
 
     /// Adds its own statistics, when the queue pair is freed.
     fn report(&self, _counters: &mut Counters) {}

@@ -28,6 +28,8 @@ pub(crate) struct Sizing {
     pub(crate) virtual_lane_bits: u8,
     pub(crate) lane_bits: u8,
     pub(crate) classes: u8,
+    /// Known once the cables have been surveyed.
+    pub(crate) longest_round_trip: Time,
 }
 
 /// How one device's buffer is divided.
@@ -99,6 +101,7 @@ impl Sizing {
             virtual_lane_bits: bits_for(virtual_lanes),
             lane_bits: bits_for(virtual_lanes) + bits_for(classes),
             classes,
+            longest_round_trip: Time::ZERO,
         }
     }
 
@@ -196,9 +199,10 @@ impl Sizing {
         let SwitchConfig { pfc, lossy, trim, ecn, flow_control, .. } = &self.switch;
         let packet = u64::from(self.largest_packet());
         let speed_up = (cable.rate.as_bps() as f64 / self.nic_rate.as_bps() as f64).max(1.0);
+        let queue = self.switch.queue_limit(cable.rate, self.longest_round_trip);
         let (fixed, alpha) = match flow_control {
-            FlowControl::Lossy => (lossy.queue, lossy.alpha),
-            FlowControl::Trim => (trim.queue, trim.alpha),
+            FlowControl::Lossy => (queue, lossy.alpha),
+            FlowControl::Trim => (queue, trim.alpha),
             _ => (pfc.pause_above, (pfc.alpha * speed_up).min(pfc.alpha.max(1.0))),
         };
         let alpha = if fixed.is_some() { ALPHA_OF_FIXED_THRESHOLD } else { alpha };
@@ -206,7 +210,7 @@ impl Sizing {
         let resume_gap = pfc.resume_gap.map_or(3 * packet, Bytes::get).min(LARGEST_LANE);
         let resume_ceiling =
             pfc.resume_below.map_or(ceiling.saturating_sub(resume_gap), Bytes::get);
-        let curve = ecn.curve(cable.rate);
+        let curve = ecn.curve(cable.rate, queue);
         Limits {
             ceiling,
             reserve: if flow_control.is_lossless() { packet as i64 } else { 0 },

@@ -45,11 +45,7 @@ impl Rules {
         let hop = Bytes::new(sizing.largest_packet().into()) + ack_size;
         let hop = survey.slowest_rate.time_to_send(hop) + survey.longest_delay * 2;
         let longest_round_trip = hop.saturating_mul(most_hops);
-        let queue = match switch.flow_control {
-            FlowControl::Lossy => switch.lossy.queue,
-            FlowControl::Trim => switch.trim.queue,
-            _ => None,
-        };
+        let queue = switch.queue_limit(survey.slowest_rate, longest_round_trip);
         let queue = queue.map(|queue| queue.saturating_mul(most_hops));
         let queueing = survey.slowest_rate.time_to_send(queue.unwrap_or(survey.largest_buffer));
         let usual_timeout = longest_round_trip.saturating_mul(4).saturating_add(queueing);

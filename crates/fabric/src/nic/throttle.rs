@@ -72,7 +72,8 @@ impl Throttle {
     pub(super) fn retire(&mut self, tally: &mut Tally) {
         if let Some(control) = self.control.take() {
             control.controller.report(&mut tally.counters);
-            tally.totals.throttled_connections += u64::from(control.has_acted);
+            tally.totals.throttled_connections +=
+                u64::from(control.has_acted && control.controller.has_met_congestion());
         }
     }
 }

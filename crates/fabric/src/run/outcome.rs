@@ -150,8 +150,7 @@ impl Outcome {
         tally.jobs.resize_with(world.jobs.len(), JobTally::default);
         let is_complete =
             world.jobs.iter().zip(&tally.jobs).all(|(job, tally)| is_done(job, tally));
-        let is_quiet =
-            tally.jobs.iter().all(|job| job.acknowledgement.count() == job.messages_sent);
+        let is_quiet = tally.jobs.iter().all(|job| job.messages_acked == job.messages_sent);
         let status = match finished.ending {
             _ if is_complete && tally.failures.is_empty() => Status::Complete,
             Ending::Drained => Status::Stuck(stuck::diagnose(world, &tally)),
@@ -205,7 +204,7 @@ impl JobOutcome {
 
 fn is_done(job: &Job, tally: &JobTally) -> bool {
     tally.finished_ranks as usize == job.gpus.len()
-        && tally.completion.count() == tally.messages_sent
+        && tally.messages_delivered == tally.messages_sent
 }
 
 fn unfinished_flows(job: &Job, tally: &JobTally) -> u64 {
@@ -213,7 +212,7 @@ fn unfinished_flows(job: &Job, tally: &JobTally) -> u64 {
     if !is_done(job, tally) {
         job.workload.listed_flows(&mut |_| listed += 1);
     }
-    tally.messages_sent - tally.completion.count()
+    tally.messages_sent - tally.messages_delivered
         + listed.saturating_sub(tally.listed_messages_sent)
 }
 

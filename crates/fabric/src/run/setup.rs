@@ -84,6 +84,10 @@ pub struct Job {
     pub start: Time,
     /// Its traffic class.
     pub class: u8,
+    /// How many classes above that its messages use.
+    pub extra_classes: u8,
+    /// Messages that start this soon after the job are left out of its completion times.
+    pub warmup: Time,
     /// Whether the outcome has a record for each of its messages.
     pub records_flows: bool,
 }
@@ -97,8 +101,14 @@ impl Job {
             workload,
             start: Time::ZERO,
             class: 0,
+            extra_classes: 0,
+            warmup: Time::ZERO,
             records_flows: false,
         }
+    }
+
+    pub(crate) fn is_warm_at(&self, time: Time) -> bool {
+        time - self.start >= self.warmup
     }
 
     pub(crate) fn ends_of(&self, message: &Message) -> (GpuId, GpuId) {
@@ -200,7 +210,11 @@ impl Setup {
                 "from 0.001 to 64",
             )?;
         }
-        for curve in ecn.by_rate.iter().copied().chain([ecn.curve(Rate::ZERO)]) {
+        for (table, limit) in [("lossy", lossy), ("trim", trim)] {
+            let is_sane = limit.round_trips.is_none_or(|count| count > 0.0 && count <= 1000.0);
+            require(is_sane, &format!("switch.{table}.round_trips"), "above 0 and at most 1000")?;
+        }
+        for curve in ecn.by_rate.iter().copied().chain([ecn.curve(Rate::ZERO, None)]) {
             require(
                 curve.min <= curve.max,
                 "switch.ecn.max",
@@ -238,7 +252,12 @@ impl Setup {
 
     /// How many traffic classes there are, if each can have its `virtual_lanes`.
     pub(crate) fn classes(&self, virtual_lanes: u8) -> Result<u8, SetupError> {
-        let used = self.jobs.iter().map(|job| job.class.saturating_add(1)).max().unwrap_or(1);
+        let used = self
+            .jobs
+            .iter()
+            .map(|job| job.class.saturating_add(job.extra_classes).saturating_add(1))
+            .max()
+            .unwrap_or(1);
         let classes = self.switch.classes.unwrap_or(used);
         let most = MOST_LANES / usize::from(virtual_lanes).next_power_of_two();
         let expected =

@@ -32,6 +32,8 @@ pub(crate) struct Tally {
 #[derive(Default)]
 pub(crate) struct JobTally {
     pub(crate) latency: Distribution,
+    pub(super) messages_delivered: u64,
+    pub(super) messages_acked: u64,
     pub(super) completion: Distribution,
     pub(super) acknowledgement: Distribution,
     pub(crate) finished_ranks: u32,
@@ -76,7 +78,10 @@ impl Tally {
 
     pub(crate) fn note_delivered(&mut self, letter: &Letter, now: Time, world: &World) {
         let job = self.job(letter.job);
-        job.completion.record(now - letter.started);
+        job.messages_delivered += 1;
+        if world.jobs[letter.job as usize].is_warm_at(letter.started) {
+            job.completion.record(now - letter.started);
+        }
         job.last_work = job.last_work.max(now);
         self.log_for(letter, world)
             .into_iter()
@@ -84,7 +89,11 @@ impl Tally {
     }
 
     pub(crate) fn note_acked(&mut self, letter: &Letter, now: Time, world: &World) {
-        self.job(letter.job).acknowledgement.record(now - letter.started);
+        let job = self.job(letter.job);
+        job.messages_acked += 1;
+        if world.jobs[letter.job as usize].is_warm_at(letter.started) {
+            job.acknowledgement.record(now - letter.started);
+        }
         self.log_for(letter, world).into_iter().for_each(|log| log.acked.push((letter.key(), now)));
     }
 
@@ -142,6 +151,8 @@ impl JobTally {
 
     fn merge(&mut self, other: Self) {
         self.latency.merge(&other.latency);
+        self.messages_delivered += other.messages_delivered;
+        self.messages_acked += other.messages_acked;
         self.completion.merge(&other.completion);
         self.acknowledgement.merge(&other.acknowledgement);
         self.finished_ranks += other.finished_ranks;

@@ -41,7 +41,7 @@ impl World {
         let routes = RouteHistory::new(&topology, &faults, setup.routing.convergence);
         let (virtual_lanes, route_warnings) = route_checks::settle(&mut setup, routes.lasting());
         let classes = setup.classes(virtual_lanes)?;
-        let sizing = Sizing::new(&topology, &setup.switch, &setup.nic, classes, virtual_lanes);
+        let mut sizing = Sizing::new(&topology, &setup.switch, &setup.nic, classes, virtual_lanes);
         let survey = Survey::new(&topology, &sizing)?;
         let domain_of = |&gpu: &GpuId| topology.scale_up_of(topology.host_of_gpu(gpu));
         let ranks_of = |(index, job): (u32, &Job)| {
@@ -50,8 +50,10 @@ impl World {
         };
         let mut ranks: Vec<_> = (0..).zip(&setup.jobs).flat_map(ranks_of).collect();
         ranks.sort_unstable();
+        let nic = Rules::new(&setup, &sizing, &survey);
+        sizing.longest_round_trip = nic.longest_round_trip;
         let world = Self {
-            nic: Rules::new(&setup, &sizing, &survey),
+            nic,
             layout: Layout::new(&topology, &sizing, &survey, setup.signal_delay)?,
             sizing,
             seed: setup.seed,

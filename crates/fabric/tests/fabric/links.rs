@@ -138,7 +138,8 @@ fn strict_scheduling_serves_the_higher_class_first() {
 #[test]
 fn ecn_marks_what_leaves_more_than_the_threshold_behind() {
     let mut setup = star(3);
-    (setup.switch.ecn.min, setup.switch.ecn.max) = (Bytes::new(40 * MTU), Bytes::new(40 * MTU));
+    (setup.switch.ecn.min, setup.switch.ecn.max) =
+        (Some(Bytes::new(40 * MTU)), Some(Bytes::new(40 * MTU)));
     // The queue grows by one packet a turn to 100, and then shrinks by one a turn.
     let outcome = complete(&setup, [flow(1, 0, 100 * MTU), flow(2, 0, 100 * MTU)]);
     assert!(outcome.totals.ecn_marks.abs_diff(2 * 59) <= 1, "{}", outcome.totals.ecn_marks);

@@ -2,8 +2,11 @@
 
 mod balancing;
 mod bench;
+mod conformance;
+mod crossbar;
 mod faults;
 mod links;
+mod pairings;
 mod properties;
 mod recovery;
 mod servers;

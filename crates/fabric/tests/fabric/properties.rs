@@ -74,7 +74,7 @@ impl Dice {
         switch.credit.buffer = self.pick(&[None, Some(Bytes::new(4200)), Some(Bytes::new(50_000))]);
         (switch.lossy.queue, switch.trim.queue) =
             (Some(Bytes::new(60_000)), Some(Bytes::new(60_000)));
-        (switch.ecn.min, switch.ecn.max) = (Bytes::new(5000), Bytes::new(50_000));
+        (switch.ecn.min, switch.ecn.max) = (Some(Bytes::new(5000)), Some(Bytes::new(50_000)));
         switch.buffer = Some(Bytes::from_mib(256));
         (nic.mtu, nic.header) =
             (Bytes::new(self.pick(&[1000, 4096])), Bytes::new(self.pick(&[0, 64])));

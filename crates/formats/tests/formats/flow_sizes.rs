@@ -1,4 +1,4 @@
-use packetloom_collectives::{FlowSizes, Pattern, Start, Traffic};
+use packetloom_collectives::{FlowSizes, OpenLoop, Pattern, Start};
 use packetloom_formats::flow_sizes;
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 
@@ -53,7 +53,7 @@ fn every_pattern_offers_its_load() {
         (Pattern::Uniform, 8.0),
         (Pattern::Poisson, 8.0),
     ] {
-        let mut traffic = Traffic::new(pattern);
+        let mut traffic = OpenLoop::new(pattern);
         (traffic.sizes, traffic.load, traffic.duration) =
             (Some(sizes("0 0\n100000 1")), Some(0.3), Some(duration));
         let list = traffic.flows(8, rate, &mut random()).unwrap();
@@ -71,7 +71,7 @@ fn every_pattern_offers_its_load() {
 #[test]
 fn a_permutation_reaches_every_rank_once() {
     for ranks in [2, 3, 64] {
-        let list = Traffic::new(Pattern::Permutation)
+        let list = OpenLoop::new(Pattern::Permutation)
             .flows(ranks, Rate::from_gbps(1), &mut random())
             .unwrap();
         let mut receivers: Vec<_> = list.flows().iter().map(|flow| flow.dst).collect();
@@ -82,7 +82,7 @@ fn a_permutation_reaches_every_rank_once() {
 
 #[test]
 fn too_many_flows_are_refused_before_they_are_made() {
-    let mut traffic = Traffic::new(Pattern::Poisson);
+    let mut traffic = OpenLoop::new(Pattern::Poisson);
     traffic.duration = Some(Time::from_secs(86_400));
     assert!(traffic.flows(64, Rate::from_gbps(400), &mut random()).unwrap_err().contains("limit"));
 }

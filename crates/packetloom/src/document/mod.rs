@@ -9,7 +9,7 @@ mod table;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use packetloom_formats::Format;
+use packetloom_formats::{Format, ns3};
 use packetloom_units::Bytes;
 
 use crate::error::{Error, Origin, Result, Source};
@@ -30,24 +30,39 @@ const LONGEST: Bytes = Bytes::from_mib(16);
 pub struct Document {
     entries: Entries,
     file: Option<PathBuf>,
+    /// From translating another tool's file.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Document {
     /// The name of the job that [`Document::set_trace`] adds.
     pub const TRACE_JOB: &str = "trace";
 
-    /// Reads a scenario file. Paths in it are relative to its folder.
+    /// Reads a scenario file, or a config file of the ns-3 RDMA model. Paths in it are relative to its folder.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let file = packetloom_formats::Source::open(path).map_err(Error::input)?;
         let directory = path.parent().unwrap_or(path).to_owned();
-        let source = Source { name: file.name().into(), text: file.text().into(), directory };
-        let mut document = Self::from_source(source).map_err(|error| match Format::of(&file) {
-            Ok(format) if !file.name().ends_with(".toml") => not_a_scenario(path, format),
-            _ => error,
+        let source = Source {
+            name: file.name().into(),
+            text: file.text().into(),
+            directory: directory.clone(),
+        };
+        let mut document = Self::from_source(source).or_else(|error| match Format::of(&file) {
+            _ if file.name().ends_with(".toml") => Err(error),
+            Ok(Format::Ns3Config) => Self::from_ns3_config(&file, directory),
+            Ok(format) => Err(not_a_scenario(path, format)),
+            Err(_) => Err(error),
         })?;
         document.file = Some(path.to_owned());
         Ok(document)
+    }
+
+    fn from_ns3_config(file: &packetloom_formats::Source, directory: PathBuf) -> Result<Self> {
+        let parsed = ns3::config_as_scenario(file, &directory).map_err(Error::input)?;
+        let name = format!("{} as a scenario", file.name());
+        let document = Self::from_source(Source { name, text: parsed.value, directory })?;
+        Ok(Self { warnings: parsed.warnings.iter().map(ToString::to_string).collect(), ..document })
     }
 
     /// Parses `text`, which messages call `name`. Paths are relative to the working directory.
@@ -59,7 +74,7 @@ impl Document {
         if source.text.len() as u64 > LONGEST.get() {
             return Err(Error::input(format!("{}: a scenario is at most {LONGEST}", source.name)));
         }
-        Ok(Self { entries: node::parse(&Arc::new(source))?, file: None })
+        Ok(Self { entries: node::parse(&Arc::new(source))?, ..Self::default() })
     }
 
     /// Does what `--set` does, with a setting such as `job.train.size=64MiB`.

@@ -36,13 +36,21 @@ fn topologies(registry: Registry) -> Registry {
 }
 
 fn switches(registry: Registry) -> Registry {
-    registry.with_switch::<switch::SharedBuffer>("shared-buffer")
+    registry
+        .with_switch::<switch::SharedBuffer>("shared-buffer")
+        .with_switch::<switch::InputQueued>("input-queued")
 }
 
 fn congestion_controls(registry: Registry) -> Registry {
     registry
         .with_congestion_control::<congestion::LineRate>("none")
         .with_congestion_control::<congestion::Dcqcn>("dcqcn")
+        .with_congestion_control::<congestion::DcqcnNs3>("dcqcn-ns3")
+        .with_congestion_control::<congestion::Hpcc>("hpcc")
+        .with_congestion_control::<congestion::Timely>("timely")
+        .with_congestion_control::<congestion::Dctcp>("dctcp")
+        .with_congestion_control::<congestion::Swift>("swift")
+        .with_congestion_control::<congestion::Nscc>("nscc")
 }
 
 fn balancers(registry: Registry) -> Registry {
@@ -80,4 +88,5 @@ fn presets(registry: Registry) -> Registry {
     registry
         .with_preset("infiniband", include_str!("../../presets/infiniband.toml"))
         .with_preset("roce", include_str!("../../presets/roce.toml"))
+        .with_preset("ultra-ethernet", include_str!("../../presets/ultra-ethernet.toml"))
 }

@@ -9,7 +9,7 @@ use packetloom_report::{Cell, CsvFile, Nanos, OutputFolder};
 use packetloom_topology::HostId;
 use packetloom_units::Time;
 
-use super::Results;
+use super::{Results, fct};
 use crate::Plan;
 
 /// One file of a run's results.
@@ -26,6 +26,7 @@ pub(crate) const FILES: &[File] = &[
         is_wanted: |plan| plan.jobs.iter().any(|placed| placed.job.lists_flows),
         write: flows,
     },
+    File { name: "fct.txt", is_wanted: fct::is_wanted, write: fct::write },
     File { name: "links.csv", is_wanted: |_| true, write: links },
     File { name: "hosts.csv", is_wanted: |_| true, write: hosts },
 ];

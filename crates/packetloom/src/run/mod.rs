@@ -1,5 +1,6 @@
 //! Hands a plan to the fabric, and turns what comes back into results.
 
+mod fct;
 mod files;
 pub(crate) mod setup;
 mod summary;

@@ -30,6 +30,8 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
 fn job(placed: &PlacedJob, control: &Control<'_>) -> Job {
     let mut job = Job::new(&placed.job.name, placed.gpus.clone(), placed.workload.clone());
     job.start = placed.job.start;
+    job.warmup = placed.job.traffic.warmup();
+    job.extra_classes = placed.job.traffic.trace().map_or(0, |trace| trace.extra_classes);
     job.class = placed.job.class;
     job.records_flows = control.records_flows && placed.job.lists_flows;
     job

@@ -93,11 +93,15 @@ fn never_acted(scenario: &Scenario, totals: &Totals) -> Vec<String> {
     };
     let control = scenario.nic.congestion_control.name;
     let has_control = control != "none";
+    let beyond = match scenario.nic.congestion_control.model.idle_load() {
+        1.0 => String::new(),
+        load => format!(" beyond holding links at {:.0}%", 100.0 * load),
+    };
     let mechanisms = [
         (flow_control, actions == 0),
         ("ECN marking", has_control && switch.ecn.enabled && totals.ecn_marks == 0),
         (
-            &format!("congestion control ({control})"),
+            &format!("congestion control ({control}){beyond}"),
             has_control && totals.throttled_connections == 0,
         ),
         ("retransmission", totals.retransmitted_packets == 0),

@@ -57,7 +57,7 @@ impl Scenario {
     fn read(document: &Document, registry: &Registry) -> Result<Self> {
         let mut root = document.to_table();
         let general = General::read(&mut root, registry)?;
-        let mut warnings = Vec::new();
+        let mut warnings = document.warnings.clone();
         let servers = topology::Servers::read(&mut root)?;
         let stated = servers.stated_topology(&mut root, registry, &mut warnings)?;
         let mut context = Context {

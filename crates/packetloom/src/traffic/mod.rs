@@ -2,6 +2,7 @@
 
 mod collective;
 mod library;
+mod pattern;
 mod trace;
 mod training;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use packetloom_collectives::{Layout, Library, Schedule, Seat, Speeds, Workload};
 use packetloom_formats::Trace;
 use packetloom_topology::{GpuId, Topology};
+use packetloom_units::Time;
 
 use crate::Registry;
 use crate::catalog::Catalog;
@@ -17,7 +19,7 @@ use crate::document::Table;
 use crate::error::{Error, Result};
 use crate::scenario::General;
 
-const KINDS: &[Kind] = &[collective::KIND, trace::KIND, training::KIND];
+const KINDS: &[Kind] = &[collective::KIND, pattern::KIND, trace::KIND, training::KIND];
 
 /// The traffic of a job, before it is placed.
 pub(crate) trait Traffic: Send + Sync {
@@ -28,6 +30,11 @@ pub(crate) trait Traffic: Send + Sync {
 
     /// The programs of its ranks, once they have their GPUs.
     fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>>;
+
+    /// For how long after its start its messages are left out of its completion times.
+    fn warmup(&self) -> Time {
+        Time::ZERO
+    }
 
     /// Whether it has no collectives, whose messages are too many to list unasked.
     fn is_point_to_point(&self) -> bool {

@@ -1,0 +1,29 @@
+//! Running a scenario as the command would.
+
+use packetloom::fabric::{Outcome, Status};
+use packetloom::{Control, Document, Plan, Registry, Scenario};
+
+use crate::Result;
+
+/// Runs `document` with `seed`. It must complete.
+pub fn complete(document: &Document, seed: u64) -> Result<Outcome> {
+    let mut document = document.clone();
+    document.set(&format!("seed={seed}"))?;
+    let mut control = Control::default();
+    (control.threads, control.records_flows) = (Some(1), true);
+    let scenario = Scenario::resolve(&document, &Registry::default())?;
+    let outcome = Plan::new(&scenario)?.run(&control)?.outcome;
+    match outcome.status {
+        Status::Complete => Ok(outcome),
+        status => Err(format!("the run ended as {status:?}").into()),
+    }
+}
+
+/// Microseconds from each flow's start to its last ACK, which is where htsim and ns-3 stop the clock.
+pub fn completion_times(outcome: &Outcome) -> Vec<f64> {
+    outcome.flows.iter().filter_map(|flow| Some((flow.acked? - flow.start?).as_us_f64())).collect()
+}
+
+pub fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
