@@ -1,0 +1,10 @@
+//! The whole product, used as a person or a script would use it.
+
+mod compare;
+mod engine_and_links;
+mod explain;
+mod output;
+mod report;
+mod sandbox;
+mod scenario_fuzz;
+mod scenarios;

@@ -1,0 +1,114 @@
+//! What `--out` stores, and what it leaves alone.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use crate::sandbox::{Sandbox, assert_mentions, number};
+
+const RUN: &str = "run ideal.toml --trace flows.csv";
+
+#[test]
+fn the_summary_has_every_promised_field() {
+    let sandbox = Sandbox::with_flows([(0, 1, 1 << 20)]);
+    let result = sandbox.json(&format!("{RUN} --out out"));
+    let fields = [
+        ("", "version schema_version status sim_time_ns makespan_ns counters"),
+        ("/network", "payload_bytes_delivered data_packet_hops drops trims ecn_marks pfc_pauses"),
+        ("/network", "credit_stalls retransmitted_packets out_of_order_packets flows_unfinished"),
+        ("/jobs/0", "name gpus hosts start_ns finish_ns bound_ns iteration_ns"),
+        ("/engine", "events wall_s events_per_s threads processes peak_rss_bytes"),
+    ];
+    for (table, names) in fields {
+        for name in names.split(' ') {
+            assert!(result.pointer(&format!("{table}/{name}")).is_some(), "{table}/{name}");
+        }
+    }
+    assert!(number(&result["jobs"][0]["bound_ns"]) <= number(&result["makespan_ns"]));
+    let flow = &sandbox.rows("out/flows.csv")[0];
+    let cells = ["job", "src", "dst", "bytes", "start_ns", "delivered_ns", "acked_ns", "ideal_ns"];
+    let expected = ["trace", "0", "1", "1048576", "0", "23053.44", "25053.44", "23053.44"];
+    assert_eq!(cells.map(|column| &flow[column]), expected);
+    let links = sandbox.rows("out/links.csv");
+    let used = links.iter().filter(|link| link["payload_bytes"] == "1048576");
+    let used: Vec<_> =
+        used.map(|link| format!("{} {} {}", link["from"], link["to"], link["cable"])).collect();
+    assert_eq!(
+        (links.len(), used),
+        (32, vec!["host0 leaf0 0".to_owned(), "leaf0 host1 0".to_owned()])
+    );
+}
+
+#[test]
+fn the_stored_scenario_gives_the_same_result_from_anywhere() {
+    let sandbox = Sandbox::with_flows([(0, 5, 100_000), (1, 5, 100_000)]);
+    sandbox.json("run example:placement --set job.train.size=64KiB --set job.train.count=4 --trace flows.csv --seed 7 --out first");
+    let elsewhere = Sandbox::new();
+    elsewhere.write("deep/copy.toml", sandbox.read("first/scenario.toml"));
+    elsewhere.json("run deep/copy.toml --out second");
+    assert_eq!(sandbox.results("first"), elsewhere.results("second"));
+    assert_mentions(&sandbox.read("first/scenario.toml"), &["format_version = 1", "mtu = "]);
+    sandbox.json("run first/scenario.toml --out first");
+}
+
+#[test]
+fn a_trace_alone_gets_a_topology_that_holds_it() {
+    let sandbox = Sandbox::with_flows([(0, 16, 4096)]);
+    let printed = sandbox.exits(0, "run --trace flows.csv --out out");
+    assert_mentions(&printed.stderr, &["fat-tree:radix=6"]);
+    assert_mentions(&sandbox.read("out/scenario.toml"), &["radix = 6"]);
+}
+
+#[test]
+fn bad_input_leaves_earlier_results_alone() {
+    let sandbox = Sandbox::with_flows([(0, 1, 4096)]);
+    sandbox.json(&format!("{RUN} --out out"));
+    let before = sandbox.results("out");
+    for mistake in ["nic.mtu=4096", "topology.hosts=1", "nic.mtu=0B", "job.trace.trace=missing.csv"]
+    {
+        sandbox.refuses(&format!("{RUN} --set {mistake} --out out"), &["error"]);
+        assert_eq!(sandbox.results("out"), before);
+    }
+}
+
+#[test]
+fn a_folder_that_cannot_be_used_is_refused_before_the_run() {
+    // The run would take many minutes.
+    let sandbox = Sandbox::with_flows([(0, 1, 1 << 44)]);
+    sandbox.refuses(&format!("{RUN} --out ideal.toml"), &["cannot write results to ideal.toml"]);
+    sandbox.refuses(&format!("{RUN} --out ideal.toml/out"), &["cannot write"]);
+    sandbox.refuses(&format!("{RUN} --out ."), &["would replace", "flows.csv"]);
+}
+
+#[test]
+fn a_failed_write_keeps_the_earlier_results_whole() {
+    let sandbox = Sandbox::with_flows((0..400).map(|flow| (flow % 8, 8 + flow % 8, 4096)));
+    sandbox.json(&format!("{RUN} --out out"));
+    let before = sandbox.results("out");
+    let run = sandbox.command(&format!("{RUN} --seed 2 --out out"));
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 8; exec \"$@\"", "sh"]).arg(run.get_program());
+    let output = limited.args(run.get_args()).current_dir(sandbox.path("")).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_mentions(&String::from_utf8_lossy(&output.stderr), &["cannot write results"]);
+    assert_eq!(sandbox.results("out"), before);
+}
+
+#[test]
+fn an_interrupt_stores_results_that_say_so() {
+    for signal in ["-INT", "-TERM"] {
+        let sandbox = Sandbox::with_flows([(0, 1, 1 << 44)]);
+        let mut command = sandbox.command("run --trace flows.csv --out out");
+        let mut run = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        // The warning about the missing topology is the last thing before the run.
+        let mut stderr = BufReader::new(run.stderr.take().unwrap());
+        stderr.read_line(&mut String::new()).unwrap();
+        let kill = format!("kill {signal} {}", run.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert_eq!(run.wait().unwrap().code(), Some(130));
+        assert_mentions(
+            &sandbox.read("out/summary.json"),
+            &["\"interrupted\"", "\"finish_ns\": null"],
+        );
+        assert_eq!(sandbox.rows("out/flows.csv")[0]["delivered_ns"], "");
+    }
+}
