@@ -8,3 +8,4 @@ mod report;
 mod sandbox;
 mod scenario_fuzz;
 mod scenarios;
+mod watch;

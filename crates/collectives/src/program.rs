@@ -110,6 +110,9 @@ pub trait Transport {
 
     /// Records progress at the present time.
     fn reach(&mut self, milestone: Milestone);
+
+    /// For whoever watches this rank: the operation with this number `begins`, or else has ended.
+    fn note(&mut self, _operation: u32, _begins: Option<&dyn std::fmt::Display>) {}
 }
 
 /// Progress that the results report.

@@ -27,6 +27,7 @@ mod run;
 mod server;
 pub mod switch;
 mod timer;
+pub mod watch;
 mod world;
 
 pub use counters::Counters;

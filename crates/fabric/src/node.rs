@@ -7,7 +7,7 @@ use packetloom_kernel::{Model, Node, NodeId};
 use packetloom_topology::{Device, NicId};
 use packetloom_units::Time;
 
-use crate::link::Condition;
+use crate::link::{Condition, Links};
 use crate::nic::Announcement;
 use crate::run::Tally;
 use crate::switch::Frame;
@@ -20,6 +20,9 @@ pub(crate) struct Fabric(pub(crate) Arc<World>);
 
 /// A switch, or all the servers of one scale-up domain.
 pub(crate) trait FabricNode: Node<Fabric> {
+    /// Its ports.
+    fn links(&self) -> &Links;
+
     /// Reports what the node has counted and what it still holds.
     fn retire(self: Box<Self>, tally: &mut Tally);
 }
@@ -47,10 +50,11 @@ impl Model for Fabric {
 
     fn build(&self, id: NodeId) -> Box<dyn FabricNode> {
         let world = self.0.clone();
-        match world.layout.part(id) {
+        let node = match world.layout.part(id) {
             Part::Switch(switch) => self.0.models.switch.build(Frame::new(world, switch)).0,
             Part::Servers(domain) => Box::new(Server::new(world, domain)),
-        }
+        };
+        crate::watch::attach(&self.0, id, node)
     }
 
     fn retire(&self, node: Box<dyn FabricNode>, _: Time, tally: &mut Tally) {

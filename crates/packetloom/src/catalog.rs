@@ -72,6 +72,7 @@ impl Catalog {
                 (Some(name), Some(choice)) if group.table == table => {
                     format!("with {choice} = \"{name}\"")
                 }
+                _ if group.table == table => "with another kind of job".to_owned(),
                 _ if group.table.is_empty() => "above the first table".to_owned(),
                 _ => format!("in {}", heading(&group.table)),
             })

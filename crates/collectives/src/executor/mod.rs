@@ -103,6 +103,7 @@ impl Executor {
         }
         self.release(index, true);
         let op = &self.graph.ops[index as usize];
+        transport.note(index, Some(op));
         self.accounts.start(index, op.activity, transport.now());
         let token = Token::for_op(index, self.iteration);
         let is_done = match op.action {
@@ -143,6 +144,7 @@ impl Executor {
     }
 
     fn finish(&mut self, op: u32, transport: &mut dyn Transport) {
+        transport.note(op, None);
         self.accounts.finish(op, transport.now());
         self.unfinished -= 1;
         self.release(op, false);

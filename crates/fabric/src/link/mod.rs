@@ -9,7 +9,7 @@ mod credit;
 mod limits;
 mod port;
 
-use packetloom_topology::Device;
+use packetloom_topology::{Device, LinkId};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 use smallvec::SmallVec;
 
@@ -96,6 +96,11 @@ impl Links {
     #[inline]
     pub(crate) fn lane_index(&self, port: usize, lane: u8) -> usize {
         port << self.lane_bits | usize::from(lane)
+    }
+
+    /// The link that leaves a port, if the node has that port.
+    pub(crate) fn link(&self, port: usize) -> Option<LinkId> {
+        self.logs.get(port).map(|log| log.link)
     }
 
     /// The port's rate at present, which a fault can lower.

@@ -10,7 +10,7 @@ use packetloom_units::{Bytes, Rate, Time};
 use super::ledger::balance;
 use super::tally::JobTally;
 use super::{Distribution, FlowRecord, Job, LinkCount, Tally, Violation, stuck};
-use crate::{Counters, config::FlowControl, node::Fabric, world::World};
+use crate::{Counters, config::FlowControl, node::Fabric, watch::Observations, world::World};
 
 /// The result of a run. Only `threads` depends on how it was run.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +30,8 @@ pub struct Outcome {
     pub links: Vec<LinkRecord>,
     /// Of the jobs that record flows, in a fixed order.
     pub flows: Vec<FlowRecord>,
+    /// What the set-up asked to watch.
+    pub watched: Observations,
     /// Arrivals, timers and signals handled.
     pub events: u64,
     /// How many threads shared the work.
@@ -180,6 +182,7 @@ impl Outcome {
             counters: tally.counters,
             links: link_records(world, &tally.links, end),
             flows: tally.flows.into_records(world),
+            watched: tally.watched.into_observations(world, end),
             events: finished.progress.events,
             threads,
         })

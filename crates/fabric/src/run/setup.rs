@@ -12,6 +12,7 @@ use crate::config::{Fault, FlowControl, NicConfig, RoutingConfig, SwitchConfig};
 use crate::congestion::{CongestionModel, LineRate};
 use crate::packet::MOST_LANES;
 use crate::switch::{SharedBuffer, StageModel, SwitchModel};
+use crate::watch::Watch;
 
 /// A byte's time must fit 32 bits of picoseconds.
 pub(crate) const SLOWEST_RATE: Rate = Rate::from_bps(10_000);
@@ -43,6 +44,8 @@ pub struct Setup {
     pub signal_delay: Option<Time>,
     /// Whether the outcome has a record for each link.
     pub records_links: bool,
+    /// What else the outcome tells of.
+    pub watch: Watch,
 }
 
 /// The parts of a fabric that can be replaced.
@@ -151,6 +154,7 @@ impl Setup {
             faults: Vec::new(),
             signal_delay: None,
             records_links: true,
+            watch: Watch::default(),
         }
     }
 

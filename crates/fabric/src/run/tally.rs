@@ -27,6 +27,7 @@ pub(crate) struct Tally {
     pub(crate) waits: BTreeSet<(PortLane, PortLane)>,
     pub(super) failures: Vec<Failure>,
     pub(super) flows: FlowLog,
+    pub(crate) watched: crate::watch::Log,
 }
 
 #[derive(Default)]
@@ -115,6 +116,7 @@ impl Tally {
         self.waits.append(&mut other.waits);
         self.failures.append(&mut other.failures);
         self.flows.merge(other.flows);
+        self.watched.merge(other.watched);
         self
     }
 }

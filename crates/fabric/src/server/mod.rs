@@ -155,6 +155,10 @@ impl Node<Fabric> for Server {
 }
 
 impl FabricNode for Server {
+    fn links(&self) -> &Links {
+        &self.links
+    }
+
     fn retire(mut self: Box<Self>, tally: &mut Tally) {
         tally.last_active = tally.last_active.max(self.last_active);
         self.links.retire(&self.world, tally);

@@ -5,7 +5,7 @@ use packetloom_units::Time;
 
 use super::{Server, Task};
 use crate::node::{Context, Signal};
-use crate::{run::Tally, world::World};
+use crate::{run::Tally, watch::Note, world::World};
 
 pub(super) struct Ranks {
     /// By job and then rank.
@@ -19,6 +19,8 @@ pub(super) struct Resident {
     /// `None` until the job starts.
     program: Option<Box<dyn RankProgram>>,
     pub(super) messages_sent: u64,
+    /// How many notes of its operations have been taken.
+    notes: u64,
 }
 
 /// What a program has asked for. It is done once the program has returned.
@@ -31,7 +33,8 @@ enum Request {
 
 impl Ranks {
     pub(super) fn new(world: &World, domain: u32) -> Self {
-        let resident = |(job, rank)| Resident { job, rank, program: None, messages_sent: 0 };
+        let resident =
+            |(job, rank)| Resident { job, rank, program: None, messages_sent: 0, notes: 0 };
         Self { residents: world.ranks_in(domain).map(resident).collect(), requests: Vec::new() }
     }
 
@@ -68,11 +71,19 @@ impl Server {
         context: &mut Context,
         callback: impl FnOnce(&mut dyn RankProgram, &mut dyn Transport),
     ) {
-        let Resident { job, program, .. } = &mut self.ranks.residents[resident];
+        let Resident { job, rank, program, notes, .. } = &mut self.ranks.residents[resident];
         let (job, program) = (*job, program.as_mut().expect("a job to start on all ranks at once"));
-        let mut desk =
-            Desk { now: context.now(), requests: std::mem::take(&mut self.ranks.requests) };
+        let notebook = (*rank < self.world.watch.ranks).then(|| (*notes, Vec::new()));
+        let mut desk = Desk {
+            now: context.now(),
+            requests: std::mem::take(&mut self.ranks.requests),
+            notebook,
+        };
         callback(&mut **program, &mut desk);
+        if let Some((count, taken)) = desk.notebook {
+            *notes = count;
+            context.tally().watched.add_notes((job, *rank), desk.now, taken);
+        }
         for request in desk.requests.drain(..) {
             match request {
                 Request::Send(message, token) => self.send(resident, message, token, context),
@@ -101,6 +112,8 @@ impl Server {
 struct Desk {
     now: Time,
     requests: Vec<Request>,
+    /// For a watched rank: how many notes there have been, and the new ones.
+    notebook: Option<(u64, Vec<Note>)>,
 }
 
 impl Transport for Desk {
@@ -122,5 +135,12 @@ impl Transport for Desk {
 
     fn reach(&mut self, milestone: Milestone) {
         self.requests.push(Request::Reach(milestone));
+    }
+
+    fn note(&mut self, operation: u32, begins: Option<&dyn std::fmt::Display>) {
+        if let Some((count, notes)) = &mut self.notebook {
+            notes.push(Note { operation, name: begins.map(ToString::to_string), ordinal: *count });
+            *count += 1;
+        }
     }
 }

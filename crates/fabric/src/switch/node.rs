@@ -206,6 +206,10 @@ impl<S: Switch> Node<Fabric> for SwitchNode<S> {
 }
 
 impl<S: Switch> FabricNode for SwitchNode<S> {
+    fn links(&self) -> &Links {
+        &self.links
+    }
+
     fn retire(self: Box<Self>, tally: &mut Tally) {
         self.links.retire(&self.world, tally);
         self.model.for_each_queued(&mut |egress, packet| {

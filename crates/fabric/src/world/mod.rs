@@ -11,7 +11,9 @@ use std::{ops::Range, sync::Arc};
 use packetloom_collectives::Rank;
 use packetloom_topology::{GpuId, HostId, Topology};
 
-use crate::{Job, Models, Setup, SetupError, config::RoutingConfig, link::Sizing, nic::Rules};
+use crate::{
+    Job, Models, Setup, SetupError, config::RoutingConfig, link::Sizing, nic::Rules, watch::Watch,
+};
 
 pub(crate) use faults::{Faults, RouteHistory};
 pub(crate) use layout::{Layout, Part};
@@ -29,6 +31,7 @@ pub(crate) struct World {
     pub(crate) models: Models,
     pub(crate) jobs: Vec<Job>,
     pub(crate) records_links: bool,
+    pub(crate) watch: Watch,
     /// Every rank's scale-up domain, job and number, in that order.
     pub(crate) ranks: Vec<(u32, u32, Rank)>,
 }
@@ -64,6 +67,7 @@ impl World {
             models: setup.models,
             jobs: setup.jobs,
             records_links: setup.records_links,
+            watch: setup.watch,
             ranks,
         };
         Ok((world, [survey.warnings, route_warnings].concat()))

@@ -13,7 +13,7 @@ use super::terminal::{self, Progress};
 use crate::compare::{Measure, Trial};
 use crate::error::{Error, Result};
 use crate::run::FILES;
-use crate::{Control, Plan, Registry, Scenario};
+use crate::{Control, Document, Plan, Registry, Scenario};
 
 pub(super) const MEASURE: Measure =
     Measure { command: "run", default_metric: "makespan_ns", result: measure };
@@ -37,16 +37,44 @@ pub(super) struct Args {
     scenario: ScenarioOptions,
     #[command(flatten)]
     output: OutputOptions,
+    /// Store the queue and the load of this link over time, in series.csv.
+    #[arg(long, value_name = "FROM,TO", requires = "out", help_heading = "Output")]
+    watch_link: Vec<String>,
+    /// Store the progress and the path of the data between two NICs, in series.csv and paths.csv.
+    #[arg(long, value_name = "SRC,DST", requires = "out", help_heading = "Output")]
+    watch_flow: Vec<String>,
+    /// Store what each job's first N ranks do, in perfetto.json.
+    #[arg(long, value_name = "N", requires = "out", help_heading = "Output")]
+    watch_ranks: Option<u32>,
+}
+
+impl Args {
+    fn document(&self) -> Result<Document> {
+        let mut document = self.scenario.document(self.file.as_deref())?;
+        for (option, key, pairs) in [
+            ("--watch-link", "links", &self.watch_link),
+            ("--watch-flow", "flows", &self.watch_flow),
+        ] {
+            if !pairs.is_empty() {
+                document.set_as(option, &format!("watch.{key}=[[{}]]", pairs.join("],[")))?;
+            }
+        }
+        self.watch_ranks
+            .iter()
+            .try_for_each(|ranks| document.set(&format!("watch.ranks={ranks}")))?;
+        Ok(document)
+    }
 }
 
 pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
-    let scenario = Scenario::resolve(&args.scenario.document(args.file.as_deref())?, registry)?;
+    let scenario = Scenario::resolve(&args.document()?, registry)?;
     let plan = Plan::new(&scenario)?;
     let is_stored = args.output.out.is_some();
     let control = Control {
         threads: args.threads.chosen(),
         records_links: is_stored || args.explain,
         records_flows: is_stored,
+        watches: is_stored,
         ..Control::default()
     };
     let run = plan.prepare(&control)?;

@@ -19,7 +19,8 @@ impl Plan<'_> {
         if results.summary.status == Status::Interrupted {
             return Ok(());
         }
-        let control = &Control { records_links: true, records_flows: false, ..*control };
+        let control =
+            &Control { records_links: true, records_flows: false, watches: false, ..*control };
         let mut solos = Vec::new();
         for job in &self.jobs {
             if self.jobs.len() == 1 {

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use packetloom_fabric::config::FlowControl;
+use packetloom_fabric::watch::Watch;
 use packetloom_report::Cell::{Number, Text};
 use packetloom_report::{Cell, CsvFile, Nanos, OutputFolder};
 use packetloom_topology::HostId;
 use packetloom_units::Time;
 
-use super::{Results, fct};
+use super::{Results, fct, perfetto, watched};
 use crate::Plan;
 
 /// One file of a run's results.
@@ -29,16 +30,35 @@ pub(crate) const FILES: &[File] = &[
     File { name: "fct.txt", is_wanted: fct::is_wanted, write: fct::write },
     File { name: "links.csv", is_wanted: |_| true, write: links },
     File { name: "hosts.csv", is_wanted: |_| true, write: hosts },
+    File {
+        name: "series.csv",
+        is_wanted: |plan| has_series(&plan.scenario.watch),
+        write: watched::series,
+    },
+    File {
+        name: "paths.csv",
+        is_wanted: |plan| !plan.scenario.watch.flows.is_empty(),
+        write: watched::paths,
+    },
+    File {
+        name: "perfetto.json",
+        is_wanted: |plan| plan.scenario.watch.ranks > 0,
+        write: perfetto::write,
+    },
 ];
 
 impl Plan<'_> {
-    /// Prepares the files of `results`, whose run recorded its links and flows.
+    /// Prepares the files of `results`, whose run recorded its links and flows, and watched.
     pub fn write_files(&self, results: &Results, folder: &mut OutputFolder) -> io::Result<()> {
         let mut wanted = FILES.iter().filter(|file| (file.is_wanted)(self));
         wanted.try_for_each(|file| {
             folder.write(file.name, |output| (file.write)(self, results, output))
         })
     }
+}
+
+fn has_series(watch: &Watch) -> bool {
+    watch.hottest + watch.links.len() + watch.flows.len() > 0
 }
 
 fn scenario(plan: &Plan<'_>, _: &Results, output: &mut dyn Write) -> io::Result<()> {

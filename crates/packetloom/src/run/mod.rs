@@ -2,8 +2,10 @@
 
 mod fct;
 mod files;
+mod perfetto;
 pub(crate) mod setup;
 mod summary;
+mod watched;
 
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
@@ -33,6 +35,8 @@ pub struct Control<'a> {
     pub records_links: bool,
     /// Keeps a record of each flow of the jobs that list their flows.
     pub records_flows: bool,
+    /// Keeps what the scenario's `[watch]` asks for.
+    pub watches: bool,
 }
 
 /// What a run found.

@@ -24,6 +24,9 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     setup.faults = scenario.faults.clone();
     setup.faults.extend(faults_in_traces(plan)?);
     setup.records_links = control.records_links;
+    if control.watches {
+        setup.watch = scenario.watch.clone();
+    }
     Ok(setup)
 }
 
@@ -57,12 +60,17 @@ fn faults_in_traces(plan: &Plan<'_>) -> Result<Vec<Fault>> {
 
 fn cable_down(topology: &Topology, link: LinkId) -> Fault {
     let (from, to) = (topology.link_source(link).0, topology.link(link).peer);
-    let earlier = topology.ports(from).take_while(|port| port.link != link);
     let mut fault = Fault::default();
     fault.link = Some([topology.name(from), topology.name(to)]);
-    fault.cable = Some(earlier.filter(|port| port.peer == to).count() as u32);
+    fault.cable = Some(cable_index(topology, link));
     fault.down = true;
     fault
+}
+
+/// Which of the parallel cables between its ends `link` is on.
+pub(super) fn cable_index(topology: &Topology, link: LinkId) -> u32 {
+    let earlier = topology.ports(topology.link_source(link).0).take_while(|port| port.link != link);
+    earlier.filter(|port| port.peer == topology.link(link).peer).count() as u32
 }
 
 /// Points at the key that the fabric objects to.

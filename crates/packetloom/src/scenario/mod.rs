@@ -9,11 +9,12 @@ mod replay;
 mod routing;
 mod switch;
 mod topology;
+mod watch;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use packetloom_fabric::config::Fault;
+use packetloom_fabric::{config::Fault, watch::Watch};
 use packetloom_topology::Topology;
 
 use crate::catalog::Catalog;
@@ -40,6 +41,7 @@ pub struct Scenario {
     pub(crate) jobs: Vec<Job>,
     pub(crate) replay: Option<Replay>,
     pub(crate) faults: Vec<Fault>,
+    pub(crate) watch: Watch,
     pub(crate) warnings: Vec<String>,
     pub(crate) resolved: Resolved,
     /// Kept to point at a key that proves wrong later.
@@ -81,6 +83,7 @@ impl Scenario {
             topology::replace_domains(table, &mut topology, &mut warnings)?;
             Placement::read(table, registry, &topology)
         })?;
+        let watch = root.section("watch", |table| watch::read(table, &topology))?;
         let (resolved, data_files) = root.finish()?;
         let jobs = job::expand(&jobs, &topology)?;
         Ok(Self {
@@ -95,6 +98,7 @@ impl Scenario {
             nic,
             replay,
             faults,
+            watch,
             document: document.clone(),
             data_files,
         })
@@ -148,4 +152,5 @@ pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
     job::describe(catalog, registry);
     replay::describe(catalog, registry);
     catalog.keys::<Fault>("fault");
+    watch::describe(catalog);
 }

@@ -1,0 +1,79 @@
+//! The files of what was watched: time series, and the paths of packets.
+
+use std::io::{self, Write};
+
+use packetloom_fabric::watch::{Gauge, Observations};
+use packetloom_report::Cell::{Number, Text};
+use packetloom_report::{CsvFile, Nanos};
+use packetloom_topology::LinkId;
+
+use super::Results;
+use super::setup::cable_index;
+use crate::{Plan, Scenario};
+
+pub(super) fn series(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
+    let (scenario, Observations { times, series, .. }) = (plan.scenario, &results.outcome.watched);
+    let mut file = CsvFile::new(output, &["time_ns", "subject", "quantity", "value"])?;
+    for series in series {
+        let mut values: Vec<f64> = series.values.iter().map(|&bytes| bytes as f64).collect();
+        let (subject, quantity) = match series.gauge {
+            Gauge::Queued(link) => (link_name(scenario, link), "queue_bytes"),
+            Gauge::Arrived(flow) => (flow_name(scenario, flow), "delivered_bytes"),
+            Gauge::Sent(link) => {
+                let rate = scenario.topology.link(link).rate;
+                for at in (1..values.len()).rev() {
+                    let capacity =
+                        rate.as_gbps_f64() / 8.0 * (times[at] - times[at - 1]).as_ns_f64();
+                    values[at] =
+                        (((values[at] - values[at - 1]) / capacity).min(1.0) * 1e4).round() / 1e4;
+                }
+                (link_name(scenario, link), "utilization")
+            }
+            _ => continue,
+        };
+        for (&time, value) in times.iter().zip(&values) {
+            file.row(&[Number(&Nanos(time)), Text(&subject), Text(quantity), Number(value)])?;
+        }
+    }
+    file.finish()
+}
+
+pub(super) fn paths(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
+    let topology = &plan.scenario.topology;
+    let columns = ["flow", "connection", "packet", "from", "to", "cable", "arrived_ns", "marked"];
+    let mut file = CsvFile::new(output, &columns)?;
+    for hops in results.outcome.watched.hops.chunk_by(|a, b| a.flow == b.flow) {
+        let flow = flow_name(plan.scenario, hops[0].flow);
+        let connections = hops.chunk_by(|a, b| a.connection == b.connection).enumerate();
+        for (connection, hop) in
+            connections.flat_map(|(index, hops)| hops.iter().map(move |hop| (index, hop)))
+        {
+            file.row(&[
+                Text(&flow),
+                Number(&connection),
+                Number(&hop.packet),
+                Text(&topology.name(topology.link_source(hop.link).0)),
+                Text(&topology.name(topology.link(hop.link).peer)),
+                Number(&cable_index(topology, hop.link)),
+                Number(&Nanos(hop.arrived)),
+                Number(&u8::from(hop.is_marked)),
+            ])?;
+        }
+    }
+    file.finish()
+}
+
+fn link_name(scenario: &Scenario, link: LinkId) -> String {
+    let topology = &scenario.topology;
+    let [from, to] =
+        [topology.link_source(link).0, topology.link(link).peer].map(|end| topology.name(end));
+    match cable_index(topology, link) {
+        0 => format!("{from} > {to}"),
+        cable => format!("{from} > {to} #{cable}"),
+    }
+}
+
+fn flow_name(scenario: &Scenario, flow: usize) -> String {
+    let (src, dst) = scenario.watch.flows[flow];
+    [src, dst].map(|nic| scenario.topology.name(nic.into())).join(" > ")
+}
