@@ -41,7 +41,9 @@ pub enum Paths {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct UgalConfig {
-    /// A packet detours only if its minimal route has this much more queued than twice the detour's.
+    /// What a byte queued on a detour counts for, against one on the minimal route.
+    pub weight: f64,
+    /// A packet detours only if its minimal route has this much more queued than that.
     pub bias: Bytes,
     /// How often a switch with queues tells the neighbouring leaves how long they are.
     pub report_interval: Time,
@@ -49,6 +51,6 @@ pub struct UgalConfig {
 
 impl Default for UgalConfig {
     fn default() -> Self {
-        Self { bias: Bytes::from_kib(64), report_interval: Time::from_us(1) }
+        Self { weight: 1.0, bias: Bytes::from_kib(64), report_interval: Time::from_us(1) }
     }
 }

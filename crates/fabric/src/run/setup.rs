@@ -163,6 +163,11 @@ impl Setup {
         self.check_switch()?;
         let is_timely = |delay| Time::ZERO < delay && delay <= LONGEST_LATENCY;
         require(self.signal_delay.is_none_or(is_timely), "signal_delay", "from 1ps to 1s")?;
+        require(
+            (0.01..=100.0).contains(&self.routing.ugal.weight),
+            "routing.ugal.weight",
+            "from 0.01 to 100",
+        )?;
         let interval = self.routing.ugal.report_interval;
         let is_sensible = (Time::from_ns(10)..=Time::from_ms(1)).contains(&interval);
         require(is_sensible, "routing.ugal.report_interval", "from 10ns to 1ms")?;

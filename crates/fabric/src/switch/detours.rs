@@ -6,16 +6,13 @@
 use std::sync::Arc;
 
 use packetloom_topology::{Device, NicId, PortId, Routes};
-use packetloom_units::{Time, mix};
+use packetloom_units::{Bytes, Time, mix};
 
 use super::Router;
 use super::queue_reports::QueueReports;
-use crate::config::Paths;
+use crate::config::{Paths, UgalConfig};
 use crate::packet::Flag;
 use crate::{Counters, Kind, Packet, link::Links, node::Context, world::World};
-
-/// A detour is about this many times as long as a minimal route, and its queues weigh as much more.
-const DETOUR_WEIGHT: u64 = 2;
 
 /// One switch's part in detours.
 pub(crate) struct Detours {
@@ -79,19 +76,19 @@ impl Detours {
         now: Time,
     ) -> Option<PortId> {
         let direct = router.choose(packet.dst, packet, links, now)?;
-        let excess = match &self.reports {
-            Some(_) => self
-                .queued(direct, packet.dst, packet, links, now)
-                .saturating_sub(self.world.routing.ugal.bias.get()),
-            None => u64::MAX,
+        let UgalConfig { weight, bias, .. } = self.world.routing.ugal;
+        // What a detour may have queued and still be the better way.
+        let allowance = match self.queued(direct, packet.dst, packet, links, now) {
+            Some(queued) => queued.saturating_sub(bias).scaled(1.0 / weight),
+            None => Bytes::MAX,
         };
-        let waypoint = if excess > 0 { self.waypoint(packet, now) } else { None };
+        let waypoint = (allowance > Bytes::ZERO).then(|| self.waypoint(packet, now)).flatten();
+        // With two leaves to a NIC, the waypoint can be on this very switch.
+        let waypoint = waypoint.filter(|&nic| !router.ends_detour(nic, packet.dst));
         let detour = waypoint.and_then(|waypoint| {
-            // On rails, or with two leaves to a NIC, the waypoint can be on this very switch.
-            let egress = (!router.ends_detour(waypoint, packet.dst))
-                .then(|| router.choose(waypoint, packet, links, now))??;
-            (DETOUR_WEIGHT * self.queued(egress, waypoint, packet, links, now) < excess)
-                .then_some(egress)
+            let egress = router.choose(waypoint, packet, links, now)?;
+            let queued = self.queued(egress, waypoint, packet, links, now);
+            queued.is_none_or(|queued| queued < allowance).then_some(egress)
         });
         packet.set(Flag::Detouring, detour.is_some());
         *if detour.is_some() { &mut self.detoured_packets } else { &mut self.direct_packets } += 1;
@@ -134,7 +131,7 @@ impl Detours {
     }
 
     /// What UGAL knows to be waiting on the way to `target`: at `egress`, and at the best port of
-    /// the switch beyond it.
+    /// the switch beyond it. Valiant's routing does not look.
     fn queued(
         &self,
         egress: PortId,
@@ -142,15 +139,14 @@ impl Detours {
         packet: &Packet,
         links: &Links,
         now: Time,
-    ) -> u64 {
-        let Some(reports) = &self.reports else { return 0 };
-        let beyond = reports.beyond(egress, now).and_then(|(next, queues)| {
+    ) -> Option<Bytes> {
+        let beyond = self.reports.as_ref()?.beyond(egress, now).and_then(|(next, queues)| {
             let routes = self.routes(now);
             let target =
                 if routes.ends_detour(next, target, packet.dst) { packet.dst } else { target };
             routes.next_hops(next, target).iter().map(|port| queues[port.index()]).min()
         });
-        links.queued_at(egress.index()) + u64::from(beyond.unwrap_or(0))
+        Some(Bytes::new(links.queued_at(egress.index()) + u64::from(beyond.unwrap_or(0))))
     }
 
     fn routes(&self, now: Time) -> &Routes {

@@ -4,6 +4,7 @@ mod balancing;
 mod bench;
 mod conformance;
 mod crossbar;
+mod detours;
 mod faults;
 mod links;
 mod pairings;
