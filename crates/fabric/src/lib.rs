@@ -8,6 +8,7 @@
 //! | what a switch does to packets before it routes them | [`switch::StageModel`] and [`switch::Stage`] |
 //! | how fast a connection sends | [`congestion::CongestionModel`] |
 //! | which of several paths a packet takes | [`balance::BalancerModel`] |
+//! | the rings, paths and timing of running collectives | [`supervisor::SupervisorModel`] |
 //!
 //! **Invariant:** a node reads only itself and immutable data, and no model sees a thread, a
 //! window or the wall clock.
@@ -25,6 +26,7 @@ mod node;
 mod packet;
 mod run;
 mod server;
+pub mod supervisor;
 pub mod switch;
 mod timer;
 pub mod watch;

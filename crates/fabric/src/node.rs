@@ -40,6 +40,8 @@ pub(crate) enum Signal {
     Close(NicId, u32),
     /// One rank tells another something without using the network.
     Notify { job: u32, rank: Rank, token: u64 },
+    /// Between a supervisor and the servers.
+    Supervision(Box<crate::server::Memo>),
 }
 
 impl Model for Fabric {

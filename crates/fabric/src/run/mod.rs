@@ -140,6 +140,6 @@ impl Simulation {
             let (node, time) = (layout.node_of_domain(domain), jobs[job as usize].start);
             Control { node, time, signal: Signal::StartJob(job) }
         });
-        faults.chain(starts).collect()
+        faults.chain(starts).chain(crate::server::reviews(&self.fabric.0)).collect()
     }
 }

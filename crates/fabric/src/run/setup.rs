@@ -11,6 +11,7 @@ use crate::balance::{BalancerModel, Ecmp};
 use crate::config::{Fault, FlowControl, NicConfig, RoutingConfig, SwitchConfig};
 use crate::congestion::{CongestionModel, LineRate};
 use crate::packet::MOST_LANES;
+use crate::supervisor::SupervisorModel;
 use crate::switch::{SharedBuffer, StageModel, SwitchModel};
 use crate::watch::Watch;
 
@@ -60,6 +61,8 @@ pub struct Models {
     pub balancer: Arc<dyn BalancerModel>,
     /// By default none.
     pub stage: Option<Arc<dyn StageModel>>,
+    /// By default none.
+    pub supervisor: Option<Arc<dyn SupervisorModel>>,
 }
 
 impl Default for Models {
@@ -69,6 +72,7 @@ impl Default for Models {
             congestion: Arc::new(LineRate::default()),
             balancer: Arc::new(Ecmp::default()),
             stage: None,
+            supervisor: None,
         }
     }
 }

@@ -161,6 +161,7 @@ impl Server {
         self.mail.free_tickets.push(ticket);
         let now = context.now();
         context.tally().note_acked(&letter, now, &self.world);
+        self.ranks.residents[resident].messages_acked += 1;
         self.call(resident, context, |program, transport| program.on_acked(token, transport));
     }
 

@@ -5,6 +5,7 @@ mod agenda;
 mod mail;
 mod ranks;
 mod scale_up;
+mod supervision;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use crate::{Kind, Packet, link::Links, run::Tally, timer::Timer, world::World};
 
 pub(crate) use agenda::{Agenda, Task};
 pub(crate) use mail::{Letter, Ticket};
+pub(crate) use supervision::{Memo, reviews};
 
 pub(crate) struct Server {
     world: Arc<World>,
@@ -33,6 +35,8 @@ pub(crate) struct Server {
     ranks: Ranks,
     mail: Mail,
     scale_up: ScaleUp,
+    /// Only in the server that hosts a supervisor.
+    office: Option<Box<supervision::Office>>,
 }
 
 impl Server {
@@ -53,6 +57,7 @@ impl Server {
             ranks: Ranks::new(&world, domain),
             mail: Mail::default(),
             scale_up: ScaleUp::default(),
+            office: None,
             world,
         }
     }
@@ -146,6 +151,7 @@ impl Node<Fabric> for Server {
                 let index = self.index_of(nic);
                 self.nics[index].on_close(queue_pair);
             }
+            Signal::Supervision(memo) => self.on_memo(*memo, context),
             Signal::Notify { job, rank, token } => {
                 let resident = self.ranks.find(job, rank);
                 self.agenda.add_now(Task::Notify { resident, token }, context);

@@ -21,6 +21,16 @@ pub(super) struct Resident {
     pub(super) messages_sent: u64,
     /// How many notes of its operations have been taken.
     notes: u64,
+    pub(super) messages_acked: u64,
+    /// Whether a supervisor has been told that it is done.
+    pub(super) has_reported: bool,
+}
+
+impl Resident {
+    pub(super) fn is_done(&self) -> bool {
+        self.messages_acked == self.messages_sent
+            && self.program.as_ref().is_some_and(|program| program.is_finished())
+    }
 }
 
 /// What a program has asked for. It is done once the program has returned.
@@ -33,14 +43,25 @@ enum Request {
 
 impl Ranks {
     pub(super) fn new(world: &World, domain: u32) -> Self {
-        let resident =
-            |(job, rank)| Resident { job, rank, program: None, messages_sent: 0, notes: 0 };
+        let resident = |(job, rank)| Resident {
+            job,
+            rank,
+            program: None,
+            messages_sent: 0,
+            notes: 0,
+            messages_acked: 0,
+            has_reported: false,
+        };
         Self { residents: world.ranks_in(domain).map(resident).collect(), requests: Vec::new() }
     }
 
     /// The place of a rank, or of the first one after it.
     pub(super) fn find(&self, job: u32, rank: Rank) -> usize {
         self.residents.partition_point(|resident| (resident.job, resident.rank) < (job, rank))
+    }
+
+    pub(super) fn of_job(&self, job: u32) -> std::ops::Range<usize> {
+        self.find(job, 0)..self.find(job + 1, 0)
     }
 
     pub(super) fn retire(&self, tally: &mut Tally) {
@@ -57,9 +78,14 @@ impl Ranks {
 impl Server {
     pub(super) fn start_job(&mut self, job: u32, context: &mut Context) {
         self.last_active = context.now();
-        for index in self.ranks.find(job, 0)..self.ranks.find(job + 1, 0) {
+        for index in self.ranks.of_job(job) {
             let resident = &mut self.ranks.residents[index];
-            resident.program = Some(self.world.jobs[job as usize].workload.program(resident.rank));
+            let program = resident
+                .program
+                .insert(self.world.jobs[job as usize].workload.program(resident.rank));
+            if self.world.models.supervisor.is_some() {
+                program.hold();
+            }
             self.call(index, context, |program, transport| program.on_start(transport));
         }
     }
@@ -95,6 +121,9 @@ impl Server {
             }
         }
         self.ranks.requests = desk.requests;
+        if self.world.models.supervisor.is_some() {
+            self.report_if_finished(resident, context);
+        }
     }
 
     fn notify(&mut self, job: u32, rank: Rank, token: u64, context: &mut Context) {

@@ -95,6 +95,21 @@ impl crate::Setup {
     }
 }
 
+impl super::World {
+    /// The links that are slower than usual at `time`. Those that routes avoid have rate zero.
+    pub(crate) fn link_rates(&self, time: Time) -> Vec<(LinkId, Rate)> {
+        let eras = &self.routes.eras;
+        let avoided = &eras[eras.partition_point(|era| era.0 <= time) - 1].1;
+        let rate_of = |(&link, faults): (&LinkId, &Vec<Fault>)| {
+            let limits =
+                faults.iter().filter(|fault| is_active(fault, time)).filter_map(|fault| fault.rate);
+            let rate = limits.chain(avoided.binary_search(&link).map(|_| Rate::ZERO)).min()?;
+            (rate < self.topology.link(link).rate).then_some((link, rate))
+        };
+        self.faults.0.iter().filter_map(rate_of).collect()
+    }
+}
+
 fn edges(fault: &Fault) -> impl Iterator<Item = Time> {
     std::iter::once(fault.at).chain(fault.until)
 }
@@ -178,6 +193,11 @@ impl RouteHistory {
             routes.get_or_init(|| Routes::new(&self.topology, down))
         };
         (routes, self.eras.get(next).map_or(Time::MAX, |era| era.0))
+    }
+
+    /// When each set of routes takes effect.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = Time> {
+        self.eras.iter().map(|era| era.0)
     }
 
     /// The routes around only what is down for the whole run.
