@@ -99,7 +99,8 @@ const MAX_PIECES_PER_CHANNEL: u64 = 1 << 23;
 
 impl Pipeline {
     /// For an algorithm whose messages are `1 / blocks` of a piece, and which needs `depth`
-    /// pieces under way on each channel to keep its links busy.
+    /// pieces under way on each channel to keep its links busy. Twice as many may be, once
+    /// the pieces have grown to whole chunks.
     pub fn new(size: Bytes, channels: u32, blocks: u32, depth: u32, tuning: &Tuning) -> Self {
         let channels = channels.clamp(1, Tuning::MAX_CHANNELS);
         let grain = u64::from(blocks.max(1));
@@ -107,7 +108,7 @@ impl Pipeline {
         let to_fill = (uncut_message / SMALLEST_SLICE).clamp(1, u64::from(depth.max(1)));
         let to_fit = uncut_message.div_ceil(tuning.chunk.get().max(1));
         let pieces = to_fill.max(to_fit).min(MAX_PIECES_PER_CHANNEL);
-        let lanes = pieces.min(u64::from(depth.max(1))).min(MAX_LANES_PER_CHANNEL);
+        let lanes = pieces.min(2 * u64::from(depth.max(1))).min(MAX_LANES_PER_CHANNEL);
         Self {
             size: size.get(),
             grain,

@@ -9,6 +9,11 @@ pub(crate) const PREFIX: &str = "example:";
 pub(crate) const ALL: &[(&str, &str)] = &[
     ("placement", include_str!("../scenarios/placement.toml")),
     ("neighbours", include_str!("../scenarios/neighbours.toml")),
+    ("training", include_str!("../scenarios/training.toml")),
+    ("h100-infiniband", include_str!("../scenarios/h100-infiniband.toml")),
+    ("mccs-testbed", include_str!("../scenarios/mccs-testbed.toml")),
+    ("mccs-reconfiguration", include_str!("../scenarios/mccs-reconfiguration.toml")),
+    ("mccs-tenants", include_str!("../scenarios/mccs-tenants.toml")),
 ];
 
 pub(crate) fn text(name: &str) -> Result<&'static str> {

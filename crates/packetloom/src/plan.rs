@@ -70,6 +70,10 @@ impl PlacedJob {
         let seed = Random::new(scenario.seed(), Purpose::Traffic, index).next_u64();
         let seating = Seating { topology: &scenario.topology, gpus: &gpus, seed };
         let workload = job.traffic.workload(&seating).map_err(|error| error.at(&job.origin))?;
+        let ordered = workload
+            .as_planned()
+            .and_then(|planned| scenario.mccs.ordered(planned, &scenario.topology));
+        let workload = ordered.map_or(workload, |ordered| Arc::new(ordered));
         Ok(Self { job: job.clone(), gpus, workload })
     }
 

@@ -5,11 +5,14 @@
 pub mod html;
 pub mod human;
 
+mod bandwidths;
+mod breakdown;
 mod comparison;
 mod comparison_table;
 mod csv_file;
 mod explanation;
 mod folder;
+mod forecast;
 mod loads;
 mod nanos;
 mod replay;
@@ -18,10 +21,13 @@ mod run_table;
 mod summary;
 mod text_table;
 
+pub use bandwidths::{BandwidthRow, Bandwidths};
+pub use breakdown::Breakdown;
 pub use comparison::{Comparison, ComparisonRow, Estimate, Sample};
 pub use csv_file::{Cell, CsvFile};
 pub use explanation::{Cause, Limit};
 pub use folder::OutputFolder;
+pub use forecast::Forecast;
 pub use loads::{JobLoad, LinkLoad, LoadSpread, LoadsSummary};
 pub use nanos::Nanos;
 pub use replay::{ReplayEngine, ReplayInterval, ReplayJob, ReplaySummary};

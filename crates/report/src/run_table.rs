@@ -14,6 +14,7 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n", self.headline())?;
         write_jobs(f, &self.jobs)?;
+        crate::breakdown::write(f, &self.jobs)?;
         writeln!(f, "\nNetwork   {}", self.network)?;
         for (model, counters) in &self.counters {
             let counts = counters.iter().map(|(name, &n)| format!("{name} {}", human::count(n)));

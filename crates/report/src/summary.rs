@@ -146,6 +146,9 @@ pub struct JobSummary {
     pub bound_ns: Nanos,
     /// How long each completed iteration took.
     pub iteration_ns: Vec<Nanos>,
+    /// For a training job or trace: where an iteration's time goes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub breakdown_ns: Option<crate::Breakdown>,
     /// From a message's start to the delivery of its last byte.
     pub completion_ns: Option<Percentiles>,
     /// From a message's start to its last ACK, which is what htsim and ns-3 report.

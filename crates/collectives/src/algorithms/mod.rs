@@ -16,8 +16,8 @@ pub use ring::Ring;
 pub use tree::Tree;
 
 /// Pieces under way on a channel whose ranks all send in every step. While one is on the wire,
-/// the others cover the latency of the link and of the step.
-const USUAL_DEPTH: u32 = 4;
+/// the other covers the latency of the link and of the step. NCCL too sends a step in two slices.
+const USUAL_DEPTH: u32 = 2;
 
 /// Pieces for each hop of a chain or tree. Filling it then adds an eighth to the time at most.
 const PIECES_PER_HOP: u32 = 8;

@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod collective;
 mod compare;
 mod completions;
 mod examples;
@@ -61,6 +62,8 @@ enum Command {
     Loads(loads::Args),
     /// Schedule a job log on a cluster, with contention slowing its jobs.
     Replay(replay::Args),
+    /// Measure one collective over a range of sizes, like nccl-tests.
+    Collective(collective::Args),
     /// Print facts about a topology, a trace, a job log or a scenario.
     Inspect(inspect::Args),
     /// Turn a folder of results into one HTML page.
@@ -86,6 +89,7 @@ impl Command {
             Self::Compare(args) => compare::execute(&args, registry),
             Self::Loads(args) => loads::execute(&args, registry),
             Self::Replay(args) => replay::execute(&args, registry),
+            Self::Collective(args) => collective::execute(&args, registry),
             Self::Inspect(args) => inspect::execute(&args, registry),
             Self::Report(args) => report::execute(&args),
             Self::Models(args) => models::execute(&args, registry),

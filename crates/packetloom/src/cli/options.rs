@@ -41,6 +41,11 @@ impl ScenarioOptions {
     /// The scenario at `path`, or an empty one, with these options applied.
     pub(super) fn document(&self, path: Option<&Path>) -> Result<Document> {
         let mut document = path.map_or_else(|| Ok(Document::default()), open_scenario)?;
+        self.apply(&mut document)?;
+        Ok(document)
+    }
+
+    pub(super) fn apply(&self, document: &mut Document) -> Result<()> {
         if let Some(topology) = &self.topology {
             document.set_topology(topology)?;
         }
@@ -56,8 +61,7 @@ impl ScenarioOptions {
         format.iter().try_for_each(|setting| document.set_as("--format", setting))?;
         self.set.iter().try_for_each(|setting| document.set(setting))?;
         self.seed.iter().try_for_each(|seed| document.set_as("--seed", &format!("seed={seed}")))?;
-        self.scale.iter().try_for_each(|f| document.set_as("--scale", &format!("scale={f:?}")))?;
-        Ok(document)
+        self.scale.iter().try_for_each(|f| document.set_as("--scale", &format!("scale={f:?}")))
     }
 }
 

@@ -31,6 +31,9 @@ pub(super) struct Args {
     /// Also run each job alone, and say what slowed it.
     #[arg(long)]
     explain: bool,
+    /// Only check the inputs, and estimate packets, time and memory.
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     threads: Threads,
     #[command(flatten)]
@@ -78,6 +81,10 @@ pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
         ..Control::default()
     };
     let run = plan.prepare(&control)?;
+    if args.dry_run {
+        terminal::warn(run.warnings());
+        return args.output.deliver(&run.forecast()?, None, |_| Ok(()));
+    }
     let files = FILES.iter().filter(|file| (file.is_wanted)(&plan)).map(|file| file.name);
     let folder = args.output.folder(&Vec::from_iter(files), &scenario.input_files())?;
     let interrupt = terminal::catch_interrupts()?;

@@ -3,6 +3,7 @@
 mod deserializer;
 mod node;
 mod overrides;
+mod single_job;
 mod suggest;
 mod table;
 

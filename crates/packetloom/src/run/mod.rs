@@ -2,9 +2,11 @@
 
 mod fct;
 mod files;
+mod forecast;
 mod perfetto;
 pub(crate) mod setup;
 mod summary;
+mod supervisor;
 mod watched;
 
 use std::num::NonZeroUsize;

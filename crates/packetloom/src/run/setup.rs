@@ -20,6 +20,7 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     setup.models.switch = scenario.switch.model.model.clone();
     setup.models.congestion = scenario.nic.congestion_control.model.clone();
     setup.models.balancer = scenario.routing.balance.model.clone();
+    setup.models.supervisor = super::supervisor::of(plan)?;
     setup.jobs = plan.jobs.iter().map(|placed| job(placed, control)).collect();
     setup.faults = scenario.faults.clone();
     setup.faults.extend(faults_in_traces(plan)?);

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use packetloom_collectives::Activity;
 use packetloom_fabric::config::FlowControl;
 use packetloom_fabric::{self as fabric, Distribution, JobOutcome, Outcome, Totals};
 use packetloom_report::{
-    Engine, JobSummary, Nanos, Network, Percentiles, SCHEMA_VERSION, Status, Summary,
+    Breakdown, Engine, JobSummary, Nanos, Network, Percentiles, SCHEMA_VERSION, Status, Summary,
 };
 use packetloom_topology::Topology;
 use packetloom_units::Time;
@@ -68,10 +69,26 @@ fn job(topology: &Topology, placed: &PlacedJob, outcome: &JobOutcome, bound: Tim
     job.finish_ns = outcome.finish.map(Nanos);
     job.bound_ns = Nanos(bound);
     job.iteration_ns = iterations.map(Nanos).collect();
+    job.breakdown_ns = breakdown(outcome);
     job.completion_ns = percentiles(&outcome.completion);
     job.acked_ns = percentiles(&outcome.acknowledgement);
     job.latency_ns = percentiles(&outcome.latency);
     job
+}
+
+fn breakdown(outcome: &JobOutcome) -> Option<Breakdown> {
+    let mut parts = Breakdown::default();
+    for (activity, &time) in &outcome.spent {
+        *match activity {
+            Activity::Compute => &mut parts.compute,
+            Activity::Tensor => &mut parts.tensor,
+            Activity::Pipeline => &mut parts.pipeline,
+            Activity::Data => &mut parts.data,
+            Activity::Expert => &mut parts.expert,
+            _ => &mut parts.other,
+        } = Nanos(time / outcome.iteration_ends.len().max(1) as u64);
+    }
+    (!outcome.spent.is_empty()).then_some(parts)
 }
 
 fn percentiles(times: &Distribution) -> Option<Percentiles> {

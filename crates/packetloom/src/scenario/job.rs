@@ -24,7 +24,6 @@ const MOST_JOBS: u64 = 1 << 20;
 pub(crate) struct Job {
     pub(crate) name: String,
     pub(crate) start: Time,
-    #[allow(dead_code)]
     pub(crate) priority: i32,
     pub(crate) class: u8,
     /// Whether `flows.csv` has its messages.

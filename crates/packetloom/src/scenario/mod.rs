@@ -3,6 +3,7 @@
 mod general;
 mod hosts;
 mod job;
+mod mccs;
 mod nic;
 mod placement;
 mod replay;
@@ -15,6 +16,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use packetloom_fabric::{config::Fault, watch::Watch};
+use packetloom_placement::mccs::Mccs;
 use packetloom_topology::Topology;
 
 use crate::catalog::Catalog;
@@ -38,6 +40,7 @@ pub struct Scenario {
     pub(crate) routing: routing::Routing,
     pub(crate) nic: nic::Nic,
     pub(crate) placement: Placement,
+    pub(crate) mccs: Mccs,
     pub(crate) jobs: Vec<Job>,
     pub(crate) replay: Option<Replay>,
     pub(crate) faults: Vec<Fault>,
@@ -84,12 +87,14 @@ impl Scenario {
             Placement::read(table, registry, &topology)
         })?;
         let watch = root.section("watch", |table| watch::read(table, &topology))?;
+        let mccs = root.section("mccs", |table| mccs::read(table, general.scale))?;
         let (resolved, data_files) = root.finish()?;
         let jobs = job::expand(&jobs, &topology)?;
         Ok(Self {
             general,
             topology,
             placement,
+            mccs,
             jobs,
             warnings,
             resolved,
@@ -149,6 +154,7 @@ pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
     routing::describe(catalog, registry);
     nic::describe(catalog, registry);
     placement::describe(catalog, registry);
+    catalog.keys::<Mccs>("mccs");
     job::describe(catalog, registry);
     replay::describe(catalog, registry);
     catalog.keys::<Fault>("fault");

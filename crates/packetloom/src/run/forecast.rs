@@ -1,0 +1,55 @@
+//! What a run would cost, from its jobs' demands alone.
+
+use packetloom_placement::flow::{Conditions, Demand, FlowModel};
+use packetloom_report::{Forecast, Nanos};
+use packetloom_units::{Bytes, Time};
+
+use super::Run;
+use crate::error::{Error, Result};
+
+/// Round figures for one thread of a recent x86 core; see `docs/training.md`.
+const HOPS_PER_SECOND: f64 = 10e6;
+const MEMORY_PER_LINK: Bytes = Bytes::from_kib(2);
+const MEMORY_PER_RANK: Bytes = Bytes::from_kib(16);
+
+impl Run<'_> {
+    pub(crate) fn forecast(&self) -> Result<Forecast> {
+        let (scenario, jobs) = (self.plan.scenario, &self.plan.jobs);
+        let held = crate::memory::peak().unwrap_or_default();
+        let mut conditions = Conditions::default();
+        conditions.seed = scenario.seed();
+        let model = FlowModel::new(scenario.topology.clone(), conditions);
+        let mtu = scenario.nic.config.mtu.get() as f64;
+
+        let (mut bytes, mut packets, mut hops) = (0.0, 0.0, 0.0);
+        for (placed, &bound) in jobs.iter().zip(self.simulation.bounds()) {
+            let traffic = model.traffic(&Demand::of(placed.workload.clone()), &placed.gpus);
+            let share = share_before(scenario.general.stop_at, placed.job.start, bound);
+            for flow in traffic.map_err(Error::input)?.flows {
+                let count = (share * flow.bytes / mtu).ceil();
+                (bytes, packets) = (bytes + share * flow.bytes, packets + count);
+                model
+                    .routes()
+                    .trace(scenario.seed(), flow.src, flow.dst, flow.entropy, |_| hops += count);
+            }
+        }
+
+        let mut forecast = Forecast::default();
+        forecast.jobs = jobs.len() as u64;
+        forecast.gpus = jobs.iter().map(|placed| placed.gpus.len() as u64).sum();
+        [forecast.payload_bytes, forecast.data_packets, forecast.data_packet_hops] =
+            [bytes, packets, hops].map(|count| count as u64);
+        forecast.sim_time_ns = Nanos(self.earliest_end());
+        forecast.wall_s = hops / HOPS_PER_SECOND;
+        let links = MEMORY_PER_LINK * scenario.topology.link_count().into();
+        forecast.memory_bytes = (held + links + MEMORY_PER_RANK * forecast.gpus).get();
+        forecast.warnings = self.warnings();
+        Ok(forecast)
+    }
+}
+
+/// The share of a job that could run before `stop_at`, if it ran evenly and met its bound.
+fn share_before(stop_at: Option<Time>, start: Time, bound: Time) -> f64 {
+    let share = |stop: Time| stop.saturating_sub(start).as_secs_f64() / bound.as_secs_f64();
+    stop_at.map_or(1.0, |stop| share(stop).min(1.0))
+}

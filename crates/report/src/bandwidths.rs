@@ -1,0 +1,83 @@
+//! The result of `packetloom collective`.
+
+use std::fmt;
+
+use packetloom_units::{Bytes, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{SCHEMA_VERSION, Status};
+
+/// One collective at several sizes. It displays in the columns of nccl-tests.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Bandwidths {
+    /// The [`SCHEMA_VERSION`] that it was written in.
+    pub schema_version: u32,
+    /// How the last size's run ended. A size that did not finish has no row.
+    pub status: Status,
+    /// The operation.
+    pub collective: String,
+    /// Its ranks.
+    pub gpus: u32,
+    /// From the smallest size up.
+    pub rows: Vec<BandwidthRow>,
+    /// What was printed as warnings.
+    pub warnings: Vec<String>,
+}
+
+/// One size. Bandwidths are in 10⁹ bytes per second, and 0 where no time passes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct BandwidthRow {
+    /// One rank's whole buffer.
+    pub size_bytes: u64,
+    /// Of one call.
+    pub time_us: f64,
+    /// The size over the time.
+    #[serde(rename = "algbw_GBps")]
+    pub algorithm_bandwidth: f64,
+    /// That, weighted so that it can be compared with a link's rate.
+    #[serde(rename = "busbw_GBps")]
+    pub bus_bandwidth: f64,
+}
+
+impl Bandwidths {
+    /// With no rows yet.
+    pub fn new(collective: String, gpus: u32, warnings: Vec<String>) -> Self {
+        Self { schema_version: SCHEMA_VERSION, collective, gpus, warnings, ..Self::default() }
+    }
+}
+
+impl BandwidthRow {
+    /// For a call of `size` that took `time`.
+    pub fn new(size: Bytes, time: Time, bus_factor: f64) -> Self {
+        let bandwidth = if time == Time::ZERO { 0.0 } else { size.get() as f64 / time.as_ns_f64() };
+        Self {
+            size_bytes: size.get(),
+            time_us: time.as_us_f64(),
+            algorithm_bandwidth: bandwidth,
+            bus_bandwidth: bandwidth * bus_factor,
+        }
+    }
+}
+
+impl fmt::Display for Bandwidths {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "# {} on {} GPUs, simulated\n#", self.collective, self.gpus)?;
+        writeln!(f, "#       size         count      type       time    algbw    busbw")?;
+        writeln!(f, "#        (B)    (elements)                 (us)   (GB/s)   (GB/s)")?;
+        // nccl-tests counts the floats of one shard, where the buffer is made of shards.
+        let is_whole = matches!(&*self.collective, "allreduce" | "broadcast" | "reduce");
+        let shards = if is_whole { 1 } else { u64::from(self.gpus.max(1)) };
+        for row in &self.rows {
+            let BandwidthRow { size_bytes: size, time_us, algorithm_bandwidth, bus_bandwidth } =
+                row;
+            write!(f, "{size:>12}  {:>12}     float", size / 4 / shards)?;
+            writeln!(f, " {time_us:>10.1} {algorithm_bandwidth:>8.2} {bus_bandwidth:>8.2}")?;
+        }
+        let total: f64 = self.rows.iter().map(|row| row.bus_bandwidth).sum();
+        writeln!(f, "# Avg bus bandwidth    : {:.2}", total / self.rows.len().max(1) as f64)
+    }
+}
