@@ -3,6 +3,7 @@
 mod compare;
 mod engine_and_links;
 mod explain;
+mod manual;
 mod output;
 mod report;
 mod sandbox;

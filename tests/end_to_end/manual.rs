@@ -29,7 +29,10 @@ fn is_printed(shown: &str, printed: &str) -> bool {
     let plain = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
     let shown = plain(shown);
     printed.lines().map(plain).any(|line| {
-        shown.split('…').try_fold(line.as_str(), |rest, part| Some(rest.split_once(part)?.1)).is_some()
+        shown
+            .split('…')
+            .try_fold(line.as_str(), |rest, part| Some(rest.split_once(part)?.1))
+            .is_some()
     })
 }
 
@@ -39,13 +42,17 @@ fn check(name: &str, page: &str) {
         std::os::unix::fs::symlink(repository().join(folder), sandbox.path(folder)).unwrap();
     }
     for (command, shown) in commands(page) {
-        let (command, file) = command.split_once(" > ").map_or((&*command, None), |(c, f)| (c, Some(f)));
+        let (command, file) =
+            command.split_once(" > ").map_or((&*command, None), |(c, f)| (c, Some(f)));
         let is_mistake = shown.first().is_some_and(|line| line.starts_with("error"));
         let printed = sandbox.exits(if is_mistake { 2 } else { 0 }, command);
         file.iter().for_each(|file| sandbox.write(file, &printed.stdout));
         let printed = printed.stdout + &printed.stderr;
         for line in shown {
-            assert!(is_printed(&line, &printed), "{name}: `{command}` does not print\n{line}\nbut\n{printed}");
+            assert!(
+                is_printed(&line, &printed),
+                "{name}: `{command}` does not print\n{line}\nbut\n{printed}"
+            );
         }
     }
 }

@@ -84,12 +84,10 @@ fn a_failed_write_keeps_the_earlier_results_whole() {
     let sandbox = Sandbox::with_flows((0..400).map(|flow| (flow % 8, 8 + flow % 8, 4096)));
     sandbox.json(&format!("{RUN} --out out"));
     let before = sandbox.results("out");
-    let run = sandbox.command(&format!("{RUN} --seed 2 --out out"));
-    let mut limited = Command::new("sh");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 8; exec \"$@\"", "sh"]).arg(run.get_program());
-    let output = limited.args(run.get_args()).current_dir(sandbox.path("")).output().unwrap();
-    assert_eq!(output.status.code(), Some(1));
-    assert_mentions(&String::from_utf8_lossy(&output.stderr), &["cannot write results"]);
+    let printed =
+        sandbox.limited("trap '' XFSZ; ulimit -f 8", &format!("{RUN} --seed 2 --out out"));
+    assert_eq!(printed.status, 1);
+    assert_mentions(&printed.stderr, &["cannot write results"]);
     assert_eq!(sandbox.results("out"), before);
 }
 

@@ -11,7 +11,14 @@ fn page(sandbox: &Sandbox, command: &str) -> String {
 #[test]
 fn a_run_shows_its_findings_first_and_needs_no_network() {
     let page = page(&Sandbox::new(), "run example:neighbours --set job.size=4MiB --explain");
-    let parts = ["shared with speech", "Load", "Queues", "Where each job sits", "Messages"];
+    let parts = [
+        "shared with speech",
+        "Load",
+        "Queues",
+        "Where each job sits",
+        "Queues over time",
+        "Messages",
+    ];
     assert_mentions(&page, &parts);
     assert!(parts.map(|part| page.find(part)).is_sorted());
     assert_eq!(page.matches("<svg").count(), page.matches("Save SVG").count());

@@ -88,13 +88,17 @@ impl Sandbox {
         command
     }
 
+    /// Runs a command after a shell has run `limits`, such as `ulimit -f 8`.
+    pub fn limited(&self, limits: &str, arguments: &str) -> Printed {
+        let (run, mut shell) = (self.command(arguments), Command::new("sh"));
+        shell.args(["-c", &format!("{limits}; exec \"$@\""), "sh"]).arg(run.get_program());
+        Printed::by(shell.args(run.get_args()).current_dir(self.0.path()))
+    }
+
     /// Runs a command, which must end with `status`.
     #[track_caller]
     pub fn exits(&self, status: i32, arguments: &str) -> Printed {
-        let output = self.command(arguments).output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        let printed = Printed { status: output.status.code().unwrap_or(-1), stdout, stderr };
+        let printed = Printed::by(&mut self.command(arguments));
         assert_eq!(printed.status, status, "{arguments}\n{}{}", printed.stdout, printed.stderr);
         printed
     }
@@ -115,6 +119,13 @@ impl Sandbox {
 }
 
 impl Printed {
+    fn by(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { status: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
     }

@@ -83,6 +83,16 @@ fn input_past_a_limit_is_refused_at_once() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_run_that_cannot_fit_in_memory_says_so() {
+    let crowd =
+        "--topology star:hosts=1000 --set server={gpus=1000,nics=1} --set job.collective=reduce";
+    let printed = Sandbox::new().limited("ulimit -v 500000", &format!("run {crowd}"));
+    assert_eq!(printed.status, 2);
+    assert_mentions(&printed.stderr, &["1.000 M ranks need at least", "of memory"]);
+}
+
+#[test]
 fn a_file_beats_its_preset_and_the_command_line_beats_both() {
     let text = "preset = 'roce'\nseed = 2\nnic.congestion_control = 'none'";
     let scenario = resolved(text, "--set seed=3");

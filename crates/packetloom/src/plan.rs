@@ -42,6 +42,7 @@ impl<'a> Plan<'a> {
         }
         let mut placer =
             Placer::new(scenario.cluster()?, scenario.placement.model(), scenario.seed());
+        crate::memory::check_ranks(scenario)?;
         let places = place(scenario, &mut placer)
             .map_err(|error| scenario.jobs[error.id.0 as usize].origin.error(&error))?;
         let jobs = (0..).zip(scenario.jobs.iter().zip(places));

@@ -69,6 +69,11 @@ impl Plan<'_> {
                 Error::input("there is no job to run").help("add a [[job]], or give a --trace")
             );
         }
+        let listed =
+            self.jobs.iter().filter(|placed| control.records_flows && placed.job.lists_flows);
+        let mut flows = 0;
+        listed.for_each(|placed| placed.workload.listed_flows(&mut |_| flows += 1));
+        crate::memory::check_flows(flows)?;
         let simulation = Simulation::new(setup::of(self, control)?);
         Ok(Run { plan: self, simulation: simulation.map_err(|error| setup::locate(self, &error))? })
     }

@@ -80,15 +80,26 @@ pub(super) fn draw(links: &[Link], value: impl Fn(&Link) -> f64, most: f64, unit
 }
 
 fn band_title(band: &[&Link], merged: usize) -> String {
-    let tier = |tier| match tier {
-        0 => "NICs".to_owned(),
-        1 => "leaves".to_owned(),
-        _ => format!("tier {tier}"),
+    // Generated fabrics name their devices by tier, as in `spine3`.
+    let kind = |end: fn(&Link) -> (&Name, u32)| {
+        let stem =
+            |link| end(link).0.0.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+        match (stem(band[0]), end(band[0]).1) {
+            (_, 0) => "NIC".to_owned(),
+            (first, _)
+                if (1..=8).contains(&first.len())
+                    && band.iter().all(|link| stem(link) == first) =>
+            {
+                first.to_owned()
+            }
+            (_, tier) => format!("tier {tier}"),
+        }
     };
+    let (from, to) =
+        (kind(|link| (&link.from, link.from_tier)), kind(|link| (&link.to, link.to_tier)));
     let links = human::counted(band.len() as u64, "link");
-    let merging =
-        if merged > 1 { format!(", the worst of {merged} in a cell") } else { String::new() };
-    format!("{} → {}: {links}{merging}", tier(band[0].from_tier), tier(band[0].to_tier))
+    let merging = if merged > 1 { format!(", worst of each {merged}") } else { String::new() };
+    format!("{from} → {to}: {links}{merging}")
 }
 
 fn scale(svg: &mut Svg, most: &str) {
