@@ -9,4 +9,5 @@ mod report;
 mod sandbox;
 mod scenario_fuzz;
 mod scenarios;
+mod topologies;
 mod watch;

@@ -9,6 +9,7 @@ pub(crate) const PREFIX: &str = "example:";
 pub(crate) const ALL: &[(&str, &str)] = &[
     ("placement", include_str!("../scenarios/placement.toml")),
     ("neighbours", include_str!("../scenarios/neighbours.toml")),
+    ("zettafly", include_str!("../scenarios/zettafly.toml")),
     ("training", include_str!("../scenarios/training.toml")),
     ("h100-infiniband", include_str!("../scenarios/h100-infiniband.toml")),
     ("mccs-testbed", include_str!("../scenarios/mccs-testbed.toml")),

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use packetloom::Document;
 use packetloom_formats::{TopologyOptions, read_topology};
 
 use crate::samples::compare;
+use crate::simulate::complete;
 use crate::{Result, Table};
 
 /// Hosts, NICs, switches and cables. A subtraction takes out of the file's own count what is not
@@ -27,11 +29,24 @@ const FABRICS: [(&str, [u64; 4]); 14] = [
     ("cluster-csv/lingjun_topo.csv", [847, 847, 119 + 3 + 1, 847 + 119 + 3]),
 ];
 
+/// On every adapter, with 1 KiB for each rank's share.
+const ALLREDUCE: &str = r#"
+preset = "infiniband"
+job = [{ gpus = 542, collective = "allreduce", algorithm = "ring", channels = 1, size = "542KiB" }]
+"#;
+
 pub fn check(folder: &Path, table: &mut Table) -> Result {
     compare(&folder.join("data"), table, "hosts, NICs, switches, cables", &FABRICS, |path| {
         let fabric = read_topology(path, &TopologyOptions::default())?.value;
         let cables = fabric.link_count() / 2;
         Ok([fabric.host_count(), fabric.nic_count(), fabric.switch_count(), cables].map(u64::from))
+    });
+    table.case("allreduce on nvidia_dgx_ndr.txt", |table| {
+        let mut document = Document::parse("allreduce", ALLREDUCE)?;
+        document.set_topology(&folder.join("data").join(FABRICS[4].0).to_string_lossy())?;
+        let totals = complete(&document, 1)?.totals;
+        table.equal("bytes delivered", 2 * (542 - 1) * 542 * 1024, totals.payload_bytes_delivered);
+        Ok(())
     });
     Ok(())
 }

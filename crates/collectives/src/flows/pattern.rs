@@ -23,6 +23,8 @@ pub enum Pattern {
     Uniform,
     /// Each flow goes to a rank drawn anew. A rank's flows arrive as a Poisson process.
     Poisson,
+    /// Every rank sends to the one `offset` ranks later, round the end.
+    Shift,
 }
 
 /// A job of open-loop traffic. With neither `load` nor `duration`, each sender starts one flow at
@@ -32,6 +34,8 @@ pub enum Pattern {
 pub struct OpenLoop {
     /// Who sends to whom.
     pub pattern: Pattern,
+    /// How many ranks later a shift sends.
+    pub offset: u32,
     /// The size of every flow, unless there are `sizes`.
     pub size: Bytes,
     /// The distribution that sizes are drawn from.
@@ -49,7 +53,7 @@ impl OpenLoop {
     /// One flow of 1 MiB from each sender.
     pub fn new(pattern: Pattern) -> Self {
         let size = Bytes::from_mib(1);
-        Self { pattern, size, sizes: None, load: None, duration: None, scale: 1.0 }
+        Self { pattern, offset: 1, size, sizes: None, load: None, duration: None, scale: 1.0 }
     }
 
     /// The flows among `ranks` that each have `line_rate`, in the order in which they start.
@@ -62,6 +66,12 @@ impl OpenLoop {
         if ranks < 2 {
             return Err(format!("a pattern needs at least 2 GPUs, found {ranks}"));
         }
+        if self.pattern == Pattern::Shift && self.offset.is_multiple_of(ranks) {
+            return Err(format!(
+                "an offset of {} makes each of {ranks} ranks send to itself",
+                self.offset
+            ));
+        }
         let senders = u32::from(self.pattern == Pattern::Incast)..ranks;
         let schedule = self.schedule(senders.len() as f64, line_rate)?;
         let partners = derangement(ranks, random);
@@ -71,6 +81,7 @@ impl OpenLoop {
                 let dst = match self.pattern {
                     Pattern::Permutation => partners[src as usize],
                     Pattern::Incast => 0,
+                    Pattern::Shift => (src + self.offset % ranks) % ranks,
                     _ => (src + 1 + random.below(u64::from(ranks) - 1) as u32) % ranks,
                 };
                 let size = self.sizes.as_ref().map_or(self.size, |sizes| sizes.sample(random));

@@ -20,6 +20,8 @@ pub(super) const KIND: Kind =
 struct PatternKeys {
     /// Open-loop traffic. With no `load` and no `duration`, each sender starts one flow.
     pattern: Pattern,
+    /// For `shift`: how many ranks later each rank sends; 1 by default.
+    offset: Option<u32>,
     /// The size of each of a pattern's flows; 1MiB by default.
     size: Option<Bytes>,
     /// A file with the distribution of their sizes, in place of `size`.
@@ -39,6 +41,7 @@ fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<
     let mut traffic = OpenLoop::new(keys.pattern);
     (traffic.load, traffic.duration, traffic.scale) =
         (keys.load, keys.duration, context.general.scale);
+    traffic.offset = keys.offset.unwrap_or(traffic.offset);
     match (keys.size, keys.sizes) {
         (Some(_), Some(_)) => {
             return Err(table.origin("sizes").error("a job has `size` or `sizes`, not both"));
