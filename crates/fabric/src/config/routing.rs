@@ -51,6 +51,6 @@ pub struct UgalConfig {
 
 impl Default for UgalConfig {
     fn default() -> Self {
-        Self { weight: 1.0, bias: Bytes::from_kib(64), report_interval: Time::from_us(1) }
+        Self { weight: 2.0, bias: Bytes::from_kib(32), report_interval: Time::from_us(1) }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use packetloom_formats::{Source, export};
 use packetloom_report::{TextTable, human};
 use packetloom_topology::facts::{Cost, Facts, PriceList};
-use packetloom_topology::{Routes, Topology};
+use packetloom_topology::{Routes, ScaleUp, Topology};
 use serde::Serialize;
 
 use super::{Args, Exit, ScenarioOptions, terminal};
@@ -103,6 +103,7 @@ struct Report {
     lanes: u8,
     /// Whether those are proven free of deadlock; none where the fabric is too large to check here.
     deadlock_free: Option<bool>,
+    scale_up: ScaleUp,
     domains: Vec<DomainLevel>,
     #[serde(flatten)]
     cost: Cost,
@@ -132,6 +133,7 @@ impl Report {
             deadlock_free: routes
                 .is_quick_to_check()
                 .then(|| routes.dependency_cycle(false).is_none()),
+            scale_up: topology.scale_up(),
             domains: levels.collect(),
             cost,
             assumptions: topology.assumptions().to_vec(),
@@ -140,6 +142,7 @@ impl Report {
 
     fn summary(&self) -> Vec<(&str, String)> {
         let Self { facts, cost, .. } = self;
+        let ScaleUp { rate, latency, hosts, .. } = self.scale_up;
         let whole = |count: u32| count.to_string();
         let deadlock = match self.deadlock_free {
             Some(true) => ", proven free of deadlock",
@@ -156,6 +159,13 @@ impl Report {
             ("hosts", whole(facts.hosts)),
             ("gpus", whole(facts.gpus)),
             ("nics", whole(facts.nics)),
+            (
+                "scale-up",
+                format!(
+                    "{rate} a GPU, {latency}, {} a domain",
+                    human::counted(hosts.into(), "host")
+                ),
+            ),
             ("switches", whole(facts.switches)),
             ("cables", whole(facts.cables)),
             ("networks", whole(facts.networks)),
