@@ -8,6 +8,7 @@ use crate::extension::{Extension, Header};
 
 /// A packet or a control frame. It is held by value, and its 32 bytes are much of the speed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[repr(C)]
 pub struct Packet {
     pub(crate) dst: NicId,
     /// The sender's queue pair, which also says which NIC sent the data.
@@ -90,6 +91,24 @@ impl Packet {
             6 => Kind::Resume,
             _ => Kind::Credit,
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_data(&self) -> bool {
+        self.bits & KIND_MASK == Kind::Data as u8
+    }
+
+    /// Whether it is a pause, a resume or credits, which cross only one link.
+    #[inline(always)]
+    pub(crate) fn is_frame(&self) -> bool {
+        self.bits & KIND_MASK >= Kind::Pause as u8
+    }
+
+    /// The same packet in a new place. Handing a call that is not inlined the packet itself would
+    /// keep it in memory on the common path too, where it should stay in registers.
+    #[inline(always)]
+    pub(crate) fn spill(mut self) -> Self {
+        std::hint::black_box(packetloom_kernel::Message::take(&mut self))
     }
 
     /// The NIC that it is for.
@@ -209,6 +228,11 @@ pub(crate) fn distance(sequence: u32, base: u64) -> Option<u64> {
 }
 
 impl packetloom_kernel::Message for Packet {
+    #[inline(always)]
+    fn take(&mut self) -> Self {
+        Self { extension: self.extension.take(), ..*self }
+    }
+
     /// A permutation of the ports that changes with the time, so that no port wins every tie.
     #[inline]
     fn precedence(&self, time: Time) -> u16 {

@@ -26,7 +26,7 @@ pub(crate) enum Timer {
 const VALUE_BITS: u32 = 28;
 
 impl Timer {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(self, time: Time, context: &mut Context) {
         let (kind, value) = match self {
             Self::Port(port) => (0, port as u32),
@@ -42,7 +42,12 @@ impl Timer {
         context.set_timer(time, kind << VALUE_BITS | value);
     }
 
-    #[inline]
+    /// The port, if this is the token of a [`Self::Port`], as nearly all are.
+    #[inline(always)]
+    pub(crate) fn port_of(token: u32) -> Option<usize> {
+        (token >> VALUE_BITS == 0).then_some(token as usize)
+    }
+
     pub(crate) fn from_token(token: u32) -> Self {
         let value = token % (1 << VALUE_BITS);
         match token >> VALUE_BITS {

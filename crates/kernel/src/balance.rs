@@ -79,9 +79,21 @@ fn move_nodes<M: Model>(from: &mut Shard<M>, to: &mut [Shard<M>], bounds: &[u32]
         let post = &mut to[shard_of(bounds, NodeId(id))].context.post;
         post.active.insert((id - post.first) as usize);
     }
-    while let Some(page) = post.calendar.pop_before(Time::MAX) {
-        for (node, entry) in page {
-            to[shard_of(bounds, node)].context.post.calendar.add(node, entry);
+    while let Some(mut page) = post.calendar.pop_before(Time::MAX) {
+        for (node, arrival) in page.parcel.drain_arrivals() {
+            to[shard_of(bounds, node)].context.post.receive(node, arrival);
+        }
+        for (node, notice) in page.parcel.notices {
+            to[shard_of(bounds, node)].receive_notice(node, notice);
+        }
+        for (node, time) in page.alarms {
+            to[shard_of(bounds, node)]
+                .context
+                .post
+                .calendar
+                .page_for(time)
+                .alarms
+                .push((node, time));
         }
     }
 }

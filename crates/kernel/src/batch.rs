@@ -65,23 +65,17 @@ impl<M: Model> Batch<M> {
     /// Merges the batch with the node's timers, which may change as it runs.
     #[inline]
     pub(crate) fn run<N: Node<M> + ?Sized>(&mut self, node: &mut N, context: &mut Context<M>) {
-        let mut keys = self.keys[..self.due].iter().peekable();
+        let mut keys = &self.keys[..self.due];
         loop {
             let notice = self.notices.pop();
             let end = notice.as_ref().map_or(self.end, |notice| notice.place.follows_all_before());
-            loop {
-                let arrival = keys.peek().map(|key| &mut self.inbox[key.index()]);
-                let arrival = arrival.filter(|arrival| arrival.time < end);
-                let until = arrival.as_ref().map_or(end, |next| next.time + Time::from_ps(1));
-                while let Some((time, token)) = context.timers.pop_before(until) {
-                    context.now = time;
-                    node.on_timer(token, context);
-                }
-                let Some(arrival) = arrival else { break };
-                keys.next();
-                context.now = arrival.time;
-                node.on_arrival(mem::take(&mut arrival.message), context);
-            }
+            let before = match notice {
+                Some(_) => keys.partition_point(|key| self.inbox[key.index()].time < end),
+                None => keys.len(),
+            };
+            let (now, later) = keys.split_at(before);
+            run_until(end, node, now, &mut self.inbox, context);
+            keys = later;
             let Some(notice) = notice else { break };
             context.now = notice.place.time;
             node.on_signal(notice.signal, context);
@@ -101,5 +95,28 @@ impl<M: Model> Batch<M> {
         self.inbox.truncate(later.len());
         mem::swap(inbox, &mut self.inbox);
         earliest
+    }
+}
+
+/// The loop in which a run spends its time: the arrivals of `keys`, and the timers before `end`.
+#[inline(never)]
+fn run_until<M: Model, N: Node<M> + ?Sized>(
+    end: Time,
+    node: &mut N,
+    keys: &[Key],
+    inbox: &mut [Arrival<M::Message>],
+    context: &mut Context<M>,
+) {
+    let mut keys = keys.iter();
+    loop {
+        let arrival = keys.next().map(|key| &mut inbox[key.index()]);
+        let until = arrival.as_ref().map_or(end, |next| next.time + Time::from_ps(1));
+        while let Some((time, token)) = context.timers.pop_before(until) {
+            context.now = time;
+            node.on_timer(token, context);
+        }
+        let Some(arrival) = arrival else { return };
+        context.now = arrival.time;
+        node.on_arrival(arrival.message.take(), context);
     }
 }

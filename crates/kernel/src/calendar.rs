@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use packetloom_units::Time;
 
-use crate::event::{Arrival, Notice};
-use crate::{Model, NodeId};
+use crate::{Model, NodeId, exchange::Parcel};
 
 /// Keeps distant events out of inboxes, where every window would look at them again.
 pub(crate) struct Calendar<M: Model> {
@@ -13,26 +12,11 @@ pub(crate) struct Calendar<M: Model> {
     page_bits: u32,
 }
 
-struct Page<M: Model> {
+pub(crate) struct Page<M: Model> {
     earliest: Time,
-    entries: Vec<(NodeId, Entry<M>)>,
-}
-
-pub(crate) enum Entry<M: Model> {
-    Arrival(Arrival<M::Message>),
-    Notice(Box<Notice<M::Signal>>),
-    /// The node has a timer at this time.
-    Alarm(Time),
-}
-
-impl<M: Model> Entry<M> {
-    pub(crate) fn time(&self) -> Time {
-        match self {
-            Self::Arrival(arrival) => arrival.time,
-            Self::Notice(notice) => notice.place.time,
-            Self::Alarm(time) => *time,
-        }
-    }
+    pub(crate) parcel: Parcel<M>,
+    /// Nodes that have a timer, and when.
+    pub(crate) alarms: Vec<(NodeId, Time)>,
 }
 
 impl<M: Model> Calendar<M> {
@@ -41,12 +25,12 @@ impl<M: Model> Calendar<M> {
         Self { pages: BTreeMap::new(), page_bits: window.as_ps().ilog2() }
     }
 
-    pub(crate) fn add(&mut self, node: NodeId, entry: Entry<M>) {
-        let time = entry.time();
-        let page = self.pages.entry(time.as_ps() >> self.page_bits);
-        let page = page.or_insert(Page { earliest: time, entries: Vec::new() });
+    /// The page on which to enter an event for `time`.
+    pub(crate) fn page_for(&mut self, time: Time) -> &mut Page<M> {
+        let blank = || Page { earliest: time, parcel: Parcel::default(), alarms: Vec::new() };
+        let page = self.pages.entry(time.as_ps() >> self.page_bits).or_insert_with(blank);
         page.earliest = page.earliest.min(time);
-        page.entries.push((node, entry));
+        page
     }
 
     pub(crate) fn earliest(&self) -> Time {
@@ -58,9 +42,9 @@ impl<M: Model> Calendar<M> {
         Time::from_ps(time.as_ps() >> self.page_bits << self.page_bits)
     }
 
-    /// Tears off the first page if it starts before `end`. Entries keep the order of their adding.
-    pub(crate) fn pop_before(&mut self, end: Time) -> Option<Vec<(NodeId, Entry<M>)>> {
+    /// Tears off the first page if it starts before `end`.
+    pub(crate) fn pop_before(&mut self, end: Time) -> Option<Page<M>> {
         let page = self.pages.first_entry()?;
-        (*page.key() << self.page_bits < end.as_ps()).then(|| page.remove().entries)
+        (*page.key() << self.page_bits < end.as_ps()).then(|| page.remove())
     }
 }

@@ -48,7 +48,7 @@ impl<M: Model> Context<M> {
     ///
     /// # Panics
     /// If `time` has passed.
-    #[inline]
+    #[inline(always)]
     pub fn set_timer(&mut self, time: Time, token: u32) {
         assert!(time >= self.now, "a timer was set in the past");
         self.timers.set(time, token);
@@ -59,26 +59,28 @@ impl<M: Model> Context<M> {
     /// # Panics
     /// If that is sooner than the [`Plan`] allows and inside the present window. An event is never
     /// moved to make it fit.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, to: NodeId, time: Time, message: M::Message) {
-        let arrival = Arrival { time, message };
-        if self.post.is_near(time) {
-            self.post.send_near(to, arrival);
+        let list = if self.post.is_near(time) {
+            self.post.list_for_near(to, time)
         } else {
-            self.send_very_soon_or_late(to, arrival);
-        }
+            self.list_for_very_soon_or_late(to, time)
+        };
+        list.push(Arrival { time, message });
     }
 
     #[cold]
-    fn send_very_soon_or_late(&mut self, to: NodeId, arrival: Arrival<M::Message>) {
-        let (from, least) = (self.node, self.plan.least_delay(self.node, to));
+    fn list_for_very_soon_or_late(
+        &mut self,
+        to: NodeId,
+        time: Time,
+    ) -> &mut Vec<Arrival<M::Message>> {
+        let (now, from, least) = (self.now, self.node, self.plan.least_delay(self.node, to));
         assert!(
-            arrival.time >= self.now + least,
-            "at {}, {from:?} sent {to:?} a message for {}: sooner than the lookahead of {least}",
-            self.now,
-            arrival.time,
+            time >= now + least,
+            "at {now}, {from:?} sent {to:?} a message for {time}: sooner than the lookahead of {least}",
         );
-        self.post.send(to, arrival);
+        self.post.list_for(to, time)
     }
 
     /// Has `signal` reach a node after the plan's signal delay.

@@ -5,21 +5,34 @@ use parking_lot::Mutex;
 use crate::event::{Arrival, Notice};
 use crate::{Model, NodeId};
 
-/// What one shard has sent to another in one window, in the order sent.
+/// Events for several nodes, in the order sent.
 pub(crate) struct Parcel<M: Model> {
-    pub(crate) arrivals: Vec<(NodeId, Arrival<M::Message>)>,
+    /// One for each arrival.
+    addressees: Vec<NodeId>,
+    arrivals: Vec<Arrival<M::Message>>,
     pub(crate) notices: Vec<(NodeId, Notice<M::Signal>)>,
 }
 
 impl<M: Model> Default for Parcel<M> {
     fn default() -> Self {
-        Self { arrivals: Vec::new(), notices: Vec::new() }
+        Self { addressees: Vec::new(), arrivals: Vec::new(), notices: Vec::new() }
     }
 }
 
 impl<M: Model> Parcel<M> {
     pub(crate) fn is_empty(&self) -> bool {
         self.arrivals.is_empty() && self.notices.is_empty()
+    }
+
+    /// The list on which the caller must push one arrival for `to`.
+    #[inline]
+    pub(crate) fn list_for(&mut self, to: NodeId) -> &mut Vec<Arrival<M::Message>> {
+        self.addressees.push(to);
+        &mut self.arrivals
+    }
+
+    pub(crate) fn drain_arrivals(&mut self) -> impl Iterator<Item = (NodeId, Arrival<M::Message>)> {
+        self.addressees.drain(..).zip(self.arrivals.drain(..))
     }
 }
 

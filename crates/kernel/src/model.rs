@@ -37,6 +37,10 @@ pub trait Node<M: Model>: Send {
     /// A control or a signal is due.
     fn on_signal(&mut self, signal: M::Signal, context: &mut Context<M>);
 
+    /// The node is about to run, with so many `arrivals`. It may [`prefetch`](crate::prefetch) what
+    /// it points to; its own bytes have been asked for already.
+    fn warm_up(&self, _arrivals: usize) {}
+
     /// Compiled once for each type of node, so that a window costs one dynamic call.
     #[doc(hidden)]
     fn run_batch(&mut self, batch: &mut Batch<M>, context: &mut Context<M>) {
@@ -45,7 +49,10 @@ pub trait Node<M: Model>: Send {
 }
 
 /// Something that crosses a link.
-pub trait Message: Send + Default {
+pub trait Message: Send {
+    /// Moves it out of an inbox. What is left behind is never read, and must own nothing.
+    fn take(&mut self) -> Self;
+
     /// Orders the messages that reach one node at `time`, lowest first. It must be the same for
     /// all messages on one link and differ between links: the ingress port would do, and a
     /// permutation of the ports that changes with `time` is fairer.

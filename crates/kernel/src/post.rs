@@ -4,9 +4,9 @@ use std::{cmp::Reverse, collections::BinaryHeap, ops::Range};
 
 use packetloom_units::Time;
 
-use crate::calendar::{Calendar, Entry};
 use crate::event::{Arrival, Notice};
 use crate::{Model, NodeId, active::ActiveSet, exchange::Parcel, sort::LONGEST_WINDOW};
+use crate::{calendar::Calendar, prefetch_line};
 
 /// Events within this many windows go straight to their node.
 const NEAR_WINDOWS: u64 = 8;
@@ -75,26 +75,30 @@ impl<M: Model> Post<M> {
         Some(node.0.wrapping_sub(self.first) as usize).filter(|&index| index < self.inboxes.len())
     }
 
-    #[inline]
-    pub(crate) fn send_near(&mut self, to: NodeId, arrival: Arrival<M::Message>) {
-        self.earliest = self.earliest.min(arrival.time);
+    /// The list for an arrival whose time [is near](Self::is_near). The caller pushes it there, so
+    /// that a message is written once, from registers, and never passed through memory.
+    #[inline(always)]
+    pub(crate) fn list_for_near(
+        &mut self,
+        to: NodeId,
+        time: Time,
+    ) -> &mut Vec<Arrival<M::Message>> {
+        self.earliest = self.earliest.min(time);
         match self.index_of(to) {
-            Some(index) => self.deliver(index, arrival),
-            None => self.outbox(to).arrivals.push((to, arrival)),
+            Some(index) => self.inbox(index),
+            None => self.outbox(to).list_for(to),
         }
     }
 
-    /// Sends for any time: one inside the window is from the running group to itself.
-    pub(crate) fn send(&mut self, to: NodeId, arrival: Arrival<M::Message>) {
+    /// The list for an arrival at any time: one inside the window is from a group to itself.
+    pub(crate) fn list_for(&mut self, to: NodeId, time: Time) -> &mut Vec<Arrival<M::Message>> {
         match self.index_of(to) {
-            Some(index) if arrival.time < self.window_end => {
-                self.group_queue.push(Reverse((arrival.time, index as u32)));
-                self.inboxes[index].push(arrival);
+            Some(index) if time < self.window_end => {
+                self.group_queue.push(Reverse((time, index as u32)));
+                &mut self.inboxes[index]
             }
-            Some(_) if arrival.time >= self.horizon() => {
-                self.calendar.add(to, Entry::Arrival(arrival));
-            }
-            _ => self.send_near(to, arrival),
+            Some(_) if time >= self.horizon() => self.calendar.page_for(time).parcel.list_for(to),
+            _ => self.list_for_near(to, time),
         }
     }
 
@@ -102,16 +106,18 @@ impl<M: Model> Post<M> {
     #[inline]
     pub(crate) fn receive(&mut self, to: NodeId, arrival: Arrival<M::Message>) {
         if arrival.time < self.horizon() {
-            self.deliver((to.0 - self.first) as usize, arrival);
+            self.inbox((to.0 - self.first) as usize).push(arrival);
         } else {
-            self.calendar.add(to, Entry::Arrival(arrival));
+            self.calendar.page_for(arrival.time).parcel.list_for(to).push(arrival);
         }
     }
 
-    #[inline]
-    fn deliver(&mut self, index: usize, arrival: Arrival<M::Message>) {
-        self.inboxes[index].push(arrival);
+    #[inline(always)]
+    fn inbox(&mut self, index: usize) -> &mut Vec<Arrival<M::Message>> {
         self.active.insert(index);
+        let inbox = &mut self.inboxes[index];
+        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
+        inbox
     }
 
     #[inline]

@@ -51,7 +51,7 @@ pub fn run_reference<M: Model>(
             enqueue(id, time, Class::Timer, 0, Event::Timer(token));
         }
         context.timers = Default::default();
-        for (to, arrival) in context.post.outboxes[0].arrivals.drain(..) {
+        for (to, arrival) in context.post.outboxes[0].drain_arrivals() {
             let link = arrival.message.precedence(arrival.time).into();
             enqueue(to, arrival.time, Class::Arrival, link, Event::Arrival(arrival.message));
         }

@@ -5,8 +5,11 @@ use std::{cmp::Reverse, mem, ops::Range, sync::Arc};
 use packetloom_units::Time;
 
 use crate::exchange::{Exchange, Parcel};
-use crate::{Context, Model, NodeId, Plan, batch::Batch, calendar::Entry};
+use crate::{Context, Model, Node, NodeId, Plan, batch::Batch, prefetch};
 use crate::{event::Notice, timers::Timers};
+
+/// A window with no more busy nodes than this finds them in the cache.
+const NODES_IN_CACHE: usize = 64;
 
 pub(crate) struct Shard<M: Model> {
     number: usize,
@@ -68,6 +71,9 @@ impl<M: Model> Shard<M> {
         while let Some(&index) = rest.first() {
             let visited = match self.context.plan.group_of(NodeId(first + index)) {
                 None => {
+                    if agenda.len() > NODES_IN_CACHE {
+                        self.warm_up(&rest[1..]);
+                    }
                     let next = self.visit(model, index as usize, window.clone());
                     self.come_back(index as usize, next);
                     1
@@ -84,6 +90,27 @@ impl<M: Model> Shard<M> {
         self.send_parcels(exchange);
     }
 
+    /// Fetches the coming nodes in three steps, each of which finds the addresses for the next.
+    #[inline]
+    fn warm_up(&self, coming: &[u32]) {
+        let slot = |ahead: usize| {
+            let index = *coming.get(ahead)? as usize;
+            Some((&self.slots[index], &self.context.post.inboxes[index]))
+        };
+        if let Some((slot, inbox)) = slot(3) {
+            prefetch(slot);
+            prefetch(inbox);
+        }
+        if let Some((Slot { node: Some(node), timers, .. }, _)) = slot(1) {
+            prefetch(&**node);
+            timers.prefetch();
+        }
+        if let Some((Slot { node: Some(node), .. }, inbox)) = slot(0) {
+            prefetch(&inbox[..inbox.len().min(256)]);
+            node.warm_up(inbox.len());
+        }
+    }
+
     /// Runs the events of one node that fall in `span`, and says when its next one is due.
     fn visit(&mut self, model: &M, index: usize, span: Range<Time>) -> Time {
         let (slot, context) = (&mut self.slots[index], &mut self.context);
@@ -94,7 +121,7 @@ impl<M: Model> Shard<M> {
             context.signals_sent = slot.signals_sent;
             mem::swap(&mut context.timers, &mut slot.timers);
             let node = slot.node.get_or_insert_with(|| model.build(context.node));
-            crate::Node::run_batch(&mut **node, &mut self.batch, context);
+            node.run_batch(&mut self.batch, context);
             mem::swap(&mut context.timers, &mut slot.timers);
             slot.signals_sent = context.signals_sent;
             events += slot.timers.sweep();
@@ -137,7 +164,7 @@ impl<M: Model> Shard<M> {
             post.active.insert(index);
             post.earliest = post.earliest.min(time);
         } else if time != Time::MAX && mem::replace(&mut self.slots[index].alarm, time) != time {
-            post.calendar.add(NodeId(post.first + index as u32), Entry::Alarm(time));
+            post.calendar.page_for(time).alarms.push((NodeId(post.first + index as u32), time));
         }
     }
 
@@ -166,34 +193,29 @@ impl<M: Model> Shard<M> {
             self.slots[index].notices.push(notice);
             post.active.insert(index);
         } else {
-            post.calendar.add(to, Entry::Notice(Box::new(notice)));
+            post.calendar.page_for(notice.place.time).parcel.notices.push((to, notice));
         }
     }
 
     /// Brings in the calendar up to `end`, and then what other shards have sent, which is newer.
     pub(crate) fn receive_until(&mut self, end: Time, exchange: &Exchange<M>) {
-        while let Some(page) = self.context.post.calendar.pop_before(end) {
-            for (to, entry) in page {
-                let post = &mut self.context.post;
-                match entry {
-                    Entry::Arrival(arrival) => post.receive(to, arrival),
-                    Entry::Notice(notice) => self.receive_notice(to, *notice),
-                    Entry::Alarm(_) => post.active.insert((to.0 - post.first) as usize),
-                }
-            }
+        while let Some(mut page) = self.context.post.calendar.pop_before(end) {
+            self.unpack(&mut page.parcel);
+            let post = &mut self.context.post;
+            page.alarms
+                .iter()
+                .for_each(|(node, _)| post.active.insert((node.0 - post.first) as usize));
         }
         let mut parcels = mem::take(&mut self.parcels);
         parcels.truncate(self.context.post.outboxes.len());
         exchange.collect(self.number, &mut parcels);
-        for parcel in &mut parcels {
-            for (to, arrival) in parcel.arrivals.drain(..) {
-                self.context.post.receive(to, arrival);
-            }
-            for (to, notice) in parcel.notices.drain(..) {
-                self.receive_notice(to, notice);
-            }
-        }
+        parcels.iter_mut().for_each(|parcel| self.unpack(parcel));
         self.parcels = parcels;
+    }
+
+    fn unpack(&mut self, parcel: &mut Parcel<M>) {
+        parcel.drain_arrivals().for_each(|(to, arrival)| self.context.post.receive(to, arrival));
+        parcel.notices.drain(..).for_each(|(to, notice)| self.receive_notice(to, notice));
     }
 
     fn send_parcels(&mut self, exchange: &Exchange<M>) {
@@ -212,11 +234,9 @@ impl<M: Model> Shard<M> {
                 model.retire_message(NodeId(id), arrival.message, tally);
             }
         }
-        while let Some(page) = post.calendar.pop_before(Time::MAX) {
-            for (to, entry) in page {
-                if let Entry::Arrival(arrival) = entry {
-                    model.retire_message(to, arrival.message, tally);
-                }
+        while let Some(mut page) = post.calendar.pop_before(Time::MAX) {
+            for (to, arrival) in page.parcel.drain_arrivals() {
+                model.retire_message(to, arrival.message, tally);
             }
         }
         for node in self.slots.drain(..).filter_map(|slot| slot.node) {

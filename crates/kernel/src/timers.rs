@@ -12,9 +12,16 @@ pub(crate) struct Timers {
 
 impl Timers {
     /// Adds a timer after all others that are due no later.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&mut self, time: Time, token: u32) {
+        let is_last = self.sorted.last().is_none_or(|last| last.0 <= time);
         self.sorted.push((time, token));
+        if !is_last {
+            self.move_into_place(time, token);
+        }
+    }
+
+    fn move_into_place(&mut self, time: Time, token: u32) {
         let waiting = &mut self.sorted[self.fired..];
         let mut place = waiting.len() - 1;
         while place > 0 && waiting[place - 1].0 > time {
@@ -22,6 +29,11 @@ impl Timers {
             place -= 1;
         }
         waiting[place] = (time, token);
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        crate::prefetch(&self.sorted[..]);
     }
 
     /// When the first is due, or `Time::MAX`.

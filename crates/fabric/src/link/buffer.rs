@@ -50,7 +50,7 @@ impl Links {
     }
 
     /// Finds room for a packet that must wait for `egress`, or else drops or trims it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admit(
         &mut self,
         egress: usize,
@@ -61,10 +61,10 @@ impl Links {
         let has_room = self.flow_control.is_lossless() || {
             let lane = &self.lanes[index];
             let limit = self.limits[usize::from(lane.kind)].threshold(self.free);
-            lane.queued + u64::from(packet.size) <= limit || packet.kind() != Kind::Data
+            lane.queued + u64::from(packet.size) <= limit || !packet.is_data()
         };
         if !(has_room && self.charge(&packet, context)) {
-            self.refuse(egress, packet, context);
+            self.refuse(egress, packet.spill(), context);
             return None;
         }
         self.lanes[index].queued += u64::from(packet.size);
@@ -80,7 +80,7 @@ impl Links {
     #[cold]
     fn refuse(&mut self, egress: usize, mut packet: Packet, context: &mut Context) {
         if self.flow_control != FlowControl::Trim {
-            return Self::drop_packet(&packet, context);
+            return Self::drop_packet(packet.spill(), context);
         }
         let tally = context.tally();
         tally.totals.trims += 1;
@@ -91,7 +91,7 @@ impl Links {
     }
 
     /// Takes an admitted packet out of the buffer as it starts to leave, and perhaps marks it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn dequeue(&mut self, egress: usize, packet: &mut Packet, context: &mut Context) {
         let index = self.lane_index(egress, packet.lane());
         let lane = &mut self.lanes[index];
@@ -101,7 +101,7 @@ impl Links {
         self.set_backlog(egress, packet.lane(), packets > 0);
         let limits = &self.limits[usize::from(kind)];
         if queued > limits.mark_above
-            && packet.kind() == Kind::Data
+            && packet.is_data()
             && self.marking.chance(limits.chance_of_mark(queued))
         {
             context.tally().totals.ecn_marks += u64::from(!packet.is_marked());
@@ -111,7 +111,7 @@ impl Links {
     }
 
     /// Counts a packet against the lane by which it came. Returns false if it does not fit.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn charge(&mut self, packet: &Packet, context: &mut Context) -> bool {
         let (port, size) = (usize::from(packet.port), u32::from(packet.size));
         let index = self.lane_index(port, packet.ingress_lane());
@@ -125,7 +125,7 @@ impl Links {
             return true;
         }
         // A NIC's ACKs heed no pause, so where they share the data queues they are always let in.
-        let fits = lane.headroom + size <= limits.headroom || packet.kind() != Kind::Data;
+        let fits = lane.headroom + size <= limits.headroom || !packet.is_data();
         lane.headroom += if fits { size } else { 0 };
         if fits && !std::mem::replace(&mut lane.is_pausing, true) {
             context.tally().totals.pfc_pauses += 1;
@@ -136,7 +136,7 @@ impl Links {
     }
 
     /// Undoes [`Self::charge`], and lets the sender go on if it now may.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release(&mut self, port: u16, lane: u8, size: u16, context: &mut Context) {
         let index = self.lane_index(port.into(), lane);
         let Some(state) = self.lanes.get_mut(index) else { return };
@@ -160,7 +160,7 @@ impl Links {
     }
 
     /// Accounts for a packet that leaves or ends as it arrives, and so never takes any buffer.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pass(&mut self, packet: &Packet, context: &mut Context) {
         if self.flow_control == FlowControl::Credit && packet.ingress() != Packet::INTERNAL_PORT {
             let index = self.lane_index(packet.port.into(), packet.ingress_lane());

@@ -41,7 +41,7 @@ impl Credits {
 
 impl Links {
     /// A lane stops once it could not send a packet of the largest size.
-    #[inline]
+    #[inline(always)]
     pub(super) fn spend_credit(&mut self, port: usize, packet: &Packet) {
         let index = self.lane_index(port, packet.lane());
         let available = &mut self.credits[index].available;

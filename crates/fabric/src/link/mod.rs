@@ -9,9 +9,9 @@ mod credit;
 mod limits;
 mod port;
 
+use packetloom_kernel::prefetch;
 use packetloom_topology::{Device, LinkId};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
-use smallvec::SmallVec;
 
 use self::{buffer::Lane, credit::Credits, port::Port, port::PortLog};
 use crate::config::FlowControl;
@@ -24,7 +24,7 @@ pub(crate) use port::Condition;
 
 /// All the ports of one node.
 pub(crate) struct Links {
-    ports: SmallVec<[Port; 1]>,
+    ports: Vec<Port>,
     /// By port and then lane.
     lanes: Vec<Lane>,
     /// Like `lanes`, but empty without credit flow control.
@@ -49,7 +49,7 @@ impl Links {
         let count = devices.clone().map(|device| topology.port_count(device)).sum();
         let node = devices.clone().next().map_or(0, |device| world.layout.stream_of(device));
         let mut links = Self {
-            ports: SmallVec::with_capacity(count),
+            ports: Vec::with_capacity(count),
             lanes: Vec::with_capacity(count << sizing.lane_bits),
             credits: Vec::new(),
             lane_bits: sizing.lane_bits,
@@ -103,6 +103,25 @@ impl Links {
         self.logs.get(port).map(|log| log.link)
     }
 
+    /// Fetches the ports, if enough `arrivals` are coming to touch most of them, and says so.
+    #[inline]
+    pub(crate) fn warm_up_ports(&self, arrivals: usize) -> bool {
+        let is_worthwhile = (arrivals + 1) * 2 >= self.lanes.len();
+        if is_worthwhile {
+            prefetch(&self.ports[..]);
+            if self.flow_control == FlowControl::Credit {
+                prefetch(&self.credits[..]);
+            }
+        }
+        is_worthwhile
+    }
+
+    #[inline]
+    pub(crate) fn warm_up_buffer(&self) {
+        prefetch(&self.lanes[..]);
+        prefetch(&self.limits[..]);
+    }
+
     /// The port's rate at present, which a fault can lower.
     pub(crate) fn rate(&self, port: usize) -> Rate {
         self.logs[port].condition.rate
@@ -148,7 +167,7 @@ impl Links {
     }
 
     /// Asks for [`Timer::Port`] when the port can take a packet, if one is ready for it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn wake(&mut self, index: usize, context: &mut Context) {
         let port = &mut self.ports[index];
         if !port.is_waking && port.ready_lanes() != 0 {
@@ -166,7 +185,7 @@ impl Links {
     }
 
     /// Sends a packet that has waited its turn or found the port clear.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send(&mut self, index: usize, packet: Packet, context: &mut Context) {
         let port = &mut self.ports[index];
         let start = port.occupy(packet.size, context.now());
@@ -174,7 +193,7 @@ impl Links {
         let mut sent_at = port.free_at;
         if port.is_unusual {
             if self.is_lost(index) {
-                return Self::drop_packet(&packet, context);
+                return Self::drop_packet(packet.spill(), context);
             }
             sent_at = self.logs[index].forwardable_at(start, sent_at);
         }
@@ -182,17 +201,17 @@ impl Links {
             self.spend_credit(index, &packet);
         }
         let port = &mut self.ports[index];
-        let is_data = u64::from(packet.kind() == Kind::Data);
+        let is_data = u64::from(packet.is_data());
         port.data_packets += is_data;
         port.data_bytes += is_data * u64::from(packet.size);
         port.launch(packet, sent_at, context);
     }
 
     /// Sends an ACK or the like, ahead of all data that has not yet been chosen.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn send_express(&mut self, index: usize, packet: Packet, context: &mut Context) {
         if self.ports[index].is_unusual && self.is_lost(index) {
-            return Self::drop_packet(&packet, context);
+            return Self::drop_packet(packet.spill(), context);
         }
         let port = &mut self.ports[index];
         port.occupy(packet.size, context.now());
@@ -201,6 +220,7 @@ impl Links {
 
     /// Sends a pause, a resume or credits. These overtake ACKs, of which any number could be in
     /// line, and are never lost, as real ones are repeated.
+    #[inline(never)]
     fn send_to_peer(&mut self, index: usize, frame: Packet, context: &mut Context) {
         let (port, log) = (&mut self.ports[index], &mut self.logs[index]);
         let start = port.occupy(frame.size, context.now());
@@ -210,8 +230,8 @@ impl Links {
     }
 
     /// Handles a pause, a resume or credits.
-    #[inline]
-    pub(crate) fn on_frame(&mut self, frame: &Packet, context: &mut Context) {
+    #[inline(never)]
+    pub(crate) fn on_frame(&mut self, frame: Packet, context: &mut Context) {
         let (port, lane) = (usize::from(frame.port), frame.lane());
         match frame.kind() {
             Kind::Pause => self.block(port, lane, context.now()),
@@ -243,10 +263,10 @@ impl Links {
     }
 
     #[cold]
-    pub(crate) fn drop_packet(packet: &Packet, context: &mut Context) {
+    pub(crate) fn drop_packet(packet: Packet, context: &mut Context) {
         let tally = context.tally();
         tally.totals.drops += 1;
-        if packet.kind() == Kind::Data {
+        if packet.is_data() {
             tally.ledger.ended += u64::from(packet.size);
         }
     }
@@ -284,7 +304,7 @@ impl Links {
     /// Reports a packet that is still queued for `egress` at the end of the run.
     pub(crate) fn retire_packet(&self, egress: usize, packet: &Packet, tally: &mut Tally) {
         let size = u64::from(packet.size);
-        tally.ledger.queued += if packet.kind() == Kind::Data { size } else { 0 };
+        tally.ledger.queued += if packet.is_data() { size } else { 0 };
         let Some(ingress) = self.logs.get(usize::from(packet.port)) else { return };
         tally.ledger.buffer_found += size;
         if self.ports[egress].blocked >> packet.lane() & 1 != 0 {

@@ -95,7 +95,7 @@ impl Port {
     }
 
     /// Takes the wire for `size` bytes as soon as it is free, and says when that is.
-    #[inline]
+    #[inline(always)]
     pub(super) fn occupy(&mut self, size: u16, now: Time) -> Time {
         let (size, start) = (u64::from(size), self.free_at.max(now));
         let fraction = u64::from(self.carry) + size * u64::from(self.fraction_per_byte);
@@ -105,7 +105,7 @@ impl Port {
         start
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn launch(&self, mut packet: Packet, sent_at: Time, context: &mut Context) {
         packet.cross_to(self.peer_port);
         // Not even an empty frame on a link of no length arrives at the instant that it is sent.

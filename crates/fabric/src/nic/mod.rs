@@ -3,20 +3,23 @@
 mod outbox;
 mod queue_pair;
 mod receiver;
+mod receivers;
 mod rules;
 mod scoreboard;
+mod short_queue;
 mod throttle;
 mod turns;
 
-use std::{cmp::Reverse, collections::BinaryHeap, collections::VecDeque};
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 use packetloom_collectives::Rank;
+use packetloom_kernel::prefetch;
 use packetloom_topology::{NicId, ecmp};
 use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::{queue_pair::QueuePair, receiver::Receiver};
+use self::{queue_pair::QueuePair, receivers::Receivers, short_queue::ShortQueue};
 use crate::node::{Context, Signal};
 use crate::server::{Agenda, Letter, Task, Ticket};
 use crate::switch::{Queues, Router};
@@ -32,9 +35,9 @@ pub(crate) struct Nic {
     index: usize,
     first_port: usize,
     /// For each of its ports and lanes, the queue pairs that wait to send.
-    turns: SmallVec<[VecDeque<u32>; 1]>,
+    turns: SmallVec<[ShortQueue<u32>; 1]>,
     last_lane: u8,
-    receivers: FxHashMap<u32, Receiver>,
+    receivers: Receivers,
     /// By slot. A slot outlives its connection, so that packet numbers go on rising.
     queue_pairs: SmallVec<[QueuePair; 1]>,
     /// Only where there is a choice of ports.
@@ -87,9 +90,9 @@ impl Nic {
             id,
             index,
             first_port,
-            turns: (0..lanes).map(|_| VecDeque::new()).collect(),
+            turns: (0..lanes).map(|_| ShortQueue::default()).collect(),
             last_lane: 0,
-            receivers: FxHashMap::default(),
+            receivers: Receivers::default(),
             queue_pairs: SmallVec::new(),
             router: (ports > 1).then(|| Box::new(Router::new(world, id.into(), None))),
             transit: world.topology.nics_forward().then(|| Box::new(Queues::new(lanes))),
@@ -155,33 +158,44 @@ impl Nic {
     }
 
     pub(crate) fn on_announcement(&mut self, announcement: Announcement) {
-        let receiver = self.receivers.entry(announcement.queue_pair);
-        receiver.or_insert_with(|| Receiver::new(&announcement)).expect(announcement);
+        self.receivers.expect(announcement);
     }
 
     pub(crate) fn on_close(&mut self, queue_pair: u32) {
-        self.receivers.remove(&queue_pair);
+        self.receivers.remove(queue_pair);
     }
 
+    /// Fetches what does not lie in the NIC itself.
     #[inline]
+    pub(crate) fn warm_up(&self) {
+        self.receivers.warm_up();
+        if self.queue_pairs.spilled() && self.queue_pairs.len() <= 4 {
+            prefetch(&self.queue_pairs[..]);
+        }
+        self.queue_pairs.iter().take(1).for_each(|queue_pair| queue_pair.throttle.warm_up());
+    }
+
+    #[inline(always)]
     pub(crate) fn on_packet(&mut self, packet: Packet, io: &mut Io<'_>) {
         match packet.kind() {
-            _ if packet.dst != self.id => self.relay(packet, io),
+            _ if packet.dst != self.id => self.relay(packet.spill(), io),
             Kind::Data | Kind::Trimmed => self.on_data(packet, io),
-            _ => self.on_reply(packet, io),
+            _ => self.on_reply(packet.spill(), io),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_data(&mut self, packet: Packet, io: &mut Io<'_>) {
-        if packet.kind() == Kind::Data {
+        if packet.is_data() {
             io.links.pass(&packet, io.context);
             io.context.tally().ledger.ended += u64::from(packet.size);
         }
         // With no receiver, this is a stray copy from a connection that has ended.
-        let Some(receiver) = self.receivers.get_mut(&packet.queue_pair) else { return };
+        let Some(receiver) = self.receivers.find(packet.queue_pair) else {
+            return drop(packet.spill());
+        };
         if packet.is_marked()
-            && let Some(notification) = receiver.notify(&packet, io)
+            && let Some(notification) = receiver.notify(packet.clone(), io)
         {
             send_reply(self.first_port, &mut self.router, notification, io);
         }
@@ -190,7 +204,7 @@ impl Nic {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_reply(&mut self, mut packet: Packet, io: &mut Io<'_>) {
         let slot = io.world.nic.slot_of(packet.queue_pair);
         let queue_pair = &mut self.queue_pairs[slot as usize];
@@ -227,7 +241,7 @@ impl Nic {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn send_reply(first_port: usize, router: &mut Option<Box<Router>>, reply: Packet, io: &mut Io<'_>) {
     let port = router.as_mut().map_or(0, |router| {
         router.update(io.world, io.context.now());

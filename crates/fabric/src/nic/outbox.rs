@@ -1,7 +1,8 @@
 //! A queue pair's messages, cut into numbered packets.
 
-use std::{collections::VecDeque, ops::Range};
+use std::ops::Range;
 
+use super::short_queue::ShortQueue;
 use crate::server::Ticket;
 
 /// The messages that are not yet acknowledged in full. Packets are made only as they are sent.
@@ -12,7 +13,7 @@ pub(super) struct Outbox {
     mtu: u64,
     /// The payload of all messages ever posted.
     posted: u64,
-    messages: VecDeque<Outgoing>,
+    messages: ShortQueue<Outgoing>,
 }
 
 struct Outgoing {
@@ -56,15 +57,14 @@ impl Outbox {
 
     #[inline]
     fn holding(&self, number: u64) -> Option<&Outgoing> {
-        let is_past = |message: &Outgoing| message.packets.end <= number;
-        let first = self.messages.front().filter(|first| !is_past(first));
-        first.or_else(|| self.messages.get(self.messages.partition_point(is_past)))
+        self.messages.first_not(|message| message.packets.end <= number)
     }
 
     /// Removes the first message, if all its packets are numbered below `acked`.
     #[inline]
     pub(super) fn pop_acked(&mut self, acked: u64) -> Option<Ticket> {
-        self.messages.pop_front_if(|first| first.packets.end <= acked).map(|first| first.ticket)
+        self.messages.front().filter(|first| first.packets.end <= acked)?;
+        self.messages.pop_front().map(|first| first.ticket)
     }
 
     pub(super) fn first_ticket(&self) -> Option<Ticket> {

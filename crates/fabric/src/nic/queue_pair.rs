@@ -132,7 +132,7 @@ impl QueuePair {
         self.last_port.into()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_packet(&mut self, io: &mut Io<'_>) -> Packet {
         let (now, resend) = (io.context.now(), self.next_to_resend());
         let number = resend.unwrap_or(self.next);

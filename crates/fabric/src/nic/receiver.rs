@@ -18,6 +18,7 @@ pub(crate) struct Announcement {
 }
 
 pub(super) struct Receiver {
+    pub(super) queue_pair: u32,
     /// Every packet below this has arrived.
     expected: u64,
     /// The end of the first message that is still to come.
@@ -45,6 +46,7 @@ struct Reordering {
 impl Receiver {
     pub(super) fn new(first: &Announcement) -> Self {
         Self {
+            queue_pair: first.queue_pair,
             expected: first.packets.start,
             message_end: u64::MAX,
             job: first.letter.job,
@@ -61,26 +63,27 @@ impl Receiver {
     }
 
     /// The CNP for a marked packet, if one is due.
-    pub(super) fn notify(&mut self, packet: &Packet, io: &mut Io<'_>) -> Option<Packet> {
+    pub(super) fn notify(&mut self, packet: Packet, io: &mut Io<'_>) -> Option<Packet> {
         let now = io.context.now();
         let interval = io.world.nic.feedback.cnp_interval.filter(|_| now >= self.next_cnp)?;
         self.next_cnp = now.saturating_add(interval);
         io.context.tally().totals.cnps += 1;
-        Some(answer(packet.clone(), Kind::Cnp, packet.sequence, io))
+        Some(answer(packet, Kind::Cnp, 0, io))
     }
 
     /// Takes in data, or the header of data that was trimmed, and returns the reply if one is due.
-    #[inline]
+    #[inline(always)]
     pub(super) fn on_packet(&mut self, packet: Packet, io: &mut Io<'_>) -> Option<Packet> {
-        let is_in_order = packet.sequence == self.expected as u32 && packet.kind() == Kind::Data;
+        let is_in_order = packet.sequence == self.expected as u32 && packet.is_data();
         if !is_in_order || self.reordering.is_some() {
-            return self.on_unusual_packet(packet, io);
+            return self.on_unusual_packet(packet.spill(), io).map(Packet::spill);
         }
         self.count(&packet, io);
         self.advance(1, &packet, io);
-        wants_ack(&packet, io).then(|| self.ack(packet, io))
+        if wants_ack(&packet, io) { Some(self.ack(packet, io)) } else { None }
     }
 
+    #[inline(never)]
     fn on_unusual_packet(&mut self, packet: Packet, io: &mut Io<'_>) -> Option<Packet> {
         let Some(ahead) = packet.distance_from(self.expected) else {
             return packet.has(Flag::AsksForAck).then(|| self.ack(packet, io));
@@ -130,7 +133,7 @@ impl Receiver {
         ack
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&self, packet: &Packet, io: &mut Io<'_>) {
         let latency = packet.age(io.context.now());
         let tally = io.context.tally();
@@ -138,7 +141,7 @@ impl Receiver {
         tally.job(self.job).latency.record(latency);
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, packets: u64, last: &Packet, io: &mut Io<'_>) {
         self.expected += packets;
         self.has_reported_gap = false;
@@ -149,20 +152,20 @@ impl Receiver {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn ack(&self, packet: Packet, io: &mut Io<'_>) -> Packet {
         io.context.tally().totals.acks += 1;
         answer(packet, Kind::Ack, self.expected as u32, io)
     }
 }
 
-#[inline]
+#[inline(always)]
 fn wants_ack(packet: &Packet, io: &Io<'_>) -> bool {
     packet.has(Flag::AsksForAck) || (packet.is_marked() && io.world.nic.feedback.reads_acks)
 }
 
 /// Turns a packet round. The reply echoes its stamp, its mark, its entropy and its extension.
-#[inline]
+#[inline(always)]
 fn answer(packet: Packet, kind: Kind, sequence: u32, io: &Io<'_>) -> Packet {
     let (rules, lane_bits) = (&io.world.nic, io.world.sizing.virtual_lane_bits);
     let mut reply = Packet::new(kind, rules.ack_size, packet.lane() >> lane_bits << lane_bits);

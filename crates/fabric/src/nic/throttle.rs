@@ -10,7 +10,7 @@ pub(super) struct Throttle {
     /// The next packet may not start before this.
     pub(super) ready_at: Time,
     pub(super) window: u64,
-    control: Option<Box<Control>>,
+    control: Option<Control>,
 }
 
 struct Control {
@@ -31,18 +31,18 @@ impl Throttle {
     ) -> Self {
         let control = controller.map(|mut controller| {
             let (first, last_sent) = (controller.allowance(now), Sent::default());
-            Box::new(Control {
-                controller,
-                last_sent,
-                line_rate,
-                window_cap,
-                first,
-                has_acted: false,
-            })
+            Control { controller, last_sent, line_rate, window_cap, first, has_acted: false }
         });
         let mut throttle = Self { ready_at: Time::ZERO, window: window_cap.get(), control };
         throttle.tell(now, |_| {});
         throttle
+    }
+
+    #[inline]
+    pub(super) fn warm_up(&self) {
+        if let Some(control) = &self.control {
+            packetloom_kernel::prefetch_line(std::ptr::from_ref(&*control.controller).cast::<u8>());
+        }
     }
 
     #[inline]

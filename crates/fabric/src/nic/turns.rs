@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::queue_pair::Turn;
 use super::{Io, Nic, send_reply};
-use crate::{Kind, Packet, link::Links, timer::Timer};
+use crate::{Packet, link::Links, timer::Timer};
 
 /// Takes turns like a queue pair, for the packets that a NIC relays.
 const TRANSIT: u32 = u32::MAX;
@@ -66,7 +66,7 @@ impl Nic {
     }
 
     /// Gives the first in line its turn. If that has lost the right to send, the port wakes again.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn on_port_ready(&mut self, port: usize, io: &mut Io<'_>) {
         let (own_port, after_last) = (port - self.first_port, u32::from(self.last_lane) + 1);
         let skipped = io.links.ready_lanes(port).rotate_right(after_last).trailing_zeros();
@@ -83,7 +83,7 @@ impl Nic {
         io.links.wake(port, io.context);
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_own(&mut self, slot: u32, port: usize, io: &mut Io<'_>) {
         let queue_pair = &mut self.queue_pairs[slot as usize];
         queue_pair.turn = Turn::Idle;
@@ -104,7 +104,7 @@ impl Nic {
     /// Passes on a packet for another NIC, as the hosts of a fabric with no switches must.
     #[cold]
     pub(super) fn relay(&mut self, packet: Packet, io: &mut Io<'_>) {
-        if packet.kind() != Kind::Data {
+        if !packet.is_data() {
             return send_reply(self.first_port, &mut self.router, packet, io);
         }
         let own_port = self.router.as_mut().and_then(|router| {
@@ -113,7 +113,7 @@ impl Nic {
         });
         let (Some(own_port), Some(transit)) = (own_port, &mut self.transit) else {
             io.links.pass(&packet, io.context);
-            return Links::drop_packet(&packet, io.context);
+            return Links::drop_packet(packet.spill(), io.context);
         };
         let (own_port, lane) = (own_port.index(), packet.lane());
         let Some(packet) = io.links.admit(self.first_port + own_port, packet, io.context) else {

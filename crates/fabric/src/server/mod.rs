@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use self::{mail::Mail, ranks::Ranks, scale_up::ScaleUp};
 use crate::nic::{Io, Nic};
 use crate::node::{Context, Fabric, FabricNode, Signal};
-use crate::{Kind, Packet, link::Links, run::Tally, timer::Timer, world::World};
+use crate::{Packet, link::Links, run::Tally, timer::Timer, world::World};
 
 pub(crate) use agenda::{Agenda, Task};
 pub(crate) use mail::{Letter, Ticket};
@@ -115,26 +115,33 @@ impl Server {
 }
 
 impl Node<Fabric> for Server {
-    #[inline]
+    #[inline(always)]
     fn on_arrival(&mut self, packet: Packet, context: &mut Context) {
-        if matches!(packet.kind(), Kind::Pause | Kind::Resume | Kind::Credit) {
-            return self.links.on_frame(&packet, context);
+        if packet.is_frame() {
+            return self.links.on_frame(packet.spill(), context);
         }
         self.last_active = context.now();
         let (nic, mut io) = self.nic(self.nic_of_port[usize::from(packet.port)].into(), context);
         nic.on_packet(packet, &mut io);
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_timer(&mut self, token: u32, context: &mut Context) {
-        match Timer::from_token(token) {
-            Timer::Port(port) => {
-                if self.links.on_wake(port) {
-                    let (nic, mut io) = self.nic(self.nic_of_port[port].into(), context);
-                    nic.on_port_ready(port, &mut io);
-                }
-            }
-            timer => self.on_rare_timer(timer, context),
+        let Some(port) = Timer::port_of(token) else {
+            return self.on_rare_timer(Timer::from_token(token), context);
+        };
+        if self.links.on_wake(port) {
+            let (nic, mut io) = self.nic(self.nic_of_port[port].into(), context);
+            nic.on_port_ready(port, &mut io);
+        }
+    }
+
+    fn warm_up(&self, arrivals: usize) {
+        self.links.warm_up_ports(arrivals);
+        match &self.nics[..] {
+            [nic] => nic.warm_up(),
+            nics if arrivals >= nics.len() => packetloom_kernel::prefetch(nics),
+            _ => {}
         }
     }
 

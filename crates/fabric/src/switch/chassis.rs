@@ -3,7 +3,7 @@
 use packetloom_topology::PortId;
 use packetloom_units::{Bytes, Rate, Time};
 
-use crate::{Kind, Packet, link::Links, node::Context, timer::Timer};
+use crate::{Packet, link::Links, node::Context, timer::Timer};
 
 /// The ports, the buffer and the clock of one switch.
 pub struct Chassis<'a> {
@@ -25,7 +25,7 @@ impl Chassis<'_> {
     }
 
     /// Sends a packet that has just arrived and found its port [clear](Self::is_clear).
-    #[inline]
+    #[inline(always)]
     pub fn pass(&mut self, egress: PortId, packet: Packet) {
         debug_assert!(self.is_clear(egress, packet.lane()), "a packet passed a busy port");
         self.links.pass(&packet, self.context);
@@ -34,7 +34,7 @@ impl Chassis<'_> {
 
     /// Takes buffer for a packet that must wait, which may pause its sender. If there is no room,
     /// drops or trims it as the flow control says, and returns `None`.
-    #[inline]
+    #[inline(always)]
     #[must_use = "an admitted packet must be kept, and sent or discarded later"]
     pub fn admit(&mut self, egress: PortId, packet: Packet) -> Option<Packet> {
         self.links.admit(egress.index(), packet, self.context)
@@ -42,7 +42,7 @@ impl Chassis<'_> {
 
     /// Sends an admitted packet and frees its buffer. Call it once, from
     /// [`on_port_ready`](super::Switch::on_port_ready), for one of the port's ready lanes.
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, egress: PortId, mut packet: Packet) {
         debug_assert!(self.ready_lanes(egress) >> packet.lane() & 1 != 0, "the lane may not send");
         self.links.dequeue(egress.index(), &mut packet, self.context);
@@ -53,25 +53,27 @@ impl Chassis<'_> {
     /// Drops an admitted packet and frees its buffer.
     pub fn discard(&mut self, egress: PortId, mut packet: Packet) {
         self.links.dequeue(egress.index(), &mut packet, self.context);
-        Links::drop_packet(&packet, self.context);
+        Links::drop_packet(packet.spill(), self.context);
         self.wake(egress);
     }
 
-    #[inline]
+    #[inline(always)]
     fn transmit(&mut self, egress: usize, mut packet: Packet) {
         if packet.extension.is_some() {
-            self.add_telemetry(egress, &mut packet);
+            packet = self.visit_extension(egress, packet.spill());
         }
         self.links.send(egress, packet, self.context);
     }
 
-    fn add_telemetry(&self, egress: usize, packet: &mut Packet) {
-        if packet.kind() == Kind::Data
+    #[inline(never)]
+    fn visit_extension(&mut self, egress: usize, mut packet: Packet) -> Packet {
+        if packet.is_data()
             && let Some(extension) = &mut packet.extension
             && extension.collects_telemetry
         {
             extension.telemetry.push(self.links.hop_record(egress, self.now()));
         }
+        packet
     }
 
     /// A bit for each lane of `port` that has admitted packets and is not blocked.
@@ -99,7 +101,7 @@ impl Chassis<'_> {
 
     /// Asks for [`on_port_ready`](super::Switch::on_port_ready) as soon as `port` is free and has
     /// a ready lane. Admitting and sending do this themselves.
-    #[inline]
+    #[inline(always)]
     pub fn wake(&mut self, port: PortId) {
         self.links.wake(port.index(), self.context);
     }

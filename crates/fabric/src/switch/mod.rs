@@ -59,6 +59,9 @@ pub trait Switch: Send + 'static {
     /// against what went in and out, and looks among them for deadlock.
     fn for_each_queued(&self, visit: &mut dyn FnMut(PortId, &Packet));
 
+    /// The switch is about to be busy: a chance to call [`Queues::prefetch`]. It affects only speed.
+    fn warm_up(&self) {}
+
     /// Adds the model's own statistics, at the end of the run.
     fn report(&self, _counters: &mut Counters) {}
 }

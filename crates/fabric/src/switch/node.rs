@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use packetloom_kernel::Node;
 use packetloom_topology::{Device, PortId, SwitchId, Topology};
-use packetloom_units::{Purpose, Random};
+use packetloom_units::{Purpose, Random, Time};
 
 use super::detours::Detours;
 use super::stage::{Injection, Stage, StageContext};
@@ -67,6 +67,7 @@ impl Frame {
             router: Router::new(world, device, world.models.balancer.at_switch(&self)),
             detours: Detours::new(world, device),
             model,
+            plain_until: Time::ZERO,
             has_express_acks: world.sizing.switch.ack_priority,
             stage: world.models.stage.as_ref().and_then(|stage| stage.at_switch(&self)),
             injections: Vec::new(),
@@ -80,6 +81,8 @@ struct SwitchNode<S> {
     router: Router,
     detours: Option<Box<Detours>>,
     model: S,
+    /// Until then a packet needs nothing but the ECMP hash: no stage, balancer or change of lane.
+    plain_until: Time,
     has_express_acks: bool,
     stage: Option<Box<dyn Stage>>,
     injections: Vec<Injection>,
@@ -87,6 +90,18 @@ struct SwitchNode<S> {
 }
 
 impl<S: Switch> SwitchNode<S> {
+    /// The general case, which also finds out until when the plain one applies.
+    #[inline(never)]
+    fn on_any_packet(&mut self, packet: Packet, context: &mut Context) {
+        if self.stage.is_some() {
+            return self.run_stage(context, |stage, at| stage.on_packet(packet, at));
+        }
+        self.forward(packet, context);
+        if self.has_express_acks {
+            self.plain_until = self.router.only_hashes_until();
+        }
+    }
+
     #[inline]
     fn forward(&mut self, mut packet: Packet, context: &mut Context) {
         self.router.update(&self.world, context.now());
@@ -94,7 +109,7 @@ impl<S: Switch> SwitchNode<S> {
             let rescue = || self.detours.as_ref()?.rescue(&self.router, &packet, context.now());
             return match self.router.hashed(packet.dst, packet.entropy).or_else(rescue) {
                 Some(egress) => self.links.send_express(egress.index(), packet, context),
-                None => Links::drop_packet(&packet, context),
+                None => Links::drop_packet(packet.spill(), context),
             };
         }
         let egress = if self.router.has_virtual_lanes() {
@@ -107,7 +122,7 @@ impl<S: Switch> SwitchNode<S> {
             Some(egress) => self.model.on_packet(packet, egress, &mut Chassis { links, context }),
             None => {
                 links.pass(&packet, context);
-                Links::drop_packet(&packet, context);
+                Links::drop_packet(packet.spill(), context);
             }
         }
     }
@@ -122,7 +137,7 @@ impl<S: Switch> SwitchNode<S> {
 
     #[inline]
     fn is_express(&self, packet: &Packet) -> bool {
-        packet.kind() != Kind::Data && (self.has_express_acks || packet.kind() == Kind::Trimmed)
+        !packet.is_data() && (self.has_express_acks || packet.kind() == Kind::Trimmed)
     }
 
     /// Calls the stage, and then sends on what it injected.
@@ -168,27 +183,40 @@ impl<S: Switch> SwitchNode<S> {
 }
 
 impl<S: Switch> Node<Fabric> for SwitchNode<S> {
-    #[inline]
+    #[inline(always)]
     fn on_arrival(&mut self, packet: Packet, context: &mut Context) {
-        if matches!(packet.kind(), Kind::Pause | Kind::Resume | Kind::Credit) {
-            self.links.on_frame(&packet, context);
-        } else if self.stage.is_some() {
-            self.run_stage(context, |stage, at| stage.on_packet(packet, at));
+        if packet.is_frame() {
+            return self.links.on_frame(packet.spill(), context);
+        }
+        if context.now() < self.plain_until
+            && let Some(egress) = self.router.hashed(packet.dst, packet.entropy)
+        {
+            let links = &mut self.links;
+            if packet.is_data() {
+                self.model.on_packet(packet, egress, &mut Chassis { links, context });
+            } else {
+                links.send_express(egress.index(), packet, context);
+            }
         } else {
-            self.forward(packet, context);
+            self.on_any_packet(packet.spill(), context);
         }
     }
 
-    #[inline]
+    fn warm_up(&self, arrivals: usize) {
+        if self.links.warm_up_ports(arrivals) {
+            self.links.warm_up_buffer();
+            self.model.warm_up();
+        }
+    }
+
+    #[inline(always)]
     fn on_timer(&mut self, token: u32, context: &mut Context) {
-        match Timer::from_token(token) {
-            Timer::Port(port) => {
-                let links = &mut self.links;
-                if links.on_wake(port) {
-                    self.model.on_port_ready(PortId(port as u16), &mut Chassis { links, context });
-                }
-            }
-            timer => self.on_rare_timer(timer, context),
+        let Some(port) = Timer::port_of(token) else {
+            return self.on_rare_timer(Timer::from_token(token), context);
+        };
+        let links = &mut self.links;
+        if links.on_wake(port) {
+            self.model.on_port_ready(PortId(port as u16), &mut Chassis { links, context });
         }
     }
 

@@ -1,5 +1,9 @@
 //! Packet queues for switch models.
 
+use std::mem;
+
+use packetloom_kernel::{Message, prefetch, prefetch_line};
+
 use crate::Packet;
 
 /// Any number of first-in, first-out queues in one pool. An empty queue costs 8 bytes, and the
@@ -8,6 +12,8 @@ use crate::Packet;
 pub struct Queues {
     ends: Vec<Ends>,
     cells: Vec<Cell>,
+    /// For each cell, the next in its queue or among the free ones.
+    next: Vec<u32>,
     free: u32,
 }
 
@@ -17,61 +23,80 @@ struct Ends {
     tail: u32,
 }
 
-#[derive(Debug)]
-struct Cell {
-    packet: Packet,
-    next: u32,
-}
+/// Aligned so that no packet straddles two cache lines.
+#[derive(Debug, Default)]
+#[repr(align(32))]
+struct Cell(Packet);
 
 const NONE: u32 = u32::MAX;
 
 impl Queues {
     /// `count` empty queues, numbered from 0.
     pub fn new(count: usize) -> Self {
-        Self { ends: vec![Ends { head: NONE, tail: NONE }; count], cells: Vec::new(), free: NONE }
+        let ends = vec![Ends { head: NONE, tail: NONE }; count];
+        Self { ends, cells: Vec::new(), next: Vec::new(), free: NONE }
     }
 
     /// Adds a packet at the back of `queue`.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, queue: usize, packet: Packet) {
-        let new = Cell { packet, next: NONE };
-        let index = match self.cells.get_mut(self.free as usize) {
-            Some(cell) => std::mem::replace(&mut self.free, std::mem::replace(cell, new).next),
-            None => {
-                self.cells.push(new);
-                self.cells.len() as u32 - 1
-            }
-        };
+        if self.free == NONE {
+            self.add_cell();
+        }
+        let index = self.free;
+        self.free = mem::replace(&mut self.next[index as usize], NONE);
+        // A free cell owns nothing, and to drop it would wait for it to be read from memory.
+        mem::forget(mem::replace(&mut self.cells[index as usize].0, packet));
         let ends = &mut self.ends[queue];
         match ends.head {
             NONE => ends.head = index,
-            _ => self.cells[ends.tail as usize].next = index,
+            _ => self.next[ends.tail as usize] = index,
         }
         ends.tail = index;
     }
 
+    #[inline(never)]
+    fn add_cell(&mut self) {
+        self.free = self.cells.len() as u32;
+        self.cells.push(Cell::default());
+        self.next.push(NONE);
+    }
+
     /// Takes the packet at the front of `queue`.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self, queue: usize) -> Option<Packet> {
         let head = &mut self.ends[queue].head;
-        let cell = self.cells.get_mut(*head as usize)?;
-        let index = std::mem::replace(head, cell.next);
-        cell.next = std::mem::replace(&mut self.free, index);
-        Some(std::mem::take(&mut cell.packet))
+        let index = *head as usize;
+        *head = mem::replace(self.next.get_mut(index)?, self.free);
+        self.free = index as u32;
+        let coming = if *head == NONE { index } else { *head as usize };
+        prefetch_line(self.cells.as_ptr().wrapping_add(coming));
+        Some(self.cells[index].0.take())
     }
 
     /// The packet at the front of `queue`.
     #[inline]
     pub fn front(&self, queue: usize) -> Option<&Packet> {
-        self.cells.get(self.ends[queue].head as usize).map(|cell| &cell.packet)
+        self.cells.get(self.ends[queue].head as usize).map(|cell| &cell.0)
+    }
+
+    /// Starts to bring the front of every queue into the cache.
+    #[inline]
+    pub fn prefetch(&self) {
+        let last = self.cells.len().saturating_sub(1);
+        for ends in &self.ends {
+            prefetch_line(self.cells.as_ptr().wrapping_add(last.min(ends.head as usize)));
+        }
+        prefetch(&self.next[..self.next.len().min(16 * self.ends.len())]);
     }
 
     /// Every packet, with the number of its queue.
     pub fn iter(&self) -> impl Iterator<Item = (usize, &Packet)> {
-        let cell = |index: u32| self.cells.get(index as usize);
+        let cell = |index: u32| (index != NONE).then_some(index as usize);
         self.ends.iter().enumerate().flat_map(move |(queue, ends)| {
-            let cells = std::iter::successors(cell(ends.head), move |last| cell(last.next));
-            cells.map(move |cell| (queue, &cell.packet))
+            let indices =
+                std::iter::successors(cell(ends.head), move |&last| cell(self.next[last]));
+            indices.map(move |index| (queue, &self.cells[index].0))
         })
     }
 }

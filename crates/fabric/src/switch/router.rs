@@ -4,7 +4,7 @@ use packetloom_topology::{Device, Forwarding, NicId, PortId, ecmp};
 use packetloom_units::Time;
 
 use crate::balance::{Choice, PortChooser};
-use crate::{Kind, Packet, link::Links, world::World};
+use crate::{Packet, link::Links, world::World};
 
 /// The routes of one switch or NIC.
 pub(crate) struct Router {
@@ -56,7 +56,7 @@ impl Router {
     }
 
     /// The port that ECMP picks, or `None` if there is no route.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn hashed(&self, dst: NicId, entropy: u16) -> Option<PortId> {
         let ports = self.candidates(dst);
         ports.get(ecmp::pick(self.salt, entropy, dst, ports.len())).copied()
@@ -74,11 +74,20 @@ impl Router {
         let mut egress = self.hashed(target, packet.entropy)?;
         if let Some(chooser) = &mut self.chooser {
             let candidates = self.forwarding.next_hops(target);
-            if candidates.len() > 1 && packet.kind() == Kind::Data {
+            if candidates.len() > 1 && packet.is_data() {
                 egress = chooser.choose(&Choice { packet, candidates, hashed: egress, now, links });
             }
         }
         Some(egress)
+    }
+
+    /// Until when [`Self::hashed`] is all that there is to routing.
+    pub(crate) fn only_hashes_until(&self) -> Time {
+        if self.chooser.is_none() && !self.has_virtual_lanes() {
+            self.valid_until
+        } else {
+            Time::ZERO
+        }
     }
 
     /// Whether a traffic class has several lanes, as it does for detours and on some fabrics.

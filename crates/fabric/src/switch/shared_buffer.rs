@@ -62,7 +62,7 @@ impl OutputQueues {
 }
 
 impl Switch for OutputQueues {
-    #[inline]
+    #[inline(always)]
     fn on_packet(&mut self, packet: Packet, egress: PortId, chassis: &mut Chassis<'_>) {
         if chassis.is_clear(egress, packet.lane()) {
             chassis.pass(egress, packet);
@@ -71,12 +71,16 @@ impl Switch for OutputQueues {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_port_ready(&mut self, port: PortId, chassis: &mut Chassis<'_>) {
         let lane = self.next_lane(port, chassis.ready_lanes(port));
         if let Some(packet) = self.queues.pop(port.index() * self.lanes + lane) {
             chassis.send(port, packet);
         }
+    }
+
+    fn warm_up(&self) {
+        self.queues.prefetch();
     }
 
     fn for_each_queued(&self, visit: &mut dyn FnMut(PortId, &Packet)) {

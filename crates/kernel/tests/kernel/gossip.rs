@@ -78,13 +78,17 @@ impl Model for Gossip {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy)]
 pub struct Rumour {
     from: u16,
     text: u64,
 }
 
 impl Message for Rumour {
+    fn take(&mut self) -> Self {
+        *self
+    }
+
     fn precedence(&self, time: Time) -> u16 {
         self.from ^ mix(time.as_ps()) as u16
     }

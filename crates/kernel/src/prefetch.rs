@@ -1,0 +1,30 @@
+//! Asking for memory ahead of its use. This is the only `unsafe` code in Packetloom.
+
+const CACHE_LINE: usize = 64;
+
+/// Starts to bring `value` into the cache. It changes nothing but speed.
+///
+/// A large fabric does not fit the cache, so each visit to a node would otherwise begin with a
+/// string of misses, one after another.
+#[inline]
+pub fn prefetch<T: ?Sized>(value: &T) {
+    let start = std::ptr::from_ref(value).cast::<u8>();
+    let skew = start.addr() % CACHE_LINE;
+    for line in 0..(skew + size_of_val(value)).div_ceil(CACHE_LINE) {
+        prefetch_line(start.wrapping_add(line * CACHE_LINE));
+    }
+}
+
+/// Starts to fetch the line that holds `address`, which need not be valid.
+#[inline(always)]
+#[cfg_attr(target_arch = "x86_64", expect(unsafe_code))]
+pub fn prefetch_line<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch reads nothing that the program can see and cannot fault, and every x86-64
+    // processor has the instruction.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
