@@ -31,6 +31,21 @@ pub struct Message {
     pub path: Option<u16>,
     /// Its place in the collective that `tag` names, if it is part of one.
     pub slot: Option<Slot>,
+    /// Makes it a part of a sum that the network works out, and hands back to the sender as this
+    /// same message. `dst` is then the next rank of the group: a tree loads links like that ring.
+    pub sum: Option<Sum>,
+}
+
+/// Which sum a message is part of. A *group* is the ranks with one `leader` and one `connection`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sum {
+    /// The lowest rank of the group.
+    pub leader: Rank,
+    /// Its place among the group's sums, from 0 and with no gaps. It wraps.
+    pub turn: u32,
+    /// The only rank that needs the result, if not all do.
+    pub root: Option<Rank>,
 }
 
 /// The step of a collective that waits for a message.
@@ -58,6 +73,7 @@ impl Message {
             rail: None,
             path: None,
             slot: None,
+            sum: None,
         }
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use packetloom_units::Bytes;
 
-use crate::{Call, Layout, Operation, Rank, Tuning};
+use crate::{Call, Layout, Operation, Rank, Sum, Tuning};
 
 /// A way to carry out collectives.
 pub trait Algorithm: Debug + Send + Sync {
@@ -35,6 +35,11 @@ pub trait Plan: Send + Sync {
     /// The part of `piece` that is `member`'s own, in an operation on shards.
     fn shard(&self, member: u32, members: u32, piece: &Piece) -> Range<u64> {
         piece.blocks(member..member + 1, members)
+    }
+
+    /// Whether each member sends one [`Sum`] for each piece, whose turn is the piece's index.
+    fn has_sums(&self) -> bool {
+        false
     }
 }
 
@@ -67,6 +72,8 @@ pub struct Transfer {
     pub rail: Option<u16>,
     /// See [`Message::closes_connection`](crate::Message::closes_connection).
     pub closes_connection: bool,
+    /// See [`Message::sum`](crate::Message::sum).
+    pub sum: Option<Sum>,
 }
 
 /// A part of a collective that goes through the steps by itself.
@@ -147,6 +154,10 @@ impl Pipeline {
         Piece { index, channel, data: edge(number)..edge(number + 1) }
     }
 
+    pub(crate) fn pieces_per_channel(&self) -> u32 {
+        self.pieces_per_channel
+    }
+
     /// How many pieces are under way at once. Lane `l` takes pieces `l`, `l + lanes` and so on.
     pub(crate) fn lanes(&self) -> u32 {
         self.channels * self.lanes_per_channel
@@ -178,7 +189,7 @@ impl Step {
 impl Transfer {
     /// `data` for `to`, who waits for it in `step`, and adds it to its own if `reduces`.
     pub fn new(to: Rank, step: u32, data: Range<u64>, reduces: bool) -> Self {
-        Self { to, step, data, reduces, rail: None, closes_connection: false }
+        Self { to, step, data, reduces, rail: None, closes_connection: false, sum: None }
     }
 
     /// Its size.

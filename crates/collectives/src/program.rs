@@ -28,6 +28,11 @@ pub trait Workload: Send + Sync {
         ComputeBound::default()
     }
 
+    /// Whether any of its messages is part of a [`Sum`](crate::Sum).
+    fn has_sums(&self) -> bool {
+        false
+    }
+
     /// Itself, if it is a schedule, whose collectives can be steered.
     fn as_planned(&self) -> Option<&PlannedSchedule> {
         None

@@ -44,7 +44,9 @@ impl Steering {
 
     /// A connection keeps one path for life, so each path gets a connection of its own.
     pub(crate) fn apply(&self, message: Message) -> Message {
-        let Some(entropy) = self.path_of(&message) else { return message };
+        let Some(entropy) = self.path_of(&message).filter(|_| message.sum.is_none()) else {
+            return message;
+        };
         let connection = mix(u64::from(message.connection) << 16 | u64::from(entropy)) as u32;
         Message { path: Some(entropy), connection: connection | 1 << 31, ..message }
     }

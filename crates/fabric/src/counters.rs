@@ -2,9 +2,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Header, Note};
+
 /// Models' own statistics, summed over the fabric by model and name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Counters(BTreeMap<String, BTreeMap<String, u64>>);
+pub struct Counters(BTreeMap<String, BTreeMap<String, u64>>, BTreeMap<Note, usize>);
 
 impl Counters {
     /// Adds `amount` to the counter `name` of `model`. Adding 0 makes the counter appear.
@@ -25,7 +27,19 @@ impl Counters {
         &self.0
     }
 
+    /// Keeps a finding that is more than a number, such as a row of a table.
+    pub fn record(&mut self, finding: &impl Header) {
+        *self.1.entry(Note::new(finding)).or_default() += 1;
+    }
+
+    /// Every finding of one type, in an order that does not depend on how the run was made.
+    pub fn records<H: Header>(&self) -> impl Iterator<Item = H> {
+        let notes = self.1.iter().flat_map(|(note, &count)| std::iter::repeat_n(note, count));
+        notes.filter_map(Note::read)
+    }
+
     pub(crate) fn merge(&mut self, other: &Self) {
+        other.1.iter().for_each(|(note, count)| *self.1.entry(note.clone()).or_default() += count);
         for (model, counters) in &other.0 {
             counters.iter().for_each(|(name, &amount)| self.add(model, name, amount));
         }

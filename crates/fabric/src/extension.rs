@@ -40,6 +40,8 @@ pub(crate) struct Extension {
     pub(crate) telemetry: Vec<HopRecord>,
     /// In an ACK: packets that have arrived beyond a gap since the last ACK.
     pub(crate) arrived_early: SmallVec<[u32; 4]>,
+    /// What the stage that injected it is told when it leaves.
+    pub(crate) receipt: Option<u32>,
     headers: SmallVec<[(u64, Encoded); 1]>,
 }
 
@@ -68,7 +70,7 @@ impl Extension {
     }
 }
 
-const fn key_of(name: &str) -> u64 {
+pub(crate) const fn key_of(name: &str) -> u64 {
     let (mut key, mut index) = (0, 0);
     while index < name.len() {
         key = packetloom_units::mix(key ^ name.as_bytes()[index] as u64);

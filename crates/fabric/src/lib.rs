@@ -6,6 +6,7 @@
 //! |---|---|
 //! | how a switch queues and schedules | [`switch::SwitchModel`] and [`switch::Switch`] |
 //! | what a switch does to packets before it routes them | [`switch::StageModel`] and [`switch::Stage`] |
+//! | how NICs carry sums, with datagrams in place of connections | [`offload::OffloadModel`] |
 //! | how fast a connection sends | [`congestion::CongestionModel`] |
 //! | which of several paths a packet takes | [`balance::BalancerModel`] |
 //! | the rings, paths and timing of running collectives | [`supervisor::SupervisorModel`] |
@@ -23,6 +24,8 @@ mod extension;
 mod link;
 mod nic;
 mod node;
+mod note;
+pub mod offload;
 mod packet;
 mod run;
 mod server;
@@ -35,6 +38,7 @@ mod world;
 pub use counters::Counters;
 use extension::Extension;
 pub use extension::{Header, HopRecord};
+pub use note::Note;
 pub use packet::{Kind, Packet};
 pub use run::{
     Distribution, FlowRecord, Job, JobOutcome, LinkRecord, Models, Outcome, Progress, RunOptions,

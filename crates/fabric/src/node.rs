@@ -38,6 +38,10 @@ pub(crate) enum Signal {
     Announce(NicId, Announcement),
     /// The sender has freed this queue pair.
     Close(NicId, u32),
+    /// From one plug-in to another.
+    Note(crate::Note),
+    /// One of the offload model's alarms.
+    WakeOffload,
     /// One rank tells another something without using the network.
     Notify { job: u32, rank: Rank, token: u64 },
     /// Between a supervisor and the servers.

@@ -63,6 +63,7 @@ pub(crate) enum Flag {
     WasTrimmed = 1 << 5,
     /// On its way to a waypoint.
     Detouring = 1 << 6,
+    Datagram = 1 << 7,
 }
 
 const KIND_MASK: u8 = 0b111;
@@ -163,6 +164,17 @@ impl Packet {
     #[inline]
     pub fn is_marked(&self) -> bool {
         self.has(Flag::Marked)
+    }
+
+    /// Marks it as having met congestion.
+    pub fn mark(&mut self) {
+        self.set(Flag::Marked, true);
+    }
+
+    /// Whether it belongs to no connection, but to an [offload](crate::offload) or a stage.
+    #[inline]
+    pub fn is_datagram(&self) -> bool {
+        self.has(Flag::Datagram)
     }
 
     /// A model's own header, if it has been set.

@@ -21,6 +21,9 @@ pub(crate) enum Timer {
     Timeout(usize),
     /// The server has something on its agenda.
     Agenda,
+    Offload,
+    /// A packet that the stage injected with this receipt is out of its queue.
+    Departed(u32),
 }
 
 const VALUE_BITS: u32 = 28;
@@ -37,6 +40,8 @@ impl Timer {
             Self::Timeout(nic) => (5, nic as u32),
             Self::Agenda => (6, 0),
             Self::QueueReport => (15, 0),
+            Self::Offload => (7, 0),
+            Self::Departed(receipt) => (8, receipt),
         };
         assert!(value < 1 << VALUE_BITS, "a timer's token must be below 2^28");
         context.set_timer(time, kind << VALUE_BITS | value);
@@ -58,6 +63,8 @@ impl Timer {
             4 => Self::Pacing(value as usize),
             5 => Self::Timeout(value as usize),
             15 => Self::QueueReport,
+            7 => Self::Offload,
+            8 => Self::Departed(value),
             _ => Self::Agenda,
         }
     }

@@ -27,6 +27,7 @@ mod ids;
 pub mod kinds;
 mod model;
 mod names;
+pub mod reduction;
 mod routing;
 mod slots;
 mod structure;

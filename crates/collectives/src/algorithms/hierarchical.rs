@@ -30,6 +30,8 @@ impl Hierarchical {
 impl Algorithm for Hierarchical {
     fn supports(&self, operation: Operation) -> bool {
         matches!(operation, Operation::Allreduce | Operation::Allgather | Operation::ReduceScatter)
+            || operation == Operation::Reduce
+                && self.across.as_ref().is_some_and(|across| across.supports(operation))
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
@@ -43,14 +45,17 @@ impl Algorithm for Hierarchical {
                 (equal_rows(&group.gather(|seat| seat.rack)), ring)
             };
         let width = rows[0].len();
+        let root = rows.iter().flatten().position(|&member| member == call.root).unwrap_or(0);
+        let (root_row, root_column) = ((root / width) as u32, (root % width) as u32);
         let plan_rows = |operation| {
-            let call = Call::new(operation, call.size);
+            let call = Call { root: root_column, ..Call::new(operation, call.size) };
             let plan = |row: &Vec<u32>| within.plan(&call, &group.select(row.clone()), tuning);
-            Stage { is_across: false, plans: rows.iter().map(plan).collect() }
+            Stage { is_across: false, only_row: None, plans: rows.iter().map(plan).collect() }
         };
         let plan_column = |column| {
             let members = group.select(rows.iter().map(|row| row[column]));
-            let call = Call::new(call.operation, call.size / width as u64);
+            let call =
+                Call { root: root_row, ..Call::new(call.operation, call.size / width as u64) };
             chosen.unwrap_or(ring).plan(&call, &members, tuning)
         };
 
@@ -58,8 +63,11 @@ impl Algorithm for Hierarchical {
         if call.operation != Operation::Allgather {
             stages.push(plan_rows(Operation::ReduceScatter));
         }
-        stages.push(Stage { is_across: true, plans: (0..width).map(plan_column).collect() });
-        if call.operation != Operation::ReduceScatter {
+        let plans = (0..width).map(plan_column).collect();
+        stages.push(Stage { is_across: true, only_row: None, plans });
+        if call.operation == Operation::Reduce {
+            stages.push(Stage { only_row: Some(root_row), ..plan_rows(Operation::Gather) });
+        } else if call.operation != Operation::ReduceScatter {
             stages.push(plan_rows(Operation::Allgather));
         }
         let (channels, depth) = (tuning.channels.unwrap_or(1), USUAL_DEPTH * stages.len() as u32);
@@ -86,6 +94,8 @@ struct Grid {
 
 struct Stage {
     is_across: bool,
+    /// The row that takes part, if the others sit it out.
+    only_row: Option<u32>,
     /// One for each column if the stage goes across, otherwise one for each row.
     plans: Vec<Box<dyn Plan>>,
 }
@@ -124,13 +134,17 @@ impl Plan for Grid {
                 if stage.is_across {
                     let piece = self.column_piece(column, piece);
                     stage.plans[column as usize].step(row, &piece, index - first, step);
-                } else {
+                } else if stage.only_row.is_none_or(|only| only == row) {
                     stage.plans[row as usize].step(column, piece, index - first, step);
                 }
                 return step.sends.iter_mut().for_each(|transfer| transfer.step += first);
             }
             first = end;
         }
+    }
+
+    fn has_sums(&self) -> bool {
+        self.stages.iter().any(|stage| stage.plans[0].has_sums())
     }
 
     fn shard(&self, member: u32, members: u32, piece: &Piece) -> Range<u64> {

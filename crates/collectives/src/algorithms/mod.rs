@@ -5,6 +5,7 @@ mod direct;
 mod domains;
 mod halving_doubling;
 mod hierarchical;
+mod in_network;
 mod ring;
 mod tree;
 
@@ -12,6 +13,7 @@ pub use auto::Auto;
 pub use direct::Direct;
 pub use halving_doubling::HalvingDoubling;
 pub use hierarchical::Hierarchical;
+pub use in_network::InNetwork;
 pub use ring::Ring;
 pub use tree::Tree;
 

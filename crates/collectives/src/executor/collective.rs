@@ -6,7 +6,7 @@ use packetloom_units::Time;
 use rustc_hash::FxHashMap;
 
 use super::Token;
-use crate::{Message, Pipeline, Plan, Rank, Slot, Steering, Step, Transport, Tuning};
+use crate::{Message, Pipeline, Plan, Rank, Slot, Steering, Step, Sum, Transport, Tuning};
 
 /// One rank's part in one collective.
 pub(crate) struct Part {
@@ -18,6 +18,8 @@ pub(crate) struct Part {
     /// The connection of channel 0. Communicators do not share connections.
     pub first_connection: u32,
     pub steering: Arc<Steering>,
+    /// How many sums each channel has had in earlier collectives.
+    pub first_turn: u32,
 }
 
 /// The collectives that a rank has under way. Each method that can finish one returns its operation.
@@ -237,6 +239,9 @@ impl Part {
             connection: self.first_connection.wrapping_add(channel),
             closes_connection: transfer.closes_connection,
             rail: transfer.rail,
+            sum: transfer
+                .sum
+                .map(|sum| Sum { turn: sum.turn.wrapping_add(self.first_turn), ..sum }),
             ..Message::new(self.rank, transfer.to, transfer.bytes())
         });
         messages.map(|message| self.steering.apply(message))

@@ -103,7 +103,13 @@ impl PlannedSchedule {
         self.planned.schedule.graph(rank)
     }
 
-    pub(crate) fn tuning(&self) -> &Tuning {
+    /// Where its ranks sit.
+    pub fn layout(&self) -> &Layout {
+        &self.planned.layout
+    }
+
+    /// The settings of its algorithms.
+    pub fn tuning(&self) -> &Tuning {
         &self.planned.library.tuning
     }
 
@@ -125,9 +131,12 @@ impl PlannedSchedule {
 
     /// `rank`'s part in the call with this sequence number.
     pub(crate) fn part(&self, rank: Rank, id: CommunicatorId, sequence: u64) -> Part {
-        let kinds = &self.planned.communicators[id.0 as usize].kinds;
+        let plans = &self.planned.communicators[id.0 as usize];
+        let kind = plans.kinds[(sequence % plans.kinds.len() as u64) as usize];
+        let group = self.planned.schedule.parts.communicators[id.0 as usize].group_of[&rank];
         let tag = u64::from(id.0) << 32 | u64::from(sequence as u32);
-        Part { tag, ..self.part_in_kind(rank, id, kinds[(sequence % kinds.len() as u64) as usize]) }
+        let first_turn = plans.first_turn(group, sequence);
+        Part { tag, first_turn, ..self.part_in_kind(rank, id, kind) }
     }
 
     fn part_in_kind(&self, rank: Rank, id: CommunicatorId, kind: usize) -> Part {
@@ -142,6 +151,7 @@ impl PlannedSchedule {
             rank,
             member: plans.member_of[&rank],
             tag: 0,
+            first_turn: 0,
             steering: Arc::clone(&self.steering),
             first_connection: id.0.wrapping_mul(Tuning::MAX_CHANNELS),
         }
@@ -161,7 +171,8 @@ impl Workload for PlannedSchedule {
         let Some(graph) = self.graph(src) else { return };
         let mut totals = FxHashMap::<_, Message>::default();
         let mut add = |message: Message, repeats: u64| {
-            let key = (message.dst, message.connection, message.rail, message.slot.is_some());
+            let kind = (message.slot.is_some(), message.sum.is_some());
+            let key = (message.dst, message.connection, message.rail, kind);
             let empty = Message { bytes: Bytes::ZERO, row: None, ..message };
             let total = &mut totals.entry(key).or_insert(empty).bytes;
             *total = total.saturating_add(message.bytes.saturating_mul(repeats));
@@ -202,6 +213,10 @@ impl Workload for PlannedSchedule {
         let [critical_path, silent] = [once.critical_path, once.silent]
             .map(|time| time.scaled(self.scale()).saturating_mul(self.iterations().into()));
         ComputeBound::new(critical_path, silent)
+    }
+
+    fn has_sums(&self) -> bool {
+        self.planned.communicators.iter().any(Plans::has_sums)
     }
 
     fn as_planned(&self) -> Option<&PlannedSchedule> {

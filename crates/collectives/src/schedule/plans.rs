@@ -17,6 +17,8 @@ pub(super) struct Plans {
     /// By group, then by distinct call.
     pub plans: Vec<Vec<Arc<dyn Plan>>>,
     pub member_of: FxHashMap<Rank, u32>,
+    /// By group: the sums before each call of an iteration, and in all. Empty if it has none.
+    turns: Vec<Vec<u32>>,
 }
 
 /// The plans of each communicator.
@@ -49,8 +51,33 @@ impl Plans {
             };
             plans.push(distinct.iter().map(plan).collect());
         }
-        Self { kinds, repeats, plans, member_of }
+        let turns = plans.iter().map(|plans: &Vec<_>| count_turns(plans, &kinds)).collect();
+        Self { kinds, repeats, plans, member_of, turns }
     }
+
+    pub fn has_sums(&self) -> bool {
+        self.turns.iter().any(|turns| !turns.is_empty())
+    }
+
+    /// How many sums a channel of `group` has before the call with this sequence number.
+    pub fn first_turn(&self, group: u32, sequence: u64) -> u32 {
+        let Some((&all, before)) = self.turns[group as usize].split_last() else { return 0 };
+        let (iteration, call) = (sequence / before.len() as u64, sequence % before.len() as u64);
+        all.wrapping_mul(iteration as u32).wrapping_add(before[call as usize])
+    }
+}
+
+fn count_turns(plans: &[Arc<dyn Plan>], kinds: &[usize]) -> Vec<u32> {
+    if !plans.iter().any(|plan| plan.has_sums()) {
+        return Vec::new();
+    }
+    let mut turns = 0u32;
+    let ends = kinds.iter().map(|&kind| &plans[kind]).map(|plan| {
+        let sums = if plan.has_sums() { plan.pipeline().pieces_per_channel() } else { 0 };
+        turns = turns.wrapping_add(sums);
+        turns
+    });
+    std::iter::once(0).chain(ends).collect()
 }
 
 fn plan_call(call: &Call, group: &Layout, library: &Library) -> Arc<dyn Plan> {

@@ -82,6 +82,7 @@ impl Links {
         if self.flow_control != FlowControl::Trim {
             return Self::drop_packet(packet.spill(), context);
         }
+        packet.hand_in_receipt(context);
         let tally = context.tally();
         tally.totals.trims += 1;
         tally.ledger.ended += u64::from(packet.size);

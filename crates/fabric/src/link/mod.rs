@@ -176,6 +176,11 @@ impl Links {
         }
     }
 
+    /// While this is set, [`Self::wake`] does nothing.
+    pub(crate) fn set_waking(&mut self, port: usize, is_waking: bool) {
+        self.ports[port].is_waking = is_waking;
+    }
+
     /// Handles [`Timer::Port`], and says whether the port should be given a packet.
     #[inline]
     pub(crate) fn on_wake(&mut self, port: usize) -> bool {
@@ -264,6 +269,7 @@ impl Links {
 
     #[cold]
     pub(crate) fn drop_packet(packet: Packet, context: &mut Context) {
+        packet.report_departure(context);
         let tally = context.tally();
         tally.totals.drops += 1;
         if packet.is_data() {

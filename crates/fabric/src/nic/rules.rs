@@ -21,6 +21,8 @@ pub(crate) struct Rules {
     /// A queue pair's id is its NIC's, and below that so many bits of slot.
     slot_bits: u32,
     pub(super) timeout: Time,
+    /// `None` where no packet is ever lost or trimmed.
+    pub(crate) datagram_timeout: Option<Time>,
     pub(super) retries: u32,
     pub(super) window: Bytes,
     /// Under selective recovery, a packet is lost once one sent so much later has arrived.
@@ -69,6 +71,8 @@ impl Rules {
             } else {
                 usual_timeout.max(LOSSLESS_TIMEOUT)
             }),
+            datagram_timeout: (can_lose || switch.flow_control == FlowControl::Trim)
+                .then(|| nic.timeout.unwrap_or(usual_timeout)),
             retries: nic.retries,
             window: nic.window.unwrap_or(Bytes::MAX),
             reordering_allowed: can_lose.then_some(reordering.saturating_add(longest_round_trip)),

@@ -8,6 +8,8 @@ use crate::{Packet, link::Links, timer::Timer};
 
 /// Takes turns like a queue pair, for the packets that a NIC relays.
 const TRANSIT: u32 = u32::MAX;
+/// Added to the number of an offload's stream, which takes turns likewise.
+const FIRST_STREAM: u32 = 1 << 31;
 
 impl Nic {
     /// Puts a queue pair where its state calls for: in line, asleep until its pace allows, or idle.
@@ -49,6 +51,11 @@ impl Nic {
         io.links.wake(self.first_port + own_port, io.context);
     }
 
+    pub(crate) fn line_up_stream(&mut self, stream: u32, port: usize, lane: u8, io: &mut Io<'_>) {
+        assert!(stream < 1 << 30, "a stream's number must be below 2^30");
+        self.join_line(FIRST_STREAM + stream, port, lane, io);
+    }
+
     /// Handles [`Timer::Pacing`].
     pub(crate) fn on_pacing(&mut self, io: &mut Io<'_>) {
         self.pacing.on_fired();
@@ -66,8 +73,9 @@ impl Nic {
     }
 
     /// Gives the first in line its turn. If that has lost the right to send, the port wakes again.
+    /// Returns the stream and the lane if the turn is the offload's.
     #[inline(always)]
-    pub(crate) fn on_port_ready(&mut self, port: usize, io: &mut Io<'_>) {
+    pub(crate) fn on_port_ready(&mut self, port: usize, io: &mut Io<'_>) -> Option<(u32, u8)> {
         let (own_port, after_last) = (port - self.first_port, u32::from(self.last_lane) + 1);
         let skipped = io.links.ready_lanes(port).rotate_right(after_last).trailing_zeros();
         let lane = ((after_last + skipped) % u16::BITS) as u8;
@@ -75,12 +83,13 @@ impl Nic {
         let line = &mut self.turns[io.links.lane_index(own_port, lane)];
         let slot = line.pop_front().expect("a lane with a backlog to have a line");
         io.links.set_backlog(port, lane, !line.is_empty());
-        if slot == TRANSIT {
-            self.send_relayed(own_port, lane, io);
-        } else {
-            self.send_own(slot, port, io);
+        match slot {
+            ..FIRST_STREAM => self.send_own(slot, port, io),
+            TRANSIT => self.send_relayed(own_port, lane, io),
+            _ => return Some((slot - FIRST_STREAM, lane)),
         }
         io.links.wake(port, io.context);
+        None
     }
 
     #[inline(always)]

@@ -25,10 +25,12 @@ pub(super) fn of_job(
     let mut all: FxHashMap<Port, Bytes> = FxHashMap::default();
     let mut own: Vec<(Port, Bytes)> = Vec::new();
     let (mut bound, mut unroutable) = (Time::ZERO, None);
+    let mut lacks_offload = false;
     all.reserve(2 * job.gpus.len());
     for rank in 0..job.workload.ranks() {
         own.clear();
         job.workload.demands(rank, &mut |message| {
+            lacks_offload |= message.sum.is_some() && world.models.offload.is_none();
             let Some(loads) = loads_of(world, job.ends_of(message), message) else {
                 unroutable.get_or_insert(*message);
                 return;
@@ -48,6 +50,10 @@ pub(super) fn of_job(
             let sending = own.iter().map(|&(port, bytes)| time_through(world, port, bytes)).max();
             bound = bound.max(compute.silent.saturating_add(sending.unwrap_or_default()));
         }
+    }
+    if lacks_offload {
+        let problem = format!("job \"{}\" sums in the network, which has no aggregation", job.name);
+        return Err(SetupError::new(format!("job.{index}.algorithm"), problem));
     }
     if let Some(message) = unroutable {
         return Err(SetupError::new(format!("job.{index}"), no_route(world, index, &message)));

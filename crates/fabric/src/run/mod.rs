@@ -140,6 +140,12 @@ impl Simulation {
             let (node, time) = (layout.node_of_domain(domain), jobs[job as usize].start);
             Control { node, time, signal: Signal::StartJob(job) }
         });
-        faults.chain(starts).chain(crate::server::reviews(&self.fabric.0)).collect()
+        let alarms = self.fabric.0.models.offload.iter().flat_map(|model| model.alarms());
+        let alarms = alarms.map(|(domain, time)| Control {
+            node: layout.node_of_domain(domain),
+            time,
+            signal: Signal::WakeOffload,
+        });
+        faults.chain(starts).chain(alarms).chain(crate::server::reviews(&self.fabric.0)).collect()
     }
 }

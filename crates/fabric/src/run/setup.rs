@@ -63,6 +63,8 @@ pub struct Models {
     pub stage: Option<Arc<dyn StageModel>>,
     /// By default none.
     pub supervisor: Option<Arc<dyn SupervisorModel>>,
+    /// By default none.
+    pub offload: Option<Arc<dyn crate::offload::OffloadModel>>,
 }
 
 impl Default for Models {
@@ -73,6 +75,7 @@ impl Default for Models {
             balancer: Arc::new(Ecmp::default()),
             stage: None,
             supervisor: None,
+            offload: None,
         }
     }
 }

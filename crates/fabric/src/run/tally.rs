@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use packetloom_collectives::{Activity, Milestone, Rank};
 use packetloom_topology::LinkId;
-use packetloom_units::Time;
+use packetloom_units::{Bytes, Time};
 
 use super::{Distribution, Ledger, Totals, flows::FlowLog, stuck::Failure};
-use crate::{Counters, server::Letter, world::World};
+use crate::{Counters, offload::Posted, server::Letter, world::World};
 
 /// A stuck run names this many of each job's waiting ranks.
 const RANKS_NAMED: usize = 4;
@@ -96,6 +96,19 @@ impl Tally {
             job.acknowledgement.record(now - letter.started);
         }
         self.log_for(letter, world).into_iter().for_each(|log| log.acked.push((letter.key(), now)));
+    }
+
+    pub(crate) fn note_posted(&mut self, job: u32) {
+        self.job(job).messages_sent += 1;
+    }
+
+    pub(crate) fn note_summed(&mut self, posted: &Posted, delivered: Bytes, now: Time) {
+        self.totals.payload_bytes_delivered += delivered.get();
+        let job = self.job(posted.job);
+        job.bytes_sent = job.bytes_sent.saturating_add(delivered.get());
+        job.completion.record(now - posted.started);
+        job.acknowledgement.record(now - posted.started);
+        job.last_work = job.last_work.max(now);
     }
 
     pub(crate) fn note_failed(&mut self, letter: &Letter, time: Time, cause: &str) {

@@ -3,10 +3,11 @@
 use std::{cmp::Ordering, collections::BinaryHeap};
 
 use packetloom_topology::{GpuId, NicId};
-use packetloom_units::Time;
+use packetloom_units::{Bytes, Time};
 
 use super::{Letter, Ticket};
 use crate::node::Context;
+use crate::offload::Posted;
 use crate::timer::{Alarm, Timer};
 
 /// Something for a server to do. A `resident` is a rank, by its place among those of the server.
@@ -31,6 +32,9 @@ pub(crate) enum Task {
     Acked(Ticket),
     /// A message cannot be sent, for this reason.
     Failed(Ticket, String),
+    /// The offload has the sum, of which datagrams brought so much.
+    Summed(Posted, Bytes),
+    SendForOffload(Posted),
 }
 
 /// Tasks by time, and then in the order added.

@@ -147,7 +147,11 @@ impl Server {
         let now = context.now();
         context.tally().note_delivered(letter, now, &self.world);
         let resident = self.ranks.find(letter.job, letter.message.dst);
-        self.call(resident, context, |program, to| program.on_received(&letter.message, to));
+        if letter.message.sum.is_some() {
+            self.offload(context, |it, host| it.on_received(letter.job, &letter.message, host));
+        } else {
+            self.call(resident, context, |program, to| program.on_received(&letter.message, to));
+        }
         if let Some(ticket) = local {
             context.tally().totals.payload_bytes_delivered += letter.message.bytes.get();
             self.on_acked(ticket, context);
@@ -162,7 +166,11 @@ impl Server {
         let now = context.now();
         context.tally().note_acked(&letter, now, &self.world);
         self.ranks.residents[resident].messages_acked += 1;
-        self.call(resident, context, |program, transport| program.on_acked(token, transport));
+        if letter.message.sum.is_some() {
+            self.offload(context, |offload, host| offload.on_acked(token, host));
+        } else {
+            self.call(resident, context, |program, transport| program.on_acked(token, transport));
+        }
     }
 
     pub(super) fn on_failed(&mut self, ticket: Ticket, cause: &str, context: &mut Context) {

@@ -3,6 +3,7 @@
 
 mod agenda;
 mod mail;
+mod offloading;
 mod ranks;
 mod scale_up;
 mod supervision;
@@ -14,7 +15,7 @@ use packetloom_topology::{Device, NicId};
 use packetloom_units::Time;
 use smallvec::SmallVec;
 
-use self::{mail::Mail, ranks::Ranks, scale_up::ScaleUp};
+use self::{mail::Mail, offloading::Offloading, ranks::Ranks, scale_up::ScaleUp};
 use crate::nic::{Io, Nic};
 use crate::node::{Context, Fabric, FabricNode, Signal};
 use crate::{Packet, link::Links, run::Tally, timer::Timer, world::World};
@@ -37,6 +38,7 @@ pub(crate) struct Server {
     scale_up: ScaleUp,
     /// Only in the server that hosts a supervisor.
     office: Option<Box<supervision::Office>>,
+    offloading: Option<Box<Offloading>>,
 }
 
 impl Server {
@@ -58,6 +60,7 @@ impl Server {
             mail: Mail::default(),
             scale_up: ScaleUp::default(),
             office: None,
+            offloading: Offloading::of(&world, domain),
             world,
         }
     }
@@ -90,6 +93,7 @@ impl Server {
                     self.perform(task, context);
                 }
             }
+            Timer::Offload => self.on_offload_timer(context),
             _ => unreachable!("a server set {timer:?}"),
         }
     }
@@ -108,6 +112,11 @@ impl Server {
             Task::Post(letter, nics, ticket) => self.post(&letter, nics, ticket, context),
             Task::Arrived(letter, nic) => self.on_arrived(letter, nic, context),
             Task::Deliver(letter, ticket) => self.deliver(&letter, ticket, context),
+            Task::Summed(posted, delivered) => self.on_summed(&posted, delivered, context),
+            Task::SendForOffload(posted) => {
+                let resident = self.ranks.find(posted.job, posted.message.src);
+                self.send(resident, posted.message, posted.token, context);
+            }
             Task::Acked(ticket) => self.on_acked(ticket, context),
             Task::Failed(ticket, cause) => self.on_failed(ticket, &cause, context),
         }
@@ -121,6 +130,9 @@ impl Node<Fabric> for Server {
             return self.links.on_frame(packet.spill(), context);
         }
         self.last_active = context.now();
+        if packet.is_datagram() {
+            return self.on_datagram(packet.spill(), context);
+        }
         let (nic, mut io) = self.nic(self.nic_of_port[usize::from(packet.port)].into(), context);
         nic.on_packet(packet, &mut io);
     }
@@ -132,7 +144,9 @@ impl Node<Fabric> for Server {
         };
         if self.links.on_wake(port) {
             let (nic, mut io) = self.nic(self.nic_of_port[port].into(), context);
-            nic.on_port_ready(port, &mut io);
+            if let Some(turn) = nic.on_port_ready(port, &mut io) {
+                self.give_turn(turn, port, context);
+            }
         }
     }
 
@@ -159,6 +173,8 @@ impl Node<Fabric> for Server {
                 self.nics[index].on_close(queue_pair);
             }
             Signal::Supervision(memo) => self.on_memo(*memo, context),
+            Signal::Note(note) => _ = self.offload(context, |it, host| it.on_note(&note, host)),
+            Signal::WakeOffload => _ = self.offload(context, |it, host| it.on_wake(host)),
             Signal::Notify { job, rank, token } => {
                 let resident = self.ranks.find(job, rank);
                 self.agenda.add_now(Task::Notify { resident, token }, context);
@@ -177,5 +193,6 @@ impl FabricNode for Server {
         self.links.retire(&self.world, tally);
         self.nics.iter_mut().for_each(|nic| nic.retire(&self.links, tally));
         self.ranks.retire(tally);
+        self.offloading.iter().for_each(|offloading| offloading.report(&mut tally.counters));
     }
 }

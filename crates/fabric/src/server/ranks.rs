@@ -110,8 +110,12 @@ impl Server {
             *notes = count;
             context.tally().watched.add_notes((job, *rank), desk.now, taken);
         }
+        let finished = (self.offloading.is_some() && program.is_finished()).then_some(*rank);
         for request in desk.requests.drain(..) {
             match request {
+                Request::Send(message, token) if message.sum.is_some() => {
+                    self.post_sum(job, message, token, context);
+                }
                 Request::Send(message, token) => self.send(resident, message, token, context),
                 Request::WakeAt(time, token) => {
                     self.agenda.add(time, Task::Wake { resident, token }, context);
@@ -123,6 +127,9 @@ impl Server {
         self.ranks.requests = desk.requests;
         if self.world.models.supervisor.is_some() {
             self.report_if_finished(resident, context);
+        }
+        if let Some(rank) = finished {
+            self.offload(context, |offload, host| offload.on_finished(job, rank, host));
         }
     }
 

@@ -67,6 +67,7 @@ impl Chassis<'_> {
 
     #[inline(never)]
     fn visit_extension(&mut self, egress: usize, mut packet: Packet) -> Packet {
+        packet.hand_in_receipt(self.context);
         if packet.is_data()
             && let Some(extension) = &mut packet.extension
             && extension.collects_telemetry

@@ -40,18 +40,16 @@ impl Default for InputQueued {
 impl SwitchModel for InputQueued {
     fn build(&self, frame: Frame) -> BuiltSwitch {
         let (ports, lanes) = (frame.ports(), frame.lanes());
-        // One more input takes what the switch itself makes.
-        let inputs = ports + 1;
         let fastest = frame.topology().ports(frame.id().into()).map(|port| port.rate).max();
         let crossbar = Crossbar {
             ports,
             lanes,
-            waiting: Queues::new(inputs * ports * lanes),
+            waiting: Queues::new(ports * ports * lanes),
             arrival_order: vec![
                 VecDeque::new();
-                if self.virtual_output_queues { 0 } else { inputs * lanes }
+                if self.virtual_output_queues { 0 } else { ports * lanes }
             ],
-            scheduler: Islip::new(inputs, self.iterations),
+            scheduler: Islip::new(ports, self.iterations),
             rate: fastest.unwrap_or(Rate::MAX).scaled(self.speedup),
             is_running: false,
             crossed: Queues::new(ports * lanes),
@@ -174,8 +172,14 @@ impl Crossbar {
 impl Switch for Crossbar {
     fn on_packet(&mut self, packet: Packet, egress: PortId, chassis: &mut Chassis<'_>) {
         let Some(packet) = chassis.admit(egress, packet) else { return };
-        let input = packet.ingress().index().min(self.ports) as u32;
+        let input = packet.ingress().0.into();
         let request = Request { output: egress.0.into(), input, lane: packet.lane() };
+        if packet.ingress() == Packet::INTERNAL_PORT {
+            // A stage's multicast is copied at the outputs, and so takes no input's time.
+            let queue = self.output_queue(request);
+            self.room[queue] -= 1;
+            return self.crossed.push(queue, packet);
+        }
         self.enqueue(request, packet);
         if !self.is_running {
             self.run_slot(chassis);

@@ -149,7 +149,7 @@ impl<S: Switch> SwitchNode<S> {
     ) {
         let Some(stage) = &mut self.stage else { return };
         let (links, injections) = (&mut self.links, &mut self.injections);
-        call(&mut **stage, &mut StageContext { links, context, injections });
+        call(&mut **stage, &mut StageContext { world: &self.world, links, context, injections });
         let mut injections = std::mem::take(&mut self.injections);
         for Injection { packet, egress } in injections.drain(..) {
             match egress {
@@ -176,6 +176,9 @@ impl<S: Switch> SwitchNode<S> {
             Timer::QueueReport => {
                 let reports = self.detours.iter_mut().flat_map(|detours| &mut detours.reports);
                 reports.for_each(|reports| reports.send(links, context));
+            }
+            Timer::Departed(receipt) => {
+                self.run_stage(context, |stage, at| stage.on_departed(receipt, at))
             }
             _ => unreachable!("a switch set {timer:?}"),
         }
@@ -228,6 +231,7 @@ impl<S: Switch> Node<Fabric> for SwitchNode<S> {
                     reports.receive(from, queues, context.now());
                 }
             }
+            Signal::Note(note) => self.run_stage(context, |stage, at| stage.on_note(&note, at)),
             _ => unreachable!("a switch was sent a server's signal"),
         }
     }

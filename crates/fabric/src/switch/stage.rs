@@ -2,11 +2,12 @@
 
 use std::fmt::Debug;
 
-use packetloom_topology::PortId;
+use packetloom_topology::{Device, NicId, PortId};
 use packetloom_units::{Bytes, Time};
 
 use super::Frame;
-use crate::{Counters, Kind, Packet, link::Links, node::Context, timer::Timer};
+use crate::node::{Context, Signal};
+use crate::{Counters, Header, Kind, Note, Packet, link::Links, timer::Timer, world::World};
 
 /// Decides which switches have a stage, and makes them.
 pub trait StageModel: Debug + Send + Sync {
@@ -23,12 +24,20 @@ pub trait Stage: Send {
     /// A timer set with [`StageContext::set_timer`] is due.
     fn on_timer(&mut self, _token: u32, _switch: &mut StageContext<'_>) {}
 
+    /// A packet [injected with a receipt](StageContext::inject_with_receipt) has begun to leave,
+    /// or has been dropped.
+    fn on_departed(&mut self, _receipt: u32, _switch: &mut StageContext<'_>) {}
+
+    /// An offload or a stage has signalled this one.
+    fn on_note(&mut self, _note: &Note, _switch: &mut StageContext<'_>) {}
+
     /// Adds the stage's own statistics, at the end of the run.
     fn report(&self, _counters: &mut Counters) {}
 }
 
 /// What a stage can do.
 pub struct StageContext<'a> {
+    pub(super) world: &'a World,
     pub(super) links: &'a mut Links,
     pub(super) context: &'a mut Context,
     pub(super) injections: &'a mut Vec<Injection>,
@@ -57,6 +66,11 @@ impl StageContext<'_> {
     /// Lets a packet that has just arrived go on its way.
     pub fn forward(&mut self, packet: Packet) {
         self.injections.push(Injection { packet, egress: None });
+    }
+
+    /// Sends a packet that has just arrived out by `egress`, whatever its route.
+    pub fn forward_by(&mut self, packet: Packet, egress: PortId) {
+        self.injections.push(Injection { packet, egress: Some(egress) });
     }
 
     /// Ends a packet here, and frees its buffer at once.
@@ -102,6 +116,28 @@ impl StageContext<'_> {
         self.injections.push(Injection { packet, egress });
     }
 
+    /// Like [`Self::inject`] for a datagram, and asks for [`Stage::on_departed`].
+    ///
+    /// # Panics
+    /// When it leaves, if `receipt` is 2²⁸ or more.
+    pub fn inject_with_receipt(&mut self, mut packet: Packet, egress: PortId, receipt: u32) {
+        packet.extension.get_or_insert_default().receipt = Some(receipt);
+        self.inject(packet, Some(egress));
+    }
+
+    /// A [datagram](crate::offload) in the first lane of a traffic class, to inject.
+    ///
+    /// # Panics
+    /// If `payload` is more than the MTU.
+    pub fn datagram(&self, dst: NicId, payload: Bytes, class: u8) -> Packet {
+        self.world.datagram(dst, payload, class)
+    }
+
+    /// Tells the stage of a switch, or the offload of a NIC, something after the run's signal delay.
+    pub fn signal(&mut self, to: Device, note: &impl Header) {
+        self.context.signal(self.world.layout.node_of(to), Signal::Note(Note::new(note)));
+    }
+
     /// The bytes that wait for one lane of `port`.
     pub fn queued(&self, port: PortId, lane: u8) -> Bytes {
         Bytes::new(self.links.queued_in(port.index(), lane))
@@ -113,5 +149,20 @@ impl StageContext<'_> {
     /// If `time` has passed, or `token` is 2²⁸ or more.
     pub fn set_timer(&mut self, time: Time, token: u32) {
         Timer::Stage(token).set(time, self.context);
+    }
+}
+
+impl Packet {
+    /// Tells the stage that injected it, if that asked, that it is out of its queue.
+    pub(crate) fn report_departure(&self, context: &mut Context) {
+        if let Some(receipt) = self.extension.as_ref().and_then(|extension| extension.receipt) {
+            Timer::Departed(receipt).set(context.now(), context);
+        }
+    }
+
+    /// The same, for a packet that goes on.
+    pub(crate) fn hand_in_receipt(&mut self, context: &mut Context) {
+        self.report_departure(context);
+        self.extension.iter_mut().for_each(|extension| extension.receipt = None);
     }
 }

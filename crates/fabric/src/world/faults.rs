@@ -200,6 +200,12 @@ impl RouteHistory {
         self.eras.iter().map(|era| era.0)
     }
 
+    /// The links that the routes at `time` avoid, and when they next change.
+    pub(crate) fn down_at(&self, time: Time) -> (&[LinkId], Option<Time>) {
+        let next = self.eras.partition_point(|era| era.0 <= time);
+        (&self.eras[next - 1].1, self.eras.get(next).map(|era| era.0))
+    }
+
     /// The routes around only what is down for the whole run.
     pub(crate) fn lasting(&self) -> &Routes {
         &self.lasting

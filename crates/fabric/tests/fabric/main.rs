@@ -7,6 +7,7 @@ mod crossbar;
 mod detours;
 mod faults;
 mod links;
+mod offloads;
 mod pairings;
 mod properties;
 mod recovery;

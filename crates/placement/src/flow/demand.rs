@@ -19,7 +19,9 @@ pub struct Demand {
 impl Demand {
     /// Asks `workload` what each of its ranks sends.
     pub fn of(workload: Arc<dyn Workload>) -> Self {
-        let key = |message: &Message| (message.dst, message.connection, message.rail);
+        let key = |message: &Message| {
+            (message.dst, message.connection, message.rail, message.sum.is_some())
+        };
         let (mut connections, mut sent) = (Vec::new(), Vec::new());
         for src in 0..workload.ranks() {
             workload.demands(src, &mut |message| sent.push(*message));
@@ -56,6 +58,10 @@ impl Workload for Demand {
 
     fn listed_flows(&self, visit: &mut dyn FnMut(&Message)) {
         self.workload.listed_flows(visit);
+    }
+
+    fn has_sums(&self) -> bool {
+        self.workload.has_sums()
     }
 
     fn compute_bound(&self, rank: Rank) -> ComputeBound {

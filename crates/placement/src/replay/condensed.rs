@@ -29,7 +29,10 @@ impl Condensed {
     pub fn new(ranks: u32, messages: Vec<Message>) -> Self {
         let (mut sends, mut receives) = (vec![Vec::new(); ranks as usize], vec![0; ranks as usize]);
         for message in &messages {
-            sends[message.src as usize].push(*message);
+            // A sum's tree loads the links about as the ring of its demands does.
+            let mut plain = *message;
+            plain.sum = None;
+            sends[message.src as usize].push(plain);
             receives[message.dst as usize] += 1;
         }
         Self(Arc::new(Plan {

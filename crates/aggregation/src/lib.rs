@@ -1,0 +1,71 @@
+//! In-network aggregation: switches that add up an allreduce, packet by packet.
+//!
+//! [`Aggregation::install`] adds three kinds of part to a fabric, through its public API alone:
+//!
+//! | Part | Lives in | Does |
+//! |---|---|---|
+//! | the manager | one server | plants a tree for each group of ranks, replants it and frees it |
+//! | an aggregator | each switch | adds packets up in its slots, and multicasts the results |
+//! | a host | each server | sends within a window, recovers losses, or falls back to the hosts |
+//!
+//! They share nothing that changes, and speak by signals. [`Findings`] reads what they counted.
+
+mod config;
+mod findings;
+mod host;
+mod manager;
+mod partial;
+mod registry;
+mod switch;
+mod wire;
+
+use std::sync::Arc;
+
+use packetloom_fabric::Setup;
+use packetloom_fabric::offload::{Offload, OffloadModel};
+use packetloom_fabric::switch::{Frame, Stage, StageModel};
+use packetloom_units::Time;
+
+use registry::Registry;
+
+pub use config::{Aggregation, ConfigError, Style};
+pub use findings::{Fallback, Findings, JobFindings, SwitchFindings};
+
+impl Aggregation {
+    /// Makes the switches of a complete `setup` carry the sums of its jobs. If no job has any,
+    /// this changes nothing, and the run pays nothing.
+    pub fn install(&self, setup: &mut Setup) -> Result<(), ConfigError> {
+        if setup.jobs.iter().any(|job| job.workload.has_sums()) {
+            let model = Arc::new(Model(Arc::new(Registry::new(self, setup)?)));
+            setup.models.stage = Some(model.clone());
+            setup.models.offload = Some(model);
+        }
+        Ok(())
+    }
+}
+
+struct Model(Arc<Registry>);
+
+impl std::fmt::Debug for Model {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.config.fmt(f)
+    }
+}
+
+impl StageModel for Model {
+    fn at_switch(&self, frame: &Frame) -> Option<Box<dyn Stage>> {
+        Some(Box::new(switch::Aggregator::new(self.0.clone(), frame.id())))
+    }
+}
+
+impl OffloadModel for Model {
+    fn at_domain(&self, domain: u32) -> Box<dyn Offload> {
+        Box::new(host::Host::new(self.0.clone(), domain == self.0.manager_domain()))
+    }
+
+    fn alarms(&self) -> Vec<(u32, Time)> {
+        let mut starts: Vec<Time> = self.0.groups.iter().map(|group| group.start).collect();
+        starts.dedup();
+        starts.into_iter().map(|start| (self.0.manager_domain(), start)).collect()
+    }
+}
