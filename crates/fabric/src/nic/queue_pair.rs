@@ -106,7 +106,7 @@ impl QueuePair {
     #[inline]
     pub(super) fn may_send(&self) -> bool {
         (self.next < self.outbox.end || self.next_to_resend().is_some())
-            && (self.flight.bytes < self.throttle.window || !self.awaits_ack())
+            && (self.flight.bytes < self.throttle.window || !self.awaits_ack() || self.scoreboard.as_ref().is_some_and(|board| board.is_stranded()))
             && self.state != State::Failed
     }
 
@@ -142,9 +142,6 @@ impl QueuePair {
         }
         self.next += u64::from(resend.is_none());
         self.unsent = self.unsent.max(self.next);
-        if let Some(scoreboard) = &mut self.scoreboard {
-            scoreboard.on_sent(number, payload, now);
-        }
         if !self.awaits_ack() {
             self.waiting_since = now;
         }
@@ -157,6 +154,9 @@ impl QueuePair {
             | resend.is_some()
             | (self.flight.bytes >= self.throttle.window);
         self.unasked = if asks { 0 } else { self.unasked + 1 };
+        if let Some(scoreboard) = &mut self.scoreboard {
+            scoreboard.on_sent(number, payload, asks, now);
+        }
 
         let mut packet = Packet::new(Kind::Data, size, self.lane);
         packet.set(Flag::AsksForAck, asks);

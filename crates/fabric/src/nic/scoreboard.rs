@@ -19,6 +19,8 @@ pub(super) struct Scoreboard {
     lost: VecDeque<u64>,
     /// When the newest packet that is known to have arrived was sent, of those sent only once.
     newest_arrival: Time,
+    /// Packets in flight that ask for an ACK.
+    asking: u32,
 }
 
 struct Record {
@@ -26,6 +28,7 @@ struct Record {
     payload: u16,
     fate: Fate,
     was_resent: bool,
+    asks: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,16 +40,23 @@ enum Fate {
 
 impl Scoreboard {
     pub(super) fn new(first: u64) -> Self {
-        Self { first, records: VecDeque::new(), lost: VecDeque::new(), newest_arrival: Time::ZERO }
+        Self { first, records: VecDeque::new(), lost: VecDeque::new(), newest_arrival: Time::ZERO, asking: 0 }
     }
 
     pub(super) fn next_to_resend(&self) -> Option<u64> {
         self.lost.front().copied()
     }
 
-    pub(super) fn on_sent(&mut self, number: u64, payload: u16, now: Time) {
+    /// Whether a packet waits to be sent again while no ACK is on its way to open the window,
+    /// because the packet that asked for one was itself lost.
+    pub(super) fn is_stranded(&self) -> bool {
+        self.asking == 0 && !self.lost.is_empty()
+    }
+
+    pub(super) fn on_sent(&mut self, number: u64, payload: u16, asks: bool, now: Time) {
+        self.asking += u32::from(asks);
         let record =
-            |was_resent| Record { sent_at: now, payload, fate: Fate::InFlight, was_resent };
+            |was_resent| Record { sent_at: now, payload, fate: Fate::InFlight, was_resent, asks };
         match self.record(number) {
             Some(old) => *old = record(true),
             None => self.records.push_back(record(false)),
@@ -102,12 +112,14 @@ impl Scoreboard {
         let Some(record) = self.record(number).filter(|record| record.fate != Fate::Arrived) else {
             return 0;
         };
-        let (payload, sent_at) = (u64::from(record.payload), record.sent_at);
+        let Record { sent_at, was_resent, asks, .. } = *record;
+let payload = u64::from(record.payload);
         if std::mem::replace(&mut record.fate, fate) == Fate::InFlight {
             flight.bytes -= payload;
             flight.packets -= 1;
+self.asking -= u32::from(asks);
         }
-        if fate == Fate::Arrived && !record.was_resent {
+        if fate == Fate::Arrived && !was_resent {
             self.newest_arrival = self.newest_arrival.max(sent_at);
         }
         payload

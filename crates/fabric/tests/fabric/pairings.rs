@@ -105,3 +105,16 @@ fn a_pairing_that_makes_no_sense_is_refused_by_name() {
         );
     }
 }
+
+#[test]
+fn a_window_that_trimming_shrinks_between_two_acks_needs_no_timeout() {
+    let mut setup = leaf_spine(4, 4, 8);
+    (setup.models.congestion, setup.models.balancer) = (Arc::new(Nscc::default()), Arc::new(Spray::default()));
+    (setup.switch.flow_control, setup.switch.trim.round_trips) = (Trim, Some(0.1));
+    (setup.nic.header, setup.nic.ack_every) = (Bytes::new(64), Some(4));
+    for seed in 0..20 {
+        setup.seed = seed;
+        let totals = complete(&setup, (1..32).map(|src| flow(src, 0, MIB))).totals;
+        assert_eq!((totals.timeouts, totals.retransmitted_packets), (0, totals.trims), "{seed}");
+    }
+}
