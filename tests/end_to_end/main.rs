@@ -10,4 +10,5 @@ mod sandbox;
 mod scenario_fuzz;
 mod scenarios;
 mod topologies;
+mod transports;
 mod watch;

@@ -20,7 +20,6 @@ mod flows;
 mod hierarchy;
 mod host_map;
 mod ibnetdiscover;
-#[allow(dead_code)]
 mod input;
 mod natural;
 mod simai_topology;

@@ -10,6 +10,8 @@ pub(crate) const ALL: &[(&str, &str)] = &[
     ("placement", include_str!("../scenarios/placement.toml")),
     ("neighbours", include_str!("../scenarios/neighbours.toml")),
     ("zettafly", include_str!("../scenarios/zettafly.toml")),
+    ("transports", include_str!("../scenarios/transports.toml")),
+    ("incast", include_str!("../scenarios/incast.toml")),
     ("training", include_str!("../scenarios/training.toml")),
     ("h100-infiniband", include_str!("../scenarios/h100-infiniband.toml")),
     ("mccs-testbed", include_str!("../scenarios/mccs-testbed.toml")),

@@ -106,7 +106,9 @@ impl QueuePair {
     #[inline]
     pub(super) fn may_send(&self) -> bool {
         (self.next < self.outbox.end || self.next_to_resend().is_some())
-            && (self.flight.bytes < self.throttle.window || !self.awaits_ack() || self.scoreboard.as_ref().is_some_and(|board| board.is_stranded()))
+            && (self.flight.bytes < self.throttle.window
+                || !self.awaits_ack()
+                || self.scoreboard.as_ref().is_some_and(|board| board.is_stranded()))
             && self.state != State::Failed
     }
 

@@ -40,7 +40,13 @@ enum Fate {
 
 impl Scoreboard {
     pub(super) fn new(first: u64) -> Self {
-        Self { first, records: VecDeque::new(), lost: VecDeque::new(), newest_arrival: Time::ZERO, asking: 0 }
+        Self {
+            first,
+            records: VecDeque::new(),
+            lost: VecDeque::new(),
+            newest_arrival: Time::ZERO,
+            asking: 0,
+        }
     }
 
     pub(super) fn next_to_resend(&self) -> Option<u64> {
@@ -113,11 +119,11 @@ impl Scoreboard {
             return 0;
         };
         let Record { sent_at, was_resent, asks, .. } = *record;
-let payload = u64::from(record.payload);
+        let payload = u64::from(record.payload);
         if std::mem::replace(&mut record.fate, fate) == Fate::InFlight {
             flight.bytes -= payload;
             flight.packets -= 1;
-self.asking -= u32::from(asks);
+            self.asking -= u32::from(asks);
         }
         if fate == Fate::Arrived && !was_resent {
             self.newest_arrival = self.newest_arrival.max(sent_at);

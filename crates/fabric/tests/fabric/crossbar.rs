@@ -20,7 +20,8 @@ fn throughput(ports: u32, change: impl FnOnce(&mut InputQueued)) -> f64 {
     let (slots, mut random) = (u64::from(64_000 / ports), Random::new(1, Purpose::Traffic, 0));
     let mut setup = crossbar(2 * ports, change);
     // The theory is for queues without limit.
-(setup.switch.flow_control, setup.switch.credit.buffer) = (FlowControl::Credit, Some(Bytes::from_mib(16)));
+    (setup.switch.flow_control, setup.switch.credit.buffer) =
+        (FlowControl::Credit, Some(Bytes::from_mib(16)));
     let senders = (0..ports).cycle().take(ports as usize * slots as usize);
     let flows = senders.map(|src| flow(src, ports + random.below(ports.into()) as u32, MTU));
     let mut options = on_threads(1);

@@ -109,7 +109,8 @@ fn a_pairing_that_makes_no_sense_is_refused_by_name() {
 #[test]
 fn a_window_that_trimming_shrinks_between_two_acks_needs_no_timeout() {
     let mut setup = leaf_spine(4, 4, 8);
-    (setup.models.congestion, setup.models.balancer) = (Arc::new(Nscc::default()), Arc::new(Spray::default()));
+    (setup.models.congestion, setup.models.balancer) =
+        (Arc::new(Nscc::default()), Arc::new(Spray::default()));
     (setup.switch.flow_control, setup.switch.trim.round_trips) = (Trim, Some(0.1));
     (setup.nic.header, setup.nic.ack_every) = (Bytes::new(64), Some(4));
     for seed in 0..20 {

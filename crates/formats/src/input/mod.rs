@@ -11,9 +11,7 @@ use std::path::Path;
 pub use decode::read_bytes;
 pub(crate) use error::quoted;
 pub use error::{Error, Parsed, Result, Warning};
-#[allow(unused_imports)]
 pub(crate) use lines::{Line, Words, lower_case};
-#[allow(unused_imports)]
 pub(crate) use table::{Column, Header, Row, Table};
 
 /// The text of one input file: decompressed, in UTF-8, with `\n` line ends and plain spaces.
