@@ -3,8 +3,10 @@
 mod compare;
 mod engine_and_links;
 mod explain;
+mod loads;
 mod manual;
 mod output;
+mod replay;
 mod report;
 mod sandbox;
 mod scenario_fuzz;

@@ -17,6 +17,7 @@ pub(crate) const ALL: &[(&str, &str)] = &[
     ("mccs-testbed", include_str!("../scenarios/mccs-testbed.toml")),
     ("mccs-reconfiguration", include_str!("../scenarios/mccs-reconfiguration.toml")),
     ("mccs-tenants", include_str!("../scenarios/mccs-tenants.toml")),
+    ("replay", include_str!("../scenarios/replay.toml")),
 ];
 
 pub(crate) fn text(name: &str) -> Result<&'static str> {

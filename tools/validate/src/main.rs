@@ -3,6 +3,7 @@
 
 mod fabrics;
 mod htsim;
+mod job_logs;
 mod ns3;
 mod runs;
 mod samples;
@@ -26,6 +27,7 @@ type Suite = fn(&Path, &mut Table) -> Result;
 const SUITES: &[(&str, Suite)] = &[
     ("samples", samples::check),
     ("fabrics", fabrics::check),
+    ("job-logs", job_logs::check),
     ("runs", runs::check),
     ("htsim", htsim::check),
     ("ns3", ns3::check),

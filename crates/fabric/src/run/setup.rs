@@ -45,6 +45,8 @@ pub struct Setup {
     pub signal_delay: Option<Time>,
     /// Whether the outcome has a record for each link.
     pub records_links: bool,
+    /// Whether to look for routes that can deadlock. Many runs on one fabric need do so only once.
+    pub checks_routes: bool,
     /// What else the outcome tells of.
     pub watch: Watch,
 }
@@ -161,6 +163,7 @@ impl Setup {
             faults: Vec::new(),
             signal_delay: None,
             records_links: true,
+            checks_routes: true,
             watch: Watch::default(),
         }
     }

@@ -17,7 +17,7 @@ pub(super) fn settle(setup: &mut Setup, routes: &Routes) -> (u8, Vec<String>) {
         warnings.push("this fabric has no detours, so `routing.paths` is taken as minimal".into());
     }
     let detours = setup.routing.paths != Paths::Minimal;
-    if setup.switch.flow_control.is_lossless() && !routes.is_as_designed() {
+    if setup.checks_routes && setup.switch.flow_control.is_lossless() && !routes.is_as_designed() {
         if routes.is_quick_to_check() {
             let cycle = routes.dependency_cycle(detours);
             warnings.extend(cycle.map(|cycle| describe(&setup.topology, &cycle)));

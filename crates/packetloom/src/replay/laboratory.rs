@@ -54,6 +54,8 @@ impl<'a> Laboratory<'a> {
                 cache = Some((store, digest(scenario, table)?));
             }
         }
+        // The replay has pinned its paths already, and the routes need no second check.
+        (setup.models.supervisor, setup.checks_routes) = (None, false);
         let (simulated, cached) = Default::default();
         Ok(Self { setup, control, cache, simulated, cached, warnings: Mutex::new(warnings) })
     }

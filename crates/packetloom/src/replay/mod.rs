@@ -85,6 +85,7 @@ impl<'a> ReplayPlan<'a> {
         let classes = self.table.classes.iter().map(|class| self.traffic_class(class)).collect();
         let mut replay = Replay::new(scenario.cluster()?, scenario.placement.model(), classes);
         replay.settings = self.table.settings.clone();
+        replay.mccs = scenario.mccs.clone();
         replay.needs_logged_hosts = scenario.placement.name() == "as-logged";
         replay.threads = control.threads.max(1);
         let laboratory = Laboratory::new(scenario, self.table, control)?;
@@ -103,7 +104,7 @@ impl<'a> ReplayPlan<'a> {
 
     fn traffic_class(&self, class: &Class) -> TrafficClass {
         let (topology, seed) = (Arc::clone(&self.scenario.topology), self.scenario.seed());
-        let traffic = Arc::clone(&class.traffic);
+        let (traffic, mccs) = (Arc::clone(&class.traffic), self.scenario.mccs.clone());
         let source = move |gpus: &[GpuId]| {
             if let Some(trace) =
                 traffic.trace().filter(|t| t.workload.ranks() as usize != gpus.len())
@@ -111,7 +112,9 @@ impl<'a> ReplayPlan<'a> {
                 return Err(format!("its trace has {} ranks", trace.workload.ranks()));
             }
             let workload = traffic.workload(&Seating { topology: &topology, gpus, seed });
-            workload.map_err(|error| error.message().to_owned())
+            let workload = workload.map_err(|error| error.message().to_owned())?;
+            let ordered = workload.as_planned().and_then(|plan| mccs.ordered(plan, &topology));
+            Ok(ordered.map_or(workload, |ordered| Arc::new(ordered)))
         };
         TrafficClass::new(class.keys.min_gpus, class.keys.comm_fraction, Arc::new(source))
     }

@@ -65,6 +65,13 @@ pub enum Routing {
     Optimal,
 }
 
+impl Routing {
+    /// Whether each flow keeps to one path, which a hash picks.
+    pub fn is_hashed(self) -> bool {
+        matches!(self, Self::Ecmp | Self::ValiantEcmp)
+    }
+}
+
 impl fmt::Display for Routing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {

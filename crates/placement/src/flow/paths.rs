@@ -9,7 +9,8 @@ use super::{Flow, FlowModel, Routing, Traffic};
 
 /// How many paths stand for all detours of one job, and the fewest and most for one flow.
 const DETOUR_SAMPLES: usize = 1 << 18;
-const SAMPLES_PER_FLOW: (usize, usize) = (16, 2048);
+const FEWEST_SAMPLES: usize = 16;
+const MOST_SAMPLES: usize = 2048;
 
 /// The bytes that one job puts on each link.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,18 +41,29 @@ impl FlowModel {
 
     /// Tells `add` the bytes that `flows` put on links. It may hear of one link many times.
     pub fn route(&self, flows: &[Flow], add: &mut dyn FnMut(LinkId, f64)) {
+        let samples = (DETOUR_SAMPLES / flows.len().max(1)).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
+        self.route_sampling(flows, samples as u16, add);
+    }
+
+    /// The same, with so many paths to stand for all the detours of one flow.
+    pub(crate) fn route_sampling(
+        &self,
+        flows: &[Flow],
+        samples: u16,
+        add: &mut dyn FnMut(LinkId, f64),
+    ) {
         match self.conditions.routing {
             Routing::Ecmp | Routing::ValiantEcmp => {
                 flows.iter().for_each(|flow| self.route_by_hash(flow, add))
             }
-            Routing::Valiant if self.routes().has_detours() => self.sample_detours(flows, add),
+            Routing::Valiant if self.routes().has_detours() => {
+                self.sample_detours(flows, samples, add)
+            }
             _ => self.split_evenly(flows, add),
         }
     }
 
-    fn sample_detours(&self, flows: &[Flow], add: &mut dyn FnMut(LinkId, f64)) {
-        let (fewest, most) = SAMPLES_PER_FLOW;
-        let samples = (DETOUR_SAMPLES / flows.len().max(1)).clamp(fewest, most) as u16;
+    fn sample_detours(&self, flows: &[Flow], samples: u16, add: &mut dyn FnMut(LinkId, f64)) {
         for flow in flows {
             let bytes = flow.bytes / f64::from(samples);
             for entropy in (0..samples).map(|sample| flow.entropy.wrapping_add(sample)) {
@@ -70,11 +82,10 @@ impl FlowModel {
         while device != Device::Nic(flow.dst) {
             let is_switch = matches!(device, Device::Switch(_));
             waypoint.take_if(|&mut way| is_switch && routes.ends_detour(device, way, flow.dst));
-            let ports =
-                routes.next_hops(device, waypoint.filter(|_| is_switch).unwrap_or(flow.dst));
+            let target = waypoint.filter(|_| is_switch).unwrap_or(flow.dst);
+            let ports = routes.next_hops(device, target);
             let salt = ecmp::salt(self.conditions.seed, device);
-            let Some(&port) = ports.get(ecmp::pick(salt, flow.entropy, flow.dst, ports.len()))
-            else {
+            let Some(&port) = ports.get(ecmp::pick(salt, flow.entropy, target, ports.len())) else {
                 return;
             };
             let port = self.topology.port(device, port);

@@ -1,6 +1,7 @@
 //! Best-fit packing over the domain hierarchy, which the topology-aware policies share.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use packetloom_topology::{Domains, GpuId, HostId};
 
@@ -60,6 +61,32 @@ pub(super) fn fewest(
         }
         shares.push(Share { domain, gpus: idle(domain) });
         left -= idle(domain);
+    }
+    shares
+}
+
+/// As [`fewest`], but each of the domains gives way to a smaller one while all still hold `gpus`.
+/// That leaves fewer domains partly used, and the largest ones for later jobs.
+pub(super) fn snuggest(
+    cluster: &Cluster,
+    level: usize,
+    domains: Vec<u32>,
+    gpus: u32,
+) -> Vec<Share> {
+    let idle = |domain: u32| cluster.idle_gpus(level)[domain as usize];
+    let mut others: BTreeSet<(u32, u32)> =
+        domains.iter().map(|&domain| (idle(domain), domain)).collect();
+    let mut shares = fewest(cluster, level, domains, gpus);
+    shares.iter().for_each(|share| _ = others.remove(&(idle(share.domain), share.domain)));
+    let Some((last, whole)) = shares.split_last_mut() else { return shares };
+    for share in whole {
+        let least = share.gpus.saturating_sub(idle(last.domain) - last.gpus);
+        let smaller = others.range((least, 0)..(share.gpus, 0)).next().copied();
+        if let Some((gpus, domain)) = smaller {
+            others.remove(&(gpus, domain));
+            last.gpus += share.gpus - gpus;
+            *share = Share { domain, gpus };
+        }
     }
     shares
 }

@@ -10,6 +10,7 @@ use packetloom_units::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::optimal::reorder_for_hash;
 use super::packing::{self, Share};
 use crate::{Allocation, Cluster, Decision, JobId, PlacementModel, Policy, Request};
 
@@ -24,11 +25,22 @@ pub struct TorBinPack {
     pub max_shared_tors: u32,
     /// How long after its arrival a job waits for such a place, before it takes the best there is.
     pub max_wait: Time,
+    /// Whether to share as few racks as can be, even at the price of a higher tier or one more
+    /// rack, and to leave the least over in unshared ones. Otherwise the lowest and tightest place within `max_shared_tors` is taken.
+    pub fewest_shared: bool,
+    /// Whether to order each rack's servers so that the job's connections collide less under
+    /// ECMP. It assumes that the scheduler can predict the hash, and takes milliseconds a job.
+    pub hash_aware: bool,
 }
 
 impl Default for TorBinPack {
     fn default() -> Self {
-        Self { max_shared_tors: 2, max_wait: Time::from_secs(300) }
+        Self {
+            max_shared_tors: 2,
+            max_wait: Time::from_secs(300),
+            fewest_shared: true,
+            hash_aware: false,
+        }
     }
 }
 
@@ -67,10 +79,17 @@ impl Policy for Packer {
         };
         let patience =
             request.waited.map_or(Time::ZERO, |w| self.config.max_wait.saturating_sub(w));
-        if self.excess_sharing(&shares) > 0 && patience > Time::ZERO {
+        if self.shared(&shares) > self.config.max_shared_tors && patience > Time::ZERO {
             return Decision::Wait(patience);
         }
-        packing::assemble(cluster, RACKS, &shares).into()
+        let gpus = packing::assemble(cluster, RACKS, &shares);
+        let may_reorder =
+            self.config.hash_aware && cluster.flow_model().conditions().routing.is_hashed();
+        let reordered = gpus
+            .as_ref()
+            .filter(|_| may_reorder)
+            .and_then(|gpus| reorder_for_hash(cluster, request, gpus));
+        reordered.or(gpus).into()
     }
 
     fn on_started(&mut self, job: &Allocation, cluster: &Cluster) {
@@ -95,9 +114,8 @@ impl Packer {
         !self.tors[rack as usize].crossing.is_empty()
     }
 
-    fn excess_sharing(&self, shares: &[Share]) -> usize {
-        let shared = shares.iter().filter(|share| self.is_shared(share.domain)).count();
-        shared.saturating_sub(self.config.max_shared_tors as usize)
+    fn shared(&self, shares: &[Share]) -> u32 {
+        shares.iter().filter(|share| self.is_shared(share.domain)).count() as u32
     }
 
     /// Such a job loads no uplink, so it fills a rack whose uplinks are already taken. It stays
@@ -117,16 +135,17 @@ impl Packer {
     /// The lowest and tightest domain that shares few enough racks, or else the one nearest to it.
     fn across_racks(&self, request: &Request, cluster: &Cluster) -> Option<Vec<Share>> {
         let reach = Reach::of(request, cluster);
+        let enough = if self.config.fewest_shared { 0 } else { self.config.max_shared_tors };
         let mut best: Option<Vec<Share>> = None;
         for level in RACKS + 1..cluster.domains().levels().len() {
             for domain in packing::with_room(cluster, level, request.gpus) {
                 let racks = packing::racks_in(cluster, level, domain);
                 let shares = self.pack(racks, request.gpus, &reach, cluster);
-                let excess = self.excess_sharing(&shares);
-                if excess == 0 {
+                let shared = self.shared(&shares);
+                if shared <= enough {
                     return Some(shares);
                 }
-                if best.as_ref().is_none_or(|best| excess < self.excess_sharing(best)) {
+                if best.as_ref().is_none_or(|best| shared < self.shared(best)) {
                     best = Some(shares);
                 }
             }
@@ -138,6 +157,12 @@ impl Packer {
     fn pack(&self, mut racks: Vec<u32>, gpus: u32, reach: &Reach, cluster: &Cluster) -> Vec<Share> {
         let idle = |rack: u32| cluster.idle_gpus(RACKS)[rack as usize];
         racks.retain(|&rack| idle(rack) > 0);
+        let unshared: u32 =
+            racks.iter().filter(|&&rack| !self.is_shared(rack)).map(|&rack| idle(rack)).sum();
+        if self.config.fewest_shared && unshared >= gpus {
+            racks.retain(|&rack| !self.is_shared(rack));
+            return packing::snuggest(cluster, RACKS, racks, gpus);
+        }
         racks.sort_by_cached_key(|&rack| (self.is_shared(rack), Reverse(idle(rack))));
         let roomiest = racks.iter().map(|&rack| idle(rack)).max().unwrap_or(0);
         let (mut shares, mut left) = (Vec::new(), gpus);

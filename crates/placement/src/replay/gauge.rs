@@ -150,11 +150,11 @@ impl<'a> Gauge<'a> {
 
     fn run_trials(&self, sets: Vec<(u128, Set)>) -> BTreeMap<u128, Result<Vec<f64>>> {
         let (model, settings, lab) = (self.model(), &self.replay.settings, self.lab);
-        let (classes, next) = (&self.replay.traffic, AtomicUsize::new(0));
+        let next = AtomicUsize::new(0);
         let work = || {
             let taken = std::iter::from_fn(|| sets.get(next.fetch_add(1, Ordering::Relaxed)));
             let results = taken.map(|(key, set)| {
-                let seconds = trial::measure(set, classes, model, settings, lab);
+                let seconds = trial::measure(set, model, settings, lab);
                 (*key, seconds.inspect(|seconds| lab.remember(*key, seconds)))
             });
             results.collect::<Vec<_>>()

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use packetloom_collectives::Workload;
-use packetloom_topology::GpuId;
+use packetloom_topology::{Domains, GpuId};
+use packetloom_units::{Purpose, Random};
 use rustc_hash::FxHashMap;
 
 use super::admission::Job;
@@ -22,16 +23,14 @@ pub struct TrafficClass {
     pub min_gpus: u32,
     /// The share of an ideal iteration that a job spends waiting for communication, from 0 to 1.
     pub comm_fraction: f64,
-    /// Whether the switches sum its data.
-    pub in_network: bool,
     /// Makes its rank programs.
     pub source: Arc<dyn TrafficSource>,
 }
 
 impl TrafficClass {
-    /// A class that uses no aggregation.
+    /// From its parts.
     pub fn new(min_gpus: u32, comm_fraction: f64, source: Arc<dyn TrafficSource>) -> Self {
-        Self { min_gpus, comm_fraction, in_network: false, source }
+        Self { min_gpus, comm_fraction, source }
     }
 }
 
@@ -80,6 +79,9 @@ pub(super) struct Catalog<'a> {
 
 /// Bounds the memory of a replay in which no two jobs have one shape.
 const KEPT_DEMANDS: usize = 2048;
+/// How many orders of its hosts are tried for a job's ideal place, and how many flows in all.
+const IDEAL_ORDERS: usize = 64;
+const IDEAL_FLOWS: usize = 1 << 20;
 
 impl<'a> Catalog<'a> {
     pub fn new(replay: &'a Replay) -> Self {
@@ -117,8 +119,8 @@ impl<'a> Catalog<'a> {
         if let Some(class) =
             self.class_of(job.gpus).filter(|_| job.gpus > self.cluster.server_gpus())
         {
-            request.workload = Some(self.ideal(&request, class)?.demand.clone());
-            request.in_network = self.classes[class].in_network;
+            let demand = Arc::clone(&self.ideal(&request, class)?.demand);
+            request.workload = Some(demand);
         }
         Ok(request)
     }
@@ -141,17 +143,53 @@ impl<'a> Catalog<'a> {
         (self.classes[class].comm_fraction > 0.0).then_some(class)
     }
 
-    /// The job on the fewest racks under the lowest switch of the empty cluster.
+    /// The job on the fewest racks under the lowest switch of the empty cluster, in the best of
+    /// some orders of each rack's hosts. With one order, the hash's luck would set the standard.
     fn ideal(&self, request: &Request, class: usize) -> Result<Arc<Sender>> {
         if let Some(known) = self.ideals.borrow().get(&request.gpus) {
             return Ok(Arc::clone(known));
         }
         let job =
             Placer::new(self.cluster.clone(), &SlurmTree::default(), 0).place(request.clone())?;
-        let ideal = Arc::new(self.place(request, class, &job.gpus)?);
+        let ideal = Arc::new(self.luckiest(request, self.place(request, class, &job.gpus)?)?);
         let ideal = self.steer(std::iter::once(&ideal)).pop().unwrap_or(ideal);
         self.ideals.borrow_mut().insert(request.gpus, Arc::clone(&ideal));
         Ok(ideal)
+    }
+
+    fn luckiest(&self, request: &Request, mut best: Sender) -> Result<Sender> {
+        let model = self.cluster.flow_model();
+        let is_hashed = model.conditions().routing.is_hashed()
+            && self.mccs.flow_assignment == FlowAssignment::None;
+        let line_rate_s = model.sending_seconds(&best.traffic.flows).max(best.traffic.scale_up_s);
+        let mut random = Random::new(model.conditions().seed, Purpose::Placement, u64::MAX - 1);
+        for _ in 0..IDEAL_ORDERS.min(IDEAL_FLOWS / (1 + best.traffic.flows.len())) {
+            if !is_hashed || best.footprint.alone_s <= line_rate_s * (1.0 + 1e-6) {
+                break;
+            }
+            let other = self.place(request, best.class, &self.shuffled(&best.gpus, &mut random))?;
+            if other.footprint.alone_s < best.footprint.alone_s {
+                best = other;
+            }
+        }
+        Ok(best)
+    }
+
+    /// `gpus` with the servers of each rack, or of each scale-up domain of several, reordered.
+    fn shuffled(&self, gpus: &[GpuId], random: &mut Random) -> Vec<GpuId> {
+        let topology = self.cluster.topology();
+        let level = if topology.scale_up().hosts > 1 { 0 } else { Domains::RACK_LEVEL };
+        let kind = |server: &[GpuId]| {
+            (
+                server.len(),
+                self.cluster.domains().levels()[level].domain_of(topology.host_of_gpu(server[0])),
+            )
+        };
+        let mut servers = Vec::from_iter(
+            gpus.chunk_by(|&a, &b| topology.host_of_gpu(a) == topology.host_of_gpu(b)),
+        );
+        servers.chunk_by_mut(|a, b| kind(a) == kind(b)).for_each(|alike| random.shuffle(alike));
+        servers.concat()
     }
 
     fn place(&self, request: &Request, class: usize, gpus: &[GpuId]) -> Result<Sender> {
@@ -216,7 +254,11 @@ impl<'a> Catalog<'a> {
         }
         if self.mccs.rings == Rings::Locality {
             let mut hosts = self.cluster.hosts_of(gpus);
-            self.cluster.sort_by_locality(&mut hosts);
+            let levels =
+                &self.cluster.domains().levels()[usize::from(topology.scale_up().hosts == 1)..];
+            hosts.sort_by_cached_key(|&host| {
+                Vec::from_iter(levels.iter().rev().map(|level| level.domain_of(host)))
+            });
             shape.extend(hosts.iter().map(|host| [numbers[0][&host.0]; 4]));
         }
         shape

@@ -15,8 +15,8 @@ use rustc_hash::FxHashMap;
 use super::condensed::{self, Condensed};
 use super::contention::Set;
 use super::traffic::Sender;
-use super::{ReplayError, Result, Settings, TrafficClass};
-use crate::flow::{Flow, FlowModel, Routing};
+use super::{ReplayError, Result, Settings};
+use crate::flow::{Flow, FlowModel};
 
 /// A job of very many connections iterates more slowly, so that they still send full packets.
 const SMALLEST_HEAVY_MESSAGE: f64 = 16_384.0;
@@ -56,18 +56,15 @@ pub struct Trial {
 pub struct TrialJob {
     /// Its GPUs, in rank order.
     pub gpus: Vec<GpuId>,
-    /// The index of its [`TrafficClass`].
-    pub class: usize,
-    /// What its class's message sizes are multiplied by.
-    pub scale: f64,
     /// Its scaled iterations.
     pub workload: Arc<dyn Workload>,
+    /// The share of its traffic that one of them sends.
+    scale: f64,
 }
 
 /// The seconds that each job of `set` needs for all its traffic, at the pace measured.
 pub(super) fn measure(
     set: &Set,
-    _classes: &[TrafficClass],
     model: &FlowModel,
     settings: &Settings,
     lab: &dyn Lab,
@@ -111,7 +108,7 @@ fn plan(set: &Set, model: &FlowModel, settings: &Settings) -> (Trial, f64) {
         let kept = flows_that_matter(job, model, &bytes_on).map(|flow| (flow.connection, flow));
         let messages = BTreeMap::from_iter(kept).into_values().map(message).collect();
         let workload = Arc::new(Condensed::new(job.gpus.len() as u32, messages));
-        jobs.push(TrialJob { gpus: job.gpus.clone(), class: job.class, scale, workload });
+        jobs.push(TrialJob { gpus: job.gpus.clone(), scale, workload });
     }
     (Trial { jobs, stop_at: Time::ZERO }, longest_s)
 }
@@ -126,7 +123,7 @@ fn flows_that_matter<'a>(
     let (mut kept, mut slowest_alone) = (Vec::new(), (0.0, 0, None));
     for flow in &job.traffic.flows {
         let (mut is_alone, mut seconds, mut links) = (true, 0.0f64, 0);
-        let is_hashed = matches!(model.conditions().routing, Routing::Ecmp | Routing::ValiantEcmp);
+        let is_hashed = model.conditions().routing.is_hashed();
         model.route_by_hash(flow, &mut |link, bytes| {
             is_alone &= bytes_on.get(&link) == Some(&bytes)
                 && (is_hashed || !model.is_between_switches(link));

@@ -1,12 +1,14 @@
 use std::collections::BTreeSet;
 
+use packetloom_collectives::Operation;
+use packetloom_placement::flow::{Demand, Routing};
 use packetloom_placement::policies::*;
 use packetloom_placement::{Cluster, Decision, JobId, PlacementModel, Placer, Policy, Request};
 use packetloom_topology::kinds::FatTree;
 use packetloom_topology::{GpuId, HostId};
 use packetloom_units::{Purpose, Random, Time};
 
-use crate::{build, leaf_spine, online_policies};
+use crate::{assert_near, build, collective, conditions, leaf_spine, online_policies};
 
 fn request(id: u32, gpus: u32) -> Request {
     Request::new(JobId(id), format!("job{id}"), gpus)
@@ -155,4 +157,34 @@ fn torbinpack_waits_for_unshared_racks_but_not_for_ever() {
     assert_eq!(placer.propose(&large), Decision::Wait(Time::from_secs(200)));
     large.waited = Some(Time::from_secs(300));
     assert!(matches!(placer.propose(&large), Decision::Place(_)));
+}
+
+#[test]
+fn torbinpack_fills_racks_exactly_where_that_takes_no_more_of_them() {
+    assert_eq!(place(&mut placer(3, TorBinPack::default(), &[4, 8]), 0, 6), [5, 6, 7, 9, 10, 11]);
+}
+
+#[test]
+fn hash_aware_torbinpack_takes_the_same_racks_with_fewer_collisions() {
+    let cluster = Cluster::new(leaf_spine(2, 2, 8, 1));
+    let peak_sum = |hash_aware| {
+        let mut policy = TorBinPack::default();
+        policy.hash_aware = hash_aware;
+        let peaks = (0..8).map(|seed| {
+            let cluster = cluster.clone().with_conditions(conditions(Routing::Ecmp, seed));
+            let mut placer = Placer::new(cluster, &policy, seed);
+            let rings = [(0, 2), (1, 14)].map(|(id, gpus)| {
+                let mut ring = request(id, gpus);
+                ring.workload = Some(collective(Operation::Allreduce, gpus));
+                let job =
+                    if id == 0 { placer.pin(ring, &hosts([0, 8])) } else { placer.place(ring) };
+                let demand = Demand::of(collective(Operation::Allreduce, gpus));
+                placer.cluster().flow_model().traffic(&demand, &job.unwrap().gpus).unwrap()
+            });
+            placer.cluster().flow_model().loads(&Vec::from_iter(&rings)).max_load
+        });
+        peaks.sum::<f64>()
+    };
+    assert!(peak_sum(false) > 10.0);
+    assert_near(peak_sum(true), 8.0);
 }

@@ -38,7 +38,7 @@ pub(super) fn search(
 struct Search<'a> {
     problem: &'a Problem<'a>,
     board: Board<'a>,
-    /// Under optimal routing: the flows among the slots assigned so far.
+    /// Where the board's loads are only a guide: the flows among the slots assigned so far.
     flows: Vec<Flow>,
     hosts: Vec<HostId>,
     /// For each of the problem's hosts, an earlier one that it cannot be told from.
@@ -83,7 +83,7 @@ impl Search<'_> {
         let (problem, slot) = (self.problem, self.hosts.len());
         self.hosts.push(host);
         let ties = problem.slots[slot].ties.iter().filter(|tie| tie.from.max(tie.to) == slot);
-        if problem.model.conditions().routing == Routing::Optimal {
+        if matches!(problem.model.conditions().routing, Routing::Optimal | Routing::Valiant) {
             self.flows.extend(ties.flat_map(|tie| problem.flows(tie, &self.hosts)));
             self.board.work += u64::from(problem.model.topology().link_count());
             return problem.model.cut_bound(&self.flows);

@@ -1,23 +1,22 @@
 //! Improves an assignment by swapping hosts, with link loads kept up to date flow by flow.
 
 use packetloom_topology::{HostId, LinkId};
-use packetloom_units::Random;
 
 use super::problem::{Problem, Tie};
 use crate::flow::Flow;
 
-/// A small problem is searched out long before its work is used up.
-const MOVES_PER_PAIR: u64 = 20;
+/// Enough to steer the search. What it finds is then scored in full.
+const DETOUR_SAMPLES: u16 = 8;
 
-/// Keeps every swap of two hosts that does not raise the [`Board::strain`].
+/// Tries each of `swaps`, and keeps those that do not raise the [`Board::strain`]. A swap is of a
+/// slot's host with another slot's, or, past the slots, with a host that no job has.
 pub(super) fn improve(
     problem: &Problem,
     start: Vec<HostId>,
     work: u64,
-    mut random: Random,
+    swaps: impl Iterator<Item = (usize, usize)>,
 ) -> Vec<HostId> {
     let slots = start.len();
-    // Entries past the slots are the hosts that no job has.
     let mut hosts = start.clone();
     let mut used = start;
     used.sort_unstable();
@@ -26,13 +25,11 @@ pub(super) fn improve(
     for (index, slot) in problem.slots.iter().enumerate() {
         board.add_ties(slot.ties.iter().filter(|tie| tie.from == index), &hosts, 1.0);
     }
-    let limit = board.work + work;
-    for _ in 0..MOVES_PER_PAIR * (slots * hosts.len()) as u64 {
+    let limit = board.work.saturating_add(work);
+    for (a, b) in swaps {
         if board.work > limit {
             break;
         }
-        let (a, b) =
-            (random.below(slots as u64) as usize, random.below(hosts.len() as u64) as usize);
         let of_b = problem.slots.get(b).into_iter().flat_map(|slot| &slot.ties);
         let ties =
             problem.slots[a].ties.iter().chain(of_b.filter(|tie| tie.from != a && tie.to != a));
@@ -104,7 +101,7 @@ impl<'a> Board<'a> {
 
     fn add(&mut self, flows: &[Flow], sign: f64) {
         let model = self.problem.model;
-        model.route(flows, &mut |link, rate| {
+        model.route_sampling(flows, DETOUR_SAMPLES, &mut |link, rate| {
             let before = self.loads[link.index()];
             self.trail.push((link, before));
             self.set(link, before + sign * rate / model.capacity(link));

@@ -18,6 +18,8 @@ use crate::{
 
 /// Loads that differ by less than this are equal.
 const EPSILON: f64 = 1e-7;
+/// A small problem is searched out long before its work is used up.
+const SWAPS_PER_PAIR: u64 = 20;
 
 /// Places all jobs together so that the most loaded link is as lightly loaded as can be.
 ///
@@ -101,8 +103,11 @@ impl Planner {
         }
         let (start, load) = best.clone()?;
         if load > bound + EPSILON {
-            let random = Random::new(self.seed, Purpose::Placement, u64::MAX);
-            let improved = local_search::improve(problem, start, self.work, random);
+            let mut random = Random::new(self.seed, Purpose::Placement, u64::MAX);
+            let sizes = [problem.slots.len() as u64, problem.hosts.len() as u64];
+            let draw = |_| sizes.map(|size| random.below(size) as usize).into();
+            let swaps = (0..SWAPS_PER_PAIR * sizes[0] * sizes[1]).map(draw);
+            let improved = local_search::improve(problem, start, self.work, swaps);
             keep_better(&mut best, problem, improved);
         }
         let mut best = best?;
@@ -132,6 +137,29 @@ impl Planner {
         });
         placed.chain([problem.hosts[..problem.slots.len()].to_vec()]).collect()
     }
+}
+
+/// `gpus` with the servers of each rack reordered so that fewer connections hash onto one link.
+/// Only the first and last server of a rack are tried, since those carry a ring in and out.
+pub(super) fn reorder_for_hash(
+    cluster: &Cluster,
+    request: &Request,
+    gpus: &[GpuId],
+) -> Option<Vec<GpuId>> {
+    const PASSES: usize = 3;
+    const WORK: u64 = 5_000_000;
+    let problem = Problem::new(cluster, &[request])?;
+    let start = problem.hosts_of(&[gpus])?;
+    let level = &cluster.domains().levels()[usize::from(cluster.topology().scale_up().hosts == 1)];
+    let (mut swaps, mut first) = (Vec::new(), 0);
+    for rack in start.chunk_by(|&a, &b| level.domain_of(a) == level.domain_of(b)) {
+        let last = first + rack.len() - 1;
+        swaps.extend((first + 1..=last).map(|other| (first, other)));
+        swaps.extend((first + 1..last).map(|other| (last, other)));
+        first = last + 1;
+    }
+    let hosts = local_search::improve(&problem, start, WORK, swaps.repeat(PASSES).into_iter());
+    problem.gpus(&hosts).pop()
 }
 
 fn keep_better(best: &mut Option<(Vec<HostId>, f64)>, problem: &Problem, hosts: Vec<HostId>) {

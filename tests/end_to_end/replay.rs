@@ -1,0 +1,144 @@
+//! Replays through the command line, at each fidelity.
+
+use serde_json::Value;
+
+use crate::sandbox::{Sandbox, assert_mentions, assert_near, number, repository};
+
+const REPLAY: &str = "replay log.csv --scenario cluster.toml";
+
+/// Jobs that are dealt over two racks with one uplink each, and so share it for a while.
+fn contended() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "log.csv",
+        "name,arrival_s,gpus,duration_s\na,0,2,100\nb,40,2,20\nc,45,2,50\nd,200,1,5\n",
+    );
+    sandbox.write(
+        "cluster.toml",
+        "preset = 'infiniband'
+        topology = { kind = 'leaf-spine', leaves = 2, spines = 1, hosts_per_leaf = 4, link_rate = '100Gbps' }
+        placement.policy = 'spread'
+        replay.traffic = [{ comm_fraction = 0.5 }]",
+    );
+    sandbox
+}
+
+fn without_engine(mut summary: Value) -> Value {
+    summary["engine"].take();
+    summary
+}
+
+#[test]
+fn the_three_fidelities_agree_on_jobs_that_share_an_uplink() {
+    let sandbox = contended();
+    let [flow, sampled, packet] = ["flow", "sampled", "packet"]
+        .map(|level| sandbox.json(&format!("{REPLAY} --fidelity {level}")));
+    assert!(number(&flow["mean_network_slowdown"]) > 1.3);
+    assert_eq!(flow["mean_jct_s"], sampled["mean_jct_s"]);
+    assert_near(&packet["mean_jct_s"], number(&flow["mean_jct_s"]), 0.03);
+    assert_eq!(
+        [&flow, &sampled, &packet].map(|summary| &summary["approximate"]),
+        [true, true, false]
+    );
+    assert_eq!(
+        (&flow["packet_measurements"], &flow["flow_vs_packet_error"]),
+        (&0.into(), &Value::Null)
+    );
+    assert!(number(&sampled["packet_measurements"]) > 1.0);
+    assert!(number(&sampled["flow_vs_packet_error"]) < 0.05);
+}
+
+#[test]
+fn a_scaled_iteration_agrees_with_one_sixteen_times_as_long() {
+    let sandbox = contended();
+    let [short, long] = ["25us", "400us"].map(|time| {
+        sandbox.json(&format!("{REPLAY} --fidelity packet --set replay.iteration_time={time}"))
+    });
+    assert_near(&short["p99_network_slowdown"], number(&long["p99_network_slowdown"]), 0.03);
+}
+
+#[test]
+fn threads_and_the_cache_change_no_result() {
+    let sandbox = contended();
+    let replay = |options: &str| sandbox.json(&format!("{REPLAY} --fidelity packet {options}"));
+    let (first, parallel) = (replay("--threads 1 --out out"), replay("--threads 3"));
+    let again = replay("--threads 1 --out out");
+    assert_eq!(first["engine"]["simulated"], first["packet_measurements"]);
+    assert_eq!(again["engine"]["simulated"], 0);
+
+    // What an interrupted replay leaves: some measurements, and perhaps a damaged one.
+    let mut kept =
+        std::fs::read_dir(sandbox.path("out/cache")).unwrap().map(|entry| entry.unwrap().path());
+    std::fs::remove_file(kept.next().unwrap()).unwrap();
+    std::fs::write(kept.next().unwrap(), "{\"sec").unwrap();
+    let resumed = replay("--threads 1 --out out");
+    assert_eq!(resumed["engine"]["simulated"], 2);
+    assert_eq!(replay("--threads 1 --out out --set nic.mtu=2KiB")["engine"]["cached"], 0);
+    for other in [parallel, again, resumed] {
+        assert_eq!(without_engine(other), without_engine(first.clone()));
+    }
+}
+
+#[test]
+fn a_moment_runs_as_a_scenario_and_the_rows_replay_as_logged() {
+    let sandbox = contended();
+    let first = sandbox.json(&format!("{REPLAY} --fidelity flow --out out --moment 50"));
+    assert_eq!(sandbox.json("loads out/moment.toml")["max_load"], 3.0);
+    let run = sandbox.json("run out/moment.toml --scale 0.01");
+    assert_eq!(run["jobs"][1]["hosts"], serde_json::json!([1, 5]));
+    assert_eq!(
+        without_engine(sandbox.json("replay --scenario out/scenario.toml")),
+        without_engine(first.clone())
+    );
+    let logged = sandbox
+        .json("replay out/jobs.csv --scenario out/scenario.toml --set placement.policy=as-logged");
+    assert_eq!(logged["mean_jct_s"], first["mean_jct_s"]);
+}
+
+#[test]
+fn mccs_pins_paths_and_orders_rings() {
+    let sandbox = contended();
+    let slowdown = |options: &str| {
+        number(&sandbox.json(&format!("{REPLAY} {options}"))["p99_network_slowdown"])
+    };
+    let colliding = "--set topology.spines=3 --fidelity packet";
+    let worst_hashed =
+        (1..4).map(|seed| slowdown(&format!("{colliding} --seed {seed}"))).fold(0.0, f64::max);
+    assert!(worst_hashed > 1.2);
+    assert!(slowdown(&format!("{colliding} --set mccs.flow_assignment=fair")) < 1.02);
+
+    sandbox.write("log.csv", "name,arrival_s,gpus,duration_s\na,0,8,100\n");
+    assert!(slowdown("--fidelity flow") > 2.0);
+    assert_eq!(slowdown("--fidelity flow --set mccs.rings=locality"), 1.0);
+}
+
+#[test]
+fn a_sacct_export_replays_as_observed() {
+    let sandbox = Sandbox::new();
+    let log = repository().join("traces/jobs.sacct");
+    let replay = format!(
+        "replay '{}' --topology leaf-spine:leaves=2,spines=2,hosts_per_leaf=8 --set server.gpus=8 \
+         --fidelity flow --set replay.durations=observed --set placement.policy=",
+        log.display()
+    );
+    let logged = sandbox.json(&format!("{replay}as-logged"));
+    assert_near(&logged["mean_jct_s"], (93_600.0 + 3600.0) / 2.0, 1e-3);
+    assert!(number(&sandbox.json(&format!("{replay}torbinpack"))["mean_jct_s"]) < 0.7 * 48_600.0);
+    assert_mentions(
+        &sandbox.exits(0, &format!("{replay}spread")).stdout,
+        &["Skipped 1 row: no GPUs"],
+    );
+}
+
+#[test]
+fn bad_replays_are_refused() {
+    let sandbox = contended();
+    sandbox.refuses("replay --scenario cluster.toml", &["no job log"]);
+    sandbox.refuses(&format!("{REPLAY} --load 0"), &["`load` must be"]);
+    sandbox.refuses(&format!("{REPLAY} --set replay.traffic.comm_fraction=30"), &["from 0 to 1"]);
+    sandbox
+        .refuses(&format!("{REPLAY} --set placement.policy=as-logged"), &["no hosts in the log"]);
+    sandbox.refuses("replay acme:job=5 --scenario cluster.toml", &["job"]);
+    sandbox.write("log.csv", "name,arrival_s,gpus,duration_s\na,0,9,100\n");
+    sandbox.refuses(REPLAY, &["larger than the cluster"]);
+}
