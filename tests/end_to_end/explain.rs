@@ -111,11 +111,29 @@ fn a_victim_of_back_pressure() {
 
 #[test]
 fn too_few_credits() {
-    let options =
-        format!("{RACKS} --set switch.flow_control=credit --set switch.credit.buffer=32KiB");
-    let result = explained(&[transfer("a", 0, 4, 4)], &options);
-    assert_limit(&result["jobs"][0], "credits", &[]);
-    assert_mentions(&result["findings"].to_string(), &["too small for the round trip"]);
+    // The second is enough for about four fifths of the line rate.
+    for buffer in ["32KiB", "96KiB"] {
+        let credits =
+            format!("--set switch={{flow_control=credit,latency=0ns,credit.buffer={buffer}}}");
+        let result = explained(&[transfer("a", 0, 4, 8)], &format!("{RACKS} {credits}"));
+        assert_limit(&result["jobs"][0], "credits", &[]);
+        assert_mentions(&result["findings"].to_string(), &["too small for the round trip"]);
+    }
+}
+
+#[test]
+fn a_short_job_that_costs_a_long_one_a_little() {
+    let result = explained(&[transfer("long", 0, 4, 16), transfer("short", 1, 8, 1)], RACKS);
+    assert_limit(&result["jobs"][0], "shared-link", &["short"]);
+    assert_limit(&result["jobs"][1], "shared-link", &["long"]);
+}
+
+#[test]
+fn a_slow_scale_up_domain() {
+    let sandbox = Sandbox::with_flows([(0, 1, 4 << 20), (0, 2, 4096)]);
+    let servers = "--set server.gpus=2 --set scale_up.rate=100Gbps";
+    let result = sandbox.json(&format!("run ideal.toml --trace flows.csv --explain {servers}"));
+    assert_limit(&result["jobs"][0], "scale-up", &[]);
 }
 
 #[test]

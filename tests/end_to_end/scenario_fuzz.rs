@@ -1,6 +1,6 @@
 //! Mutated scenarios and settings must be accepted or refused, and never panic.
 //!
-//! `PACKETLOOM_FUZZ_ROUNDS` makes a longer search.
+//! `FUZZ_ROUNDS` makes a longer search.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -14,6 +14,7 @@ const SETTINGS: [&str; 4] = [
     "switch.ecn.by_rate=[{rate=1Gbps,min=1KB,max=2KB,probability=0.5}]",
     "job.*.iterations=3",
 ];
+const TOPOLOGY: &str = "leaf-spine:leaves=3,link_rate=1Gbps";
 const PIECES: [&str; 24] = [
     "[",
     "]",
@@ -65,14 +66,15 @@ fn read(text: &str, setting: &str, topology: &str, registry: &Registry) -> packe
 
 #[test]
 fn mutated_input_never_panics_and_what_is_accepted_reads_back() {
-    let rounds =
-        std::env::var("PACKETLOOM_FUZZ_ROUNDS").map_or(900, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(900, |rounds| rounds.parse().unwrap());
     let (registry, mut accepted) = (Registry::default(), 0);
+    for setting in SETTINGS {
+        read(SCENARIO, setting, TOPOLOGY, &registry).unwrap_or_else(|error| panic!("{error}"));
+    }
     for round in 0..rounds {
         let mut random = Random::new(1, Purpose::Traffic, round);
         let setting = SETTINGS[random.below(SETTINGS.len() as u64) as usize];
-        let mut inputs =
-            [SCENARIO, setting, "leaf-spine:leaves=3,link_rate=1Gbps"].map(str::to_owned);
+        let mut inputs = [SCENARIO, setting, TOPOLOGY].map(str::to_owned);
         inputs[round as usize % 3] = mutated(&inputs[round as usize % 3], &mut random);
         let [text, setting, topology] = &inputs;
         let attempt =

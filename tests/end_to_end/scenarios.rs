@@ -112,6 +112,20 @@ fn set_reaches_one_job_or_all_and_needs_no_quotes() {
 }
 
 #[test]
+fn set_adds_or_replaces_a_whole_item_of_a_list() {
+    let options = "--set fault.0={switch=core0,down=true} --set job.1={collective=reduce,gpus=3}";
+    let scenario = resolved(TWO_JOBS, options);
+    assert_eq!([&scenario["fault"][0]["switch"], &scenario["job"][1]["name"]], ["core0", "job1"]);
+}
+
+#[test]
+fn inspect_knows_a_scenario_by_its_content() {
+    let sandbox = Sandbox::new();
+    sandbox.write("saved.txt", TWO_JOBS);
+    assert_eq!(sandbox.json("inspect saved.txt")["job_count"], 2);
+}
+
+#[test]
 fn a_path_is_relative_to_the_file_that_holds_it() {
     let sandbox = Sandbox::new();
     sandbox.write("study/flows.csv", "src,dst,bytes\n0,1,5\n");

@@ -1,6 +1,7 @@
 //! Tables with a row per host that gives its rack, and perhaps its pod and core group.
 
 use rustc_hash::FxHashMap;
+use unicode_normalization::UnicodeNormalization;
 
 use super::Hierarchy;
 use crate::input::{Table, quoted};
@@ -45,7 +46,8 @@ pub(super) fn read(source: &Source) -> Result<Hierarchy> {
 fn look_alikes(source: &Source, hierarchy: &Hierarchy) -> Option<Warning> {
     let mut spellings = FxHashMap::default();
     hierarchy.switches.iter().rev().find_map(|switch| {
-        let parts = switch.name.split('/').map(|part| part.trim_end_matches('.').to_lowercase());
+        let plain: String = switch.name.nfkc().collect();
+        let parts = plain.split('/').map(|part| part.trim_end_matches('.').to_lowercase());
         let other = spellings.insert(parts.collect::<Vec<_>>(), &switch.name)?;
         let [a, b] = [other, &switch.name].map(|name| quoted(name));
         Some(source.warning(format!("{a} and {b} look alike, but are taken as two switches")))

@@ -153,8 +153,10 @@ fn a_rack_is_its_whole_path() {
     assert_eq!(host_names(&topology), ["gpu01", "gpu02", "gpu03", "gpu04", "gpu05", "gpu06"]);
     assert_eq!(domain_sizes(&topology), [vec![2, 2, 2], vec![4, 2]]);
     assert!(topology.find("west/r1").is_some());
-    let slip = read_with(&LOCATIONS.replacen("west", "West", 1), |_| {});
-    assert!(slip.warnings[0].to_string().contains("look alike"));
+    for slip in ["West", "ｗest"] {
+        let parsed = read_with(&LOCATIONS.replacen("west", slip, 1), |_| {});
+        assert!(parsed.warnings[0].to_string().contains("look alike"));
+    }
     check_refused(LOCATIONS, "gpu06,west", "gpu05,east", "f:6: expected one place for this host");
     check_refused(LOCATIONS, "gpu03,east", "gpu03,", "f:5: expected a name");
 }

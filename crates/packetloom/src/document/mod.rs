@@ -122,6 +122,10 @@ impl Document {
         Ok(())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
     /// The file that it was read from.
     pub(crate) fn file(&self) -> Option<&Path> {
         self.file.as_deref()

@@ -164,7 +164,8 @@ fn set(entries: &mut Entries, parent: &str, path: &[Typed], value: &Node) -> Res
     }
 }
 
-/// `LIST.NAME.key` or `LIST.INDEX.key` sets one table of a list; `LIST.key` and `LIST.*.key` all.
+/// `LIST.NAME.key` or `LIST.INDEX.key` sets a key in one table of a list, and `LIST.key` or
+/// `LIST.*.key` in all. `LIST.INDEX` is a whole item.
 fn set_in_list(items: &mut Vec<Node>, list: &str, path: &[Typed], value: &Node) -> Result<()> {
     let (first, rest) = path.split_first().expect("a list is not the last part of the key");
     let names: Vec<String> = (0..items.len()).map(|at| item_name(items, list, at)).collect();
@@ -173,6 +174,12 @@ fn set_in_list(items: &mut Vec<Node>, list: &str, path: &[Typed], value: &Node) 
     let is_key = rest.is_empty() || items.iter().any(|item| has_key(item, first.text()));
     let (chosen, path) = match index {
         Some(index) if !rest.is_empty() => (index..index + 1, rest),
+        Some(index)
+            if index == items.len() || !items.iter().any(|item| has_key(item, first.text())) =>
+        {
+            items.splice(index..items.len().min(index + 1), [value.clone()]);
+            return Ok(());
+        }
         _ if is_key => (0..items.len().max(1), path),
         _ if first.text() == "*" => (0..items.len().max(1), rest),
         _ if items.is_empty() => {

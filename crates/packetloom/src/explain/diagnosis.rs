@@ -11,6 +11,7 @@ use super::{links, sentences};
 pub(super) const SLOWED: f64 = 1.02;
 /// A link that sends for this share of a job's time in the network is what it waits for.
 pub(super) const FULL: f64 = 0.7;
+const SATURATED: f64 = 0.9;
 /// Blocking or computing for less than these shares of the time explains little.
 pub(super) const OFTEN: f64 = 0.1;
 const MOSTLY: f64 = 0.5;
@@ -67,13 +68,19 @@ pub(super) fn of(view: &View<'_>) -> Diagnosis {
             false => Diagnosis::new(Cause::Latency, "nothing in the network: it sent no data"),
         };
     };
-    if view.busy(busiest) >= FULL * in_network {
+    let load = view.busy(busiest) / in_network;
+    // A NIC that is fairly busy with the job's own data does not explain the rest of its time.
+    let is_own_nic =
+        links::is_at_nic(view.evidence.topology, busiest) && view.others(busiest).is_empty();
+    if load >= if is_own_nic { SATURATED } else { FULL } {
         return links::full(view, busiest);
     }
-    let unfilled = back_pressure(view, in_network)
+    back_pressure(view, in_network)
         .or_else(|| loss(view))
-        .or_else(|| congestion_control(view, busiest));
-    unfilled.unwrap_or_else(|| bursts_or_latency(view, busiest))
+        .or_else(|| congestion_control(view, busiest))
+        .or_else(|| bursts(view))
+        .or_else(|| (load >= FULL).then(|| links::full(view, busiest)))
+        .unwrap_or_else(|| scale_up_or_latency(view, busiest, longest, in_network))
 }
 
 pub(super) fn is_slowed(view: &View<'_>) -> bool {
@@ -181,14 +188,23 @@ fn congestion_control(view: &View<'_>, busiest: LinkId) -> Option<Diagnosis> {
 }
 
 /// No link is full on average. If others still cost the job time, their bursts met its own.
-fn bursts_or_latency(view: &View<'_>, busiest: LinkId) -> Diagnosis {
+fn bursts(view: &View<'_>) -> Option<Diagnosis> {
     let shared = view.links().filter(|&link| is_slowed(view) && !view.others(link).is_empty());
-    if let Some(link) = highest(shared, |link| view.busy(link)) {
-        return links::full(view, link);
-    }
+    highest(shared, |link| view.busy(link)).map(|link| links::full(view, link))
+}
+
+/// A bound that neither compute nor a link accounts for is that of a scale-up port.
+fn scale_up_or_latency(
+    view: &View<'_>,
+    busiest: LinkId,
+    computing: f64,
+    in_network: f64,
+) -> Diagnosis {
     let load = sentences::percent(view.busy(busiest) / view.duration());
-    let reason = format!(
-        "latency, or the times at which it sends: its busiest link sent for only {load} of the time"
-    );
-    Diagnosis::new(Cause::Latency, reason)
+    let (cause, what) = match view.summary().bound_ns.0.as_ns_f64() - computing >= FULL * in_network
+    {
+        true => (Cause::ScaleUp, "the rate of its scale-up domain"),
+        false => (Cause::Latency, "latency, or the times at which it sends"),
+    };
+    Diagnosis::new(cause, format!("{what}: its busiest link sent for only {load} of the time"))
 }

@@ -6,17 +6,18 @@ use packetloom_report::Cause;
 use packetloom_topology::{Device, LinkId, Topology};
 use packetloom_units::Rate;
 
-use super::diagnosis::{Diagnosis, FULL, OFTEN};
+use super::diagnosis::{Diagnosis, FULL, OFTEN, is_slowed};
 use super::evidence::{Evidence, View, highest};
 use super::sentences;
 
 /// Loads that differ by less than this factor are the same.
 const MARGIN: f64 = 1.1;
 
-/// The job's link that sent for longest. Of links that are about equal, one at a NIC is chosen:
-/// no change to the fabric would help then.
+/// The job's link that sent for longest. Of links that are about equal, one at a NIC is chosen,
+/// as no change to the fabric would help, unless other jobs are known to have cost it time.
 pub(super) fn busiest(view: &View<'_>) -> Option<LinkId> {
-    let weight = |link| if is_at_nic(view.evidence.topology, link) { MARGIN } else { 1.0 };
+    let margin = if is_slowed(view) { 1.0 } else { MARGIN };
+    let weight = |link| if is_at_nic(view.evidence.topology, link) { margin } else { 1.0 };
     highest(view.links(), |link| view.busy(link) * weight(link))
 }
 
@@ -131,7 +132,7 @@ fn queue(view: &View<'_>, link: LinkId) -> f64 {
     view.evidence.record(link).longest_queue.get() as f64
 }
 
-fn is_at_nic(topology: &Topology, link: LinkId) -> bool {
+pub(super) fn is_at_nic(topology: &Topology, link: LinkId) -> bool {
     matches!(topology.link_source(link).0, Device::Nic(_))
         || matches!(topology.link(link).peer, Device::Nic(_))
 }

@@ -18,6 +18,14 @@ impl Unit {
         trimmed(value / size) + name
     }
 
+    /// Round values, each about ten times the last.
+    fn powers(self) -> Vec<f64> {
+        match self {
+            Self::Seconds => vec![0.1, 1.0, 10.0, 60.0, 600.0, 3600.0, 36e3, 864e2, 864e3, 864e4],
+            _ => (-3..20).map(|power| 10f64.powi(power)).collect(),
+        }
+    }
+
     fn scale_for(self, value: f64) -> (f64, &'static str) {
         let scales: &[(f64, &str)] = match self {
             Self::Nanoseconds => &[(1.0, " ns"), (1e3, " µs"), (1e6, " ms"), (1e9, " s")],
@@ -77,12 +85,11 @@ impl Axis {
     /// At most five round values: how far along each is, and its label.
     pub(super) fn ticks(&self) -> Vec<(f64, String)> {
         if self.is_logarithmic {
-            let (first, last) = (self.low.log10().ceil() as i32, self.high.log10().floor() as i32);
-            let powers = (first..=last).step_by((last - first).max(0) as usize / 5 + 1);
-            return powers
-                .map(|power| 10f64.powi(power))
-                .map(|at| (self.share(at), self.unit.label(at)))
-                .collect();
+            let round =
+                self.unit.powers().into_iter().filter(|at| (self.low..=self.high).contains(at));
+            let round: Vec<f64> = round.collect();
+            let shown = round.iter().step_by(round.len().div_ceil(5).max(1));
+            return shown.map(|&at| (self.share(at), self.unit.label(at))).collect();
         }
         let (size, name) = self.unit.scale_for(self.high - self.low);
         let span = (self.high - self.low) / size;

@@ -12,7 +12,7 @@ const TABLE_ROWS: usize = 1000;
 
 pub(super) fn page(comparison: &Comparison) -> Page {
     let rows = human::counted(comparison.rows.len() as u64, "variant");
-    let headline = format!("{rows} of `{}`, compared", comparison.command);
+    let headline = format!("A comparison of {rows}");
     let mut page = Page::new("comparison", &headline, &comparison.findings());
     for metric in comparison.rows.iter().take(1).flat_map(|row| row.metrics.keys()) {
         page.figures(metric, [ranking(comparison, metric)]);
@@ -24,7 +24,7 @@ pub(super) fn page(comparison: &Comparison) -> Page {
             "Plots show the best {BARS} and tables the best {TABLE_ROWS}; compare.csv has all."
         ));
     }
-    page.note(&format!("Packetloom {}.", comparison.version));
+    page.note(&format!("Packetloom {}, command {}.", comparison.version, comparison.command));
     page
 }
 

@@ -1,5 +1,6 @@
 //! `packetloom inspect`: one file for each kind of input.
 
+mod flow_sizes;
 mod job_log;
 mod scenario;
 mod topology;
@@ -14,7 +15,7 @@ use serde_json::Value;
 use super::options::ScenarioOptions;
 use super::{Exit, terminal};
 use crate::error::{Error, Result};
-use crate::{Registry, examples};
+use crate::{Document, Registry, examples};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -48,6 +49,7 @@ pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
         }
         Content::Trace => trace::facts(args)?,
         Content::JobLog => job_log::facts(args)?,
+        Content::FlowSizes => flow_sizes::facts(args)?,
         Content::Scenario => scenario::facts(args, registry)?,
         _ => {
             return Err(Error::input(format!(
@@ -64,10 +66,17 @@ impl Args {
         let path = Path::new(&self.input);
         match self.format {
             Some(format) => Ok(format.content()),
-            None if self.input.ends_with(".toml") || self.input.starts_with(examples::PREFIX) => {
+            None if self.input.to_lowercase().ends_with(".toml")
+                || self.input.starts_with(examples::PREFIX) =>
+            {
                 Ok(Content::Scenario)
             }
-            None if path.exists() => Ok(Format::of_path(path).map_err(Error::input)?.content()),
+            None if path.exists() => match Format::of_path(path) {
+                Err(_) if Document::open(path).is_ok_and(|keys| !keys.is_empty()) => {
+                    Ok(Content::Scenario)
+                }
+                format => Ok(format.map_err(Error::input)?.content()),
+            },
             None => Ok(Content::Topology),
         }
     }
