@@ -74,7 +74,9 @@ fn mistakes_on_the_command_line_are_shown_too() {
 fn input_past_a_limit_is_refused_at_once() {
     let sandbox = Sandbox::new();
     let run = "run example:placement --set";
-    sandbox.refuses(&format!("{run} job.count=4000000000"), &["at most"]);
+    for excess in ["job.count=4000000000", "job.size=16000000TiB", "scale=1e300"] {
+        sandbox.refuses(&format!("{run} {excess}"), &["at most"]);
+    }
     sandbox.refuses(&format!("{run} placement.occupied=host[0-9999999][0-9999999]"), &["error"]);
     sandbox.refuses(&format!("{run} seed={}{}", "[".repeat(5000), "]".repeat(5000)), &["nest"]);
     sandbox.refuses("compare example:placement --seeds 2000000", &["at most"]);

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use packetloom_collectives::{Call, CollectiveJob, Library, Operation, Workload};
+use packetloom_formats::limits;
 use packetloom_units::{Bytes, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -58,6 +59,10 @@ fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<
         let error =
             table.origin("algorithm").error(format!("this algorithm has no {}", keys.collective));
         return Err(error.help("leave `algorithm` out to have one chosen"));
+    }
+    if keys.size.scaled(context.general.scale).get() > limits::MESSAGE_BYTES {
+        let most = Bytes::new(limits::MESSAGE_BYTES);
+        return Err(table.origin("size").error(format!("`size` times `scale` is at most {most}")));
     }
     let mut job = CollectiveJob::new(Call::new(keys.collective, keys.size));
     job.call.root = keys.root.unwrap_or(0);
