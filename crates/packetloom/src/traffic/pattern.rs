@@ -41,6 +41,9 @@ fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<
     let mut traffic = OpenLoop::new(keys.pattern);
     (traffic.load, traffic.duration, traffic.scale) =
         (keys.load, keys.duration, context.general.scale);
+    if keys.offset.is_some() && keys.pattern != Pattern::Shift {
+        return Err(table.origin("offset").error("only the `shift` pattern has an `offset`"));
+    }
     traffic.offset = keys.offset.unwrap_or(traffic.offset);
     match (keys.size, keys.sizes) {
         (Some(_), Some(_)) => {

@@ -90,6 +90,14 @@ impl Line {
         }
     }
 
+    fn later_neighbours(self, size: u32, from: u32) -> impl Iterator<Item = u32> {
+        let (reach, closes) = match self {
+            Self::Ring => (1, from == 0 && size > 2),
+            Self::Mesh => (size as usize, false),
+        };
+        (from + 1..size).take(reach).chain(closes.then_some(size - 1))
+    }
+
     fn degree(self, size: u32) -> u32 {
         if self == Self::Ring { (size - 1).min(2) } else { size - 1 }
     }
@@ -147,8 +155,7 @@ impl Grid {
         for (index, &dimension) in self.dimensions.iter().enumerate() {
             for router in 0..self.edge.leaves {
                 let from = dimension.position(router);
-                let later = from + 1..dimension.size;
-                for to in later.filter(|&to| self.line.distance(dimension.size, from, to) == 1) {
+                for to in self.line.later_neighbours(dimension.size, from) {
                     let peer = router + (to - from) * dimension.stride;
                     builder.connect(SwitchId(router), SwitchId(peer), settings.switch_cable());
                 }
