@@ -108,8 +108,8 @@ impl Packet {
     /// The same packet in a new place. Handing a call that is not inlined the packet itself would
     /// keep it in memory on the common path too, where it should stay in registers.
     #[inline(always)]
-    pub(crate) fn spill(mut self) -> Self {
-        std::hint::black_box(packetloom_kernel::Message::take(&mut self))
+    pub(crate) fn spill(self) -> Self {
+        std::hint::black_box(self)
     }
 
     /// The NIC that it is for.
@@ -211,8 +211,8 @@ impl Packet {
 
     /// Makes it as the far end of the link will see it.
     #[inline]
-    pub(crate) fn cross_to(&mut self, port: u16) {
-        (self.port, self.lanes) = (port, self.lane() << LANE_BITS | self.lane());
+    pub(crate) fn cross_to(&mut self, port: u16, lane: u8) {
+        (self.port, self.lanes) = (port, lane << LANE_BITS | lane);
     }
 
     #[inline]
@@ -242,7 +242,7 @@ pub(crate) fn distance(sequence: u32, base: u64) -> Option<u64> {
 impl packetloom_kernel::Message for Packet {
     #[inline(always)]
     fn take(&mut self) -> Self {
-        Self { extension: self.extension.take(), ..*self }
+        std::mem::take(self)
     }
 
     /// A permutation of the ports that changes with the time, so that no port wins every tie.

@@ -65,24 +65,23 @@ fn heaviest(loads: &[u64], bounds: &[u32]) -> f64 {
     bounds.windows(2).map(load_of).max().unwrap_or(0) as f64
 }
 
+/// The new shards have no window open, so all that they are given goes to their calendars.
 fn move_nodes<M: Model>(from: &mut Shard<M>, to: &mut [Shard<M>], bounds: &[u32]) {
     let post = &mut from.context.post;
-    let nodes = from.slots.drain(..).zip(post.inboxes.drain(..));
-    for (id, (slot, inbox)) in (post.first..).zip(nodes) {
+    for (id, slot) in (post.first..).zip(from.slots.drain(..)) {
         let shard = &mut to[shard_of(bounds, NodeId(id))];
-        let index = (id - shard.context.post.first) as usize;
-        (shard.slots[index], shard.context.post.inboxes[index]) = (slot, inbox);
+        shard.slots[(id - shard.context.post.first) as usize] = slot;
     }
     let mut active = Vec::new();
-    post.active.drain_into(&mut active);
+    post.next.active.drain_into(&mut active);
     for id in active.into_iter().map(|index| post.first + index) {
         let post = &mut to[shard_of(bounds, NodeId(id))].context.post;
-        post.active.insert((id - post.first) as usize);
+        post.next.active.insert((id - post.first) as usize);
     }
-    while let Some(mut page) = post.calendar.pop_before(Time::MAX) {
-        for (node, arrival) in page.parcel.drain_arrivals() {
-            to[shard_of(bounds, node)].context.post.receive(node, arrival);
-        }
+    post.drain_arrivals(|node, arrival| {
+        to[shard_of(bounds, node)].context.post.receive(node, arrival)
+    });
+    while let Some(page) = post.calendar.pop_before(Time::MAX) {
         for (node, notice) in page.parcel.notices {
             to[shard_of(bounds, node)].receive_notice(node, notice);
         }

@@ -42,6 +42,10 @@ impl<M: Model> Calendar<M> {
         Time::from_ps(time.as_ps() >> self.page_bits << self.page_bits)
     }
 
+    pub(crate) fn parcels(&mut self) -> impl Iterator<Item = &mut Parcel<M>> {
+        self.pages.values_mut().map(|page| &mut page.parcel)
+    }
+
     /// Tears off the first page if it starts before `end`.
     pub(crate) fn pop_before(&mut self, end: Time) -> Option<Page<M>> {
         let page = self.pages.first_entry()?;

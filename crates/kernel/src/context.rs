@@ -54,33 +54,41 @@ impl<M: Model> Context<M> {
         self.timers.set(time, token);
     }
 
-    /// Has `message` arrive at another node at `time`.
+    /// Has `message` arrive at another node at `time`. Returns it in its new place, where a change
+    /// to a few bytes is cheaper than before the move.
     ///
     /// # Panics
     /// If that is sooner than the [`Plan`] allows and inside the present window. An event is never
     /// moved to make it fit.
     #[inline(always)]
-    pub fn send(&mut self, to: NodeId, time: Time, message: M::Message) {
-        let list = if self.post.is_near(time) {
-            self.post.list_for_near(to, time)
+    pub fn send(&mut self, to: NodeId, time: Time, message: M::Message) -> &mut M::Message {
+        let list = if self.post.is_soon(time) {
+            self.post.list_for_soon(to, time)
         } else {
-            self.list_for_very_soon_or_late(to, time)
+            self.list_for_sooner_or_later(to, time)
         };
-        list.push(Arrival { time, message });
+        &mut list.push_mut(Arrival { time, message }).message
     }
 
-    #[cold]
-    fn list_for_very_soon_or_late(
+    #[inline(never)]
+    fn list_for_sooner_or_later(
         &mut self,
         to: NodeId,
         time: Time,
     ) -> &mut Vec<Arrival<M::Message>> {
-        let (now, from, least) = (self.now, self.node, self.plan.least_delay(self.node, to));
-        assert!(
-            time >= now + least,
-            "at {now}, {from:?} sent {to:?} a message for {time}: sooner than the lookahead of {least}",
-        );
-        self.post.list_for(to, time)
+        let (now, from) = (self.now, self.node);
+        if time < now + self.plan.lookahead {
+            let least = self.plan.least_delay(from, to);
+            assert!(
+                time >= now + least,
+                "at {now}, {from:?} sent {to:?} a message for {time}: sooner than the lookahead of {least}",
+            );
+        }
+        if time < self.post.window_end {
+            self.post.list_for_group(to, time)
+        } else {
+            self.post.list_for_later(to, time)
+        }
     }
 
     /// Has `signal` reach a node after the plan's signal delay.

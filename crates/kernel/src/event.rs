@@ -16,7 +16,7 @@ pub struct Control<S> {
 }
 
 /// A message, and when it arrives.
-pub(crate) struct Arrival<T> {
+pub struct Arrival<T> {
     pub(crate) time: Time,
     pub(crate) message: T,
 }

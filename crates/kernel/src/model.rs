@@ -2,7 +2,7 @@
 
 use packetloom_units::Time;
 
-use crate::{Context, batch::Batch};
+use crate::{Context, batch::Batch, event::Arrival};
 
 /// A whole simulation: its types, and how its nodes begin and end.
 pub trait Model: Sized + Sync + 'static {
@@ -41,10 +41,21 @@ pub trait Node<M: Model>: Send {
     /// it points to; its own bytes have been asked for already.
     fn warm_up(&self, _arrivals: usize) {}
 
+    /// Compiled for each type of node, so that its size is known and no loop is needed.
+    #[doc(hidden)]
+    fn prefetch_self(&self) {
+        crate::prefetch(self);
+    }
+
     /// Compiled once for each type of node, so that a window costs one dynamic call.
     #[doc(hidden)]
-    fn run_batch(&mut self, batch: &mut Batch<M>, context: &mut Context<M>) {
-        batch.run(self, context);
+    fn run_batch(
+        &mut self,
+        batch: &mut Batch<M>,
+        inbox: &mut [Arrival<M::Message>],
+        context: &mut Context<M>,
+    ) {
+        batch.run(self, inbox, context);
     }
 }
 

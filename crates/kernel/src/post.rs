@@ -1,6 +1,10 @@
-//! Where a shard's messages wait: in an inbox, in the calendar, or bound for another shard.
+//! Where a shard's messages wait, by how soon they are due: in an inbox, in one list for the next
+//! few windows, or in the calendar; or else in a parcel for another shard.
+//!
+//! **Invariant:** of two messages due at one instant on one link, the first reaches the inbox
+//! first. Each window begins by moving messages nearer, before any new one can be sent.
 
-use std::{cmp::Reverse, collections::BinaryHeap, ops::Range};
+use std::{cmp::Reverse, collections::BinaryHeap, mem, ops::Range};
 
 use packetloom_units::Time;
 
@@ -8,20 +12,28 @@ use crate::event::{Arrival, Notice};
 use crate::{Model, NodeId, active::ActiveSet, exchange::Parcel, sort::LONGEST_WINDOW};
 use crate::{calendar::Calendar, prefetch_line};
 
-/// Events within this many windows go straight to their node.
+/// What is due within this many windows is looked at in each; the calendar has the rest.
 const NEAR_WINDOWS: u64 = 8;
+
+type List<M> = Vec<Arrival<<M as Model>::Message>>;
 
 pub(crate) struct Post<M: Model> {
     pub(crate) first: u32,
-    pub(crate) inboxes: Vec<Vec<Arrival<M::Message>>>,
-    pub(crate) active: ActiveSet,
+    /// What is due in this window.
+    pub(crate) current: Inboxes<M>,
+    /// What is due less than a window's length after this one, and so in the next that is run.
+    pub(crate) next: Inboxes<M>,
+    /// What is due after that and before the horizon.
+    pub(crate) near: Parcel<M>,
+    spare: Parcel<M>,
+    pub(crate) calendar: Calendar<M>,
     /// The earliest time of anything posted, or left waiting, in this window.
     pub(crate) earliest: Time,
     pub(crate) window_end: Time,
-    /// From the end of the window to where the calendar takes over, in picoseconds.
-    near_span: u64,
+    /// The length of a window, once the first has opened.
+    reach: Time,
+    pub(crate) horizon: Time,
     window: Time,
-    pub(crate) calendar: Calendar<M>,
     /// The first node of each shard but the first.
     pub(crate) cuts: Vec<u32>,
     pub(crate) outboxes: Vec<Parcel<M>>,
@@ -31,18 +43,41 @@ pub(crate) struct Post<M: Model> {
     pub(crate) group_queue: BinaryHeap<Reverse<(Time, u32)>>,
 }
 
+/// An inbox for each node, and which nodes to visit.
+pub(crate) struct Inboxes<M: Model> {
+    pub(crate) lists: Vec<List<M>>,
+    pub(crate) active: ActiveSet,
+}
+
+impl<M: Model> Inboxes<M> {
+    fn new(nodes: usize) -> Self {
+        Self { lists: (0..nodes).map(|_| Vec::new()).collect(), active: ActiveSet::new(nodes) }
+    }
+
+    #[inline(always)]
+    fn list_for(&mut self, index: usize) -> &mut List<M> {
+        let inbox = &mut self.lists[index];
+        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
+        self.active.insert(index);
+        inbox
+    }
+}
+
 impl<M: Model> Post<M> {
     pub(crate) fn new(nodes: Range<u32>, lookahead: Time) -> Self {
         let window = lookahead.min(LONGEST_WINDOW);
         Self {
             first: nodes.start,
-            inboxes: nodes.clone().map(|_| Vec::new()).collect(),
-            active: ActiveSet::new(nodes.len()),
+            current: Inboxes::new(nodes.len()),
+            next: Inboxes::new(nodes.len()),
+            near: Parcel::default(),
+            spare: Parcel::default(),
+            calendar: Calendar::new(window),
             earliest: Time::MAX,
             window_end: Time::ZERO,
-            near_span: 0,
+            reach: Time::ZERO,
+            horizon: Time::ZERO,
             window,
-            calendar: Calendar::new(window),
             cuts: Vec::new(),
             outboxes: vec![Parcel::default()],
             notices: Vec::new(),
@@ -50,78 +85,84 @@ impl<M: Model> Post<M> {
         }
     }
 
-    /// Starts a window. The horizon never moves back, so of two messages due at one instant on one
-    /// link, the second cannot go to the inbox while the first is still in the calendar.
-    pub(crate) fn open(&mut self, window_end: Time) {
-        let horizon = self.calendar.page_start(window_end + self.window * (NEAR_WINDOWS + 1));
-        self.near_span = (horizon - window_end).as_ps();
-        (self.window_end, self.earliest) = (window_end, Time::MAX);
+    /// Starts the window that begins at `start`.
+    pub(crate) fn open(&mut self, start: Time) {
+        mem::swap(&mut self.current, &mut self.next);
+        (self.window_end, self.reach, self.earliest) =
+            (start + self.window, self.window, Time::MAX);
+        self.horizon = self.calendar.page_start(self.window_end + self.window * (NEAR_WINDOWS + 1));
+        let mut near = mem::replace(&mut self.near, mem::take(&mut self.spare));
+        near.drain_arrivals().for_each(|(to, arrival)| self.receive(to, arrival));
+        self.spare = near;
     }
 
-    #[inline]
-    pub(crate) fn horizon(&self) -> Time {
-        self.window_end + Time::from_ps(self.near_span)
-    }
-
-    /// Whether `time` is after this window and before the horizon, as nearly all arrivals are.
-    #[inline]
-    pub(crate) fn is_near(&self, time: Time) -> bool {
-        time.as_ps().wrapping_sub(self.window_end.as_ps()) < self.near_span
+    /// Whether `time` belongs in the next window's inboxes, as that of most arrivals does.
+    #[inline(always)]
+    pub(crate) fn is_soon(&self, time: Time) -> bool {
+        time.as_ps().wrapping_sub(self.window_end.as_ps()) < self.reach.as_ps()
     }
 
     /// The place of `node` in this shard, if it is here.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn index_of(&self, node: NodeId) -> Option<usize> {
-        Some(node.0.wrapping_sub(self.first) as usize).filter(|&index| index < self.inboxes.len())
+        let index = node.0.wrapping_sub(self.first) as usize;
+        (index < self.next.lists.len()).then_some(index)
     }
 
-    /// The list for an arrival whose time [is near](Self::is_near). The caller pushes it there, so
-    /// that a message is written once, from registers, and never passed through memory.
+    /// The list for an arrival that [is soon](Self::is_soon). The caller pushes it there, so that
+    /// a message is never passed from call to call.
     #[inline(always)]
-    pub(crate) fn list_for_near(
-        &mut self,
-        to: NodeId,
-        time: Time,
-    ) -> &mut Vec<Arrival<M::Message>> {
+    pub(crate) fn list_for_soon(&mut self, to: NodeId, time: Time) -> &mut List<M> {
         self.earliest = self.earliest.min(time);
         match self.index_of(to) {
-            Some(index) => self.inbox(index),
+            Some(index) => self.next.list_for(index),
             None => self.outbox(to).list_for(to),
         }
     }
 
-    /// The list for an arrival at any time: one inside the window is from a group to itself.
-    pub(crate) fn list_for(&mut self, to: NodeId, time: Time) -> &mut Vec<Arrival<M::Message>> {
+    /// The list for an arrival after that.
+    #[inline]
+    pub(crate) fn list_for_later(&mut self, to: NodeId, time: Time) -> &mut List<M> {
+        self.earliest = self.earliest.min(time);
         match self.index_of(to) {
-            Some(index) if time < self.window_end => {
-                self.group_queue.push(Reverse((time, index as u32)));
-                &mut self.inboxes[index]
-            }
-            Some(_) if time >= self.horizon() => self.calendar.page_for(time).parcel.list_for(to),
-            _ => self.list_for_near(to, time),
+            Some(_) if time < self.horizon => self.near.list_for(to),
+            Some(_) => self.calendar.page_for(time).parcel.list_for(to),
+            None => self.outbox(to).list_for(to),
         }
+    }
+
+    /// The list for an arrival in this very window, from the running group to itself.
+    pub(crate) fn list_for_group(&mut self, to: NodeId, time: Time) -> &mut List<M> {
+        let index = to.0 - self.first;
+        self.group_queue.push(Reverse((time, index)));
+        &mut self.current.lists[index as usize]
     }
 
     /// Takes in what was sent to this shard in an earlier window.
-    #[inline]
-    pub(crate) fn receive(&mut self, to: NodeId, arrival: Arrival<M::Message>) {
-        if arrival.time < self.horizon() {
-            self.inbox((to.0 - self.first) as usize).push(arrival);
-        } else {
-            self.calendar.page_for(arrival.time).parcel.list_for(to).push(arrival);
-        }
-    }
-
     #[inline(always)]
-    fn inbox(&mut self, index: usize) -> &mut Vec<Arrival<M::Message>> {
-        self.active.insert(index);
-        let inbox = &mut self.inboxes[index];
-        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
-        inbox
+    pub(crate) fn receive(&mut self, to: NodeId, arrival: Arrival<M::Message>) {
+        let list = match arrival.time {
+            time if time < self.window_end => self.current.list_for((to.0 - self.first) as usize),
+            time if self.is_soon(time) => self.list_for_soon(to, time),
+            time => self.list_for_later(to, time),
+        };
+        list.push(arrival);
     }
 
     #[inline]
     pub(crate) fn outbox(&mut self, to: NodeId) -> &mut Parcel<M> {
         &mut self.outboxes[self.cuts.partition_point(|&cut| cut <= to.0)]
+    }
+
+    /// Empties the inboxes, the list and the calendar of their messages.
+    pub(crate) fn drain_arrivals(&mut self, mut visit: impl FnMut(NodeId, Arrival<M::Message>)) {
+        for inboxes in [&mut self.current, &mut self.next] {
+            for (id, inbox) in (self.first..).zip(mem::take(&mut inboxes.lists)) {
+                inbox.into_iter().for_each(|arrival| visit(NodeId(id), arrival));
+            }
+        }
+        for parcel in [&mut self.near].into_iter().chain(self.calendar.parcels()) {
+            parcel.drain_arrivals().for_each(|(to, arrival)| visit(to, arrival));
+        }
     }
 }

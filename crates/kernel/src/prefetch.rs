@@ -9,10 +9,15 @@ const CACHE_LINE: usize = 64;
 #[inline]
 pub fn prefetch<T: ?Sized>(value: &T) {
     let start = std::ptr::from_ref(value).cast::<u8>();
-    let skew = start.addr() % CACHE_LINE;
-    for line in 0..(skew + size_of_val(value)).div_ceil(CACHE_LINE) {
-        prefetch_line(start.wrapping_add(line * CACHE_LINE));
+    for offset in (0..size_of_val(value)).step_by(CACHE_LINE) {
+        prefetch_line(start.wrapping_add(offset));
     }
+    prefetch_line(start.wrapping_add(size_of_val(value).saturating_sub(1)));
+}
+
+#[inline(always)]
+pub(crate) fn prefetch_lines<const LINES: usize, T>(start: *const T) {
+    (0..LINES).for_each(|line| prefetch_line(start.wrapping_byte_add(line * CACHE_LINE)));
 }
 
 /// Starts to fetch the line that holds `address`, which need not be valid.

@@ -47,7 +47,8 @@ pub fn run_reference<M: Model>(
             sequence += 1;
             queue.insert((Place { time, class, source, sequence }, node), event);
         };
-        while let Some((time, token)) = context.timers.pop_before(Time::MAX) {
+        while context.timers.next() < Time::MAX {
+            let (time, token) = context.timers.pop();
             enqueue(id, time, Class::Timer, 0, Event::Timer(token));
         }
         context.timers = Default::default();

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, mem, ops::Range, sync::Arc};
 use packetloom_units::Time;
 
 use crate::exchange::{Exchange, Parcel};
-use crate::{Context, Model, Node, NodeId, Plan, batch::Batch, prefetch};
+use crate::{Context, Model, Node, NodeId, Plan, batch::Batch, prefetch::prefetch_lines};
 use crate::{event::Notice, timers::Timers};
 
 /// A window with no more busy nodes than this finds them in the cache.
@@ -16,6 +16,8 @@ pub(crate) struct Shard<M: Model> {
     pub(crate) slots: Vec<Slot<M>>,
     pub(crate) context: Context<M>,
     batch: Batch<M>,
+    /// Of the window.
+    start: Time,
     agenda: Vec<u32>,
     /// Parcels just collected and, once emptied, kept to send in.
     parcels: Vec<Parcel<M>>,
@@ -51,7 +53,16 @@ impl<M: Model> Shard<M> {
         context.post.outboxes.resize_with(bounds.len() - 1, Parcel::default);
         let slots = nodes.map(|_| Slot::default()).collect();
         let (agenda, parcels) = (Vec::new(), Vec::new());
-        Self { number, slots, context, batch: Batch::default(), agenda, parcels, events: 0 }
+        Self {
+            number,
+            slots,
+            context,
+            batch: Batch::default(),
+            start: Time::ZERO,
+            agenda,
+            parcels,
+            events: 0,
+        }
     }
 
     /// No event that this shard holds or has just sent is earlier than this.
@@ -59,13 +70,14 @@ impl<M: Model> Shard<M> {
         self.context.post.earliest.min(self.context.post.calendar.earliest())
     }
 
-    pub(crate) fn run_window(&mut self, model: &M, window: Range<Time>, exchange: &Exchange<M>) {
-        self.events = 0;
-        self.context.post.open(window.end);
-        self.receive_until(self.context.post.horizon(), exchange);
+    /// Runs the events in `span`, which is one window unless the run stops within that.
+    pub(crate) fn run_window(&mut self, model: &M, span: Range<Time>, exchange: &Exchange<M>) {
+        (self.events, self.start) = (0, span.start);
+        self.context.post.open(span.start);
+        self.receive_until(self.context.post.horizon, exchange);
         let mut agenda = mem::take(&mut self.agenda);
         agenda.clear();
-        self.context.post.active.drain_into(&mut agenda);
+        self.context.post.current.active.drain_into(&mut agenda);
         let first = self.context.post.first;
         let mut rest = &agenda[..];
         while let Some(&index) = rest.first() {
@@ -74,13 +86,13 @@ impl<M: Model> Shard<M> {
                     if agenda.len() > NODES_IN_CACHE {
                         self.warm_up(&rest[1..]);
                     }
-                    let next = self.visit(model, index as usize, window.clone());
+                    let next = self.visit(model, index as usize, span.end);
                     self.come_back(index as usize, next);
                     1
                 }
                 Some(group) => {
                     let members = rest.partition_point(|&index| first + index < group.end);
-                    self.run_group(model, &rest[..members], window.clone());
+                    self.run_group(model, &rest[..members], span.clone());
                     members
                 }
             };
@@ -90,45 +102,46 @@ impl<M: Model> Shard<M> {
         self.send_parcels(exchange);
     }
 
-    /// Fetches the coming nodes in three steps, each of which finds the addresses for the next.
+    /// Fetches the coming nodes in two steps, the first of which finds the addresses for the next.
     #[inline]
     fn warm_up(&self, coming: &[u32]) {
-        let slot = |ahead: usize| {
-            let index = *coming.get(ahead)? as usize;
-            Some((&self.slots[index], &self.context.post.inboxes[index]))
-        };
-        if let Some((slot, inbox)) = slot(3) {
-            prefetch(slot);
-            prefetch(inbox);
-        }
-        if let Some((Slot { node: Some(node), timers, .. }, _)) = slot(1) {
-            prefetch(&**node);
+        let [next, after, ..] = *coming else { return };
+        if let Slot { node: Some(node), timers, .. } = &self.slots[after as usize] {
+            node.prefetch_self();
             timers.prefetch();
         }
-        if let Some((Slot { node: Some(node), .. }, inbox)) = slot(0) {
-            prefetch(&inbox[..inbox.len().min(256)]);
+        if let Some(node) = &self.slots[next as usize].node {
+            let inbox = &self.context.post.current.lists[next as usize];
+            // In steps of several lines, so that small inboxes all take the same branches.
+            for first in (0..inbox.len().clamp(1, 256)).step_by(6) {
+                prefetch_lines::<4, _>(inbox.as_ptr().wrapping_add(first));
+            }
             node.warm_up(inbox.len());
         }
     }
 
-    /// Runs the events of one node that fall in `span`, and says when its next one is due.
-    fn visit(&mut self, model: &M, index: usize, span: Range<Time>) -> Time {
+    /// Runs the events of one node that are due before `end`, and says when its next one is.
+    #[inline(always)]
+    fn visit(&mut self, model: &M, index: usize, end: Time) -> Time {
         let (slot, context) = (&mut self.slots[index], &mut self.context);
-        let end = span.end;
-        let mut events = self.batch.load(&mut context.post.inboxes[index], &mut slot.notices, span);
-        if events > 0 || slot.timers.next() < end {
+        let mut inbox = mem::take(&mut context.post.current.lists[index]);
+        let window = self.start..context.post.window_end;
+        let due = self.batch.load(&inbox, &mut slot.notices, window, end);
+        if due > 0 || slot.timers.next() < end {
             context.node = NodeId(context.post.first + index as u32);
             context.signals_sent = slot.signals_sent;
             mem::swap(&mut context.timers, &mut slot.timers);
             let node = slot.node.get_or_insert_with(|| model.build(context.node));
-            node.run_batch(&mut self.batch, context);
+            node.run_batch(&mut self.batch, &mut inbox, context);
             mem::swap(&mut context.timers, &mut slot.timers);
             slot.signals_sent = context.signals_sent;
-            events += slot.timers.sweep();
-            slot.load += events as u64;
-            self.events += events as u64;
+            let events = (due + slot.timers.sweep()) as u64;
+            slot.load += events;
+            self.events += events;
         }
-        let next = self.batch.unload(&mut context.post.inboxes[index]).min(slot.timers.next());
+        let next = self.batch.unload(&mut inbox).min(slot.timers.next());
+        let sent_to_self = mem::replace(&mut context.post.current.lists[index], inbox);
+        assert!(sent_to_self.is_empty(), "a node sent a message to itself");
         let next = slot.notices.iter().fold(next, |next, notice| next.min(notice.place.time));
         if !context.post.notices.is_empty() {
             self.file_notices();
@@ -138,6 +151,7 @@ impl<M: Model> Shard<M> {
 
     /// Takes a group through the window in short steps, always with the member that is furthest
     /// behind: nothing that the others send can reach it within the group's lookahead.
+    #[inline(never)]
     fn run_group(&mut self, model: &M, members: &[u32], window: Range<Time>) {
         let queue = &mut self.context.post.group_queue;
         queue.extend(members.iter().map(|&index| Reverse((window.start, index))));
@@ -147,7 +161,7 @@ impl<M: Model> Shard<M> {
                 continue;
             }
             let end = window.end.min(time + self.context.plan.group_lookahead);
-            match self.visit(model, index as usize, time..end) {
+            match self.visit(model, index as usize, end) {
                 next if next < window.end => {
                     self.context.post.group_queue.push(Reverse((next, index)));
                 }
@@ -157,17 +171,18 @@ impl<M: Model> Shard<M> {
     }
 
     /// Sees that a node is visited again by `time`.
-    #[inline]
+    #[inline(always)]
     fn come_back(&mut self, index: usize, time: Time) {
         let post = &mut self.context.post;
-        if time < post.horizon() {
-            post.active.insert(index);
+        if time < post.horizon {
+            post.next.active.insert(index);
             post.earliest = post.earliest.min(time);
         } else if time != Time::MAX && mem::replace(&mut self.slots[index].alarm, time) != time {
             post.calendar.page_for(time).alarms.push((NodeId(post.first + index as u32), time));
         }
     }
 
+    #[inline(never)]
     fn file_notices(&mut self) {
         let mut notices = mem::take(&mut self.context.post.notices);
         for (to, notice) in notices.drain(..) {
@@ -176,24 +191,35 @@ impl<M: Model> Shard<M> {
                 Some(index) if time < post.window_end => {
                     post.group_queue.push(Reverse((time, index as u32)));
                     self.slots[index].notices.push(notice);
-                    continue;
                 }
                 Some(_) => self.receive_notice(to, notice),
-                None => post.outbox(to).notices.push((to, notice)),
+                None => {
+                    post.earliest = post.earliest.min(time);
+                    post.outbox(to).notices.push((to, notice));
+                }
             }
-            self.context.post.earliest = self.context.post.earliest.min(time);
         }
         self.context.post.notices = notices;
     }
 
     pub(crate) fn receive_notice(&mut self, to: NodeId, notice: Notice<M::Signal>) {
-        let post = &mut self.context.post;
-        if notice.place.time < post.horizon() {
-            let index = (to.0 - post.first) as usize;
-            self.slots[index].notices.push(notice);
-            post.active.insert(index);
+        let (post, time) = (&mut self.context.post, notice.place.time);
+        if time < post.horizon {
+            self.slots[(to.0 - post.first) as usize].notices.push(notice);
+            self.activate(to, time);
         } else {
-            post.calendar.page_for(notice.place.time).parcel.notices.push((to, notice));
+            post.calendar.page_for(time).parcel.notices.push((to, notice));
+        }
+    }
+
+    /// Sees that a node is visited for something that is due before the horizon.
+    fn activate(&mut self, node: NodeId, time: Time) {
+        let post = &mut self.context.post;
+        let index = (node.0 - post.first) as usize;
+        if time < post.window_end {
+            post.current.active.insert(index)
+        } else {
+            self.come_back(index, time)
         }
     }
 
@@ -201,10 +227,7 @@ impl<M: Model> Shard<M> {
     pub(crate) fn receive_until(&mut self, end: Time, exchange: &Exchange<M>) {
         while let Some(mut page) = self.context.post.calendar.pop_before(end) {
             self.unpack(&mut page.parcel);
-            let post = &mut self.context.post;
-            page.alarms
-                .iter()
-                .for_each(|(node, _)| post.active.insert((node.0 - post.first) as usize));
+            page.alarms.into_iter().for_each(|(node, time)| self.activate(node, time));
         }
         let mut parcels = mem::take(&mut self.parcels);
         parcels.truncate(self.context.post.outboxes.len());
@@ -229,16 +252,7 @@ impl<M: Model> Shard<M> {
     pub(crate) fn retire(&mut self, model: &M, now: Time, exchange: &Exchange<M>) {
         self.receive_until(Time::ZERO, exchange);
         let Context { post, tally, .. } = &mut self.context;
-        for (id, inbox) in (post.first..).zip(mem::take(&mut post.inboxes)) {
-            for arrival in inbox {
-                model.retire_message(NodeId(id), arrival.message, tally);
-            }
-        }
-        while let Some(mut page) = post.calendar.pop_before(Time::MAX) {
-            for (to, arrival) in page.parcel.drain_arrivals() {
-                model.retire_message(to, arrival.message, tally);
-            }
-        }
+        post.drain_arrivals(|to, arrival| model.retire_message(to, arrival.message, tally));
         for node in self.slots.drain(..).filter_map(|slot| slot.node) {
             model.retire(node, now, tally);
         }

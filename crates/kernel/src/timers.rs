@@ -2,18 +2,28 @@
 
 use packetloom_units::Time;
 
+use crate::prefetch::prefetch_lines;
+
 /// A sorted list. A node has about one timer per busy port, and a new one nearly always falls due
 /// last, so this beats a heap.
-#[derive(Default)]
 pub(crate) struct Timers {
+    /// When the first that has not fired is due. Every arrival is compared with this.
+    next: Time,
     sorted: Vec<(Time, u32)>,
     fired: usize,
+}
+
+impl Default for Timers {
+    fn default() -> Self {
+        Self { next: Time::MAX, sorted: Vec::new(), fired: 0 }
+    }
 }
 
 impl Timers {
     /// Adds a timer after all others that are due no later.
     #[inline(always)]
     pub(crate) fn set(&mut self, time: Time, token: u32) {
+        self.next = self.next.min(time);
         let is_last = self.sorted.last().is_none_or(|last| last.0 <= time);
         self.sorted.push((time, token));
         if !is_last {
@@ -33,20 +43,22 @@ impl Timers {
 
     #[inline]
     pub(crate) fn prefetch(&self) {
-        crate::prefetch(&self.sorted[..]);
+        prefetch_lines::<2, _>(self.sorted.as_ptr());
     }
 
     /// When the first is due, or `Time::MAX`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next(&self) -> Time {
-        self.sorted.get(self.fired).map_or(Time::MAX, |timer| timer.0)
+        self.next
     }
 
-    #[inline]
-    pub(crate) fn pop_before(&mut self, end: Time) -> Option<(Time, u32)> {
-        let timer = *self.sorted.get(self.fired).filter(|timer| timer.0 < end)?;
+    /// Takes the first, which must exist.
+    #[inline(always)]
+    pub(crate) fn pop(&mut self) -> (Time, u32) {
+        let timer = self.sorted[self.fired];
         self.fired += 1;
-        Some(timer)
+        self.next = self.sorted.get(self.fired).map_or(Time::MAX, |timer| timer.0);
+        timer
     }
 
     /// Forgets the timers that have fired, and says how many those were.

@@ -42,12 +42,12 @@ impl Credits {
 impl Links {
     /// A lane stops once it could not send a packet of the largest size.
     #[inline(always)]
-    pub(super) fn spend_credit(&mut self, port: usize, packet: &Packet) {
-        let index = self.lane_index(port, packet.lane());
+    pub(super) fn spend_credit(&mut self, port: usize, lane: u8, size: u16) {
+        let index = self.lane_index(port, lane);
         let available = &mut self.credits[index].available;
-        *available = available.checked_sub(packet.size()).expect("a lane to send only on credit");
+        *available = available.checked_sub(size.into()).expect("a lane to send only on credit");
         if *available < self.largest_packet {
-            self.block(port, packet.lane(), self.ports[port].data_end);
+            self.block(port, lane, self.ports[port].data_end);
         }
     }
 

@@ -192,33 +192,33 @@ impl Links {
     /// Sends a packet that has waited its turn or found the port clear.
     #[inline(always)]
     pub(crate) fn send(&mut self, index: usize, packet: Packet, context: &mut Context) {
-        let port = &mut self.ports[index];
-        let start = port.occupy(packet.size, context.now());
+        let (port, size, lane) = (&mut self.ports[index], packet.size, packet.lane());
+        let start = port.occupy(size, context.now());
         port.data_end = port.free_at;
         let mut sent_at = port.free_at;
         if port.is_unusual {
-            if self.is_lost(index) {
+            if self.logs[index].loses(&mut self.losing) {
                 return Self::drop_packet(packet.spill(), context);
             }
             sent_at = self.logs[index].forwardable_at(start, sent_at);
         }
-        if self.flow_control == FlowControl::Credit {
-            self.spend_credit(index, &packet);
+        if packet.is_data() {
+            port.data_packets += 1;
+            port.data_bytes += u64::from(size);
         }
-        let port = &mut self.ports[index];
-        let is_data = u64::from(packet.is_data());
-        port.data_packets += is_data;
-        port.data_bytes += is_data * u64::from(packet.size);
         port.launch(packet, sent_at, context);
+        if self.flow_control == FlowControl::Credit {
+            self.spend_credit(index, lane, size);
+        }
     }
 
     /// Sends an ACK or the like, ahead of all data that has not yet been chosen.
     #[inline(always)]
     pub(crate) fn send_express(&mut self, index: usize, packet: Packet, context: &mut Context) {
-        if self.ports[index].is_unusual && self.is_lost(index) {
+        let port = &mut self.ports[index];
+        if port.is_unusual && self.logs[index].loses(&mut self.losing) {
             return Self::drop_packet(packet.spill(), context);
         }
-        let port = &mut self.ports[index];
         port.occupy(packet.size, context.now());
         port.launch(packet, port.free_at, context);
     }
@@ -259,12 +259,6 @@ impl Links {
             log.blocked_for += context.now().saturating_sub(log.blocked_since);
         }
         self.wake(port, context);
-    }
-
-    #[cold]
-    fn is_lost(&mut self, port: usize) -> bool {
-        let loss = self.logs[port].condition.loss;
-        loss > 0.0 && self.losing.chance(loss)
     }
 
     #[cold]

@@ -2,7 +2,7 @@
 
 use packetloom_kernel::NodeId;
 use packetloom_topology::{Device, LinkId, Port as Cable};
-use packetloom_units::{Bytes, Rate, Time};
+use packetloom_units::{Bytes, Random, Rate, Time};
 
 use super::Sizing;
 use crate::{Packet, node::Context, world::World};
@@ -106,11 +106,11 @@ impl Port {
     }
 
     #[inline(always)]
-    pub(super) fn launch(&self, mut packet: Packet, sent_at: Time, context: &mut Context) {
-        packet.cross_to(self.peer_port);
+    pub(super) fn launch(&self, packet: Packet, sent_at: Time, context: &mut Context) {
+        let (peer_port, lane) = (self.peer_port, packet.lane());
         // Not even an empty frame on a link of no length arrives at the instant that it is sent.
         let arrival = (sent_at + self.delay).max(context.now() + Time::from_ps(1));
-        context.send(self.peer, arrival, packet);
+        context.send(self.peer, arrival, packet).cross_to(peer_port, lane);
     }
 }
 
@@ -126,6 +126,12 @@ impl PortLog {
             full_rate: cable.rate,
             header_time: sizing.cuts_through(cable).then(header_time),
         }
+    }
+
+    /// Whether the link loses the next packet.
+    #[inline]
+    pub(super) fn loses(&self, random: &mut Random) -> bool {
+        self.condition.loss > 0.0 && random.chance(self.condition.loss)
     }
 
     /// When enough of a packet that is sent from `start` to `end` has left for the far end to act.

@@ -23,7 +23,7 @@ use self::{queue_pair::QueuePair, receivers::Receivers, short_queue::ShortQueue}
 use crate::node::{Context, Signal};
 use crate::server::{Agenda, Letter, Task, Ticket};
 use crate::switch::{Queues, Router};
-use crate::timer::{Alarm, Timer};
+use crate::timer::Alarm;
 use crate::{Extension, Kind, Packet, link::Links, run::Tally, world::World};
 
 pub(crate) use receiver::Announcement;
@@ -180,7 +180,7 @@ impl Nic {
         match packet.kind() {
             _ if packet.dst != self.id => self.relay(packet.spill(), io),
             Kind::Data | Kind::Trimmed => self.on_data(packet, io),
-            _ => self.on_reply(packet.spill(), io),
+            _ => self.on_reply(packet, io),
         }
     }
 
@@ -217,19 +217,17 @@ impl Nic {
         }
     }
 
-    /// Handles [`Timer::Timeout`]. One timer serves all queue pairs, as it seldom finds any late.
+    /// Handles the timeout timer. One timer serves all queue pairs, as it seldom finds any late.
     pub(crate) fn on_timeout(&mut self, io: &mut Io<'_>) {
         self.timeouts.on_fired();
         for slot in 0..self.queue_pairs.len() {
             let queue_pair = &mut self.queue_pairs[slot];
-            match queue_pair.deadline(&io.world.nic) {
-                Some(deadline) if deadline <= io.context.now() => {
-                    queue_pair.on_timeout(io);
-                    self.schedule(slot as u32, io);
-                }
-                Some(later) => self.timeouts.ring_by(later, Timer::Timeout(self.index), io.context),
-                None => {}
+            queue_pair.is_timed = false;
+            let Some(deadline) = queue_pair.deadline(&io.world.nic) else { continue };
+            if deadline <= io.context.now() {
+                queue_pair.on_timeout(io);
             }
+            self.schedule(slot as u32, io);
         }
     }
 

@@ -18,6 +18,8 @@ pub(super) struct QueuePair {
     pub(super) id: u32,
     pub(super) lane: u8,
     pub(super) turn: Turn,
+    /// Whether its NIC's timer will fire by its deadline. Progress only puts a deadline off.
+    pub(super) is_timed: bool,
     pub(super) throttle: Throttle,
     pub(super) connection: Connection,
     state: State,
@@ -29,6 +31,8 @@ pub(super) struct QueuePair {
     acked: u64,
     next: u64,
     unsent: u64,
+    /// Under go-back-N, the payload of the packets below `acked`.
+    acked_bytes: u64,
     flight: Flight,
     /// Packets sent since the last that asked for an ACK.
     unasked: u64,
@@ -168,7 +172,7 @@ impl QueuePair {
         packet
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn on_reply(&mut self, reply: &Packet, io: &mut Io<'_>) {
         let now = io.context.now();
         match reply.kind() {
@@ -178,7 +182,7 @@ impl QueuePair {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_ack(&mut self, ack: &Packet, io: &mut Io<'_>) {
         let (now, rules) = (io.context.now(), &io.world.nic);
         let newly_acked = Bytes::new(self.acknowledge(ack, io));
@@ -211,7 +215,7 @@ impl QueuePair {
     }
 
     /// Takes in what a reply says has arrived, and returns the payload that is news.
-    #[inline]
+    #[inline(always)]
     fn acknowledge(&mut self, reply: &Packet, io: &mut Io<'_>) -> u64 {
         let (before, packets_before) = (self.acked, self.flight.packets);
         self.acked += reply.distance_from(before).unwrap_or(0);
@@ -220,13 +224,15 @@ impl QueuePair {
             let early = early.filter_map(|&sequence| Some(before + distance(sequence, before)?));
             scoreboard.on_ack(self.acked, early, &mut self.flight)
         } else {
-            let payload = self.outbox.offset_of(self.acked) - self.outbox.offset_of(before);
+            let acked_bytes = self.outbox.offset_of(self.acked);
+            let payload = acked_bytes - std::mem::replace(&mut self.acked_bytes, acked_bytes);
             self.next = self.next.max(self.acked);
             self.flight.bytes = self.flight.bytes.saturating_sub(payload);
             self.flight.packets = self.next - self.acked;
             payload
         };
         if self.acked > before || self.flight.packets < packets_before {
+            self.is_timed &= self.retries == 0;
             (self.waiting_since, self.retries) = (io.context.now(), 0);
         }
         self.unasked = self.unasked.min(self.flight.packets);

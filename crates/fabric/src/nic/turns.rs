@@ -13,10 +13,13 @@ const FIRST_STREAM: u32 = 1 << 31;
 
 impl Nic {
     /// Puts a queue pair where its state calls for: in line, asleep until its pace allows, or idle.
-    #[inline]
+    #[inline(always)]
     pub(super) fn schedule(&mut self, slot: u32, io: &mut Io<'_>) {
         let queue_pair = &mut self.queue_pairs[slot as usize];
-        if let Some(deadline) = queue_pair.deadline(&io.world.nic) {
+        if !queue_pair.is_timed
+            && let Some(deadline) = queue_pair.deadline(&io.world.nic)
+        {
+            queue_pair.is_timed = true;
             self.timeouts.ring_by(deadline, Timer::Timeout(self.index), io.context);
         }
         if queue_pair.turn == Turn::InLine {
@@ -44,7 +47,7 @@ impl Nic {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn join_line(&mut self, slot: u32, own_port: usize, lane: u8, io: &mut Io<'_>) {
         self.turns[io.links.lane_index(own_port, lane)].push_back(slot);
         io.links.set_backlog(self.first_port + own_port, lane, true);

@@ -152,9 +152,11 @@ impl Tree {
     #[inline]
     pub fn ports(&self, slot: u32) -> &'static [PortId] {
         let (is_below, child) = self.below.locate(slot);
-        let down = ((child as u16).wrapping_mul(self.bundle), self.bundle);
-        let (first, count) =
-            std::hint::select_unpredictable(is_below, down, (self.first_up, self.ups));
+        // Chosen as one word: the compiler turns a choice between two pairs into a branch.
+        let word = |first: u16, count: u16| u32::from(count) << 16 | u32::from(first);
+        let down = word((child as u16).wrapping_mul(self.bundle), self.bundle);
+        let ports = std::hint::select_unpredictable(is_below, down, word(self.first_up, self.ups));
+        let (first, count) = (ports as u16, (ports >> 16) as u16);
         // Two 16-bit numbers cannot pass the end of `PORTS`, so this needs no bounds check.
         &PORTS[usize::from(first)..usize::from(first) + usize::from(count)]
     }
