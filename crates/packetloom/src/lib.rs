@@ -47,3 +47,8 @@ pub use {
     packetloom_formats as formats, packetloom_placement as placement, packetloom_report as report,
     packetloom_topology as topology, packetloom_units as units,
 };
+
+/// Faster than the system's at making and freeing many small nodes, and it asks for huge pages.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
