@@ -63,26 +63,25 @@ impl<M: Model> Batch<M> {
         inbox: &mut [Arrival<M::Message>],
         context: &mut Context<M>,
     ) {
-        let (start, mut rest) = (self.start, &self.keys[..]);
+        let (start, keys, mut next) = (self.start, &self.keys[..], 0);
         loop {
-            let (end, keys) = match self.notices.last() {
-                None => (self.end, mem::take(&mut rest)),
-                Some(notice) => {
-                    let end = notice.place.follows_all_before();
-                    let before = rest.partition_point(|key| start + key.offset() < end);
-                    (end, rest.split_off(..before).unwrap_or_default())
-                }
+            let end = self.notices.last().map_or(self.end, |last| last.place.follows_all_before());
+            let keys = match self.notices.len() {
+                0 => keys,
+                _ => &keys[..keys.partition_point(|key| start + key.offset() < end)],
             };
-            let mut keys = keys.iter();
             loop {
-                let key = keys.next();
-                let until = key.map_or(end, |key| start + key.offset() + Time::from_ps(1));
+                let until = match keys.get(next) {
+                    Some(key) => start + key.offset() + Time::from_ps(1),
+                    None => end,
+                };
                 while context.timers.next() < until {
                     let (time, token) = context.timers.pop();
                     context.now = time;
                     node.on_timer(token, context);
                 }
-                let Some(key) = key else { break };
+                let Some(key) = keys.get(next) else { break };
+                next += 1;
                 context.now = until - Time::from_ps(1);
                 node.on_arrival(inbox[key.index()].message.take(), context);
             }

@@ -67,6 +67,7 @@ impl<M: Model> Context<M> {
         } else {
             self.list_for_sooner_or_later(to, time)
         };
+        list.reserve(1);
         &mut list.push_mut(Arrival { time, message }).message
     }
 

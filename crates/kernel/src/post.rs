@@ -58,7 +58,9 @@ impl<M: Model> Inboxes<M> {
     fn list_for(&mut self, index: usize) -> &mut List<M> {
         let inbox = &mut self.lists[index];
         prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
-        self.active.insert(index);
+        if inbox.is_empty() {
+            self.active.insert(index);
+        }
         inbox
     }
 }
