@@ -1,10 +1,12 @@
 //! The whole product, used as a person or a script would use it.
 
+mod collectives;
 mod compare;
 mod engine_and_links;
 mod explain;
 mod loads;
 mod manual;
+mod mccs;
 mod output;
 mod replay;
 mod report;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use packetloom_units::{Bytes, Time};
+use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -64,14 +64,17 @@ pub struct Library {
 #[non_exhaustive]
 pub struct Tuning {
     /// Parallel rings or trees, each with connections of its own. By default one for each NIC
-    /// that the ranks of a scale-up domain have.
+    /// that the ranks of a scale-up domain have, or up to four within a single domain.
     pub channels: Option<u32>,
     /// The largest message of a pipelined algorithm.
     pub chunk: Bytes,
-    /// From having a step's data to sending it on: synchronising, reducing and posting the send.
+    /// The fixed part of the time from having a step's data to sending it on: synchronising and
+    /// posting the send.
     pub step_latency: Time,
     /// From calling a collective to its first step. See [`Tuning::launch`] for the default.
     pub launch_latency: Option<Time>,
+    /// How fast a GPU reduces or copies what it sends. See [`Tuning::copying`] for the default.
+    pub copy_rate: Option<Rate>,
     /// Decides which members of a skewed all-to-all are popular.
     pub seed: u64,
 }
@@ -127,6 +130,15 @@ impl Tuning {
         let usual = if self.step_latency == Time::ZERO { Time::ZERO } else { Time::from_us(20) };
         self.launch_latency.unwrap_or(usual)
     }
+
+    /// How long one of `channels`, which share the copy rate equally, takes to prepare a message.
+    /// A message longer than a chunk starts to leave after its first. Unless set, the rate is that
+    /// of an H100's NVLink, which NCCL's kernels are sized to fill; or no limit if steps take no time.
+    pub fn copying(&self, message: Bytes, channels: u32) -> Time {
+        let usual = (self.step_latency > Time::ZERO).then_some(Rate::from_gbps(3600));
+        let bytes = message.min(self.chunk).saturating_mul(channels.into());
+        self.copy_rate.or(usual).map_or(Time::ZERO, |rate| rate.time_to_send(bytes))
+    }
 }
 
 impl Default for Tuning {
@@ -136,6 +148,7 @@ impl Default for Tuning {
             chunk: Bytes::from_kib(512),
             step_latency: Time::from_us(4),
             launch_latency: None,
+            copy_rate: None,
             seed: 0,
         }
     }

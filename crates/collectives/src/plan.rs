@@ -158,6 +158,10 @@ impl Pipeline {
         self.pieces_per_channel
     }
 
+    pub(crate) fn channels(&self) -> u32 {
+        self.channels
+    }
+
     /// How many pieces are under way at once. Lane `l` takes pieces `l`, `l + lanes` and so on.
     pub(crate) fn lanes(&self) -> u32 {
         self.channels * self.lanes_per_channel

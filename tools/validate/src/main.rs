@@ -4,11 +4,14 @@
 mod fabrics;
 mod htsim;
 mod job_logs;
+mod mccs;
+mod nccl;
 mod ns3;
 mod runs;
 mod samples;
 mod simulate;
 mod table;
+mod training_traces;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -31,6 +34,9 @@ const SUITES: &[(&str, Suite)] = &[
     ("runs", runs::check),
     ("htsim", htsim::check),
     ("ns3", ns3::check),
+    ("nccl", nccl::check),
+    ("mccs", mccs::check),
+    ("training", training_traces::check),
 ];
 
 /// Compares Packetloom with reference results and public input files.

@@ -27,3 +27,17 @@ pub fn completion_times(outcome: &Outcome) -> Vec<f64> {
 pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
+
+/// One of the repository's scenarios, changed as `--set` would.
+pub fn scenario(name: &str, settings: &[String]) -> Result<Document> {
+    let mut document =
+        Document::open(format!("{}/../../scenarios/{name}", env!("CARGO_MANIFEST_DIR")))?;
+    settings.iter().try_for_each(|setting| document.set(setting))?;
+    Ok(document)
+}
+
+/// When each job of a complete run finished, in seconds.
+pub fn finishes(document: &Document, seed: u64) -> Result<Vec<f64>> {
+    let jobs = complete(document, seed)?.jobs;
+    Ok(jobs.iter().filter_map(|job| Some(job.finish?.as_secs_f64())).collect())
+}

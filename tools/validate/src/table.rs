@@ -67,7 +67,7 @@ impl Table {
             reference,
             number(found),
             format!("{:+.1}%", 100.0 * difference),
-            format!("{}%", 100.0 * tolerance),
+            if tolerance.is_finite() { format!("{}%", 100.0 * tolerance) } else { "any".into() },
         ];
         self.push(measure, cells, difference.abs() <= tolerance);
     }

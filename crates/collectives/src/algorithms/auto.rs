@@ -36,7 +36,7 @@ fn tree_is_faster(call: &Call, group: &Layout, tuning: &Tuning) -> bool {
     if domains.count() == 1 || group.members() == 2 {
         return false;
     }
-    let nics = domains.nics().min(domains.channels(tuning)).max(1);
+    let nics = domains.nics().min(domains.channels(call.size, tuning)).max(1);
     let over_nics = speeds.nic.time_to_send(call.size).as_secs_f64() / f64::from(nics);
     let over_scale_up = match domains.largest() {
         1 => 0.0,

@@ -1,5 +1,7 @@
 //! A group's members by scale-up domain, and the NIC by which each channel enters a domain.
 
+use packetloom_units::Bytes;
+
 use crate::{Layout, Seat, Tuning};
 
 /// The members of a group, domain by domain. Each channel lines up a domain's members starting
@@ -62,8 +64,11 @@ impl Domains {
         self.domains.iter().map(|domain| domain.entries.len() as u32).min().unwrap_or(1)
     }
 
-    pub fn channels(&self, tuning: &Tuning) -> u32 {
-        tuning.channels.unwrap_or(if self.count() > 1 { self.nics() } else { 1 })
+    /// Within one domain there are no NICs to spread over, but a large buffer needs more pieces
+    /// under way than one channel has, in order to fill so fast a link.
+    pub fn channels(&self, size: Bytes, tuning: &Tuning) -> u32 {
+        let within_one = (size.get() >> 24).clamp(1, 4) as u32;
+        tuning.channels.unwrap_or(if self.count() > 1 { self.nics() } else { within_one })
     }
 
     pub fn seat(&self, member: u32) -> &Seat {

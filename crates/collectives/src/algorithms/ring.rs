@@ -26,7 +26,8 @@ impl Algorithm for Ring {
             Operation::Broadcast | Operation::Reduce => (1, PIECES_PER_HOP * members),
             _ => (members, USUAL_DEPTH),
         };
-        let pipeline = Pipeline::new(call.size, domains.channels(tuning), blocks, depth, tuning);
+        let pipeline =
+            Pipeline::new(call.size, domains.channels(call.size, tuning), blocks, depth, tuning);
         let (mut places, mut starts) = (Vec::new(), Vec::new());
         for domain in 0..domains.count() {
             starts.push(places.len() as u32);

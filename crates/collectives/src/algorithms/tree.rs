@@ -21,7 +21,7 @@ impl Algorithm for Tree {
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
         let mut domains = Domains::new(group);
-        let channels = domains.channels(tuning);
+        let channels = domains.channels(call.size, tuning);
         let mut hops = height(&domains);
         if call.operation == Operation::Allreduce {
             hops *= 2;

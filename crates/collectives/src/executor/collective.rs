@@ -28,8 +28,7 @@ pub(super) struct Collectives {
     /// Messages that no step has consumed yet. A peer can be steps or whole collectives ahead.
     arrived: FxHashMap<(u64, Slot), u32>,
     unacked: u64,
-    launch_latency: Time,
-    step_latency: Time,
+    tuning: Tuning,
     scratch: Step,
 }
 
@@ -70,8 +69,7 @@ impl Collectives {
             running: Vec::new(),
             arrived: FxHashMap::default(),
             unacked: 0,
-            launch_latency: tuning.launch(),
-            step_latency: tuning.step_latency,
+            tuning: *tuning,
             scratch: Step::default(),
         }
     }
@@ -80,7 +78,7 @@ impl Collectives {
     pub fn start(&mut self, part: Part, token: Token, transport: &mut dyn Transport) -> bool {
         let (pipeline, steps) = (part.plan.pipeline(), part.plan.steps());
         let count = if steps == 0 { 0 } else { pipeline.lanes() };
-        let state = State::Due(self.launch_latency);
+        let state = State::Due(self.tuning.launch());
         let lane = |piece| Lane { slot: Slot { piece, step: 0 }, state, unacked: 0 };
         let lanes = (0..count).map(lane).collect();
         self.running.push(Run { part, token, pipeline, steps, lanes, busy_lanes: count });
@@ -147,15 +145,7 @@ impl Collectives {
             let lane = &current.lanes[usize::from(number)];
             match lane.state {
                 State::Delayed | State::Done => return,
-                State::Due(extra) => {
-                    self.begin_step(
-                        run,
-                        number,
-                        extra.saturating_add(self.step_latency),
-                        transport,
-                    );
-                }
-                State::Sending => self.begin_step(run, number, Time::ZERO, transport),
+                State::Due(_) | State::Sending => self.begin_step(run, number, transport),
                 State::Waiting { receives, awaits_acks } => {
                     let key = (current.part.tag, lane.slot);
                     let arrived = self.arrived.get(&key).copied().unwrap_or(0);
@@ -169,12 +159,19 @@ impl Collectives {
         }
     }
 
-    /// Makes the step's sends, unless they must first wait for `delay` or for their window.
-    fn begin_step(&mut self, run: usize, number: u16, delay: Time, transport: &mut dyn Transport) {
+    /// Makes the step's sends, unless they must first wait for its latency or for their window.
+    fn begin_step(&mut self, run: usize, number: u16, transport: &mut dyn Transport) {
         let (run, step) = (&mut self.running[run], &mut self.scratch);
         let lane = &mut run.lanes[usize::from(number)];
         let token = run.token.in_lane(Some(number)).into();
         let channel = run.part.fill(step, &run.pipeline, lane.slot);
+        let delay = match (lane.state, step.sends.first()) {
+            (State::Due(launch), Some(first)) => {
+                let copying = self.tuning.copying(first.bytes(), run.pipeline.channels());
+                [launch, self.tuning.step_latency, copying].into_iter().sum()
+            }
+            _ => Time::ZERO,
+        };
         let due = transport.now().saturating_add(delay);
         let due = run.part.steering.window.map_or(due, |window| window.next_open(due));
         if step.sends.is_empty() && step.receives.is_empty() {

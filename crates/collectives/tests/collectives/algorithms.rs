@@ -7,7 +7,7 @@ use packetloom_collectives::algorithms::{Auto, Direct, HalvingDoubling, Hierarch
 use packetloom_collectives::{
     Algorithm, Call, CollectiveJob, Layout, Library, Operation, Tuning, Workload,
 };
-use packetloom_units::{Bytes, Time};
+use packetloom_units::{Bytes, Rate, Time};
 
 use crate::network::{Network, Record};
 
@@ -32,8 +32,10 @@ fn a_ring_sends_the_closed_form_and_keeps_its_link_busy() {
     let ring = workload(Ring::default(), call, &Layout::one_per_host(8), Time::from_us(4));
     let outcome = Network::USUAL.run(&*ring);
     assert!((0..8).all(|rank| outcome.bytes_from(rank) == 176_160_768));
-    // The launch, the first step's latency and the last hop are all that is not hidden.
-    assert_eq!(outcome.completed(), Time::from_ps(3_523_215_360) + Time::from_us(20 + 4 + 2));
+    // The launch, the first step's latency and copy, and the last hop are all that is not hidden.
+    let exposed =
+        Time::from_us(20 + 4 + 2) + Rate::from_gbps(3600).time_to_send(Bytes::from_kib(512));
+    assert_eq!(outcome.completed(), Time::from_ps(3_523_215_360) + exposed);
 }
 
 #[test]

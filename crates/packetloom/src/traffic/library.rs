@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use packetloom_collectives::{Library, Tuning};
-use packetloom_units::{Bytes, Time};
+use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,12 +23,15 @@ struct TuningKeys {
     step_latency: Time,
     /// From calling a collective to its first step; by default none if `step_latency` is zero.
     launch_latency: Option<Time>,
+    /// How fast a GPU reduces or copies what it sends; by default 3600Gbps, or no limit if
+    /// `step_latency` is zero.
+    copy_rate: Option<Rate>,
 }
 
 impl Default for TuningKeys {
     fn default() -> Self {
         let Tuning { chunk, step_latency, launch_latency, .. } = Tuning::default();
-        Self { channels: None, chunk, step_latency, launch_latency }
+        Self { channels: None, chunk, step_latency, launch_latency, copy_rate: None }
     }
 }
 
@@ -40,6 +43,10 @@ pub(super) fn read(table: &mut Table, registry: &Registry) -> Result<Library> {
     tuning.chunk = keys.chunk;
     tuning.step_latency = keys.step_latency;
     tuning.launch_latency = keys.launch_latency;
+    tuning.copy_rate = keys.copy_rate;
+    if tuning.copy_rate == Some(Rate::ZERO) {
+        return Err(table.origin("copy_rate").error("`copy_rate` must be above zero"));
+    }
     if tuning.channels > Some(Tuning::MAX_CHANNELS) {
         let message = format!("a collective has at most {} channels", Tuning::MAX_CHANNELS);
         return Err(table.origin("channels").error(message));

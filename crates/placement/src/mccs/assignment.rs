@@ -35,6 +35,8 @@ pub(super) struct Claim {
 pub(super) struct Board<'a> {
     model: &'a FlowModel,
     demand: FxHashMap<LinkId, f64>,
+    /// How many connections each job has on each link.
+    own: FxHashMap<(usize, LinkId), u32>,
     reserved: FxHashSet<LinkId>,
 }
 
@@ -48,8 +50,12 @@ impl<'a> Board<'a> {
     /// Gives each connection its path: first those that cannot move, then those of the jobs with
     /// reserved paths, then the rest, with one connection of each job in turn.
     pub fn assign(model: &'a FlowModel, claims: &mut [Claim]) -> Self {
-        let mut board =
-            Self { model, demand: FxHashMap::default(), reserved: FxHashSet::default() };
+        let mut board = Self {
+            model,
+            demand: FxHashMap::default(),
+            own: FxHashMap::default(),
+            reserved: FxHashSet::default(),
+        };
         let mut turns = Vec::new();
         for (job, claim) in claims.iter().enumerate() {
             for (turn, connection) in claim.connections.iter().enumerate() {
@@ -60,9 +66,10 @@ impl<'a> Board<'a> {
         for (_, _, turn, job) in turns {
             let Claim { connections, reserved } = &mut claims[job];
             let connection = &mut connections[turn];
-            board.choose(connection, *reserved);
+            board.choose(job, connection, *reserved);
             for &link in &connection.path.links {
                 *board.demand.entry(link).or_default() += connection.rate;
+                *board.own.entry((job, link)).or_default() += 1;
                 if reserved.is_some() && model.is_between_switches(link) {
                     board.reserved.insert(link);
                 }
@@ -98,8 +105,9 @@ impl<'a> Board<'a> {
         links.map(|&link| self.load(link, 0.0)).fold(Self::UNHINDERED, u64::max)
     }
 
-    /// Among equals a connection stays where it is, so that a review disturbs little.
-    fn choose(&self, connection: &mut Connection, reserved: Option<f64>) {
+    /// Among equally loaded paths a connection avoids its own job's others, which always send when
+    /// it does. After that it stays where it is, so that a review disturbs little.
+    fn choose(&self, job: usize, connection: &mut Connection, reserved: Option<f64>) {
         let count = connection.choices.len();
         let allowed = match reserved {
             Some(share) if count > 1 => {
@@ -112,9 +120,11 @@ impl<'a> Board<'a> {
             let mut loads: Vec<_> =
                 path.links.iter().map(|&link| self.load(link, connection.rate)).collect();
             loads.sort_unstable_by_key(|&load| Reverse(load));
+            let own: u32 = path.links.iter().filter_map(|&link| self.own.get(&(job, link))).sum();
             (
                 path.links.iter().filter(trespasses).count(),
                 loads,
+                own,
                 path.links != connection.path.links,
             )
         };
