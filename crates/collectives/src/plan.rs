@@ -32,6 +32,12 @@ pub trait Plan: Send + Sync {
     /// Adds to `step` what `member` does with `piece` in the step numbered `index`.
     fn step(&self, member: u32, piece: &Piece, index: u32, step: &mut Step);
 
+    /// A number such that pieces of one channel and size send alike if they are that many apart.
+    /// With one, a job's demands are found without going through every piece.
+    fn period(&self) -> Option<u32> {
+        None
+    }
+
     /// The part of `piece` that is `member`'s own, in an operation on shards.
     fn shard(&self, member: u32, members: u32, piece: &Piece) -> Range<u64> {
         piece.blocks(member..member + 1, members)

@@ -13,10 +13,10 @@ const SEEDS: u64 = 20;
 const MEASURED_BYTES: &str = "536870912";
 const SIMULATED_BYTES: u64 = 32 << 20;
 
-/// The authors' name for each column, after the GPU count where it has one, and its settings.
+/// The authors' name for each column, or its ending, and its settings.
 const COLUMNS: [(&str, &str, &str); 3] = [
     ("NCCL BR", "as-given", "none"),
-    ("GPU_ECMP", "locality", "none"),
+    ("NCCL GR", "locality", "none"),
     ("GPU_FLOW", "locality", "fair"),
 ];
 

@@ -145,6 +145,10 @@ impl Plan for Batches {
         self.batches() * if self.call.operation == Operation::Allreduce { 2 } else { 1 }
     }
 
+    fn period(&self) -> Option<u32> {
+        Some(1)
+    }
+
     fn step(&self, member: u32, piece: &Piece, index: u32, step: &mut Step) {
         use Operation::*;
         let operation = match self.call.operation {

@@ -56,6 +56,10 @@ impl Plan for Exchanges {
         2 + self.rounds * (u32::from(self.halves) + u32::from(self.doubles))
     }
 
+    fn period(&self) -> Option<u32> {
+        Some(1)
+    }
+
     fn step(&self, member: u32, piece: &Piece, index: u32, step: &mut Step) {
         let is_paired = member < 2 * self.pairs;
         if index == 0 || index == self.steps() - 1 {

@@ -125,6 +125,12 @@ impl Plan for Grid {
         self.stages.iter().map(|stage| stage.plans[0].steps()).sum()
     }
 
+    fn period(&self) -> Option<u32> {
+        self.stages
+            .iter()
+            .try_fold(1u32, |period, stage| period.checked_mul(stage.plans[0].period()?))
+    }
+
     fn step(&self, member: u32, piece: &Piece, index: u32, step: &mut Step) {
         let (row, column) = self.cells[member as usize];
         let mut first = 0;

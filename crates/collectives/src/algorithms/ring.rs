@@ -61,6 +61,10 @@ impl Plan for RingPlan {
         }
     }
 
+    fn period(&self) -> Option<u32> {
+        Some(1)
+    }
+
     fn step(&self, member: u32, piece: &Piece, index: u32, step: &mut Step) {
         let lap = self.members - 1;
         match self.call.operation {

@@ -65,6 +65,10 @@ impl Plan for TreePlan {
         3
     }
 
+    fn period(&self) -> Option<u32> {
+        Some(2)
+    }
+
     fn step(&self, member: u32, piece: &Piece, index: u32, step: &mut Step) {
         let goes_up = self.operation != Operation::Broadcast;
         let comes_down = self.operation != Operation::Reduce;

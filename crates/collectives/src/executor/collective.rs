@@ -1,5 +1,6 @@
 //! Takes the pieces of a rank's collectives through their steps.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use packetloom_units::Time;
@@ -208,15 +209,23 @@ impl Run {
 }
 
 impl Part {
-    /// Visits all that the rank will send, without running anything.
-    pub fn for_each_message(&self, mut visit: impl FnMut(Message)) {
+    /// Visits all that the rank will send, without running anything. Each message comes with the
+    /// number of messages that it stands for.
+    pub fn for_each_message(&self, mut visit: impl FnMut(Message, u64)) {
         let (pipeline, mut step) = (self.plan.pipeline(), Step::default());
+        let period = self.plan.period().unwrap_or(u32::MAX).max(1);
+        let mut kinds = BTreeMap::new();
         for number in 0..pipeline.pieces() {
             let piece = pipeline.piece(number);
+            let kind = (piece.index % period, piece.channel, piece.data.end - piece.data.start);
+            kinds.entry(kind).or_insert((number, piece, 0)).2 += 1;
+        }
+        for (number, piece, count) in kinds.into_values() {
             for index in 0..self.plan.steps() {
                 step.clear();
                 self.plan.step(self.member, &piece, index, &mut step);
-                self.messages(&step, number, piece.channel).for_each(&mut visit);
+                self.messages(&step, number, piece.channel)
+                    .for_each(|message| visit(message, count));
             }
         }
     }

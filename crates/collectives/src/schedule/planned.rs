@@ -184,7 +184,8 @@ impl Workload for PlannedSchedule {
             for (kind, &repeats) in
                 self.planned.communicators[id.0 as usize].repeats.iter().enumerate()
             {
-                self.part_in_kind(src, id, kind).for_each_message(|message| add(message, repeats));
+                self.part_in_kind(src, id, kind)
+                    .for_each_message(|message, count| add(message, repeats * count));
             }
         }
         let mut totals: Vec<_> = totals.into_iter().collect();

@@ -83,9 +83,10 @@ fn layouts(ranks: u32) -> [Layout; 3] {
 /// Runs `call` under random delays, checks every rank's result, and returns the bytes sent.
 fn check(call: &Call, layout: &Layout, library: &Library, seed: u64) -> u64 {
     let ranks = layout.members();
-    let workload = CollectiveJob::new(*call).schedule(ranks).unwrap().workload(layout, library);
+    let workload =
+        CollectiveJob::new(*call).schedule(ranks).unwrap().workload(layout, library).unwrap();
     let network = Network { jitter: Time::from_us(50), seed, ..Network::USUAL };
-    let outcome = network.run(&*workload.unwrap());
+    let outcome = network.run(&*workload);
     outcome.completed();
 
     let plan = library.algorithm.plan(call, layout, &library.tuning);
@@ -108,6 +109,11 @@ fn check(call: &Call, layout: &Layout, library: &Library, seed: u64) -> u64 {
         }
     }
     assert!(buffers.hold_the_result(call), "{call:?} with {library:?} on {layout:?}");
+    for rank in 0..ranks {
+        let mut demand = 0;
+        workload.demands(rank, &mut |message| demand += message.bytes.get());
+        assert_eq!(demand, outcome.bytes_from(rank), "{call:?} with {library:?}");
+    }
     (0..ranks).map(|rank| outcome.bytes_from(rank)).sum()
 }
 

@@ -72,7 +72,7 @@ fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<
     } else if !(0.0..=Call::MAX_SKEW).contains(&job.call.skew) {
         return Err(table.origin("skew").error(format!("`skew` is from 0 to {}", Call::MAX_SKEW)));
     }
-    job.iterations = keys.iterations.get();
+    job.iterations = library::iterations(table)?;
     job.compute = keys.compute;
     Ok(Arc::new(Collective { job, library, scale: context.general.scale }))
 }

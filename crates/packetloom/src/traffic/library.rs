@@ -57,6 +57,15 @@ pub(super) fn read(table: &mut Table, registry: &Registry) -> Result<Library> {
     Ok(Library::new(algorithm.model, tuning))
 }
 
+/// Reads how often the job goes through its operations. The results list every iteration.
+pub(super) fn iterations(table: &mut Table) -> Result<u32> {
+    const MOST: u32 = 10_000_000;
+    match table.take_key("iterations")?.map_or(1, NonZeroU32::get) {
+        count if count <= MOST => Ok(count),
+        _ => Err(table.origin("iterations").error(format!("a job has at most {MOST} iterations"))),
+    }
+}
+
 pub(super) fn describe(catalog: &mut Catalog, registry: &Registry) {
     catalog.keys::<TuningKeys>("job");
     catalog.family(&registry.algorithms);

@@ -1,11 +1,10 @@
 //! A job that replays a file.
 
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use packetloom_collectives::{Library, Workload};
-use packetloom_formats::{Trace, TraceOptions, read_trace};
+use packetloom_formats::{Format, Trace, TraceOptions, read_trace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -46,18 +45,18 @@ fn read(
         return Err(error.help("give the run a limit, such as --set stop_at=1ms"));
     }
     let mut trace = parsed.value;
-    if trace.collectives > 0 {
-        let iterations = table.take_key("iterations")?.map_or(1, NonZeroU32::get);
+    let mut library = None;
+    if matches!(trace.format, Format::Chakra | Format::SimaiWorkload) {
+        let iterations = library::iterations(table)?;
         trace.schedule = trace.schedule.map(|schedule| schedule.repeated(iterations));
+        library = Some(library::read(table, context.registry)?);
     }
-    let library =
-        (trace.collectives > 0).then(|| library::read(table, context.registry)).transpose()?;
     Ok(Arc::new(Replay { trace, library }))
 }
 
 struct Replay {
     trace: Trace,
-    /// Plans the trace's collectives, if it has any.
+    /// Plans the trace's collectives, if its format has any.
     library: Option<Library>,
 }
 

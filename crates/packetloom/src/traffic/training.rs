@@ -1,6 +1,5 @@
 //! `[job.training]`: a job that trains a transformer.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use packetloom_collectives::training::Training;
@@ -31,7 +30,7 @@ fn read(
     let mut trainer = Trainer {
         training: table.section("training", Table::take)?,
         ranks: None,
-        iterations: table.take_key("iterations")?.map_or(1, NonZeroU32::get),
+        iterations: library::iterations(table)?,
         library: library::read(table, context.registry)?,
         scale: context.general.scale,
         origin: table.origin("training"),
