@@ -89,6 +89,7 @@ fn a_dry_run_counts_the_packets_of_the_real_one() {
     let [forecast, real] = ["--dry-run --out out", ""]
         .map(|flags| sandbox.json(&format!("run s.toml --scale 0.125 {flags}")));
     assert_eq!(forecast["data_packet_hops"], real["network"]["data_packet_hops"]);
+    assert_eq!(forecast["messages"], real["jobs"][0]["completion_ns"]["count"]);
     assert_eq!(forecast["payload_bytes"], 176_160_768);
     assert_eq!(forecast["sim_time_ns"], real["jobs"][0]["bound_ns"]);
     assert!(!sandbox.path("out").exists());

@@ -15,6 +15,8 @@ pub struct Forecast {
     pub jobs: u64,
     /// Their ranks.
     pub gpus: u64,
+    /// The messages that they would send, within servers too.
+    pub messages: u64,
     /// What would cross the fabric.
     pub payload_bytes: u64,
     /// The packets that takes if all are full. Small messages and losses make more.
@@ -42,6 +44,7 @@ impl fmt::Display for Forecast {
             "Traffic         {}, at least {packets} and {hops}",
             human::bytes(self.payload_bytes)
         )?;
+        writeln!(f, "Messages        {}", human::count(self.messages))?;
         writeln!(f, "Simulated time  at least {}", human::time(self.sim_time_ns.0))?;
         let (amount, unit) = match self.wall_s {
             ..120.0 => (self.wall_s.max(0.1), "s"),

@@ -90,6 +90,30 @@ impl PlannedSchedule {
         self.planned.communicators.iter().any(|plans| !plans.kinds.is_empty())
     }
 
+    /// How many messages all its ranks send, over the whole job.
+    pub fn message_count(&self) -> u64 {
+        let mut total = 0u64;
+        for rank in 0..self.ranks() {
+            self.for_each_message(rank, |_, count| total = total.saturating_add(count));
+        }
+        total.saturating_mul(self.iterations().into())
+    }
+
+    /// Visits what `src` sends in one iteration, with the number of messages that each stands for.
+    fn for_each_message(&self, src: Rank, mut visit: impl FnMut(Message, u64)) {
+        let Some(graph) = self.graph(src) else { return };
+        for message in graph.ops.iter().filter_map(|op| self.message(src, &op.action, 0)) {
+            visit(message, 1);
+        }
+        for &id in graph.calls.keys() {
+            let repeats = &self.planned.communicators[id.0 as usize].repeats;
+            for (kind, &repeats) in repeats.iter().enumerate() {
+                let part = self.part_in_kind(src, id, kind);
+                part.for_each_message(|message, count| visit(message, repeats * count));
+            }
+        }
+    }
+
     /// How often each rank goes through its operations.
     pub fn iterations(&self) -> u32 {
         self.planned.schedule.iterations
@@ -168,26 +192,14 @@ impl Workload for PlannedSchedule {
     }
 
     fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
-        let Some(graph) = self.graph(src) else { return };
         let mut totals = FxHashMap::<_, Message>::default();
-        let mut add = |message: Message, repeats: u64| {
+        self.for_each_message(src, |message: Message, repeats: u64| {
             let kind = (message.slot.is_some(), message.sum.is_some());
             let key = (message.dst, message.connection, message.rail, kind);
             let empty = Message { bytes: Bytes::ZERO, row: None, ..message };
             let total = &mut totals.entry(key).or_insert(empty).bytes;
             *total = total.saturating_add(message.bytes.saturating_mul(repeats));
-        };
-        for message in graph.ops.iter().filter_map(|op| self.message(src, &op.action, 0)) {
-            add(message, 1);
-        }
-        for &id in graph.calls.keys() {
-            for (kind, &repeats) in
-                self.planned.communicators[id.0 as usize].repeats.iter().enumerate()
-            {
-                self.part_in_kind(src, id, kind)
-                    .for_each_message(|message, count| add(message, repeats * count));
-            }
-        }
+        });
         let mut totals: Vec<_> = totals.into_iter().collect();
         totals.sort_unstable_by_key(|&(key, _)| key);
         for (_, total) in totals {

@@ -1,5 +1,6 @@
 //! What a run would cost, from its jobs' demands alone.
 
+use packetloom_collectives::Workload;
 use packetloom_placement::flow::{Conditions, Demand, FlowModel};
 use packetloom_report::{Forecast, Nanos};
 use packetloom_units::{Bytes, Time};
@@ -9,6 +10,7 @@ use crate::error::{Error, Result};
 
 /// Round figures for one thread of a recent x86 core; see `docs/training.md`.
 const HOPS_PER_SECOND: f64 = 10e6;
+const MESSAGES_PER_SECOND: f64 = 0.5e6;
 const MEMORY_PER_LINK: Bytes = Bytes::from_kib(2);
 const MEMORY_PER_RANK: Bytes = Bytes::from_kib(16);
 
@@ -22,9 +24,11 @@ impl Run<'_> {
         let mtu = scenario.nic.config.mtu.get() as f64;
 
         let (mut bytes, mut packets, mut hops) = (0.0, 0.0, 0.0);
+        let mut messages = 0.0;
         for (placed, &bound) in jobs.iter().zip(self.simulation.bounds()) {
             let traffic = model.traffic(&Demand::of(placed.workload.clone()), &placed.gpus);
             let share = share_before(scenario.general.stop_at, placed.job.start, bound);
+            messages += share * message_count(&*placed.workload) as f64;
             for flow in traffic.map_err(Error::input)?.flows {
                 let count = (share * flow.bytes / mtu).ceil();
                 (bytes, packets) = (bytes + share * flow.bytes, packets + count);
@@ -40,12 +44,22 @@ impl Run<'_> {
         [forecast.payload_bytes, forecast.data_packets, forecast.data_packet_hops] =
             [bytes, packets, hops].map(|count| count as u64);
         forecast.sim_time_ns = Nanos(self.earliest_end());
-        forecast.wall_s = hops / HOPS_PER_SECOND;
+        forecast.wall_s = hops / HOPS_PER_SECOND + messages / MESSAGES_PER_SECOND;
+        forecast.messages = messages as u64;
         let links = MEMORY_PER_LINK * scenario.topology.link_count().into();
         forecast.memory_bytes = (held + links + MEMORY_PER_RANK * forecast.gpus).get();
         forecast.warnings = self.warnings();
         Ok(forecast)
     }
+}
+
+fn message_count(workload: &dyn Workload) -> u64 {
+    let Some(planned) = workload.as_planned() else {
+        let mut listed = 0;
+        workload.listed_flows(&mut |_| listed += 1);
+        return listed;
+    };
+    planned.message_count()
 }
 
 /// The share of a job that could run before `stop_at`, if it ran evenly and met its bound.
