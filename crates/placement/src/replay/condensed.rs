@@ -29,19 +29,21 @@ impl Condensed {
     pub fn new(ranks: u32, messages: Vec<Message>) -> Self {
         let (mut sends, mut receives) = (vec![Vec::new(); ranks as usize], vec![0; ranks as usize]);
         for message in &messages {
-            // A sum's tree loads the links about as the ring of its demands does.
-            let mut plain = *message;
-            plain.sum = None;
-            sends[message.src as usize].push(plain);
-            receives[message.dst as usize] += 1;
+            sends[message.src as usize].push(*message);
+            receives[receiver(message) as usize] += 1;
         }
         Self(Arc::new(Plan {
             receivers: receives.iter().filter(|&&count| count > 0).count() as u32,
-            leader: messages.first().map_or(0, |message| message.dst),
+            leader: messages.first().map_or(0, receiver),
             sends,
             receives,
         }))
     }
+}
+
+/// The network hands a sum back to each rank that gave a part.
+fn receiver(message: &Message) -> Rank {
+    if message.sum.is_some() { message.src } else { message.dst }
 }
 
 impl Workload for Condensed {
@@ -56,6 +58,10 @@ impl Workload for Condensed {
 
     fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
         self.0.sends[src as usize].iter().for_each(visit);
+    }
+
+    fn has_sums(&self) -> bool {
+        self.0.sends.iter().flatten().any(|message| message.sum.is_some())
     }
 }
 
@@ -75,6 +81,7 @@ impl Program {
     fn send(&self, iteration: u64, transport: &mut dyn Transport) {
         for mut message in self.plan.sends[self.rank].iter().copied() {
             (message.tag, message.closes_connection, message.row) = (iteration, false, None);
+            message.sum.iter_mut().for_each(|sum| sum.turn = iteration as u32);
             transport.send(message, 0);
         }
     }

@@ -120,6 +120,7 @@ impl<'a> Catalog<'a> {
             self.class_of(job.gpus).filter(|_| job.gpus > self.cluster.server_gpus())
         {
             let demand = Arc::clone(&self.ideal(&request, class)?.demand);
+            request.in_network = demand.has_sums();
             request.workload = Some(demand);
         }
         Ok(request)

@@ -115,6 +115,7 @@ fn plan(set: &Set, model: &FlowModel, settings: &Settings) -> (Trial, f64) {
 
 /// A flow that has all its links to itself affects no other, and of those only the slowest can
 /// set its job's pace. Leaving out the rest saves most of the packets of a well-placed job.
+/// A sum in the network needs all its parts.
 fn flows_that_matter<'a>(
     job: &'a Sender,
     model: &FlowModel,
@@ -129,7 +130,7 @@ fn flows_that_matter<'a>(
                 && (is_hashed || !model.is_between_switches(link));
             (seconds, links) = (seconds.max(bytes / model.capacity(link)), links + 1);
         });
-        if !is_alone {
+        if !is_alone || job.demand.connections()[flow.connection].sum.is_some() {
             kept.push(flow);
         } else if (seconds, links) > (slowest_alone.0, slowest_alone.1) {
             slowest_alone = (seconds, links, Some(flow));
