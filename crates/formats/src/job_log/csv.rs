@@ -24,7 +24,12 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
     let columns = Columns::of(&table)?;
     let mut rows = Rows::default();
     for row in table.rows() {
-        match columns.job(&row?)? {
+        let row = row?;
+        if columns.is_total(&row) {
+            rows.skip("a row of totals");
+            continue;
+        }
+        match columns.job(&row)? {
             Some(job) => rows.add(job, Resource::Gpu),
             None => rows.skip("never started, or still running"),
         }
@@ -72,6 +77,12 @@ impl<'t> Columns<'t> {
             host_lists: HostLists::default(),
             date_order: OnceCell::new(),
         })
+    }
+
+    /// Whether the row is the sum that a spreadsheet puts below a table.
+    fn is_total(&self, row: &Row) -> bool {
+        let name = row.text(self.name.unwrap_or(self.arrival)).trim_end_matches(':');
+        ["total", "totals", "grand total"].iter().any(|word| name.eq_ignore_ascii_case(word))
     }
 
     /// The row's job, or `None` if it has no run time yet.

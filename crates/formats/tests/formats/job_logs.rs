@@ -24,6 +24,7 @@ fn skipped(text: &str) -> Vec<String> {
 fn our_csv_has_time_limits() {
     assert_eq!(jobs(JOB_CSV)[2], (90.0, 40, 2400.5));
     assert_eq!(log(JOB_CSV).jobs[2].time_limit_s, Some(3600.0));
+    assert_eq!(jobs(&format!("{JOB_CSV}Total,6050,373,25950,73400\n")), jobs(JOB_CSV));
 }
 
 #[test]
