@@ -59,21 +59,18 @@ TRAFFIC = ["replay.traffic.collective=allreduce", "replay.traffic.algorithm=hier
 
 
 def policies(args):
-    common = [f"topology.file={args.hosts}", "replay.fidelity=flow", *TRAFFIC]
-    logs = {"logged": [f"replay.log={args.log}"], "generated": ["replay.log=acme", "replay.acme.jobs=2000"]}
-    for name, log in logs.items():
-        with tempfile.TemporaryDirectory() as folder:
-            scenarios = [variant(folder, index, own) for index, own in enumerate(POLICIES.values())]
-            metrics = [f"--metric={field}" for field, _, _ in COLUMNS.values()]
-            rows = compare(args, "replay", [*scenarios, *metrics], common + log)
-        lines = []
-        for policy, row in zip(POLICIES, rows):
-            found = row["metrics"]
-            cells = [interval(found[field], factor, digits) for field, factor, digits in COLUMNS.values()]
-            changes = [change(found[field]) for field in ("mean_network_slowdown", "gpu_weighted_network_slowdown")]
-            lines.append([policy, *cells, *changes])
-        headings = ["policy", *COLUMNS, "Δ mean", "Δ by GPU time"]
-        publish("policies-compared.md", name, headings, lines)
+    settings = [f"topology.file={args.hosts}", f"replay.log={args.log}", "replay.fidelity=flow", *TRAFFIC]
+    with tempfile.TemporaryDirectory() as folder:
+        scenarios = [variant(folder, index, own) for index, own in enumerate(POLICIES.values())]
+        metrics = [f"--metric={field}" for field, _, _ in COLUMNS.values()]
+        rows = compare(args, "replay", [*scenarios, *metrics], settings)
+    lines = []
+    for policy, row in zip(POLICIES, rows):
+        found = row["metrics"]
+        cells = [interval(found[field], factor, digits) for field, factor, digits in COLUMNS.values()]
+        changes = [change(found[field]) for field in ("mean_network_slowdown", "gpu_weighted_network_slowdown")]
+        lines.append([policy, *cells, *changes])
+    publish("policies-compared.md", "logged", ["policy", *COLUMNS, "Δ mean", "Δ by GPU time"], lines)
 
 
 def variant(folder, index, settings):
