@@ -51,7 +51,7 @@ fn the_three_fidelities_agree_on_jobs_that_share_an_uplink() {
 #[test]
 fn a_scaled_iteration_agrees_with_one_sixteen_times_as_long() {
     let sandbox = contended();
-    let [short, long] = ["25us", "400us"].map(|time| {
+    let [short, long] = ["100us", "1600us"].map(|time| {
         sandbox.json(&format!("{REPLAY} --fidelity packet --set replay.iteration_time={time}"))
     });
     assert_near(&short["p99_network_slowdown"], number(&long["p99_network_slowdown"]), 0.03);

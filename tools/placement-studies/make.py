@@ -87,12 +87,12 @@ def crossing(args):
     lines = []
     for name, topology in TOPOLOGIES.items():
         arguments = [ROOT / "scenarios/crossing.toml", f"--topology={topology}", "--metric=uplinks.max"]
-        arguments += ["--metric=lower_bound", "--vary=placement.policy=" + ",".join(PLACEMENTS)]
+        arguments += ["--vary=placement.policy=" + ",".join(PLACEMENTS)]
         for routing, settings in ROUTINGS.items():
             rows = [row["metrics"] for row in compare(args, "loads", arguments, settings)]
             cells = [interval(row["uplinks.max"], 1, 2) for row in rows]
-            lines.append([name, routing, *cells, f"{rows[-1]['lower_bound']['mean']:.2f}"])
-    headings = ["topology", "routing", "`random`", "`first-fit`", "`torbinpack`", "best found", "bound"]
+            lines.append([name, routing, *cells])
+    headings = ["topology", "routing", "`random`", "`first-fit`", "`torbinpack`", "best found"]
     publish("placement-and-routing.md", "loads", headings, lines)
 
 
@@ -110,13 +110,13 @@ def scaling(args):
             rows = "".join(f'0,{job["gpus"]},100,"{job["hosts"]}"\n' for job in pair)
             log.write_text("arrival_s,gpus,duration_s,hosts\n" + rows)
             settings = common + ["placement.policy=as-logged"]
-            short, long = (measured(args, [log, *scenario], settings, time) for time in ("25us", "400us"))
+            short, long = (measured(args, [log, *scenario], settings, time) for time in ("100us", "1600us"))
             if short and len(lines) < 3:
                 differences = ", ".join(f"{a / b - 1:+.1%}" for a, b in zip(short, long))
                 lines.append([" and ".join(job["gpus"] for job in pair), differences])
             if len(lines) == 3:
                 break
-    publish("replay.md", "scaling", ["GPUs of the jobs", "time at 25 µs against 400 µs, for each job"], lines)
+    publish("replay.md", "scaling", ["GPUs of the jobs", "time at 100 µs against 1,600 µs, for each job"], lines)
 
 
 def contended_pairs(jobs, hosts):

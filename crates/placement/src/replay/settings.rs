@@ -72,7 +72,7 @@ impl Default for Settings {
             durations: Durations::Ideal,
             samples: 20,
             iterations: 8,
-            iteration_time: Time::from_us(25),
+            iteration_time: Time::from_us(100),
         }
     }
 }
