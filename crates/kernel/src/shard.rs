@@ -11,6 +11,8 @@ use crate::{event::Notice, timers::Timers};
 /// A window with no more busy nodes than this finds them in the cache.
 const NODES_IN_CACHE: usize = 64;
 
+/// Aligned so that no two threads write to one cache line.
+#[repr(align(128))]
 pub(crate) struct Shard<M: Model> {
     number: usize,
     pub(crate) slots: Vec<Slot<M>>,
