@@ -26,7 +26,7 @@ pub struct NicConfig {
     /// How long a sender waits for an ACK before it sends again; doubled at each retry. By default
     /// four round trips and the time to drain a full queue, or 4 s where nothing can be lost.
     pub timeout: Option<Time>,
-    /// Timeouts in a row that a connection survives.
+    /// Timeouts in a row that a connection survives. Hardware allows 7, with far longer timeouts.
     pub retries: u32,
 }
 
@@ -41,7 +41,7 @@ impl Default for NicConfig {
             latency: Time::from_ns(300),
             window: None,
             timeout: None,
-            retries: 7,
+            retries: 15,
         }
     }
 }

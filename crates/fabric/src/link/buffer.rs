@@ -58,11 +58,9 @@ impl Links {
         context: &mut Context,
     ) -> Option<Packet> {
         let index = self.lane_index(egress, packet.lane());
-        let has_room = self.flow_control.is_lossless() || {
-            let lane = &self.lanes[index];
-            let limit = self.limits[usize::from(lane.kind)].threshold(self.free);
-            lane.queued + u64::from(packet.size) <= limit || !packet.is_data()
-        };
+        let has_room = self.flow_control.is_lossless()
+            || !packet.is_data()
+            || self.has_room(index, packet.size);
         if !(has_room && self.charge(&packet, context)) {
             self.refuse(egress, packet.spill(), context);
             return None;
@@ -75,6 +73,17 @@ impl Links {
         self.set_backlog(egress, packet.lane(), true);
         self.wake(egress, context);
         Some(packet)
+    }
+
+    /// Without flow control. Senders at one rate keep their phases, so a sharp limit would give every
+    /// place that falls free to the same one: the limit is lowered a little, at random.
+    fn has_room(&mut self, index: usize, size: u16) -> bool {
+        let lane = &self.lanes[index];
+        let limits = &self.limits[usize::from(lane.kind)];
+        let limit = limits.threshold(self.free);
+        let Some(spare) = limit.checked_sub(lane.queued + u64::from(size)) else { return false };
+        let blur = limits.blur.min(limit / 2);
+        spare >= blur || lane.queued == 0 || spare >= self.losing.below(blur)
     }
 
     #[cold]

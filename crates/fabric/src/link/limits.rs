@@ -5,7 +5,7 @@ use std::sync::Arc;
 use packetloom_topology::{Device, NicId, Port as Cable, Topology};
 use packetloom_units::{Bytes, Rate, Time};
 
-use crate::config::{FlowControl, NicConfig, SwitchConfig};
+use crate::config::{FlowControl, NicConfig, Recovery, SwitchConfig};
 
 /// No one lane holds more than this, so that its counts fit 32 bits.
 const LARGEST_LANE: u64 = (1 << 31) - (1 << 16);
@@ -20,6 +20,8 @@ pub(crate) struct Sizing {
     pub(crate) switch: SwitchConfig,
     nic_latency: Time,
     nic_rate: Rate,
+    /// Whether a sender whose packets are all refused would use up its retries.
+    can_starve: bool,
     pub(crate) mtu: u16,
     pub(crate) header: u16,
     /// Lanes in use on each port.
@@ -51,6 +53,8 @@ pub(crate) struct Limits {
     resume_ceiling: u64,
     resume_gap: u64,
     pub(super) headroom: u32,
+    /// How far below its limit a lossy queue may begin to refuse packets.
+    pub(super) blur: u64,
     pub(super) mark_above: u64,
     mark_all_above: u64,
     mark_chance_per_byte: f64,
@@ -95,6 +99,8 @@ impl Sizing {
             switch: switch.clone(),
             nic_latency: nic.latency,
             nic_rate: first_nic.map(|cable| cable.rate).next().unwrap_or(Rate::MAX),
+            can_starve: switch.flow_control == FlowControl::Lossy
+                || nic.recovery == Some(Recovery::GoBackN),
             mtu: nic.mtu.get() as u16,
             header: nic.header.get() as u16,
             lanes: u64::from(classes) * u64::from(virtual_lanes),
@@ -174,6 +180,19 @@ impl Sizing {
         Buffer { total, shared, needed: Bytes::new(needed), headroom_cap }
     }
 
+    /// The setting that promises more than a device's buffer has, if one does.
+    pub(crate) fn overcommitment(&self, device: Device, buffer: &Buffer) -> Option<&'static str> {
+        let (key, wanted) = match self.switch.flow_control {
+            FlowControl::Pfc => ("pfc.pause_above", self.switch.pfc.pause_above?),
+            FlowControl::Credit => {
+                ("credit.buffer", self.switch.credit.buffer?.saturating_mul(self.lanes_of(device)))
+            }
+            FlowControl::Lossy => ("lossy.queue", self.switch.lossy.queue?),
+            FlowControl::Trim => ("trim.queue", self.switch.trim.queue?),
+        };
+        (wanted.get() > buffer.shared as u64).then_some(key)
+    }
+
     /// Besides a round trip: the packet that crosses the threshold, one that delays the pause,
     /// one that the sender has begun, and one's worth of other pause frames.
     pub(crate) fn least_headroom(&self, round_trip: u64) -> u64 {
@@ -217,6 +236,7 @@ impl Sizing {
             alpha: (alpha * f64::from(1 << ALPHA_BITS)).ceil() as i64,
             resume_ceiling: resume_ceiling.max(1),
             resume_gap,
+            blur: if self.can_starve { 4 * packet } else { 0 },
             headroom: self.headroom(device, cable).min(buffer.headroom_cap) as u32,
             mark_above: if ecn.enabled { curve.min.get() } else { u64::MAX },
             mark_all_above: curve.max.get(),

@@ -13,6 +13,10 @@ use crate::packet::{Flag, distance};
 use crate::server::{Task, Ticket};
 use crate::{Kind, Packet, run::Tally, switch::Router, world::World};
 
+/// After so many NAKs with no progress a sender waits for its timeout, or senders that keep
+/// dropping each other's packets could go on for ever.
+const MOST_REWINDS: u32 = 64;
+
 #[derive(Default)]
 pub(super) struct QueuePair {
     pub(super) id: u32,
@@ -38,7 +42,9 @@ pub(super) struct QueuePair {
     unasked: u64,
     /// When the wait for an ACK began, or the peer was last heard from.
     waiting_since: Time,
+    /// Timeouts, and NAKs that sent it back, since it last made progress.
     retries: u32,
+    rewinds: u32,
     scoreboard: Option<Box<Scoreboard>>,
     sprayer: Option<Box<dyn EntropyChooser>>,
 }
@@ -143,7 +149,8 @@ impl QueuePair {
         let (now, resend) = (io.context.now(), self.next_to_resend());
         let number = resend.unwrap_or(self.next);
         let (payload, ends_message) = self.outbox.packet(number);
-        if number < self.unsent {
+        let is_resent = number < self.unsent;
+        if is_resent {
             io.context.tally().totals.retransmitted_packets += 1;
         }
         self.next += u64::from(resend.is_none());
@@ -158,6 +165,7 @@ impl QueuePair {
         let asks = (self.unasked + 1 >= io.world.nic.ack_every.into())
             | ends_message
             | resend.is_some()
+            | (is_resent & (number == self.acked))
             | (self.flight.bytes >= self.throttle.window);
         self.unasked = if asks { 0 } else { self.unasked + 1 };
         if let Some(scoreboard) = &mut self.scoreboard {
@@ -205,9 +213,8 @@ impl QueuePair {
                 });
             });
         }
-        if let (Some(scoreboard), Some(allowed)) = (&mut self.scoreboard, rules.reordering_allowed)
-        {
-            let lost = scoreboard.lose_overtaken(allowed, &mut self.flight);
+        if let Some(scoreboard) = &mut self.scoreboard {
+            let lost = scoreboard.lose_overtaken(rules.reordering_allowed, &mut self.flight);
             if lost > 0 {
                 self.on_loss(LossCause::Gap, lost, now);
             }
@@ -233,7 +240,7 @@ impl QueuePair {
         };
         if self.acked > before || self.flight.packets < packets_before {
             self.is_timed &= self.retries == 0;
-            (self.waiting_since, self.retries) = (io.context.now(), 0);
+            (self.waiting_since, self.retries, self.rewinds) = (io.context.now(), 0, 0);
         }
         self.unasked = self.unasked.min(self.flight.packets);
         while let Some(ticket) = self.outbox.pop_acked(self.acked) {
@@ -249,6 +256,10 @@ impl QueuePair {
             Some(scoreboard) => scoreboard.lose(self.acked + ahead, &mut self.flight),
             None => {
                 self.acknowledge(nak, io);
+                self.rewinds += 1;
+                if self.rewinds > MOST_REWINDS {
+                    return;
+                }
                 self.go_back()
             }
         };
@@ -256,19 +267,26 @@ impl QueuePair {
         self.on_loss(cause, lost, io.context.now());
     }
 
-    /// When it will give up waiting for an ACK, if it is waiting for one.
+    /// When it will give up waiting for an ACK, if it is waiting for one. Retries are spread by up
+    /// to a quarter, or senders that lost packets together would lose them together again.
     #[inline]
     pub(super) fn deadline(&self, rules: &Rules) -> Option<Time> {
-        let timeout = || rules.timeout.saturating_mul(1 << self.retries.min(10));
+        let timeout = || {
+            let timeout = rules.timeout.saturating_mul(1 << self.retries.min(10));
+            let spread = mix(u64::from(self.id) << 32 | u64::from(self.retries)) >> 56;
+            timeout.saturating_add(timeout / 1024 * spread * u64::from(self.retries > 0))
+        };
         self.awaits_ack().then(|| self.waiting_since.saturating_add(timeout()))
     }
 
     pub(super) fn on_timeout(&mut self, io: &mut Io<'_>) {
         io.context.tally().totals.timeouts += 1;
         let lost = match &mut self.scoreboard {
-            Some(scoreboard) => scoreboard.lose_sent_before(Time::MAX, &mut self.flight),
+            Some(scoreboard) => scoreboard.probe(io.context.now(), &mut self.flight),
             None => self.go_back(),
         };
+        // No ACK is awaited now, so the next packet may go whatever the window.
+        (self.unasked, self.rewinds) = (self.flight.packets, 0);
         self.on_loss(LossCause::Timeout, lost, io.context.now());
         self.retries += 1;
         if let Some(ticket) =

@@ -24,8 +24,8 @@ pub(super) struct Receiver {
     /// The end of the first message that is still to come.
     message_end: u64,
     job: u32,
-    /// Go-back-N reports each gap once.
-    has_reported_gap: bool,
+    /// Under go-back-N, one more than how far past a gap the last packet was; 0 if there is no gap.
+    past_gap: u64,
     next_cnp: Time,
     reordering: Option<Box<Reordering>>,
     /// Each with the end of its packets.
@@ -50,7 +50,7 @@ impl Receiver {
             expected: first.packets.start,
             message_end: u64::MAX,
             job: first.letter.job,
-            has_reported_gap: false,
+            past_gap: 0,
             next_cnp: Time::ZERO,
             reordering: None,
             messages: VecDeque::with_capacity(1),
@@ -93,14 +93,21 @@ impl Receiver {
         let missing = match (io.world.nic.is_selective, was_trimmed) {
             (true, false) => return self.keep(packet, ahead as usize, io),
             (true, true) => packet.sequence,
-            (false, _) if self.has_reported_gap && ahead > 0 => return None,
-            (false, _) => self.expected as u32,
+            // A trimmed header overtakes the data before it, which may be whole.
+            (false, true) if ahead > 0 => return None,
+            (false, _) if self.is_news(ahead) => self.expected as u32,
+            (false, _) => return None,
         };
-        self.has_reported_gap = true;
         io.context.tally().totals.naks += 1;
         let mut nak = answer(packet, Kind::Nak, missing, io);
         nak.set(Flag::WasTrimmed, was_trimmed);
         Some(nak)
+    }
+
+    /// Go-back-N reports a gap once, and again if the sender has gone back and left it open.
+    fn is_news(&mut self, ahead: u64) -> bool {
+        let last = std::mem::replace(&mut self.past_gap, ahead + 1);
+        last == 0 || ahead < last
     }
 
     /// Selective recovery: takes a packet `ahead` of the expected one.
@@ -144,7 +151,7 @@ impl Receiver {
     #[inline(always)]
     fn advance(&mut self, packets: u64, last: &Packet, io: &mut Io<'_>) {
         self.expected += packets;
-        self.has_reported_gap = false;
+        self.past_gap = 0;
         while self.expected >= self.message_end {
             let (_, letter) = self.messages.pop_front().expect("a message for each end");
             io.agenda.add_now(Task::Arrived(letter, last.dst), io.context);

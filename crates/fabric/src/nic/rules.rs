@@ -53,6 +53,7 @@ impl Rules {
         let usual_timeout = longest_round_trip.saturating_mul(4).saturating_add(queueing);
         let can_lose = survey.can_lose
             || switch.flow_control == FlowControl::Lossy
+            || (switch.flow_control == FlowControl::Trim && !is_selective)
             || setup.faults.iter().any(|fault| fault.rate.is_none());
         let reordering = if reorders { queueing } else { Time::ZERO };
         Self {

@@ -19,6 +19,8 @@ pub(super) struct Scoreboard {
     lost: VecDeque<u64>,
     /// When the newest packet that is known to have arrived was sent, of those sent only once.
     newest_arrival: Time,
+    /// When the last timeout was, until the packet that it resent is answered.
+    probed_at: Time,
     /// Packets in flight that ask for an ACK.
     asking: u32,
 }
@@ -45,6 +47,7 @@ impl Scoreboard {
             records: VecDeque::new(),
             lost: VecDeque::new(),
             newest_arrival: Time::ZERO,
+            probed_at: Time::ZERO,
             asking: 0,
         }
     }
@@ -95,12 +98,24 @@ impl Scoreboard {
         self.settle(number, Fate::Lost, flight)
     }
 
-    /// Gives up the packets that others sent `reordering` later have overtaken, as RACK does.
-    pub(super) fn lose_overtaken(&mut self, reordering: Time, flight: &mut Flight) -> u64 {
-        self.lose_sent_before(self.newest_arrival.saturating_sub(reordering), flight)
+    /// After a timeout, gives up only the last packet. The ACK for that will say what else is lost.
+    pub(super) fn probe(&mut self, now: Time, flight: &mut Flight) -> u64 {
+        self.probed_at = now;
+        let last = self.records.iter().rposition(|record| record.fate == Fate::InFlight);
+        last.map_or(0, |index| self.lose(self.first + index as u64, flight))
     }
 
-    pub(super) fn lose_sent_before(&mut self, time: Time, flight: &mut Flight) -> u64 {
+    /// After an ACK, gives up the packets from before a timeout, and those that others sent
+    /// `reordering` later have overtaken, as RACK does.
+    pub(super) fn lose_overtaken(&mut self, reordering: Option<Time>, flight: &mut Flight) -> u64 {
+        let overtaken = self.newest_arrival.saturating_sub(reordering.unwrap_or(Time::MAX));
+        match overtaken.max(std::mem::take(&mut self.probed_at)) {
+            Time::ZERO => 0,
+            time => self.lose_sent_before(time, flight),
+        }
+    }
+
+    fn lose_sent_before(&mut self, time: Time, flight: &mut Flight) -> u64 {
         let mut payload = 0;
         for index in 0..self.records.len() {
             match &self.records[index] {

@@ -154,7 +154,7 @@ impl Outcome {
             world.jobs.iter().zip(&tally.jobs).all(|(job, tally)| is_done(job, tally));
         let is_quiet = tally.jobs.iter().all(|job| job.messages_acked == job.messages_sent);
         let status = match finished.ending {
-            _ if is_complete && tally.failures.is_empty() => Status::Complete,
+            _ if is_complete => Status::Complete,
             Ending::Drained => Status::Stuck(stuck::diagnose(world, &tally)),
             Ending::TimeLimit => Status::TimeLimit,
             Ending::Interrupted => Status::Interrupted,

@@ -215,11 +215,17 @@ impl Setup {
         require(self.switch.latency <= LONGEST_LATENCY, "switch.latency", "at most 1s")?;
         require(holds_packet(self.switch.buffer), "switch.buffer", &a_packet)?;
         require(holds_packet(credit.buffer), "switch.credit.buffer", &a_packet)?;
+        require(holds_packet(lossy.queue), "switch.lossy.queue", &a_packet)?;
+        require(holds_packet(trim.queue), "switch.trim.queue", &a_packet)?;
         let is_express =
             self.switch.ack_priority || self.switch.flow_control != FlowControl::Credit;
         require(is_express, "switch.ack_priority", "true under credit flow control")?;
-        let resumes_lower = pfc.pause_above.zip(pfc.resume_below).is_none_or(|(a, b)| b <= a);
-        require(resumes_lower, "switch.pfc.resume_below", "at most pause_above")?;
+        let resumes_lower = pfc.resume_below <= pfc.pause_above;
+        require(
+            resumes_lower,
+            "switch.pfc.resume_below",
+            "given with pause_above, and at most that",
+        )?;
         let round_trips = (0.0..=100.0).contains(&pfc.headroom_round_trips);
         require(round_trips, "switch.pfc.headroom_round_trips", "from 0 to 100")?;
         for (table, alpha) in [("pfc", pfc.alpha), ("lossy", lossy.alpha), ("trim", trim.alpha)] {

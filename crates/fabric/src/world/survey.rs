@@ -25,6 +25,7 @@ pub(crate) struct Survey {
 struct Findings {
     short_of_round_trip: Option<String>,
     short_of_headroom: Option<String>,
+    overcommitted: Option<String>,
 }
 
 impl Survey {
@@ -63,6 +64,7 @@ impl Survey {
         survey.can_lose |= findings.short_of_headroom.is_some();
         survey.warnings.extend(findings.short_of_round_trip);
         survey.warnings.extend(findings.short_of_headroom);
+        survey.warnings.extend(findings.overcommitted);
         Ok(survey)
     }
 }
@@ -128,6 +130,12 @@ impl Findings {
 
     fn look_at_buffer(&mut self, topology: &Topology, sizing: &Sizing, device: Device) {
         let buffer = sizing.buffer_of(device);
+        if let Some(key) = sizing.overcommitment(device, &buffer) {
+            self.overcommitted.get_or_insert_with(|| {
+                let (name, total) = (topology.name(device), buffer.total);
+                format!("switch.{key} asks for more than the buffer of {name}, {total}, can give")
+            });
+        }
         if buffer.needed > buffer.total {
             self.short_of_headroom.get_or_insert_with(|| {
                 let (name, total, needed) = (topology.name(device), buffer.total, buffer.needed);

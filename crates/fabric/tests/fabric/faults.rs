@@ -27,8 +27,17 @@ fn losing_everything_names_the_flow_and_its_retries() {
     let outcome = run(&setup, [flow(0, 1, MIB)]);
     let cause = cause_of_stuck(&outcome);
     assert!(cause.contains("the flow of 1MiB from rank 0 (host0) to rank 1 (host1)"), "{cause}");
-    assert!(cause.contains("its 7 retries were exhausted"), "{cause}");
-    assert_eq!((outcome.totals.timeouts, outcome.totals.flows_unfinished), (8, 1));
+    assert!(cause.contains("its 15 retries were exhausted"), "{cause}");
+    assert_eq!((outcome.totals.timeouts, outcome.totals.flows_unfinished), (16, 1));
+}
+
+#[test]
+fn a_flow_that_is_delivered_but_never_acknowledged_is_complete() {
+    let mut setup = star(2);
+    let cut = |fault: &mut Fault| (fault.at, fault.down) = (Time::from_ns(500), true);
+    setup.faults.push(on_link("host0", "leaf0", cut));
+    let record = complete(&setup, [flow(0, 1, MTU)]).flows[0];
+    assert_eq!((record.delivered, record.acked), (Some(closed_form(1, 2)), None));
 }
 
 #[test]

@@ -160,3 +160,12 @@ fn a_stopped_run_balances_its_accounts_and_keeps_its_unfinished_flows() {
         assert_eq!(outcome.flows[8].start, None);
     }
 }
+
+#[test]
+fn a_threshold_beyond_the_buffer_gets_a_warning() {
+    let mut setup = star(4);
+    assert_eq!(simulation(&setup, [flow(0, 1, 1)]).warnings(), [""; 0]);
+    setup.switch.pfc.pause_above = Some(Bytes::from_mib(32));
+    let expected = "switch.pfc.pause_above asks for more than the buffer of leaf0, 32MiB, can give";
+    assert_eq!(simulation(&setup, [flow(0, 1, 1)]).warnings(), [expected]);
+}

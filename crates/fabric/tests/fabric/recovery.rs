@@ -129,3 +129,31 @@ fn trimming_resends_exactly_what_was_trimmed_and_keeps_the_link_busy() {
     assert_eq!((totals.retransmitted_packets, totals.drops, totals.timeouts), (totals.trims, 0, 0));
     assert!(ratio(finish(&outcome), closed_form(8 * 256, 2)) < 1.02);
 }
+
+#[test]
+fn after_a_timeout_selective_recovery_resends_only_what_is_missing() {
+    assert_eq!(losing(Recovery::Selective, &[(Kind::Data, 99)]).1, 1);
+    assert_eq!(losing(Recovery::Selective, &[(Kind::Ack, 100)]).1, 1);
+    let (timeouts, resent) = losing(Recovery::Selective, &[(Kind::Data, 97), (Kind::Data, 99)]);
+    assert!(timeouts < 1.1 && resent == 2, "{timeouts}, {resent}");
+}
+
+#[test]
+fn losing_a_resent_packet_needs_no_timeout() {
+    let (timeouts, _) = losing(Recovery::GoBackN, &[(Kind::Data, 10), (Kind::Data, 10)]);
+    assert!(timeouts < 0.1, "{timeouts}");
+}
+
+#[test]
+fn go_back_n_finishes_an_incast_into_a_small_buffer() {
+    for flow_control in [FlowControl::Lossy, FlowControl::Trim] {
+        for senders in [4, 15] {
+            let mut setup = star(16);
+            (setup.switch.flow_control, setup.nic.header) = (flow_control, Bytes::new(64));
+            setup.switch.buffer = Some(Bytes::from_kib(256));
+            setup.nic.recovery = Some(Recovery::GoBackN);
+            let outcome = complete(&setup, (1..=senders).map(|src| flow(src, 0, MIB)));
+            assert!(finish(&outcome) < Time::from_ms(20), "{flow_control:?}: {}", finish(&outcome));
+        }
+    }
+}
