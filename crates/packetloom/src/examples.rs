@@ -14,6 +14,7 @@ pub(crate) const ALL: &[(&str, &str)] = &[
     ("incast", include_str!("../scenarios/incast.toml")),
     ("training", include_str!("../scenarios/training.toml")),
     ("h100-infiniband", include_str!("../scenarios/h100-infiniband.toml")),
+    ("aggregation", include_str!("../scenarios/aggregation.toml")),
     ("mccs-testbed", include_str!("../scenarios/mccs-testbed.toml")),
     ("mccs-reconfiguration", include_str!("../scenarios/mccs-reconfiguration.toml")),
     ("mccs-tenants", include_str!("../scenarios/mccs-tenants.toml")),

@@ -45,7 +45,10 @@ impl Scenario {
         conditions.efficiency = payload.max(1.0) / (payload.max(1.0) + header);
         conditions.link_rates = lasting.map_err(|error| setup::locate(&plan, &error))?;
         let cluster = Cluster::new(Arc::clone(&self.topology)).with_conditions(conditions);
-        Ok(cluster.with_occupied(&self.placement.occupied))
+        let units =
+            self.aggregation.resources(&self.topology, &self.switch.config, &self.nic.config);
+        let units = units.map_err(|error| setup::locate_aggregation(self, &error))?;
+        Ok(cluster.with_aggregation(units).with_occupied(&self.placement.occupied))
     }
 
     /// What the flow-level model leaves out of this scenario.

@@ -43,9 +43,9 @@ pub use replay::{ReplayControl, ReplayPlan, ReplayResults};
 pub use run::{Control, Results};
 pub use scenario::Scenario;
 pub use {
-    packetloom_collectives as collectives, packetloom_fabric as fabric,
-    packetloom_formats as formats, packetloom_placement as placement, packetloom_report as report,
-    packetloom_topology as topology, packetloom_units as units,
+    packetloom_aggregation as aggregation, packetloom_collectives as collectives,
+    packetloom_fabric as fabric, packetloom_formats as formats, packetloom_placement as placement,
+    packetloom_report as report, packetloom_topology as topology, packetloom_units as units,
 };
 
 /// Faster than the system's at making and freeing many small nodes, and it asks for huge pages.

@@ -110,6 +110,7 @@ fn request(scenario: &Scenario, job: &Job, index: u32) -> Request {
         let packed =
             PlacedJob::new(scenario, job, index.into(), (0..job.gpus).map(GpuId).collect());
         request.workload = packed.ok().map(|packed| packed.workload);
+        request.in_network = request.workload.as_ref().is_some_and(|it| it.has_sums());
     }
     request
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use packetloom_topology::reduction::Resources;
 use packetloom_topology::{Domains, GpuId, HostId, Topology};
 
 use crate::flow::{Conditions, FlowModel};
@@ -16,6 +17,7 @@ use crate::{Allocation, JobId};
 pub struct Cluster {
     topology: Arc<Topology>,
     flow_model: Arc<FlowModel>,
+    aggregation: Option<Arc<Resources>>,
     shape: Arc<Shape>,
     is_free: Vec<bool>,
     free_on_host: Vec<u32>,
@@ -56,6 +58,7 @@ impl Cluster {
         let server_gpus = sizes.iter().copied().max().unwrap_or(0);
         Self {
             flow_model: Arc::new(FlowModel::new(Arc::clone(&topology), Conditions::default())),
+            aggregation: None,
             shape: Arc::new(Shape { children, position, server_gpus }),
             is_free: vec![true; topology.gpu_count() as usize],
             free_on_host: sizes,
@@ -85,6 +88,16 @@ impl Cluster {
             flow_model: Arc::new(FlowModel::new(Arc::clone(&self.topology), conditions)),
             ..self
         }
+    }
+
+    /// The same cluster, with these aggregation units in its switches.
+    pub fn with_aggregation(self, resources: Resources) -> Self {
+        Self { aggregation: Some(Arc::new(resources)), ..self }
+    }
+
+    /// What its switches have for aggregation, if that has been stated.
+    pub fn aggregation(&self) -> Option<&Arc<Resources>> {
+        self.aggregation.as_ref()
     }
 
     /// For policies that weigh link loads.

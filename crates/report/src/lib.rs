@@ -5,6 +5,7 @@
 pub mod html;
 pub mod human;
 
+mod aggregation;
 mod bandwidths;
 mod breakdown;
 mod comparison;
@@ -21,6 +22,7 @@ mod run_table;
 mod summary;
 mod text_table;
 
+pub use aggregation::{Fallback, JobAggregation, SlotUse};
 pub use bandwidths::{BandwidthRow, Bandwidths};
 pub use breakdown::Breakdown;
 pub use comparison::{Comparison, ComparisonRow, Estimate, Sample};

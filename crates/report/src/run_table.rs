@@ -15,6 +15,7 @@ impl fmt::Display for Summary {
         writeln!(f, "{}\n", self.headline())?;
         write_jobs(f, &self.jobs)?;
         crate::breakdown::write(f, &self.jobs)?;
+        crate::aggregation::write(f, self)?;
         writeln!(f, "\nNetwork   {}", self.network)?;
         for (model, counters) in &self.counters {
             let counts = counters.iter().map(|(name, &n)| format!("{name} {}", human::count(n)));

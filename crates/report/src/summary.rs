@@ -38,6 +38,9 @@ pub struct Summary {
     pub counters: BTreeMap<String, BTreeMap<String, u64>>,
     /// In the scenario's order.
     pub jobs: Vec<JobSummary>,
+    /// The switches that summed for any job.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub aggregation: Vec<crate::SlotUse>,
     /// With `--explain`: what held the jobs back, in plain sentences.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<String>,
@@ -149,6 +152,9 @@ pub struct JobSummary {
     /// For a training job or trace: where an iteration's time goes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breakdown_ns: Option<crate::Breakdown>,
+    /// For a job that sums in the network: what came of that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub aggregation: Option<crate::JobAggregation>,
     /// From a message's start to the delivery of its last byte.
     pub completion_ns: Option<Percentiles>,
     /// From a message's start to its last ACK, which is what htsim and ns-3 report.

@@ -106,6 +106,8 @@ impl Tally {
         self.totals.payload_bytes_delivered += delivered.get();
         let job = self.job(posted.job);
         job.bytes_sent = job.bytes_sent.saturating_add(delivered.get());
+        job.messages_delivered += 1;
+        job.messages_acked += 1;
         job.completion.record(now - posted.started);
         job.acknowledgement.record(now - posted.started);
         job.last_work = job.last_work.max(now);

@@ -60,6 +60,9 @@ pub(super) fn of(view: &View<'_>) -> Diagnosis {
     if waits_for_compute {
         return compute(view, &computing, longest);
     }
+    if let Some(shortage) = super::aggregation::shortage(view) {
+        return shortage;
+    }
     let Some(busiest) = links::busiest(view) else {
         return match view.duration() > 0.0 && view.summary().completion_ns.is_some() {
             true => {

@@ -1,5 +1,6 @@
 //! `--explain`: runs each job alone, and works out from both runs what held it back.
 
+mod aggregation;
 mod diagnosis;
 mod evidence;
 mod links;

@@ -70,6 +70,7 @@ fn collective_algorithms(registry: Registry) -> Registry {
         .with_algorithm::<algorithms::HalvingDoubling>("halving-doubling")
         .with_algorithm::<algorithms::Direct>("direct")
         .with_algorithm::<algorithms::Hierarchical>("hierarchical")
+        .with_algorithm::<algorithms::InNetwork>("in-network")
 }
 
 fn placement_policies(registry: Registry) -> Registry {
@@ -80,6 +81,7 @@ fn placement_policies(registry: Registry) -> Registry {
         .with_placement::<policies::SlurmTree>("slurm-tree")
         .with_placement::<policies::SlurmBlock>("slurm-block")
         .with_placement::<policies::TorBinPack>("torbinpack")
+        .with_placement::<policies::Dps>("dps")
         .with_placement::<policies::Optimal>("optimal")
         .with_placement::<policies::AsLogged>("as-logged")
 }

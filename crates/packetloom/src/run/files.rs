@@ -10,7 +10,7 @@ use packetloom_report::{Cell, CsvFile, Nanos, OutputFolder};
 use packetloom_topology::HostId;
 use packetloom_units::Time;
 
-use super::{Results, fct, perfetto, watched};
+use super::{Results, aggregation, fct, perfetto, watched};
 use crate::Plan;
 
 /// One file of a run's results.
@@ -30,6 +30,7 @@ pub(crate) const FILES: &[File] = &[
     File { name: "fct.txt", is_wanted: fct::is_wanted, write: fct::write },
     File { name: "links.csv", is_wanted: |_| true, write: links },
     File { name: "hosts.csv", is_wanted: |_| true, write: hosts },
+    File { name: "slots.csv", is_wanted: aggregation::has_sums, write: aggregation::slots },
     File {
         name: "series.csv",
         is_wanted: |plan| has_series(&plan.scenario.watch),

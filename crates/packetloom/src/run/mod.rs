@@ -1,5 +1,6 @@
 //! Hands a plan to the fabric, and turns what comes back into results.
 
+mod aggregation;
 mod fct;
 mod files;
 mod forecast;

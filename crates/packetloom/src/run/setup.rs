@@ -1,13 +1,14 @@
 //! A plan in the fabric's own terms.
 
+use packetloom_aggregation::ConfigError;
 use packetloom_fabric::config::Fault;
 use packetloom_fabric::{Job, Setup, SetupError};
 use packetloom_topology::{LinkId, Topology};
 
 use super::Control;
-use crate::Plan;
 use crate::error::{Error, Result};
 use crate::plan::PlacedJob;
+use crate::{Plan, Scenario};
 
 pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     let scenario = plan.scenario;
@@ -28,7 +29,15 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     if control.watches {
         setup.watch = scenario.watch.clone();
     }
+    scenario
+        .aggregation
+        .install(&mut setup)
+        .map_err(|error| locate_aggregation(scenario, &error))?;
     Ok(setup)
+}
+
+pub(crate) fn locate_aggregation(scenario: &Scenario, error: &ConfigError) -> Error {
+    scenario.document.origin(&format!("aggregation.{}", error.key)).error(error)
 }
 
 fn job(placed: &PlacedJob, control: &Control<'_>) -> Job {

@@ -37,6 +37,7 @@ pub(super) fn of(run: &Run<'_>, outcome: &Outcome, wall: Duration) -> Summary {
     summary.jobs = (jobs.iter().zip(&outcome.jobs).zip(run.simulation.bounds()))
         .map(|((placed, outcome), &bound)| job(&scenario.topology, placed, outcome, bound))
         .collect();
+    super::aggregation::add_to(&mut summary, outcome, &scenario.topology);
     summary.never_acted = never_acted(scenario, &outcome.totals);
     summary.warnings = run.warnings();
     summary.engine = engine(outcome, wall);

@@ -15,6 +15,7 @@ mod watch;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use packetloom_aggregation::Aggregation;
 use packetloom_fabric::{config::Fault, watch::Watch};
 use packetloom_placement::mccs::Mccs;
 use packetloom_topology::Topology;
@@ -41,6 +42,7 @@ pub struct Scenario {
     pub(crate) nic: nic::Nic,
     pub(crate) placement: Placement,
     pub(crate) mccs: Mccs,
+    pub(crate) aggregation: Aggregation,
     pub(crate) jobs: Vec<Job>,
     pub(crate) replay: Option<Replay>,
     pub(crate) faults: Vec<Fault>,
@@ -81,6 +83,7 @@ impl Scenario {
         let switch = root.section("switch", |table| switch::Switch::read(table, registry))?;
         let routing = root.section("routing", |table| routing::Routing::read(table, registry))?;
         let nic = root.section("nic", |table| nic::Nic::read(table, registry))?;
+        let aggregation = root.section("aggregation", |table| table.take())?;
         let faults = root.sections("fault", |table, _| table.take())?;
         let placement = root.section("placement", |table| {
             topology::replace_domains(table, &mut topology, &mut warnings)?;
@@ -95,6 +98,7 @@ impl Scenario {
             topology,
             placement,
             mccs,
+            aggregation,
             jobs,
             warnings,
             resolved,
@@ -153,6 +157,7 @@ pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
     switch::describe(catalog, registry);
     routing::describe(catalog, registry);
     nic::describe(catalog, registry);
+    catalog.keys::<Aggregation>("aggregation");
     placement::describe(catalog, registry);
     catalog.keys::<Mccs>("mccs");
     job::describe(catalog, registry);

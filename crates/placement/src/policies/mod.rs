@@ -1,6 +1,7 @@
 //! The built-in placement policies.
 
 mod as_logged;
+mod dps;
 mod optimal;
 mod packing;
 mod simple;
@@ -8,6 +9,7 @@ mod slurm;
 mod torbinpack;
 
 pub use as_logged::AsLogged;
+pub use dps::Dps;
 pub use optimal::Optimal;
 pub use simple::{FirstFit, RandomFit, Spread};
 pub use slurm::{SlurmBlock, SlurmTree};

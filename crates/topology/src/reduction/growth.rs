@@ -77,7 +77,7 @@ impl Sapling {
             let nearer = neighbours.filter(|&(next, _)| left(next) < left(switch));
             let (next, port) = nearer
                 .min_by_key(|&(next, port)| {
-                    let room = forest.admits(next, 1);
+                    let room = forest.admits(next, 1, forest.resources.sharing);
                     let is_full = room.is_err_and(|refusal| refusal != Refusal::NoRoot);
                     (is_full, room.is_err(), forest.streams[port.link.index()])
                 })

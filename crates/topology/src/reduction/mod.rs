@@ -133,14 +133,14 @@ impl Forest {
         tree.links.iter().any(|&(link, _)| self.distances.is_down(link))
     }
 
-    /// Whether a tree that asks for `pool` slots can sum in `switch`.
-    pub fn admits(&self, switch: SwitchId, pool: u32) -> Result<(), Refusal> {
+    /// Whether a tree that asks for `pool` slots can sum in `switch`, under `sharing`.
+    pub fn admits(&self, switch: SwitchId, pool: u32, sharing: Sharing) -> Result<(), Refusal> {
         let (Some(free), Some(all)) =
             (self.free[switch.index()], self.resources.units[switch.index()])
         else {
             return Err(Refusal::NoRoot);
         };
-        let least = match self.resources.sharing {
+        let least = match sharing {
             Sharing::Whole => pool.min(all.slots).max(1),
             Sharing::Remainder => 1,
             Sharing::Unreserved => 0,
@@ -208,10 +208,10 @@ impl Forest {
         nics: &[NicId],
         clusters: &[Cluster],
     ) -> Result<Tree, Refusal> {
-        self.admits(root, 1)?;
+        self.admits(root, 1, self.resources.sharing)?;
         let mut tree = Tree::of(&Sapling::grow(self, root, nics, clusters), self);
         for junction in tree.junctions.iter().filter(|junction| junction.sums) {
-            self.admits(junction.switch, tree.wanted_pool)?;
+            self.admits(junction.switch, tree.wanted_pool, self.resources.sharing)?;
             if self.resources.sharing != Sharing::Unreserved {
                 let free = self.free[junction.switch.index()].map_or(0, |free| free.slots);
                 tree.pool = tree.pool.min(free);

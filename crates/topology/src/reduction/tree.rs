@@ -6,7 +6,7 @@ use packetloom_units::{Rate, Time};
 use serde::{Deserialize, Serialize};
 
 use super::{Forest, growth::Sapling};
-use crate::{LinkId, PortId, SwitchId};
+use crate::{LinkId, Port, PortId, SwitchId};
 
 /// One reduction tree.
 #[derive(Clone, Debug, PartialEq)]
@@ -123,8 +123,18 @@ impl Junction {
 }
 
 impl super::Resources {
-    /// The slots that a tree asks for: its bandwidth-delay product, and an eighth for queueing.
-    pub fn pool_for(&self, rate: Rate, round_trip: Time) -> u32 {
+    /// The slots that a tree would ask for, if it were `height` cables like this one high.
+    pub fn pool_for_height(&self, cable: &Port, height: u32) -> u32 {
+        let one_way = cable.latency + cable.rate.time_to_send(self.packet) + self.switch_latency;
+        let levels = (one_way * 2 + self.unit_latency) * u64::from(height);
+        self.pool_for(
+            cable.rate,
+            (levels + self.nic_latency * 2).saturating_sub(self.switch_latency),
+        )
+    }
+
+    /// The bandwidth-delay product, and an eighth for queueing.
+    fn pool_for(&self, rate: Rate, round_trip: Time) -> u32 {
         let packets = rate.bytes_in(round_trip).get() / self.packet.get().max(1);
         self.pool.unwrap_or((packets + packets / 8 + 2).min(1 << 24) as u32)
     }

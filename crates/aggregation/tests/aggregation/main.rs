@@ -1,0 +1,9 @@
+//! Aggregation against closed forms, real sums and the one-queue reference.
+
+mod chaos;
+mod faults;
+mod rig;
+mod sharing;
+mod sums;
+mod throughput;
+mod trees;

@@ -1,0 +1,109 @@
+//! Small fabrics and jobs that sum in them.
+
+use std::ops::Range;
+use std::{num::NonZeroUsize, sync::Arc};
+
+use packetloom_aggregation::{Aggregation, Findings, Style};
+use packetloom_collectives::algorithms::InNetwork;
+use packetloom_collectives::{
+    Algorithm, Call, CollectiveJob, Layout, Library, Operation, Schedule, Seat, Tuning,
+};
+use packetloom_fabric::config::{Fault, FlowControl};
+use packetloom_fabric::{Job, Outcome, RunOptions, Setup, Simulation, Status};
+use packetloom_topology::kinds::LeafSpine;
+use packetloom_topology::{GpuId, Settings, TopologyModel};
+use packetloom_units::{Bytes, Time};
+
+pub const STYLES: [Style; 3] = [Style::Sharp, Style::Switchml, Style::Atp];
+pub const MIB: u64 = 1 << 20;
+
+/// 400 Gb/s and 1 µs a link, under credit flow control.
+pub fn fabric(kind: &dyn TopologyModel, gpus_per_server: u32) -> Setup {
+    let mut settings = Settings::default();
+    settings.server.gpus = gpus_per_server.into();
+    let mut setup = Setup::new(Arc::new(kind.build(&settings).unwrap()));
+    setup.switch.flow_control = FlowControl::Credit;
+    setup
+}
+
+pub fn leaf_spine(leaves: u32, spines: u32, hosts_per_leaf: u32) -> Setup {
+    fabric(&LeafSpine::new(leaves, spines, hosts_per_leaf), 1)
+}
+
+pub fn units(style: Style) -> Aggregation {
+    let mut units = Aggregation::default();
+    units.style = style;
+    units
+}
+
+pub fn add_job(
+    setup: &mut Setup,
+    gpus: Vec<u32>,
+    schedule: &Schedule,
+    algorithm: Arc<dyn Algorithm>,
+) {
+    let (gpus, topology) = (Vec::from_iter(gpus.into_iter().map(GpuId)), &setup.topology);
+    let seat = |(rank, &gpu)| {
+        let host = topology.host_of_gpu(gpu);
+        Seat::new(rank, host.0)
+            .on_rail((topology.nic_of(gpu).0 - topology.nics_of(host).start) as u16)
+    };
+    let layout = Layout::new((0..).zip(&gpus).map(seat).collect());
+    let mut tuning = Tuning::default();
+    tuning.step_latency = Time::ZERO;
+    let workload = schedule.workload(&layout, &Library::new(algorithm, tuning)).unwrap();
+    setup.jobs.push(Job::new(format!("job{}", setup.jobs.len()), gpus, workload));
+}
+
+pub fn collective(operation: Operation, ranks: usize, bytes: u64) -> Schedule {
+    CollectiveJob::new(Call::new(operation, Bytes::new(bytes))).schedule(ranks as u32).unwrap()
+}
+
+pub fn in_network() -> Arc<dyn Algorithm> {
+    Arc::new(InNetwork::default())
+}
+
+pub fn add_allreduce(setup: &mut Setup, gpus: impl IntoIterator<Item = u32>, bytes: u64) {
+    let gpus = Vec::from_iter(gpus);
+    let schedule = collective(Operation::Allreduce, gpus.len(), bytes);
+    add_job(setup, gpus, &schedule, in_network());
+}
+
+pub fn outage(from: &str, to: &str, microseconds: Range<u64>) -> Fault {
+    let mut fault = Fault::default();
+    (fault.link, fault.down) = (Some([from.into(), to.into()]), true);
+    (fault.at, fault.until) =
+        (Time::from_us(microseconds.start), Some(Time::from_us(microseconds.end)));
+    fault
+}
+
+pub fn installed(setup: &Setup, units: &Aggregation) -> Setup {
+    let mut setup = setup.clone();
+    units.install(&mut setup).unwrap();
+    setup
+}
+
+pub fn run_on(threads: usize, setup: Setup) -> Outcome {
+    let mut options = RunOptions::default();
+    options.threads = NonZeroUsize::new(threads);
+    Simulation::new(setup).unwrap().run(&options).unwrap()
+}
+
+/// Runs jobs that must all finish.
+#[track_caller]
+pub fn complete(setup: &Setup, units: &Aggregation) -> (Outcome, Findings) {
+    let outcome = run_on(1, installed(setup, units));
+    assert_eq!(outcome.status, Status::Complete);
+    let findings = Findings::of(&outcome);
+    (outcome, findings)
+}
+
+/// In microseconds from time 0.
+pub fn finish(outcome: &Outcome, job: usize) -> f64 {
+    outcome.jobs[job].finish.unwrap().as_us_f64()
+}
+
+#[track_caller]
+pub fn assert_near(found: f64, wanted: f64, share: f64) {
+    assert!((found / wanted - 1.0).abs() <= share, "{found} is not within {share} of {wanted}");
+}

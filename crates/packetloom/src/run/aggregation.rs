@@ -1,0 +1,67 @@
+//! What aggregation found, as the summary and as `slots.csv`.
+
+use std::io::{self, Write};
+
+use packetloom_aggregation::{Findings, JobFindings, SwitchFindings};
+use packetloom_fabric::Outcome;
+use packetloom_report::Cell::{Number, Text};
+use packetloom_report::{CsvFile, Fallback, JobAggregation, Nanos, SlotUse, Summary};
+use packetloom_topology::Topology;
+
+use super::Results;
+use crate::Plan;
+
+pub(super) fn add_to(summary: &mut Summary, outcome: &Outcome, topology: &Topology) {
+    let findings = Findings::of(outcome);
+    for (&index, job) in &findings.jobs {
+        summary.jobs[index as usize].aggregation = Some(of_job(job));
+    }
+    let of_switch = |switch| of_switch(switch, outcome, topology);
+    summary.aggregation = findings.switches.iter().map(of_switch).collect();
+}
+
+fn of_job(findings: &JobFindings) -> JobAggregation {
+    let mut job = JobAggregation::default();
+    job.aggregated_share = findings.share_in_switches();
+    job.slot_wait_ns = Nanos(findings.slot_wait());
+    (job.trees, job.slots, job.rebuilds) = (findings.groups, findings.pool, findings.rebuilds);
+    job.checked_packets = findings.checked_packets;
+    for found in &findings.fallbacks {
+        let mut fallback = Fallback::default();
+        (fallback.at_ns, fallback.reason) = (Nanos(found.at), found.reason.clone());
+        job.fallbacks.push(fallback);
+    }
+    job
+}
+
+fn of_switch(findings: &SwitchFindings, outcome: &Outcome, topology: &Topology) -> SlotUse {
+    let mut row = SlotUse::default();
+    (row.switch, row.slots) = (topology.name(findings.switch.into()), findings.slots);
+    (row.max_trees, row.max_reserved) = (findings.most_trees, findings.most_reserved);
+    row.max_in_use = findings.most_in_use;
+    row.mean_in_use = (findings.mean_in_use(outcome.end) * 1e3).round() / 1e3;
+    (row.collisions, row.abandoned) = (findings.collisions, findings.abandoned);
+    row
+}
+
+pub(super) fn has_sums(plan: &Plan<'_>) -> bool {
+    plan.jobs.iter().any(|placed| placed.workload.has_sums())
+}
+
+pub(super) fn slots(_: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
+    let columns = "switch slots max_trees max_reserved max_in_use mean_in_use collisions abandoned";
+    let mut file = CsvFile::new(output, &Vec::from_iter(columns.split(' ')))?;
+    for row in &results.summary.aggregation {
+        file.row(&[
+            Text(&row.switch),
+            Number(&row.slots),
+            Number(&row.max_trees),
+            Number(&row.max_reserved),
+            Number(&row.max_in_use),
+            Number(&row.mean_in_use),
+            Number(&row.collisions),
+            Number(&row.abandoned),
+        ])?;
+    }
+    file.finish()
+}

@@ -1,0 +1,95 @@
+//! What the switches summed, for whom, and with how much of their memory.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::run_table::{JOBS_SHOWN, slowest};
+use crate::{Nanos, Summary, TextTable, human};
+
+/// What became of one job's in-network sums.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct JobAggregation {
+    /// The share of its summed bytes to which no host had to add anything.
+    pub aggregated_share: f64,
+    /// How long a rank had data to send and no slot for it, on average.
+    pub slot_wait_ns: Nanos,
+    /// The trees that it asked for: one for each set of ranks that sum together.
+    pub trees: u32,
+    /// The smallest pool of slots that any of its trees had.
+    pub slots: Option<u32>,
+    /// How often a tree that had lost a link was built again.
+    pub rebuilds: u32,
+    /// One for each set of ranks that had to sum on its hosts.
+    pub fallbacks: Vec<Fallback>,
+    /// With `aggregation.check`: the results whose values a rank has checked, and found right.
+    pub checked_packets: u64,
+}
+
+/// A set of ranks that had no tree.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Fallback {
+    /// From when.
+    pub at_ns: Nanos,
+    /// Why.
+    pub reason: String,
+}
+
+/// How the slots of one switch were used.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct SlotUse {
+    /// The switch's name.
+    pub switch: String,
+    /// The slots that it has.
+    pub slots: u32,
+    /// The most trees that summed in it at once.
+    pub max_trees: u32,
+    /// The most slots that were reserved at once.
+    pub max_reserved: u32,
+    /// The most slots that held a sum at once.
+    pub max_in_use: u32,
+    /// The same on average over the run.
+    pub mean_in_use: f64,
+    /// The sums that found their slot taken.
+    pub collisions: u64,
+    /// The slots that held a sum when their tree broke or the run was stopped.
+    pub abandoned: u64,
+}
+
+/// A table of the jobs that have sums, if any has.
+pub(crate) fn write(f: &mut fmt::Formatter<'_>, summary: &Summary) -> fmt::Result {
+    let mut table = TextTable::new(["job", "aggregated", "trees", "slots", "slot wait", "rebuilt"]);
+    let shown = slowest(&summary.jobs, JOBS_SHOWN).into_iter();
+    let jobs: Vec<_> =
+        shown.filter_map(|job| Some((&job.name, job.aggregation.as_ref()?))).collect();
+    if jobs.is_empty() {
+        return Ok(());
+    }
+    for &(name, job) in &jobs {
+        table.row([
+            name.clone(),
+            format!("{:.1}%", 100.0 * job.aggregated_share),
+            format!("{} of {}", job.trees as usize - job.fallbacks.len(), job.trees),
+            job.slots.map_or("-".into(), |slots| slots.to_string()),
+            human::time(job.slot_wait_ns.0),
+            job.rebuilds.to_string(),
+        ]);
+    }
+    write!(f, "\nIn-network aggregation:\n{table}")?;
+    for (name, job) in jobs {
+        if let Some(first) = job.fallbacks.first() {
+            writeln!(f, " {name} fell back to its hosts: {}.", first.reason)?;
+        }
+    }
+    let Some(fullest) = summary.aggregation.iter().rev().max_by_key(|it| it.max_in_use) else {
+        return Ok(());
+    };
+    let (name, most, slots) = (&fullest.switch, fullest.max_in_use, fullest.slots);
+    writeln!(f, " The fullest switch, {name}, had at most {most} of its {slots} slots in use.")
+}
