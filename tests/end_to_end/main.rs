@@ -1,5 +1,6 @@
 //! The whole product, used as a person or a script would use it.
 
+mod aggregation;
 mod collectives;
 mod compare;
 mod engine_and_links;

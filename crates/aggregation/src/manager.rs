@@ -118,14 +118,15 @@ impl Manager {
         from: u64,
         host: &mut OffloadContext<'_>,
     ) -> u32 {
-        // A congestion window starts at the pool, and may grow to make up for queues.
-        let growth = if self.registry.config.style == Style::Atp { 2 } else { 1 };
+        // Under `atp` a sum goes round the tree twice, by way of an end host, and the window may
+        // double again to make up for queues.
+        let (laps, growth) = if self.registry.config.style == Style::Atp { (2, 4) } else { (1, 1) };
         let charter = Charter {
             id: self.trees_planted,
             group,
             members: tree.leaves.len() as u32,
             window: tree.pool * growth,
-            round_trip: tree.round_trip,
+            round_trip: tree.round_trip * laps,
             holds_buffers: tree.climbs,
         };
         self.trees_planted += 1;

@@ -1,6 +1,7 @@
 //! Compares Packetloom with reference results and public input files, which are kept outside the
 //! repository. Prints one table, and fails if a row is out of tolerance.
 
+mod aggregation;
 mod fabrics;
 mod htsim;
 mod job_logs;
@@ -32,6 +33,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("fabrics", fabrics::check),
     ("job-logs", job_logs::check),
     ("runs", runs::check),
+    ("aggregation", aggregation::check),
     ("htsim", htsim::check),
     ("ns3", ns3::check),
     ("nccl", nccl::check),

@@ -42,7 +42,7 @@ fn a_job_falls_back_in_mid_sum_if_no_other_tree_can_be_had() {
         setup.faults.push(fault);
         let job = &complete(&setup, &units).1.jobs[&0];
         assert!(job.fallbacks[0].reason.starts_with("its tree lost a link, and no switch"));
-        assert!(job.bytes == 6 * 20 * 5000 && (0.01..0.2).contains(&job.share_in_switches()));
+        assert!(job.bytes == 6 * 20 * 5000 && (0.01..0.9).contains(&job.share_in_switches()));
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use packetloom_aggregation::Style;
 use packetloom_collectives::Operation;
 use packetloom_collectives::algorithms::Auto;
-use packetloom_fabric::Setup;
+use packetloom_fabric::{Setup, config::FlowControl};
 use packetloom_units::Time;
 
 use crate::rig::*;
@@ -87,16 +87,18 @@ fn atp_sums_less_in_the_switches_as_slots_run_short() {
 }
 
 #[test]
-fn marks_make_atp_keep_its_queues_short() {
-    let longest_queue = |marks: bool| {
-        let (mut setup, mut units) = (leaf_spine(2, 1, 4), units(Style::Atp));
-        setup.switch.flow_control = packetloom_fabric::config::FlowControl::Pfc;
+fn marks_make_atp_keep_its_queues_short_for_others() {
+    let latency_of_bystander = |marks: bool| {
+        let (mut setup, mut units) = (leaf_spine(2, 1, 5), units(Style::Atp));
+        setup.switch.flow_control = FlowControl::Pfc;
         (setup.switch.ecn.enabled, units.slots) = (marks, Some(0));
-        add_allreduce(&mut setup, 0..8, 4 * MIB);
-        let (outcome, _) = complete(&setup, &units);
-        outcome.links.iter().map(|link| link.longest_queue.get()).max().unwrap()
+        add_allreduce(&mut setup, [0, 1, 2, 3, 5, 6, 7, 8], 4 * MIB);
+        add_job(&mut setup, vec![4, 9], &collective(Operation::Alltoall, 2, 2), in_network());
+        setup.jobs[1].start = Time::from_us(200);
+        finish(&complete(&setup, &units).0, 1) - 200.0
     };
-    assert!(longest_queue(true) < longest_queue(false));
+    let [marked, unmarked] = [true, false].map(latency_of_bystander);
+    assert!(marked < unmarked / 2.0, "{marked} against {unmarked}");
 }
 
 #[test]

@@ -75,7 +75,8 @@ impl Case {
         }
         self.setup.switch.lossy.queue = Some(Bytes::from_kib(2));
         self.setup.switch.trim.queue = Some(Bytes::from_kib(2));
-        self.setup.nic.retries = 100;
+        // The all-to-all must survive queues this short too.
+        (self.setup.nic.retries, self.setup.nic.ack_every) = (100, Some(1));
         for switch in (0..self.setup.topology.switch_count()).map(SwitchId) {
             let mut fault = Fault::default();
             (fault.switch, fault.loss) =
