@@ -10,7 +10,7 @@ pub fn complete(document: &Document, seed: u64) -> Result<Outcome> {
     let mut document = document.clone();
     document.set(&format!("seed={seed}"))?;
     let mut control = Control::default();
-    (control.threads, control.records_flows) = (Some(1), true);
+    (control.threads, control.records_flows, control.records_links) = (Some(1), true, true);
     let scenario = Scenario::resolve(&document, &Registry::default())?;
     let outcome = Plan::new(&scenario)?.run(&control)?.outcome;
     match outcome.status {

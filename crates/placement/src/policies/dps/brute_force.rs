@@ -49,7 +49,11 @@ fn random_problem(roles: &[Role], random: &mut Random) -> Problem {
             parent: random.below(index.clamp(1, switches)) as u32,
             load: random.below(5) as f64 * 0.3,
             capacity: if is_switch { 1.0 + random.below(3) as f64 } else { 4.0 },
-            room: if is_switch { 0 } else { random.below(3) as u32 + u32::from(index % 2 == 0) },
+            room: if is_switch {
+                0
+            } else {
+                random.below(3) as u32 + u32::from(index.is_multiple_of(2))
+            },
             role,
         }
     };
