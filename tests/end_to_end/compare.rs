@@ -87,3 +87,13 @@ fn a_finished_run_is_made_again_only_if_an_input_changed() {
     sandbox.write("flows.csv", "src,dst,bytes\n0,1,5\n");
     assert_eq!(compare()["rows"][0]["metrics"]["payload_bytes_delivered"]["mean"], 5.0);
 }
+
+#[test]
+fn replays_that_ran_different_jobs_have_no_winner() {
+    let sandbox = Sandbox::new();
+    sandbox.write("j.csv", "name,arrival_s,gpus,duration_s\nsmall,0,2,10\nlarge,1,6,900\n");
+    let replay = "compare ideal.toml --command replay --set replay={log=j.csv,fidelity=flow}";
+    let table = |hosts| sandbox.exits(0, &format!("{replay} --vary topology.hosts={hosts}")).stdout;
+    assert_mentions(&table("8,4"), &["No row wins", "topology.hosts=4 ran 1 job"]);
+    assert_mentions(&table("8,16"), &["by mean_jct_s", " s (the lowest; --highest-first"]);
+}

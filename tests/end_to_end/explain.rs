@@ -153,6 +153,14 @@ fn congestion_control_that_cuts_too_deep() {
 }
 
 #[test]
+fn congestion_control_that_barely_acts_does_not_hide_a_shared_uplink() {
+    let run = "run example:neighbours --set job.size=1MiB --set preset=roce --explain";
+    assert_limit(&Sandbox::new().json(run)["jobs"][0], "shared-link", &["speech"]);
+    let stopped = Sandbox::new().json(&format!("{run} --set stop_at=1us"));
+    assert_mentions(&stopped["findings"].to_string(), &["before it sent any data"]);
+}
+
+#[test]
 fn a_straggler_and_plain_compute() {
     let sandbox = Sandbox::new();
     let explain = |other: u32| {

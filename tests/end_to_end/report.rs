@@ -67,3 +67,12 @@ fn a_damaged_folder_is_refused_by_file_and_line() {
     sandbox.write("out/summary.json", "{\"schema_version\": 99}");
     sandbox.refuses("report out", &["newer"]);
 }
+
+#[test]
+fn a_replay_names_its_jobs_and_what_it_assumed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("j.csv", "name,arrival_s,gpus,duration_s\nsmall,0,2,10\nlarge,1,6,900\n");
+    let page = page(&sandbox, "replay j.csv --scenario ideal.toml --fidelity flow");
+    assert_mentions(&page, &["this was assumed", "<td>large</td>", "When they ran"]);
+    sandbox.exits(0, "report out/summary.json");
+}

@@ -65,6 +65,11 @@ fn mistakes_on_the_command_line_are_shown_too() {
     sandbox.refuses("run example:placement --set job.gpus=9", &["needs 9 GPUs"]);
     sandbox.refuses("run example:placement --topology star:hots=4", &["--topology", "`hosts`"]);
     sandbox.refuses("run example:placment", &["did you mean `placement`?"]);
+    sandbox.refuses("run example:neighbours --set job.0.hosts=[0,0]", &["host0 is listed 2 times"]);
+    sandbox.refuses(
+        "run --trace flows.csv --set job.iterations=3",
+        &["goes with another kind of job\n"],
+    );
     sandbox.refuses("run ideal.toml", &["no job"]);
     sandbox.refuses("run flows.csv", &["--trace"]);
     sandbox.refuses("run --trace flows.csv --format goal", &["flows.csv:1"]);

@@ -67,7 +67,9 @@ impl Catalog {
     /// Where a key that is unknown in `table` would be known, as advice.
     pub(crate) fn home_of(&self, key: &str, table: &str) -> Option<String> {
         let homes = self.groups.iter().filter(|group| group.parameters.contains_key(key));
+        let is_near = homes.clone().any(|group| group.table == table);
         let mut homes: Vec<String> = homes
+            .filter(|group| !is_near || group.table == table)
             .map(|group| match (group.name, &group.selected_by) {
                 (Some(name), Some(choice)) if group.table == table => {
                     format!("with {choice} = \"{name}\"")
@@ -95,6 +97,14 @@ impl Catalog {
                 } else {
                     json!({ "anyOf": [known, schema] })
                 };
+            }
+        }
+        // A class of replayed jobs also takes a job's traffic keys.
+        let job_keys = table_schema(&mut root, "job")["properties"].clone();
+        let class_keys = &mut table_schema(&mut root, "replay.traffic")["properties"];
+        for (key, schema) in job_keys.as_object().into_iter().flatten() {
+            if class_keys[key].is_null() {
+                class_keys[key] = schema.clone();
             }
         }
         root

@@ -18,6 +18,8 @@ pub struct Comparison {
     pub schema_version: u32,
     /// The command whose results are compared.
     pub command: String,
+    /// Whether the highest value ranks first.
+    pub highest_first: bool,
     /// In the order given. The first is the baseline.
     pub rows: Vec<ComparisonRow>,
 }
@@ -75,18 +77,22 @@ pub struct Sample {
     pub status: Option<Status>,
     /// Its value for each of the row's metrics.
     pub values: Vec<Option<f64>>,
+    /// For a replay: how many of the log's jobs it ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job_count: Option<u64>,
 }
 
 impl Sample {
     /// The run with this `seed`.
     pub fn new(seed: u64, status: Option<Status>, values: Vec<Option<f64>>) -> Self {
-        Self { seed, status, values }
+        Self { seed, status, values, job_count: None }
     }
 }
 
 impl Comparison {
     /// Gives each row its rank. Rows that tie share one.
     pub fn rank(&mut self, highest_first: bool) {
+        self.highest_first = highest_first;
         let sign = if highest_first { -1.0 } else { 1.0 };
         let score = |row: &ComparisonRow| {
             let mean = row.metrics.values().next().and_then(|estimate| estimate.mean);

@@ -25,7 +25,7 @@ impl Comparison {
     /// What the numbers allow one to say, in plain sentences.
     pub fn findings(&self) -> Vec<String> {
         let Some(first) = self.rows.first() else { return Vec::new() };
-        let mut findings = Vec::from_iter(self.winner());
+        let mut findings = Vec::from_iter(self.unlike_work().or_else(|| self.winner()));
         findings.push(match first.runs.len() {
             1 => "With one seed, a difference may be luck: --seeds 5 gives intervals.".to_owned(),
             seeds => {
@@ -40,6 +40,28 @@ impl Comparison {
         findings
     }
 
+    /// A cluster that skips the large jobs of a log would seem to be the fastest.
+    fn unlike_work(&self) -> Option<String> {
+        let first = self.rows.first()?;
+        self.rows.iter().find_map(|row| {
+            let counts = row.runs.iter().zip(&first.runs);
+            let mut counts = counts.filter_map(|(own, base)| own.job_count.zip(base.job_count));
+            let (own, base) = counts.find(|(own, base)| own != base)?;
+            let (row, first, own) =
+                (self.title(row), self.title(first), human::counted(own, "job"));
+            Some(format!(
+                "No row wins, as they ran different jobs: {row} ran {own}, and {first} ran {base}."
+            ))
+        })
+    }
+
+    /// A row's name in a sentence.
+    fn title(&self, row: &ComparisonRow) -> String {
+        let scenario = self.needs_scenario_column().then(|| row.scenario.clone());
+        let values = row.values.iter().map(|(key, value)| format!("{key}={value}"));
+        scenario.into_iter().chain(values).collect::<Vec<_>>().join(" ")
+    }
+
     fn winner(&self) -> Option<String> {
         let (first, best) = (self.rows.first()?, self.rows.iter().min_by_key(|row| row.rank)?);
         let (metric, estimate) = best.metrics.first().filter(|_| self.rows.len() > 1)?;
@@ -47,12 +69,17 @@ impl Comparison {
         let place = if is_tied { "shares first place" } else { "ranks first" };
         let caveat = match estimate.is_significant() {
             Some(false) if best != first => {
-                format!(", but not significantly ahead of {}", self.label(first))
+                format!(", but not significantly ahead of {}", self.title(first))
             }
             _ => String::new(),
         };
         let mean = quantity(metric, estimate.mean?);
-        Some(format!("{} {place} by {metric}, at {mean}{caveat}.", self.label(best)))
+        let order = match (self.highest_first, metric.ends_with("_ns")) {
+            (true, _) => "the highest",
+            (false, true) => "the lowest",
+            (false, false) => "the lowest; --highest-first reverses that",
+        };
+        Some(format!("{} {place} by {metric}, at {mean} ({order}){caveat}.", self.title(best)))
     }
 
     /// The headings and the ranked rows of one metric's table.
@@ -132,9 +159,15 @@ pub(crate) fn is_nanoseconds(metric: &str) -> bool {
     metric.split('.').any(|part| part.ends_with("_ns")) && !metric.ends_with(".count")
 }
 
+pub(crate) fn is_seconds(metric: &str) -> bool {
+    metric.ends_with("_s") && !metric.ends_with("_per_s")
+}
+
 fn quantity(metric: &str, value: f64) -> String {
     if is_nanoseconds(metric) {
         human::time(Time::from_ns(1).scaled(value))
+    } else if is_seconds(metric) {
+        human::number((value * 1e3).round() / 1e3) + " s"
     } else {
         human::number(value)
     }

@@ -1,6 +1,6 @@
 //! `packetloom report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use packetloom_report::{OutputFolder, html};
 
@@ -23,12 +23,16 @@ pub(super) struct Args {
 }
 
 pub(super) fn execute(args: &Args) -> Result<Exit> {
-    let page = html::render(&args.folder).map_err(Error::input)?;
-    let problem = |error| unwritable(&args.folder, &error);
-    let mut folder = OutputFolder::open(&args.folder).map_err(problem).map_err(Error::input)?;
+    let path = match args.folder.parent() {
+        Some(folder) if args.folder.ends_with(OutputFolder::SUMMARY) => Path::new(".").join(folder),
+        _ => args.folder.clone(),
+    };
+    let page = html::render(&path).map_err(Error::input)?;
+    let problem = |error| unwritable(&path, &error);
+    let mut folder = OutputFolder::open(&path).map_err(problem).map_err(Error::input)?;
     let written = folder.write(OutputFolder::REPORT, |file| file.write_all(page.as_bytes()));
     written.and_then(|()| folder.add()).map_err(problem).map_err(Error::failure)?;
-    let path = args.folder.join(OutputFolder::REPORT).display().to_string();
+    let path = path.join(OutputFolder::REPORT).display().to_string();
     if args.json {
         terminal::print_json(&serde_json::json!({ "report": path }))
     } else {

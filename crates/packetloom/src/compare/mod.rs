@@ -104,7 +104,10 @@ fn sample(result: &Value, seed: u64, metrics: &[String]) -> Result<Sample> {
         };
         Ok(field::value(result, metric)?.filter(|_| is_meaningful))
     };
-    Ok(Sample::new(seed, Some(status), metrics.iter().map(value).collect::<Result<_>>()?))
+    let mut sample =
+        Sample::new(seed, Some(status), metrics.iter().map(value).collect::<Result<_>>()?);
+    sample.job_count = result["job_count"].as_u64();
+    Ok(sample)
 }
 
 /// Puts together the `samples` of each variant, which are in the order of their seeds.

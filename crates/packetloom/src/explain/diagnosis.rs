@@ -68,6 +68,10 @@ pub(super) fn of(view: &View<'_>) -> Diagnosis {
             true => {
                 Diagnosis::new(Cause::ScaleUp, "its scale-up domain: nothing crossed the fabric")
             }
+            false if view.summary().finish_ns.is_none() => Diagnosis::new(
+                Cause::Latency,
+                "the end of the run, which came before it sent any data",
+            ),
             false => Diagnosis::new(Cause::Latency, "nothing in the network: it sent no data"),
         };
     };
@@ -80,6 +84,7 @@ pub(super) fn of(view: &View<'_>) -> Diagnosis {
     }
     back_pressure(view, in_network)
         .or_else(|| loss(view))
+        .or_else(|| bursts(view).filter(|shared| accounts_for_delay(view, shared)))
         .or_else(|| congestion_control(view, busiest))
         .or_else(|| bursts(view))
         .or_else(|| (load >= FULL).then(|| links::full(view, busiest)))
@@ -184,16 +189,25 @@ fn congestion_control(view: &View<'_>, busiest: LinkId) -> Option<Diagnosis> {
         sentences::link(view.evidence, link),
         sentences::percent(view.busy(busiest) / view.duration()),
     );
+    let blamed = Diagnosis::new(Cause::CongestionControl, "").at(link, view);
+    let company = sentences::company(view.evidence, &blamed.others);
     let reason = format!(
-        "congestion control: {name} slowed its senders for the queue at {queue}, and its busiest link sent for only {load} of the time"
+        "congestion control: {name} slowed its senders for the queue at {queue}{company}, and its busiest link sent for only {load} of the time"
     );
-    Some(Diagnosis::new(Cause::CongestionControl, reason).at(link, view))
+    Some(Diagnosis { reason, ..blamed })
 }
 
 /// No link is full on average. If others still cost the job time, their bursts met its own.
 fn bursts(view: &View<'_>) -> Option<Diagnosis> {
     let shared = view.links().filter(|&link| is_slowed(view) && !view.others(link).is_empty());
     highest(shared, |link| view.busy(link)).map(|link| links::full(view, link))
+}
+
+/// Whether the time that other jobs took on the `shared` link is most of what this one lost.
+fn accounts_for_delay(view: &View<'_>, shared: &Diagnosis) -> bool {
+    let lost = view.summary().solo_ns.map(|solo| view.duration() - solo.0.as_ns_f64());
+    let taken = shared.link.map(|link| view.busy(link) - view.own_time(link));
+    taken.zip(lost).is_some_and(|(taken, lost)| taken >= FULL * lost)
 }
 
 /// A bound that neither compute nor a link accounts for is that of a scale-up port.

@@ -33,10 +33,7 @@ pub(super) fn full(view: &View<'_>, link: LinkId) -> Diagnosis {
     let (name, load) =
         (sentences::link(evidence, link), sentences::percent(view.busy(link) / view.duration()));
     let blamed = Diagnosis::new(Cause::Link, "").at(link, view);
-    let company = match blamed.others.as_slice() {
-        [] => String::new(),
-        others => format!(", shared with {}", sentences::jobs(evidence, others)),
-    };
+    let company = sentences::company(evidence, &blamed.others);
     let (rate, usual) = (evidence.record(link).lowest_rate, usual_rate(evidence, link));
     let (cause, reason) = if rate > Rate::ZERO && rate.scaled(MARGIN) < usual {
         (

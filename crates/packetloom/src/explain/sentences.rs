@@ -55,6 +55,15 @@ pub(super) fn jobs(evidence: &Evidence<'_>, jobs: &[usize]) -> String {
     human::list(&jobs.iter().map(|&job| &evidence.summary.jobs[job].name).collect::<Vec<_>>())
 }
 
+/// What follows a link's name if `others` used it too.
+pub(super) fn company(evidence: &Evidence<'_>, others: &[usize]) -> String {
+    if others.is_empty() {
+        String::new()
+    } else {
+        format!(", shared with {}", jobs(evidence, others))
+    }
+}
+
 /// Shares of time are estimates, which can come out a little over the whole.
 pub(super) fn percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share.min(1.0))

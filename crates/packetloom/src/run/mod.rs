@@ -67,7 +67,7 @@ impl Plan<'_> {
     pub(crate) fn prepare(&self, control: &Control<'_>) -> Result<Run<'_>> {
         if self.jobs.is_empty() {
             return Err(
-                Error::input("there is no job to run").help("add a [[job]], or give a --trace")
+                Error::input("there is no job to run").help("add a [[job]] or a --trace; a job log goes to `replay`, or `compare --command replay`")
             );
         }
         let listed =

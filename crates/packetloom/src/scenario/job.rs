@@ -1,6 +1,6 @@
 //! `[[job]]`: the keys that every job has, whatever its traffic.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
@@ -113,11 +113,18 @@ impl JobTable {
     fn first_copy(&self, topology: &Topology) -> Result<Job> {
         let hosts = self.keys.hosts.as_ref().map(|hosts| hosts.find_in(topology)).transpose();
         let hosts = hosts.map_err(|message| self.size_origin.error(message))?;
-        let gpus = self.stated_gpus().unwrap_or_else(|| match &hosts {
-            Some(hosts) => {
-                let distinct: HashSet<&HostId> = hosts.iter().collect();
-                distinct.into_iter().map(|&host| topology.gpus_of(host).len() as u32).sum()
+        let mut listings: HashMap<HostId, usize> = HashMap::new();
+        for &host in hosts.iter().flatten() {
+            let times = *listings.entry(host).and_modify(|times| *times += 1).or_insert(1);
+            if times > topology.gpus_of(host).len() {
+                let name = topology.host_name(host);
+                return Err(self.size_origin.error(format!(
+                    "{name} is listed {times} times, which is more than it has GPUs"
+                )));
             }
+        }
+        let gpus = self.stated_gpus().unwrap_or_else(|| match &hosts {
+            Some(_) => listings.keys().map(|&host| topology.gpus_of(host).len() as u32).sum(),
             None => (topology.gpu_count() / self.copies()).max(1),
         });
         Ok(Job {

@@ -4,7 +4,7 @@ use super::axis::Unit;
 use super::charts::{self, Bar};
 use super::page::{Figure, Page};
 use super::svg::{COLOURS, GREY};
-use crate::comparison_table::is_nanoseconds;
+use crate::comparison_table::{is_nanoseconds, is_seconds};
 use crate::{Comparison, human};
 
 const BARS: usize = 40;
@@ -31,7 +31,7 @@ pub(super) fn page(comparison: &Comparison) -> Page {
 fn ranking(comparison: &Comparison, metric: &str) -> Figure {
     let unit = match metric {
         _ if is_nanoseconds(metric) => Unit::Nanoseconds,
-        _ if metric.ends_with("_s") && !metric.ends_with("_per_s") => Unit::Seconds,
+        _ if is_seconds(metric) => Unit::Seconds,
         _ => Unit::Plain,
     };
     let mut rows: Vec<_> = comparison.rows.iter().collect();

@@ -7,14 +7,21 @@ use serde_json::{Map, Value};
 
 use super::Result;
 use super::axis::Unit;
-use super::charts::{self, Series};
+use super::charts::{self, Bar, Series};
 use super::page::{Figure, Page};
-use super::stored::Stored;
+use super::stored::{Name, Stored};
+use super::svg::{COLOURS, shortened};
 use crate::human;
+
+const JOBS_SHOWN: usize = 20;
 
 /// A row of `jobs.csv`.
 #[derive(Deserialize)]
 struct Job {
+    name: Name,
+    gpus: u32,
+    racks: u32,
+    hosts: Name,
     arrival_s: f64,
     start_s: Option<f64>,
     finish_s: Option<f64>,
@@ -29,7 +36,10 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
     let warnings = summary.get("warnings").and_then(|warnings| Vec::deserialize(warnings).ok());
     page.list("warnings", &warnings.unwrap_or_default());
     page.figures("Over time", timelines(stored)?);
-    page.figures("Jobs", distributions(stored)?);
+    let mut jobs: Vec<Job> = Vec::new();
+    stored.rows("jobs.csv", |job| jobs.push(job))?;
+    page.figures("Jobs", distributions(&jobs));
+    most_slowed(&mut page, &mut jobs);
     page.heading("Summary");
     let row = |(name, value): (&String, &Value)| {
         let text = match value {
@@ -49,6 +59,9 @@ fn findings(summary: &Map<String, Value>) -> Vec<String> {
     let slowdowns =
         label("mean_network_slowdown", Unit::Plain).zip(label("p99_network_slowdown", Unit::Plain));
     let is_approximate = summary.get("approximate").is_some_and(|flag| flag == true);
+    let text = |field: &str| summary.get(field).and_then(Value::as_str);
+    let skipped = summary.get("skipped").and_then(Value::as_u64).filter(|&rows| rows > 0);
+    let traffic = summary.get("traffic").and_then(|lines| Vec::<String>::deserialize(lines).ok());
     let findings = [
         summary.get("status").and_then(Value::as_str).filter(|&status| status != "complete").map(|status| format!("The replay ended early: {status}.")),
         slowdowns.map(|(mean, tail)| format!("The network made jobs run {mean}× as long on average, and {tail}× at p99.")),
@@ -58,6 +71,10 @@ fn findings(summary: &Map<String, Value>) -> Vec<String> {
             Some(error) => format!("These numbers are approximate: where both ran, the flow level was {error} from the packet level."),
             None => "These numbers are approximate, and were not checked at packet level.".to_owned(),
         }),
+        text("policy").zip(text("scheduler")).map(|(policy, queue)| format!("Jobs were placed by {policy}, from a {queue} queue.")),
+        label("offered_load", Unit::Share).map(|load| format!("They asked for {load} of the cluster's GPU time.")),
+        skipped.map(|rows| format!("Not replayed: {} of the log.", human::counted(rows, "row"))),
+        traffic.map(|classes| format!("A log has no traffic, so this was assumed: {}.", classes.join("; "))),
     ];
     findings.into_iter().flatten().collect()
 }
@@ -99,11 +116,47 @@ fn timelines(stored: &Stored<'_>) -> Result<Vec<Figure>> {
     Ok(plots.into_iter().flatten().collect())
 }
 
-fn distributions(stored: &Stored<'_>) -> Result<Vec<Figure>> {
-    let mut jobs: Vec<Job> = Vec::new();
-    stored.rows("jobs.csv", |job| jobs.push(job))?;
+/// When they ran and where they sat.
+fn most_slowed(page: &mut Page, jobs: &mut [Job]) {
+    let slowdown = |job: &Job| job.network_slowdown.unwrap_or(0.0);
+    jobs.sort_by(|a, b| slowdown(b).total_cmp(&slowdown(a)));
+    let shown = &jobs[..jobs.len().min(JOBS_SHOWN)];
+    if shown.is_empty() {
+        return;
+    }
+    let bar = |job: &Job| {
+        let (label, from, to) = (job.name.0.clone(), job.start_s?, job.finish_s?);
+        Some(Bar {
+            label,
+            colour: COLOURS[0],
+            from,
+            to,
+            marks: vec![job.arrival_s],
+            ..Bar::default()
+        })
+    };
+    let plot = charts::bars(&shown.iter().filter_map(bar).collect::<Vec<_>>(), Unit::Seconds);
+    let figure = Figure::new("When they ran", "The dark stroke is the job's arrival.", &plot);
+    page.figures("The jobs that the network slowed most", [figure]);
+    let row = |job: &Job| {
+        let slowdown = job.network_slowdown.map_or("-".to_owned(), |times| format!("{times:.2}"));
+        vec![
+            job.name.0.clone(),
+            slowdown,
+            job.gpus.to_string(),
+            job.racks.to_string(),
+            shortened(&job.hosts.0, 60),
+        ]
+    };
+    page.table(
+        &["job", "slowdown", "GPUs", "racks", "hosts"],
+        &shown.iter().map(row).collect::<Vec<_>>(),
+    );
+}
+
+fn distributions(jobs: &[Job]) -> Vec<Figure> {
     if jobs.is_empty() {
-        return Ok(Vec::new());
+        return Vec::new();
     }
     let set = |name: &str, value: fn(&Job) -> Option<f64>| {
         (name.to_owned(), jobs.iter().filter_map(value).collect())
@@ -114,8 +167,8 @@ fn distributions(stored: &Stored<'_>) -> Result<Vec<Figure>> {
     ];
     let slowdowns = vec![set("running time over ideal", |job| job.network_slowdown)];
     let caption = "The share of jobs at or below each value.";
-    Ok(vec![
+    vec![
         Figure::new("Completion times", caption, &charts::distributions(times, Unit::Seconds)),
         Figure::new("Network slowdown", caption, &charts::distributions(slowdowns, Unit::Plain)),
-    ])
+    ]
 }
