@@ -136,3 +136,27 @@ fn a_simai_pipeline_has_the_bubble_of_the_formula() {
     let (stage, bubble) = (8.0 * 150e3, 1.0 / (4.0 * 2.0));
     assert_near(&result["makespan_ns"], stage * (1.0 + bubble), 0.002);
 }
+
+#[test]
+fn a_collective_fills_every_nic_port_and_scale_up_link_that_its_gpus_have() {
+    let cases = [
+        ("--gpus 16 --set topology.planes=2 --set topology.link_rate=100Gbps", 197.0),
+        ("--gpus 16 --set topology.dual_tor=true --set topology.link_rate=100Gbps", 197.0),
+        ("--gpus 16 --set server.nics=16 --set topology.link_rate=100Gbps", 197.0),
+        ("--gpus 8 --set scale_up.rate=7200Gbps --scale 16", 900.0),
+    ];
+    for (options, peak) in cases {
+        let command = "collective allreduce example:h100-infiniband --algorithm ring -b 64M -e 64M";
+        assert_near(
+            &Sandbox::new().json(&format!("{command} {options}"))["rows"][0]["busbw_GBps"],
+            peak,
+            0.15,
+        );
+    }
+}
+
+#[test]
+fn sendrecv_passes_the_whole_buffer_to_the_next_rank() {
+    let result = Sandbox::new().json("collective sendrecv_perf ideal.toml --gpus 4 -b 64M");
+    assert_near(&result["rows"][0]["busbw_GBps"], 50.0, 0.03);
+}

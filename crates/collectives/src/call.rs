@@ -47,6 +47,8 @@ pub enum Operation {
     Gather,
     /// Every rank gets its shard of the root's buffer.
     Scatter,
+    /// Every rank sends its buffer to the next.
+    Sendrecv,
 }
 
 /// The collective library that a job links against: an algorithm and its settings.
@@ -95,7 +97,7 @@ impl Operation {
         let others = f64::from(ranks.saturating_sub(1)) / f64::from(ranks.max(1));
         match self {
             Self::Allreduce => 2.0 * others,
-            Self::Broadcast | Self::Reduce => 1.0,
+            Self::Broadcast | Self::Reduce | Self::Sendrecv => 1.0,
             _ => others,
         }
     }

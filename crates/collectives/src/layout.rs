@@ -26,6 +26,10 @@ pub struct Seat {
     pub domain: u32,
     /// Its NIC's number within the server.
     pub rail: u16,
+    /// How many NICs it has to itself or shares, from that one on.
+    pub nics: u16,
+    /// The ports of each.
+    pub ports: u16,
     /// The servers that share its first switches.
     pub rack: u32,
 }
@@ -100,6 +104,15 @@ impl Layout {
         sets
     }
 
+    /// The cables of the member that has fewest.
+    pub(crate) fn links_per_member(&self) -> u32 {
+        self.seats
+            .iter()
+            .map(|seat| u32::from(seat.nics) * u32::from(seat.ports))
+            .min()
+            .unwrap_or(1)
+    }
+
     pub(crate) fn ranks(&self) -> Vec<Rank> {
         self.seats.iter().map(|seat| seat.rank).collect()
     }
@@ -108,7 +121,7 @@ impl Layout {
 impl Seat {
     /// On NIC 0 of a server that is its own scale-up domain, in rack 0.
     pub fn new(rank: Rank, host: u32) -> Self {
-        Self { rank, host, domain: host, rail: 0, rack: 0 }
+        Self { rank, host, domain: host, rail: 0, nics: 1, ports: 1, rack: 0 }
     }
 
     /// The same seat in another scale-up domain.
@@ -119,6 +132,11 @@ impl Seat {
     /// The same seat on another NIC.
     pub fn on_rail(self, rail: u16) -> Self {
         Self { rail, ..self }
+    }
+
+    /// The same seat with so many NICs of so many ports, and at least one of each.
+    pub fn with_links(self, nics: u16, ports: u16) -> Self {
+        Self { nics: nics.max(1), ports: ports.max(1), ..self }
     }
 
     /// The same seat in another rack.

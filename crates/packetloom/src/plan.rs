@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use packetloom_collectives::Workload;
+use packetloom_collectives::{PlannedSchedule, Workload};
+use packetloom_placement::flow::{Conditions, FlowModel};
 use packetloom_placement::{JobId, PlacementError, Placer, Request};
 use packetloom_topology::{GpuId, HostId, Topology};
 use packetloom_units::{Purpose, Random};
@@ -75,6 +76,9 @@ impl PlacedJob {
             .as_planned()
             .and_then(|planned| scenario.mccs.ordered(planned, &scenario.topology));
         let workload = ordered.map_or(workload, |ordered| Arc::new(ordered));
+        let dealt =
+            workload.as_planned().and_then(|planned| dealt_over_ports(scenario, planned, &gpus));
+        let workload = dealt.map_or(workload, |dealt| Arc::new(dealt));
         Ok(Self { job: job.clone(), gpus, workload })
     }
 
@@ -83,6 +87,18 @@ impl PlacedJob {
         let hosts = self.gpus.iter().map(|&gpu| topology.host_of_gpu(gpu));
         Vec::from_iter(hosts.collect::<indexmap::IndexSet<_>>())
     }
+}
+
+/// Other balancers than ECMP use all of a NIC's ports by themselves.
+fn dealt_over_ports(
+    scenario: &Scenario,
+    planned: &PlannedSchedule,
+    gpus: &[GpuId],
+) -> Option<PlannedSchedule> {
+    let mut conditions = Conditions::default();
+    conditions.seed = scenario.seed();
+    let model = FlowModel::new(Arc::clone(&scenario.topology), conditions);
+    (scenario.routing.balance.name == "ecmp").then(|| model.dealt_over_ports(planned, gpus))?
 }
 
 /// The GPUs of each job.

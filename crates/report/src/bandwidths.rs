@@ -69,7 +69,8 @@ impl fmt::Display for Bandwidths {
         writeln!(f, "#       size         count      type       time    algbw    busbw")?;
         writeln!(f, "#        (B)    (elements)                 (us)   (GB/s)   (GB/s)")?;
         // nccl-tests counts the floats of one shard, where the buffer is made of shards.
-        let is_whole = matches!(&*self.collective, "allreduce" | "broadcast" | "reduce");
+        let is_whole =
+            matches!(&*self.collective, "allreduce" | "broadcast" | "reduce" | "sendrecv");
         let shards = if is_whole { 1 } else { u64::from(self.gpus.max(1)) };
         for row in &self.rows {
             let BandwidthRow { size_bytes: size, time_us, algorithm_bandwidth, bus_bandwidth } =

@@ -41,7 +41,12 @@ impl Algorithm for Direct {
             window: self.window.clamp(1, 128),
             rail_aligned: self.rail_aligned,
         };
-        if call.operation == Operation::Alltoall {
+        if call.operation == Operation::Sendrecv {
+            return Box::new(ToNext {
+                pipeline: Pipeline::new(call.size, channels, 1, 2 * USUAL_DEPTH, tuning),
+                peers,
+            });
+        } else if call.operation == Operation::Alltoall {
             let edges = share_edges(call, members, tuning.seed);
             let channels = channels.clamp(1, Tuning::MAX_CHANNELS);
             return Box::new(Shifts { peers, channels, edges, returning: call.returning });
@@ -73,7 +78,7 @@ impl Peers {
     fn send(&self, src: u32, dst: u32, transfer: Transfer, step: &mut Step) {
         step.sends.push(Transfer {
             to: self.domains.seat(dst).rank,
-            rail: self.rail_aligned.then(|| self.domains.rail(src, dst)).flatten(),
+            rail: self.rail_aligned.then(|| self.domains.rail(src, dst, 0)).flatten(),
             closes_connection: self.exceed_window(),
             ..transfer
         });
@@ -127,6 +132,37 @@ fn share_edges(call: &Call, members: u32, seed: u64) -> Vec<u64> {
         call.size.scaled(before / total).get()
     });
     std::iter::once(0).chain(ends).collect()
+}
+
+/// Each member sends its buffer to the next.
+struct ToNext {
+    pipeline: Pipeline,
+    peers: Peers,
+}
+
+impl Plan for ToNext {
+    fn pipeline(&self) -> Pipeline {
+        self.pipeline
+    }
+
+    fn steps(&self) -> u32 {
+        u32::from(self.peers.members > 1)
+    }
+
+    fn period(&self) -> Option<u32> {
+        Some(1)
+    }
+
+    fn step(&self, member: u32, piece: &Piece, _: u32, step: &mut Step) {
+        let (dst, src) = self.peers.around(member, 1);
+        step.sends.push(Transfer::new(
+            self.peers.domains.seat(dst).rank,
+            0,
+            piece.data.clone(),
+            false,
+        ));
+        self.peers.receive(src, step);
+    }
 }
 
 /// Any other operation. A step is the exchange with one window of peers.

@@ -9,6 +9,7 @@ use crate::{Layout, Seat, Tuning};
 pub(super) struct Domains {
     seats: Vec<Seat>,
     domains: Vec<Domain>,
+    links_per_member: u32,
     /// Of each member: its domain, and its index among that domain's members.
     places: Vec<(u32, u32)>,
 }
@@ -38,7 +39,7 @@ impl Domains {
                 places[member as usize] = (number, index);
             }
         }
-        Self { seats, domains, places }
+        Self { seats, domains, links_per_member: group.links_per_member(), places }
     }
 
     /// Makes every channel enter `member`'s domain at that member.
@@ -59,9 +60,10 @@ impl Domains {
         (0..self.count()).map(|domain| self.size(domain)).max().unwrap_or(1)
     }
 
-    /// The NICs of the domain that has fewest.
+    /// The NIC ports of the domain that has fewest.
     pub fn nics(&self) -> u32 {
         self.domains.iter().map(|domain| domain.entries.len() as u32).min().unwrap_or(1)
+            * self.links_per_member
     }
 
     /// Within one domain there are no NICs to spread over, but a large buffer needs more pieces
@@ -88,14 +90,19 @@ impl Domains {
 
     /// The rail that keeps a message from `src` to `dst` on `dst`'s rail, if that takes a hop over
     /// the scale-up domain. A NIC that none of the group's ranks uses may be another job's.
-    pub fn rail(&self, src: u32, dst: u32) -> Option<u16> {
+    pub fn rail(&self, src: u32, dst: u32, channel: u32) -> Option<u16> {
         let (from, to) = (self.seat(src), self.seat(dst));
-        if from.domain == to.domain || from.rail == to.rail {
+        let domain_of = |member: u32| &self.domains[self.places[member as usize].0 as usize];
+        // Once the channels have been round the members, they take each member's next NIC.
+        let round = channel / domain_of(dst).entries.len() as u32;
+        let rail = to.rail + (round % u32::from(to.nics)) as u16;
+        if from.domain == to.domain || (from.rail, to.rail) == (rail, rail) {
             return None;
         }
-        let neighbours = &self.domains[self.places[src as usize].0 as usize].members;
-        let mut seats = neighbours.iter().map(|&member| self.seat(member));
-        seats.any(|seat| seat.host == from.host && seat.rail == to.rail).then_some(to.rail)
+        let has_rail = |seat: &Seat| {
+            seat.host == from.host && (seat.rail..seat.rail + seat.nics).contains(&rail)
+        };
+        domain_of(src).members.iter().any(|&member| has_rail(self.seat(member))).then_some(rail)
     }
 }
 

@@ -70,7 +70,10 @@ impl Algorithm for Hierarchical {
         } else if call.operation != Operation::ReduceScatter {
             stages.push(plan_rows(Operation::Allgather));
         }
-        let (channels, depth) = (tuning.channels.unwrap_or(1), USUAL_DEPTH * stages.len() as u32);
+        let (channels, depth) = (
+            tuning.channels.unwrap_or(if chosen.is_some() { 1 } else { group.links_per_member() }),
+            USUAL_DEPTH * stages.len() as u32,
+        );
         let pipeline = Pipeline::new(call.size, channels, group.members(), depth, tuning);
         Box::new(Grid::new(&rows, stages, pipeline))
     }

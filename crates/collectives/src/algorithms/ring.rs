@@ -112,7 +112,8 @@ impl RingPlan {
 
     fn send_to_next(&self, member: u32, piece: &Piece, transfer: Transfer, step: &mut Step) {
         let next = self.ahead(member, 1, piece);
-        let (to, rail) = (self.domains.seat(next).rank, self.domains.rail(member, next));
+        let (to, rail) =
+            (self.domains.seat(next).rank, self.domains.rail(member, next, piece.channel));
         step.sends.push(Transfer { to, rail, ..transfer });
     }
 

@@ -75,7 +75,7 @@ impl Plan for TreePlan {
         let place = self.domains.place(member, piece.channel);
         let rank = |peer| self.domains.seat(peer).rank;
         let transfer = |peer, awaited_in| Transfer {
-            rail: self.domains.rail(member, peer),
+            rail: self.domains.rail(member, peer, piece.channel),
             ..Transfer::new(rank(peer), awaited_in, piece.data.clone(), awaited_in == COLLECT)
         };
         match index {

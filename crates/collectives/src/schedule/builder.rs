@@ -45,7 +45,13 @@ impl ScheduleBuilder {
                 }
             }
         }
-        self.parts.communicators.push(Communicator { name, groups, group_of, calls: Vec::new() });
+        self.parts.communicators.push(Communicator {
+            name,
+            groups,
+            group_of,
+            calls: Vec::new(),
+            uneven_calls: 0,
+        });
         Ok(CommunicatorId(self.parts.communicators.len() as u32 - 1))
     }
 
@@ -76,8 +82,9 @@ impl ScheduleBuilder {
     /// Where they state different sizes for one call, the largest counts.
     pub fn build(mut self) -> Result<Schedule, ScheduleError> {
         for index in 0..self.parts.communicators.len() {
-            let calls = self.agreed_calls(CommunicatorId(index as u32))?;
+            let (calls, uneven_calls) = self.agreed_calls(CommunicatorId(index as u32))?;
             self.parts.communicators[index].calls = calls;
+            self.parts.communicators[index].uneven_calls = uneven_calls;
         }
         Ok(Schedule { ranks: self.ranks, iterations: 1, scale: 1.0, parts: Arc::new(self.parts) })
     }
@@ -118,7 +125,8 @@ impl ScheduleBuilder {
         Ok(())
     }
 
-    fn agreed_calls(&self, id: CommunicatorId) -> Result<Vec<Call>, ScheduleError> {
+    /// A communicator's calls, and for how many of them its ranks state different sizes.
+    fn agreed_calls(&self, id: CommunicatorId) -> Result<(Vec<Call>, u64), ScheduleError> {
         let Communicator { name, groups, .. } = &self.parts.communicators[id.0 as usize];
         let fail = |problem| ScheduleError::new(format!("in group `{name}`, {problem}"));
         let graph_of = |rank: &Rank| self.parts.graph_of.get(rank).copied();
@@ -128,7 +136,7 @@ impl ScheduleBuilder {
         };
         let mut ranks = groups.concat();
         ranks.dedup_by_key(|rank| graph_of(rank));
-        let Some(first) = ranks.first() else { return Ok(Vec::new()) };
+        let Some(first) = ranks.first() else { return Ok((Vec::new(), 0)) };
 
         let mut agreed = calls_of(first).to_vec();
         for rank in &ranks {
@@ -136,10 +144,13 @@ impl ScheduleBuilder {
                 fail(format!("rank {first} calls {ours}, but rank {rank} calls {theirs}"))
             })?;
         }
+        let is_uneven =
+            |&at: &usize| ranks.iter().any(|rank| calls_of(rank)[at].size != agreed[at].size);
+        let uneven = (0..agreed.len()).filter(is_uneven).count() as u64;
         let smallest = groups.iter().map(Vec::len).min().unwrap_or(0);
         match agreed.iter().find(|call| call.root as usize >= smallest) {
             Some(call) => Err(fail(format!("root {} is not among {smallest} ranks", call.root))),
-            None => Ok(agreed),
+            None => Ok((agreed, uneven)),
         }
     }
 }

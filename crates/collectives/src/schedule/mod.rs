@@ -64,6 +64,7 @@ struct Communicator {
     groups: Vec<Vec<Rank>>,
     group_of: FxHashMap<Rank, u32>,
     calls: Vec<Call>,
+    uneven_calls: u64,
 }
 
 /// The operations of one iteration of a schedule, summed over its ranks.
@@ -80,6 +81,8 @@ pub struct Counts {
     pub receive_bytes: Bytes,
     /// Calls of collectives.
     pub collectives: u64,
+    /// Collectives whose ranks state different sizes, each counted once.
+    pub uneven_collectives: u64,
     /// Compute operations.
     pub computes: u64,
     /// Their duration.
@@ -108,7 +111,9 @@ impl Schedule {
 
     /// What it holds, as it was written: before scaling, and for one iteration.
     pub fn counts(&self) -> Counts {
-        let mut counts = Counts::default();
+        let uneven_collectives =
+            self.parts.communicators.iter().map(|group| group.uneven_calls).sum();
+        let mut counts = Counts { uneven_collectives, ..Counts::default() };
         for graph in &self.parts.graphs {
             graph.add_to(&mut counts);
         }

@@ -36,6 +36,11 @@ pub(crate) fn read(path: &Path, options: &TraceOptions) -> Result<Parsed<Trace>>
         builder.assign(&sharers, script).map_err(|error| file.error(error.to_string()))?;
     }
     let schedule = builder.build().map_err(|error| Error::in_file(&name, error.to_string()))?;
+    if let count @ 1.. = schedule.counts().uneven_collectives {
+        let message =
+            format!("the ranks state different sizes for {count} collectives; the largest is used");
+        warnings.push(Error::in_file(&name, message).into_warning());
+    }
     let trace =
         Trace::of_schedule(&name, Format::Chakra, Parsed::new(schedule, warnings), options)?;
     Ok(trace.map(|trace| Trace { facts: facts(&files), ..trace }))

@@ -132,6 +132,14 @@ fn chakra_groups_come_from_a_file_from_metadata_or_from_their_users() {
 }
 
 #[test]
+fn chakra_ranks_that_disagree_on_a_size_get_a_warning() {
+    let parsed =
+        read(&[100, 800].map(|size| file(&[collective(0, 0, size, "")])), None, None).unwrap();
+    assert!(parsed.warnings[0].to_string().contains("different sizes for 1 collectives"));
+    assert_eq!(bytes_by_peer(&parsed.value, 0), [(1, 800)]);
+}
+
+#[test]
 fn chakra_ranks_sort_by_number_and_send_to_their_peers() {
     let end = |node_type, key, peer| {
         let size = attribute("comm_size", number(13, 100 + peer));

@@ -21,7 +21,7 @@ Examples:
   packetloom collective allreduce --gpus 16 --algorithm tree -b 8 -e 16M -f 4
   packetloom collective alltoall example:h100-infiniband --gpus 32 -b 1M -e 64M")]
 pub(super) struct Args {
-    /// allreduce, allgather, reduce-scatter, alltoall, broadcast, reduce, gather or scatter.
+    /// allreduce, allgather, reduce-scatter, alltoall, broadcast, reduce, gather, scatter or sendrecv.
     #[arg(value_parser = parse_operation)]
     operation: Operation,
     /// A scenario: its fabric is used, and the settings of its first collective job.

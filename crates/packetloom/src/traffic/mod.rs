@@ -92,6 +92,14 @@ impl Seating<'_> {
             Seat::new(rank, host.0)
                 .in_domain(topology.scale_up_of(host))
                 .on_rail((topology.nic_of(gpu).0 - topology.nics_of(host).start) as u16)
+                .with_links(
+                    (topology.nics_of(host).len() / topology.gpus_of(host).len()) as u16,
+                    if topology.nics_forward() {
+                        1
+                    } else {
+                        topology.port_count(topology.nic_of(gpu).into()) as u16
+                    },
+                )
                 .in_rack(topology.domains().racks().domain_of(host))
         };
         let layout = Layout::new((0..).zip(self.gpus).map(seat).collect());

@@ -8,6 +8,7 @@ mod demand;
 mod loads;
 mod optimal;
 mod paths;
+mod ports;
 mod sharing;
 
 use std::fmt;
