@@ -19,22 +19,47 @@ pub fn parse_topology(source: &Source, options: &TopologyOptions) -> Result<Pars
     options.settings.check().map_err(|error| source.error(error.message))?;
     let TopologyOptions { format, settings, host_map, cabling } = options;
     let format = format.map_or_else(|| Format::of(source), Ok)?;
-    let parsed = match format {
+    let mut parsed = match format {
         Format::SlurmTopology | Format::HostLocations => {
             Hierarchy::read(source, format)?.fabric(source, settings, *cabling)
         }
         _ if cabling.is_some() => Err(source
             .error("this file lists its cables, so `uplinks` and `oversubscription` do not apply")),
-        Format::Ibnetdiscover => return ibnetdiscover::read(source, settings, host_map.as_ref()),
+        Format::Ibnetdiscover => ibnetdiscover::read(source, settings, host_map.as_ref()),
         Format::Ns3Topology => ns3::edges::read(source, settings),
         Format::SimaiTopology => simai_topology::read(source, settings),
         Format::HtsimTopology => htsim::fat_tree::read(source, settings),
         other => Err(source.error(format!("expected a topology, found a file of format {other}"))),
     }?;
-    match host_map {
-        Some(map) => map.rename(parsed),
-        None => Ok(parsed),
+    let overridden = overridden_keys(format, settings, &parsed.value);
+    if !overridden.is_empty() {
+        let message = format!("what the file states wins over {}", overridden.join(", "));
+        parsed.warnings.push(source.warning(message));
     }
+    match host_map {
+        // A dump's reader has used the map already, to group adapters into hosts.
+        Some(map) if format != Format::Ibnetdiscover => map.rename(parsed),
+        _ => Ok(parsed),
+    }
+}
+
+/// The keys that the scenario has changed in vain, because files of `format` state them.
+fn overridden_keys(format: Format, settings: &Settings, topology: &Topology) -> Vec<&'static str> {
+    let (Settings { links, server, scale_up, .. }, usual) = (settings, Settings::default());
+    let has_cables = !matches!(format, Format::SlurmTopology | Format::HostLocations);
+    let is_dump = format == Format::Ibnetdiscover;
+    let keys = [
+        ("`link_rate`", has_cables && links.link_rate != usual.links.link_rate),
+        ("`uplink_rate`", has_cables && links.uplink_rate.is_some()),
+        (
+            "`link_latency`",
+            has_cables && !is_dump && links.link_latency != usual.links.link_latency,
+        ),
+        ("`attach`", has_cables && links.attach.is_some()),
+        ("`server.nics`", is_dump && server.nics.is_some()),
+        ("[scale_up]", ![usual.scale_up, topology.scale_up()].contains(scale_up)),
+    ];
+    keys.into_iter().filter_map(|(key, is_overridden)| is_overridden.then_some(key)).collect()
 }
 
 /// How to read a topology.

@@ -77,6 +77,20 @@ fn both_layouts_of_a_dump_give_the_same_fabric() {
 }
 
 #[test]
+fn a_key_that_the_file_overrides_gets_a_warning() {
+    let warnings = |text| {
+        let parsed = read_with(text, |options| {
+            options.settings.links.link_rate = Rate::from_gbps(800);
+            options.settings.scale_up.hosts = 2;
+        });
+        parsed.warnings.iter().map(ToString::to_string).collect::<String>()
+    };
+    assert!(warnings(SIMAI_EDGES).ends_with("wins over `link_rate`, [scale_up]"));
+    assert!(warnings(INFINIBAND).ends_with("wins over `link_rate`"));
+    assert_eq!(warnings(SLURM_TREE), "");
+}
+
+#[test]
 fn machines_that_share_a_name_are_not_one_host() {
     assert_eq!(read(&INFINIBAND.replace("gpu02", "gpu01")).host_count(), 5);
 }

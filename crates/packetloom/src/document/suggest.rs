@@ -12,7 +12,7 @@ pub(crate) fn suggestion(name: &str, known: &[&str]) -> String {
 /// The one of `known` that `name` is most likely a slip for.
 pub(crate) fn closest<'a>(name: &str, known: &[&'a str]) -> Option<&'a str> {
     const LONGEST_NAME: usize = 100;
-    let plain = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
+    let plain = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "").replace('+', "plus");
     let name = plain(name);
     if name.len() > LONGEST_NAME {
         return None;

@@ -66,6 +66,15 @@ impl Edge {
                 builder.connect(nic, SwitchId(leaf), settings.host_cable());
             }
         }
+        let rails = settings.server.nic_count();
+        if settings.links.attach == Some(Attach::Rail) && !self.leaves.is_multiple_of(rails) {
+            builder.assume(format!(
+                "Rails take leaves in blocks of {rails}, so the last {} of the {} leaves have their \
+                 servers attached as for `tor`.",
+                self.leaves % rails,
+                self.leaves,
+            ));
+        }
         self.add_level(&mut builder, "rack", 1);
         Ok(builder)
     }

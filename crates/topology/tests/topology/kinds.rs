@@ -191,6 +191,9 @@ fn on_rails_each_nic_of_a_server_has_another_leaf() {
     let leaves = cables(&topology).take(20).map(|(_, leaf)| topology.name(leaf)[4..].to_owned());
     assert_eq!(leaves.collect::<String>(), "01230123012301234567");
     assert_eq!(topology.domains().racks().hosts(1), [4, 5, 6, 7].map(HostId));
+    assert!(topology.assumptions().is_empty());
+    let too_few = build_with(&LeafSpine::new(3, 2, 1), 4, Attach::Rail);
+    assert!(too_few.assumptions()[0].contains("the last 3 of the 3 leaves"));
 }
 
 #[test]
