@@ -91,5 +91,6 @@ pub(crate) fn write(f: &mut fmt::Formatter<'_>, summary: &Summary) -> fmt::Resul
         return Ok(());
     };
     let (name, most, slots) = (&fullest.switch, fullest.max_in_use, fullest.slots);
-    writeln!(f, " The fullest switch, {name}, had at most {most} of its {slots} slots in use.")
+    let used = format!("{most} of its {slots} slots in use, and {} reserved", fullest.max_reserved);
+    writeln!(f, " The fullest switch, {name}, had at most {used}.")
 }
