@@ -32,6 +32,13 @@ pub trait Plan: Send + Sync {
     /// Adds to `step` what `member` does with `piece` in the step numbered `index`.
     fn step(&self, member: u32, piece: &Piece, index: u32, step: &mut Step);
 
+    /// Visits what `member` sends of `piece` in all steps together, each transfer with the number
+    /// that it stands for. Only their sizes and where they go matter, so a plan with many
+    /// steps can answer without going through them.
+    fn for_each_send(&self, member: u32, piece: &Piece, visit: &mut dyn FnMut(&Transfer, u64)) {
+        sends_step_by_step(self, member, piece, visit);
+    }
+
     /// A number such that pieces of one channel and size send alike if they are that many apart.
     /// With one, a job's demands are found without going through every piece.
     fn period(&self) -> Option<u32> {
@@ -46,6 +53,20 @@ pub trait Plan: Send + Sync {
     /// Whether each member sends one [`Sum`] for each piece, whose turn is the piece's index.
     fn has_sums(&self) -> bool {
         false
+    }
+}
+
+pub(crate) fn sends_step_by_step(
+    plan: &(impl Plan + ?Sized),
+    member: u32,
+    piece: &Piece,
+    visit: &mut dyn FnMut(&Transfer, u64),
+) {
+    let mut step = Step::default();
+    for index in 0..plan.steps() {
+        step.clear();
+        plan.step(member, piece, index, &mut step);
+        step.sends.iter().for_each(|transfer| visit(transfer, 1));
     }
 }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Direct, Ring, USUAL_DEPTH};
-use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Tuning};
+use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
 
 /// A reduce-scatter within each scale-up domain, an allreduce of each shard across the domains,
 /// and an allgather within each domain. Where every rank is alone in its domain, racks take the
@@ -149,6 +149,18 @@ impl Plan for Grid {
                 return step.sends.iter_mut().for_each(|transfer| transfer.step += first);
             }
             first = end;
+        }
+    }
+
+    fn for_each_send(&self, member: u32, piece: &Piece, visit: &mut dyn FnMut(&Transfer, u64)) {
+        let (row, column) = self.cells[member as usize];
+        for stage in &self.stages {
+            if stage.is_across {
+                let piece = self.column_piece(column, piece);
+                stage.plans[column as usize].for_each_send(row, &piece, visit);
+            } else if stage.only_row.is_none_or(|only| only == row) {
+                stage.plans[row as usize].for_each_send(column, piece, visit);
+            }
         }
     }
 

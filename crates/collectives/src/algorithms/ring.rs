@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::domains::{Domains, Place};
 use super::{PIECES_PER_HOP, USUAL_DEPTH};
+use crate::plan::sends_step_by_step;
 use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
 
 /// Each rank sends to the next. A ring passes through each scale-up domain once, in rank order,
@@ -65,6 +66,28 @@ impl Plan for RingPlan {
         Some(1)
     }
 
+    /// In each lap a member sends every block but one, and blocks differ by at most a byte.
+    fn for_each_send(&self, member: u32, piece: &Piece, visit: &mut dyn FnMut(&Transfer, u64)) {
+        let next = self.ahead(member, 1, piece);
+        let left_out: &[u32] = match self.call.operation {
+            Operation::Allreduce => &[member, next],
+            Operation::ReduceScatter => &[member],
+            Operation::Allgather => &[next],
+            _ => return sends_step_by_step(self, member, piece, visit),
+        };
+        let (bytes, members) = (piece.data.end - piece.data.start, u64::from(self.members));
+        let (small, larger_blocks) = (bytes / members, bytes % members);
+        for &block in left_out {
+            let data = piece.blocks(block..block + 1, self.members);
+            let larger = larger_blocks - u64::from(data.end - data.start > small);
+            for (size, count) in [(small, members - 1 - larger), (small + 1, larger)] {
+                if count > 0 {
+                    visit(&self.to_next(member, piece, Transfer::new(0, 0, 0..size, false)), count);
+                }
+            }
+        }
+    }
+
     fn step(&self, member: u32, piece: &Piece, index: u32, step: &mut Step) {
         let lap = self.members - 1;
         match self.call.operation {
@@ -89,7 +112,7 @@ impl RingPlan {
     ) {
         let block = self.ahead(member, self.members - behind, piece);
         let data = piece.blocks(block..block + 1, self.members);
-        self.send_to_next(member, piece, Transfer::new(0, index, data, reduces), step);
+        step.sends.push(self.to_next(member, piece, Transfer::new(0, index, data, reduces)));
         self.receive_from_previous(member, piece, step);
     }
 
@@ -100,21 +123,17 @@ impl RingPlan {
         if index == 0 && member != first {
             self.receive_from_previous(member, piece, step);
         } else if index == 1 && self.ahead(member, 1, piece) != first {
-            self.send_to_next(
-                member,
-                piece,
-                Transfer::new(0, 0, piece.data.clone(), reduces),
-                step,
-            );
+            let transfer = Transfer::new(0, 0, piece.data.clone(), reduces);
+            step.sends.push(self.to_next(member, piece, transfer));
             step.awaits_acks = true;
         }
     }
 
-    fn send_to_next(&self, member: u32, piece: &Piece, transfer: Transfer, step: &mut Step) {
+    fn to_next(&self, member: u32, piece: &Piece, transfer: Transfer) -> Transfer {
         let next = self.ahead(member, 1, piece);
         let (to, rail) =
             (self.domains.seat(next).rank, self.domains.rail(member, next, piece.channel));
-        step.sends.push(Transfer { to, rail, ..transfer });
+        Transfer { to, rail, ..transfer }
     }
 
     fn receive_from_previous(&self, member: u32, piece: &Piece, step: &mut Step) {
@@ -126,5 +145,36 @@ impl RingPlan {
         let place = self.domains.place(member, piece.channel);
         let position = self.starts[place.domain as usize] + place.offset + distance;
         self.domains.member(self.places[(position % self.members) as usize], piece.channel)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use packetloom_units::Bytes;
+
+    use super::*;
+
+    #[test]
+    fn the_sends_of_all_steps_are_those_of_each_step() {
+        let operations = [Operation::Allreduce, Operation::Allgather, Operation::ReduceScatter];
+        for (operation, members) in operations.into_iter().flat_map(|it| [(it, 1), (it, 7)]) {
+            let (call, group) =
+                (Call::new(operation, Bytes::new(4097)), Layout::one_per_host(members));
+            let plan = Ring::default().plan(&call, &group, &Tuning::default());
+            let piece = plan.pipeline().piece(plan.pipeline().pieces() - 1);
+            for member in 0..members {
+                let (mut together, mut each) = (BTreeMap::new(), BTreeMap::new());
+                let count = |counts: &mut BTreeMap<_, u64>, transfer: &Transfer, count| {
+                    *counts.entry((transfer.to, transfer.bytes())).or_default() += count;
+                };
+                plan.for_each_send(member, &piece, &mut |sent, n| count(&mut together, sent, n));
+                sends_step_by_step(&*plan, member, &piece, &mut |sent, n| {
+                    count(&mut each, sent, n)
+                });
+                assert_eq!(together, each, "{operation:?}, member {member} of {members}");
+            }
+        }
     }
 }

@@ -7,7 +7,9 @@ use packetloom_units::Time;
 use rustc_hash::FxHashMap;
 
 use super::Token;
-use crate::{Message, Pipeline, Plan, Rank, Slot, Steering, Step, Sum, Transport, Tuning};
+use crate::{
+    Message, Pipeline, Plan, Rank, Slot, Steering, Step, Sum, Transfer, Transport, Tuning,
+};
 
 /// One rank's part in one collective.
 pub(crate) struct Part {
@@ -212,7 +214,7 @@ impl Part {
     /// Visits all that the rank will send, without running anything. Each message comes with the
     /// number of messages that it stands for.
     pub fn for_each_message(&self, mut visit: impl FnMut(Message, u64)) {
-        let (pipeline, mut step) = (self.plan.pipeline(), Step::default());
+        let pipeline = self.plan.pipeline();
         let period = self.plan.period().unwrap_or(u32::MAX).max(1);
         let mut kinds = BTreeMap::new();
         for number in 0..pipeline.pieces() {
@@ -221,12 +223,9 @@ impl Part {
             kinds.entry(kind).or_insert((number, piece, 0)).2 += 1;
         }
         for (number, piece, count) in kinds.into_values() {
-            for index in 0..self.plan.steps() {
-                step.clear();
-                self.plan.step(self.member, &piece, index, &mut step);
-                self.messages(&step, number, piece.channel)
-                    .for_each(|message| visit(message, count));
-            }
+            self.plan.for_each_send(self.member, &piece, &mut |transfer, alike| {
+                visit(self.message(transfer, number, piece.channel), count * alike);
+            });
         }
     }
 
@@ -239,7 +238,11 @@ impl Part {
     }
 
     fn messages(&self, step: &Step, piece: u32, channel: u32) -> impl Iterator<Item = Message> {
-        let messages = step.sends.iter().map(move |transfer| Message {
+        step.sends.iter().map(move |transfer| self.message(transfer, piece, channel))
+    }
+
+    fn message(&self, transfer: &Transfer, piece: u32, channel: u32) -> Message {
+        self.steering.apply(Message {
             tag: self.tag,
             slot: Some(Slot { piece, step: transfer.step }),
             connection: self.first_connection.wrapping_add(channel),
@@ -249,7 +252,6 @@ impl Part {
                 .sum
                 .map(|sum| Sum { turn: sum.turn.wrapping_add(self.first_turn), ..sum }),
             ..Message::new(self.rank, transfer.to, transfer.bytes())
-        });
-        messages.map(|message| self.steering.apply(message))
+        })
     }
 }
