@@ -89,6 +89,9 @@ fn optimal_placement_and_routing_come_with_their_bounds() {
         .json(&format!("{jobs} --set placement.policy=optimal --set routing.balance=optimal"));
     assert_near(&best["max_load"], 1.6, 1e-6);
     assert_eq!(best["proven_optimal"], true);
+    let neighbours = sandbox.json("loads example:neighbours --set routing.balance=optimal");
+    let jobs = neighbours["jobs"].as_array().unwrap();
+    assert_eq!(jobs.iter().find(|job| job["name"] == "bystander").unwrap()["slowdown"], 1.0);
     let scattered = sandbox.json("loads example:placement --set placement.policy=random");
     assert!(number(&scattered["max_load"]) > number(&scattered["lower_bound"]));
     assert_eq!(scattered["proven_optimal"], false);

@@ -42,7 +42,7 @@ impl Plan<'_> {
         let loads = model.loads(&Vec::from_iter(&traffic));
         let mut summary = self.summarise(model, &loads);
         let (times, bytes) = if model.conditions().routing == Routing::Optimal {
-            (traffic.iter().map(|job| optimal_times(model, job, loads.max_load)).collect(), None)
+            (traffic.iter().map(|job| optimal_times(model, job, &loads)).collect(), None)
         } else {
             let footprints: Vec<_> = traffic.iter().map(|job| model.footprint(job)).collect();
             (self.fair_times(model, &footprints), Some(bytes_on_links(model, &footprints)))
@@ -102,8 +102,15 @@ struct Times {
     together_s: f64,
 }
 
-/// Optimal routing slows all jobs alike: every NIC can send at line rate over the highest load.
-fn optimal_times(model: &FlowModel, job: &Traffic, max_load: f64) -> Times {
+/// Optimal routing slows alike all jobs that leave their switch: their NICs can send at line rate
+/// over the highest load. Any other job has only its own links' load.
+fn optimal_times(model: &FlowModel, job: &Traffic, loads: &Loads) -> Times {
+    let links = model.footprint(job).links;
+    let max_load = if links.iter().any(|&(link, _)| model.is_between_switches(link)) {
+        loads.max_load
+    } else {
+        links.iter().map(|(link, _)| loads.of_link[link.index()]).fold(0.0, f64::max)
+    };
     let at_load = |load: f64| (model.sending_seconds(&job.flows) * load).max(job.scale_up_s);
     let alone_load = if max_load > 1.0 + 1e-6 { model.loads(&[job]).max_load } else { max_load };
     Times { alone_s: at_load(alone_load.min(max_load)), together_s: at_load(max_load) }

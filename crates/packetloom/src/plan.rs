@@ -44,8 +44,12 @@ impl<'a> Plan<'a> {
         let mut placer =
             Placer::new(scenario.cluster()?, scenario.placement.model(), scenario.seed());
         crate::memory::check_ranks(scenario)?;
-        let places = place(scenario, &mut placer)
-            .map_err(|error| scenario.jobs[error.id.0 as usize].origin.error(&error))?;
+        let places = place(scenario, &mut placer).map_err(|error| {
+            scenario.jobs[error.id.0 as usize].origin.error(&error).help(
+                "a job holds its GPUs for the whole run, and one with no `gpus` asks for all; \
+                 `packetloom replay` hands GPUs from one job to the next",
+            )
+        })?;
         let jobs = (0..).zip(scenario.jobs.iter().zip(places));
         let jobs = jobs.map(|(index, (job, gpus))| PlacedJob::new(scenario, job, index, gpus));
         Ok(Self {

@@ -22,6 +22,8 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
         source.error("expected a header with the columns name, arrival_s, gpus and duration_s")
     })?;
     let columns = Columns::of(&table)?;
+    // The Tiresias family lists no CPU jobs, so a row with no GPUs is still one of its jobs.
+    let keeps_empty_jobs = table.header.column(&["num_gpu"]).is_some();
     let mut rows = Rows::default();
     for row in table.rows() {
         let row = row?;
@@ -30,6 +32,7 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
             continue;
         }
         match columns.job(&row)? {
+            Some(job) if keeps_empty_jobs && job.duration_s > 0.0 => rows.jobs.push(job),
             Some(job) => rows.add(job, Resource::Gpu),
             None => rows.skip("never started, or still running"),
         }

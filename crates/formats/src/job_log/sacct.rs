@@ -133,7 +133,10 @@ fn size(record: &Record, resource: Resource) -> Result<u32> {
     if field != Field::Tres && !is_unset(record.text(field)) {
         return count(record.text(field)).ok_or_else(|| record.expected(field, "a count"));
     }
-    let total = tres(record.text(Field::Tres), key);
+    let mut total = tres(record.text(Field::Tres), key);
+    if resource == Resource::Gpu && total == Some(0) {
+        total = Some(gres_gpus(record.text(Field::Gres)));
+    }
     total.ok_or_else(|| record.expected(Field::Tres, "counts such as gres/gpu=8"))
 }
 
@@ -150,6 +153,12 @@ fn tres(list: &str, key: &str) -> Option<u32> {
         }
     }
     Some(typed)
+}
+
+/// The GPUs of an older Slurm's `gpu:4` or `gpu:v100:4`.
+fn gres_gpus(list: &str) -> u32 {
+    let gpus = list.split(',').filter_map(|entry| entry.trim().strip_prefix("gpu:"));
+    gpus.filter_map(|entry| count(entry.rsplit(':').next()?)).fold(0, u32::saturating_add)
 }
 
 /// Slurm shortens large counts: `2K` is 2,048.

@@ -18,6 +18,7 @@ pub(super) enum Field {
     Nodes,
     Cpus,
     Tres,
+    Gres,
     NodeList,
 }
 
@@ -29,9 +30,9 @@ const FREE_TEXT: [&str; 9] = [
 
 impl Field {
     #[rustfmt::skip]
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::JobId, Self::Submit, Self::Start, Self::End, Self::Elapsed, Self::ElapsedRaw,
-        Self::Limit, Self::LimitRaw, Self::Nodes, Self::Cpus, Self::Tres, Self::NodeList,
+        Self::Limit, Self::LimitRaw, Self::Nodes, Self::Cpus, Self::Tres, Self::Gres, Self::NodeList,
     ];
 
     /// The columns that can supply it, best first.
@@ -48,6 +49,7 @@ impl Field {
             Self::Nodes => &["nnodes", "allocnodes"],
             Self::Cpus => &["ncpus", "alloccpus"],
             Self::Tres => &["alloctres", "reqtres"],
+            Self::Gres => &["allocgres", "reqgres"],
             Self::NodeList => &["nodelist"],
         }
     }
@@ -69,6 +71,7 @@ impl Field {
             Self::Limit => cell.is_empty() || is_word(cell) || instant::duration(cell).is_some(),
             Self::LimitRaw => cell.is_empty() || is_word(cell) || sacct::count(cell).is_some(),
             Self::Tres => cell.is_empty() || cell.contains('='),
+            Self::Gres => cell.is_empty() || is_word(cell),
             Self::NodeList => !cell.is_empty(),
         }
     }
@@ -183,7 +186,7 @@ impl Layout {
     }
 
     /// The used cells. Extra separators shift each run of columns between two free texts by some
-    /// amount, and exactly one amount must give every used cell of the run its form.
+    /// amount. Of the amounts that give each used cell its form, those that fill the most must agree.
     fn pick(&self, cells: &[&str]) -> Option<[Option<String>; Field::ALL.len()]> {
         let extra = cells.len() - self.width;
         let run_of = |place: usize| self.free.partition_point(|&free| free < place);
@@ -193,9 +196,14 @@ impl Layout {
                 return Some(if run == 0 { 0 } else { extra });
             }
             let members = || used().filter(|&(_, place)| run_of(place) == run);
-            let mut shifts = (0..=extra)
-                .filter(|shift| members().all(|(field, at)| field.could_be(cells[at + shift])));
-            shifts.next().filter(|_| shifts.next().is_none())
+            let values = |shift: usize| members().map(move |(_, at)| cells[at + shift]);
+            let filled = |&shift: &usize| values(shift).filter(|cell| !cell.is_empty()).count();
+            let has_form =
+                |shift: &usize| members().all(|(field, at)| field.could_be(cells[at + shift]));
+            let best = (0..=extra).filter(has_form).max_by_key(filled)?;
+            let mut rivals =
+                (0..=extra).filter(has_form).filter(|shift| filled(shift) == filled(&best));
+            rivals.all(|shift| values(shift).eq(values(best))).then_some(best)
         };
         let mut picked = [const { None }; Field::ALL.len()];
         for (field, place) in used() {

@@ -73,6 +73,8 @@ fn sacct_counts_each_job_and_each_gpu_once() {
     assert_eq!(first.hosts, ["host0", "host1", "host8", "host9"]);
     assert_eq!((first.wait_s, first.time_limit_s), (Some(10.0), Some(172_800.0)));
     assert_eq!(log(&SACCT.replace("gres/gpu", "other")).resource, Resource::Node);
+    let older = "JobID|Submit|Elapsed|NNodes|AllocGRES\n1|2025-01-01T00:00:00|01:00|1|gpu:v100:4\n";
+    assert_eq!(jobs(older), [(0.0, 4, 60.0)]);
 }
 
 #[test]
@@ -83,6 +85,9 @@ fn sacct_free_text_may_hold_separators_and_line_ends() {
 
     let header = "JobID|Submit|Constraints|Elapsed|NNodes|JobName\n";
     assert_eq!(jobs(&format!("{header}1|2025-01-01T00:00:00|a|b|00:10|2|c|d\n")), [(0.0, 2, 10.0)]);
+    let sparse = "JobID|AdminComment|AllocTRES|Rss|Comment|Submit|Elapsed|SubmitLine\n\
+        1||gres/gpu=2|||2025-01-01T00:00:00|00:10|env | sort\n";
+    assert_eq!(jobs(sparse), [(0.0, 2, 10.0)]);
     let ambiguous = format!("{header}1|2025-01-01T00:00:00|a|00:10|2|00:20|4|b\n");
     let parsed = job_log::read(&source(&ambiguous), None).unwrap();
     assert_eq!((parsed.value.jobs.len(), parsed.value.skipped_count()), (0, 1));

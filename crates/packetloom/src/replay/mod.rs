@@ -67,6 +67,9 @@ impl<'a> ReplayPlan<'a> {
         if !scenario.jobs.is_empty() {
             warnings.push("replay takes its jobs from the log, and ignores [[job]]".into());
         }
+        if scenario.general.stop_at.is_some() {
+            warnings.push("replay runs every job to its end, and ignores `stop_at`".into());
+        }
         let log = match log {
             Log::Acme(acme) => acme.generate(scenario.seed()),
             Log::File(path, format) => {

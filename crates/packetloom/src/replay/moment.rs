@@ -26,7 +26,10 @@ impl ReplayPlan<'_> {
         }
         if jobs.is_empty() {
             return Err(Error::input(format!("no job spans servers at {time_s} s of the replay"))
-                .help("jobs.csv has the start and the finish of each"));
+                .help(format!(
+                    "it ends at {:.0} s, and jobs.csv has the start and the finish of each job",
+                    results.outcome.end_s
+                )));
         }
         let mut tables = self.scenario.resolved.clone();
         tables.retain(|key, _| !["replay", "job"].contains(&key.as_str()));

@@ -56,8 +56,9 @@ impl Admitted {
                 }
                 _ => logged.size,
             };
-            if gpus > usable_gpus {
-                *admitted.skipped.entry("larger than the cluster".into()).or_default() += 1;
+            if gpus == 0 || gpus > usable_gpus {
+                let reason = if gpus == 0 { "no GPUs" } else { "larger than the cluster" };
+                *admitted.skipped.entry(reason.into()).or_default() += 1;
                 continue;
             }
             admitted.jobs.push(Job {

@@ -70,7 +70,7 @@ impl Default for Settings {
             load: None,
             fidelity: Fidelity::Sampled,
             durations: Durations::Ideal,
-            samples: 20,
+            samples: 10,
             iterations: 8,
             iteration_time: Time::from_us(100),
         }
@@ -83,9 +83,9 @@ impl Settings {
         let times = Time::from_us(1)..=Time::from_secs(1);
         let rules = [
             (
-                self.load.is_none_or(|load| (0.001..=1000.0).contains(&load)),
+                self.load.is_none_or(|load| (0.001..=10.0).contains(&load)),
                 "load",
-                "must be from 0.001 to 1000, such as 0.8",
+                "must be from 0.001 to 10: 0.8 stands for 80%",
             ),
             ((1..=10_000).contains(&self.samples), "samples", "must be from 1 to 10000"),
             ((6..=10_000).contains(&self.iterations), "iterations", "must be from 6 to 10000"),
