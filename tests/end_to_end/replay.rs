@@ -113,6 +113,21 @@ fn mccs_pins_paths_and_orders_rings() {
 }
 
 #[test]
+fn in_network_jobs_replay_under_dps() {
+    let sandbox = contended();
+    sandbox.write("log.csv", "name,arrival_s,gpus,duration_s\na,0,3,100\nb,10,3,50\nc,20,2,50\n");
+    let replay = |options: &str| {
+        let traffic =
+            "--set replay.traffic.collective=allreduce --set replay.traffic.algorithm=in-network";
+        sandbox.json(&format!("{REPLAY} {traffic} --fidelity packet {options}"))
+    };
+    let dps = replay("--set placement.policy=dps");
+    assert_eq!(dps["job_count"], 3);
+    assert!(number(&dps["packet_measurements"]) > 0.0);
+    assert!(number(&dps["mean_jct_s"]) < 0.9 * number(&replay("")["mean_jct_s"]));
+}
+
+#[test]
 fn a_sacct_export_replays_as_observed() {
     let sandbox = Sandbox::new();
     let log = repository().join("traces/jobs.sacct");

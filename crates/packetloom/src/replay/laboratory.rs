@@ -25,6 +25,7 @@ const MEASURED_KEYS: [&str; 3] = ["traffic", "iterations", "iteration_time"];
 pub(super) struct Laboratory<'a> {
     /// With no jobs.
     setup: Setup,
+    scenario: &'a Scenario,
     control: &'a ReplayControl<'a>,
     /// With a digest of the network and the traffic.
     cache: Option<(Store, Key)>,
@@ -35,7 +36,7 @@ pub(super) struct Laboratory<'a> {
 
 impl<'a> Laboratory<'a> {
     pub fn new(
-        scenario: &Scenario,
+        scenario: &'a Scenario,
         table: &Replay,
         control: &'a ReplayControl<'a>,
     ) -> Result<Self> {
@@ -57,7 +58,15 @@ impl<'a> Laboratory<'a> {
         // The replay has pinned its paths already, and the routes need no second check.
         (setup.models.supervisor, setup.checks_routes) = (None, false);
         let (simulated, cached) = Default::default();
-        Ok(Self { setup, control, cache, simulated, cached, warnings: Mutex::new(warnings) })
+        Ok(Self {
+            setup,
+            scenario,
+            control,
+            cache,
+            simulated,
+            cached,
+            warnings: Mutex::new(warnings),
+        })
     }
 
     /// Adds what the measurements cost, and what went wrong around them.
@@ -83,6 +92,8 @@ impl Lab for Laboratory<'_> {
             let name = format!("job of {} GPUs", job.gpus.len());
             setup.jobs.push(Job::new(name, job.gpus.clone(), job.workload.clone()));
         }
+        let installed = self.scenario.aggregation.install(&mut setup);
+        installed.map_err(|error| ReplayError::Input(error.to_string()))?;
         let simulation =
             Simulation::new(setup).map_err(|error| ReplayError::Input(error.to_string()))?;
         let mut options = RunOptions::default();
