@@ -60,7 +60,7 @@ impl Field {
 
     /// Whether `cell` has the form of this field, as evidence of where the columns lie.
     fn could_be(self, cell: &str) -> bool {
-        let is_word = |cell: &str| cell.starts_with(char::is_alphabetic);
+        let has_no_limit = ["", "UNLIMITED", "Partition_Limit", "INVALID"].contains(&cell);
         match self {
             Self::JobId => cell.starts_with(|c: char| c.is_ascii_digit()) && !cell.contains(':'),
             Self::Submit | Self::Start | Self::End => {
@@ -68,10 +68,10 @@ impl Field {
             }
             Self::Elapsed => instant::duration(cell).is_some(),
             Self::ElapsedRaw | Self::Nodes | Self::Cpus => sacct::count(cell).is_some(),
-            Self::Limit => cell.is_empty() || is_word(cell) || instant::duration(cell).is_some(),
-            Self::LimitRaw => cell.is_empty() || is_word(cell) || sacct::count(cell).is_some(),
+            Self::Limit => has_no_limit || instant::duration(cell).is_some(),
+            Self::LimitRaw => has_no_limit || sacct::count(cell).is_some(),
             Self::Tres => cell.is_empty() || cell.contains('='),
-            Self::Gres => cell.is_empty() || is_word(cell),
+            Self::Gres => cell.is_empty() || cell.starts_with(char::is_alphabetic),
             Self::NodeList => !cell.is_empty(),
         }
     }
