@@ -30,6 +30,7 @@ fn each_preset_acts_by_its_own_mechanism_and_spraying_wins_a_permutation() {
 fn poisson_traffic_offers_its_load_and_its_warm_up_is_not_measured() {
     let sandbox = Sandbox::new();
     sandbox.write("sizes.txt", "0 0\n20000 100\n");
+    assert_eq!(sandbox.json("inspect sizes.txt")["mean_bytes"], 10_000.0);
     sandbox.write_ideal_with("load.toml", "[[job]]\npattern = 'poisson'\nsizes = 'sizes.txt'\nload = 0.25\nduration = '2ms'\nwarmup = '100us'");
     let summary = sandbox.json("run load.toml --out out");
     assert_near(&summary["network"]["payload_bytes_delivered"], 16.0 * 0.25 * 50e9 * 2e-3, 0.03);

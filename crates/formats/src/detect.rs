@@ -101,7 +101,11 @@ impl Format {
         let lines = source.lines_without_comments('#').take(limits::TITLE_LINES + 1);
         let lines: Vec<&str> = lines.map(|line| line.text).collect();
         let first = *lines.first().ok_or_else(|| source.error("the file is empty"))?;
-        let format = by_keyword(&lines).or_else(|| by_header(source)).or_else(|| by_shape(&lines));
+        let format = by_keyword(&lines).or_else(|| by_header(source));
+        if let (None, Some(advice)) = (format, near_miss(&lines)) {
+            return Err(source.error(advice));
+        }
+        let format = format.or_else(|| by_shape(&lines));
         format.ok_or_else(|| {
             source.error(format!(
                 "cannot tell the format of a file that starts with {}; name it with --format: {}",
@@ -185,6 +189,28 @@ fn by_header(source: &Source) -> Option<Format> {
         known.filter(|_| header.names.len() > 1).map(|(format, _)| *format)
     };
     format_of(&Table::find(source, |header| format_of(header).is_some())?.header)
+}
+
+/// What to do about a file that is almost in one of the formats.
+fn near_miss(lines: &[&str]) -> Option<&'static str> {
+    let cells: Vec<&str> = lines[0].split([',', ';']).map(str::trim).collect();
+    let words: Vec<&str> = lines[0].split_ascii_whitespace().collect();
+    let are_ranks = |cells: &[&str]| cells.iter().all(|cell| cell.parse::<u64>().is_ok());
+    if (3..=4).contains(&cells.len()) && are_ranks(&cells[..3]) && cells[2] != "0" {
+        Some("expected a header above these rows; for a flow list, add src,dst,bytes")
+    } else if words.contains(&"JobID") && lines.get(1).is_some_and(|line| line.starts_with("---")) {
+        Some("this is sacct's fixed-width output, which cuts fields short; export with `sacct -P`")
+    } else if words[0]
+        .parse::<u32>()
+        .is_ok_and(|flows| flows > 0 && words.len() as u64 == 1 + 6 * u64::from(flows))
+        && lines.len() == 1
+    {
+        Some(
+            "this looks like an ns-3 flow list; put its count, and each flow, on a line of its own",
+        )
+    } else {
+        None
+    }
 }
 
 /// Formats that are bare numbers, by how many stand on their first lines.

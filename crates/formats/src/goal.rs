@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use packetloom_collectives::{Op, OpId, Rank, Schedule, ScheduleBuilder, Script};
+use packetloom_collectives::{Counts, Op, OpId, Rank, Schedule, ScheduleBuilder, Script};
 use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
 
@@ -31,7 +31,11 @@ pub fn read(source: &Source) -> Result<Parsed<Schedule>> {
             "only {described} of the {ranks} ranks have a block; the others do nothing"
         ))
     });
-    Ok(Parsed::new(schedule, cut_short.into_iter().collect()))
+    let Counts { messages, receives, .. } = schedule.counts();
+    let unmatched = (messages != receives).then(|| {
+        source.warning(format!("the schedule has {messages} sends but {receives} receives"))
+    });
+    Ok(Parsed::new(schedule, cut_short.into_iter().chain(unmatched).collect()))
 }
 
 /// The same text with each `/* */` comment cut out, and every line where it was.

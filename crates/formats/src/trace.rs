@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use packetloom_collectives::{Layout, Library, Schedule, Workload};
 use packetloom_topology::Topology;
-use packetloom_units::Bytes;
+use packetloom_units::{Bytes, Time};
 
 use crate::htsim::{self, FailedUplink, StartUnit};
 use crate::{Error, Format, Parsed, Result, Source, aicb, chakra, flow_csv, goal, ns3};
@@ -41,6 +41,9 @@ pub struct Trace {
     pub is_endless: bool,
     /// Links that the trace wants down from the start.
     pub failed_uplinks: Vec<FailedUplink>,
+    /// Idle time before the first flow, which the workload leaves out and the job's start adds.
+    /// ns-3 flow lists start at 2 s by convention.
+    pub lead_in: Time,
     /// How many traffic classes its messages use above the job's own.
     pub extra_classes: u8,
     /// In an ns-3 flow list, each flow's destination port.
@@ -96,6 +99,7 @@ impl Trace {
             facts: BTreeMap::new(),
             is_endless: false,
             failed_uplinks: Vec::new(),
+            lead_in: Time::ZERO,
             extra_classes: 0,
             ports: Vec::new(),
             node_ids: Vec::new(),

@@ -1,16 +1,17 @@
 //! A switch model in a crate of its own, with parameters, counters and a header field.
 
-use std::collections::VecDeque;
-
 use packetloom::fabric::switch::{BuiltSwitch, Chassis, Frame, Queues, Switch, SwitchModel};
 use packetloom::fabric::{Counters, Header, Packet};
 use packetloom::topology::PortId;
-use packetloom::units::Bytes;
+use packetloom::units::{Bytes, mix};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A switch whose ports serve their inputs in turn, so that a light sender does not wait behind a
-/// heavy one. It tells senders about long queues.
+/// Connections are hashed into this many queues for each lane of a port.
+const QUEUES: usize = 4;
+
+/// A switch with stochastic fair queueing, so that a light connection seldom waits behind a heavy
+/// one. It tells senders about long queues.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fair {
@@ -34,13 +35,10 @@ impl Header for LongestQueue {
 
 impl SwitchModel for Fair {
     fn build(&self, frame: Frame) -> BuiltSwitch {
-        // The last input stands for packets that the switch itself makes.
-        let (inputs, lanes) = (frame.ports() + 1, frame.lanes());
-        let outputs = frame.ports() * lanes;
+        let (outputs, lanes) = (frame.ports() * frame.lanes(), frame.lanes());
         frame.fit(FairSwitch {
-            queues: Queues::new(outputs * inputs),
-            turns: vec![VecDeque::new(); outputs],
-            inputs,
+            queues: Queues::new(outputs * QUEUES),
+            outputs: vec![Output::default(); outputs],
             lanes,
             stamp_above: self.stamp_above,
             stamped: 0,
@@ -48,19 +46,25 @@ impl SwitchModel for Fair {
     }
 }
 
-/// An output is one lane of one port.
+/// One lane of one port.
+#[derive(Clone, Copy, Default)]
+struct Output {
+    /// A bit for each of its queues that holds packets.
+    waiting: u8,
+    /// The first queue to look at for the next turn.
+    next: u8,
+}
+
 struct FairSwitch {
-    /// By output and input.
     queues: Queues,
-    /// For each output, its queues that hold packets, in the order of their next turn.
-    turns: Vec<VecDeque<u32>>,
-    inputs: usize,
+    outputs: Vec<Output>,
     lanes: usize,
     stamp_above: Bytes,
     stamped: u64,
 }
 
 impl FairSwitch {
+    #[cold]
     fn stamp(&mut self, packet: &mut Packet, queued: Bytes) {
         let earlier = packet.header().map_or(Bytes::ZERO, |LongestQueue(bytes)| bytes);
         packet.set_header(&LongestQueue(queued.max(earlier)));
@@ -69,29 +73,29 @@ impl FairSwitch {
 }
 
 impl Switch for FairSwitch {
-    #[inline]
+    #[inline(always)]
     fn on_packet(&mut self, packet: Packet, egress: PortId, chassis: &mut Chassis<'_>) {
         if chassis.is_clear(egress, packet.lane()) {
             return chassis.pass(egress, packet);
         }
         let Some(packet) = chassis.admit(egress, packet) else { return };
         let output = egress.index() * self.lanes + usize::from(packet.lane());
-        let queue = output * self.inputs + packet.ingress().index().min(self.inputs - 1);
-        if self.queues.front(queue).is_none() {
-            self.turns[output].push_back(queue as u32);
-        }
-        self.queues.push(queue, packet);
+        let queue = (mix(packet.connection().into()) % QUEUES as u64) as usize;
+        self.outputs[output].waiting |= 1 << queue;
+        self.queues.push(output * QUEUES + queue, packet);
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_port_ready(&mut self, port: PortId, chassis: &mut Chassis<'_>) {
-        let highest_lane = chassis.ready_lanes(port).ilog2();
-        let turns = &mut self.turns[port.index() * self.lanes + highest_lane as usize];
-        let queue = turns.pop_front().expect("a ready lane to have a turn");
-        let mut packet = self.queues.pop(queue as usize).expect("a turn to have a packet");
-        if self.queues.front(queue as usize).is_some() {
-            turns.push_back(queue);
-        }
+        let highest_lane = chassis.ready_lanes(port).ilog2() as usize;
+        let index = port.index() * self.lanes + highest_lane;
+        let Output { waiting, next } = &mut self.outputs[index];
+        let turn = (*next + waiting.rotate_right((*next).into()).trailing_zeros() as u8) % 8;
+        let queue = index * QUEUES + usize::from(turn);
+        let mut packet = self.queues.pop(queue).expect("a ready lane to have a packet");
+        *waiting ^= u8::from(self.queues.front(queue).is_none()) << turn;
+        *next = turn + 1;
+
         let behind = chassis.queued(port, packet.lane()) - Bytes::new(packet.size().into());
         if behind > self.stamp_above {
             self.stamp(&mut packet, behind);
@@ -99,9 +103,13 @@ impl Switch for FairSwitch {
         chassis.send(port, packet);
     }
 
+    fn warm_up(&self) {
+        self.queues.prefetch();
+    }
+
     fn for_each_queued(&self, visit: &mut dyn FnMut(PortId, &Packet)) {
         for (queue, packet) in self.queues.iter() {
-            visit(PortId((queue / self.inputs / self.lanes) as u16), packet);
+            visit(PortId((queue / QUEUES / self.lanes) as u16), packet);
         }
     }
 

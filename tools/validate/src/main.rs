@@ -50,18 +50,39 @@ struct Arguments {
     /// Runs only the cases whose "suite/case" contains this text.
     #[arg(long, default_value = "")]
     only: String,
+    /// Runs only this suite. It may be given several times.
+    #[arg(long, value_parser = SUITES.iter().map(|suite| suite.0).collect::<Vec<_>>())]
+    suite: Vec<String>,
+    /// Also puts the table into this page of the manual, between its two markers.
+    #[arg(long, value_name = "PAGE")]
+    update: Option<PathBuf>,
 }
 
 fn main() -> ExitCode {
-    let Arguments { folder, only } = Arguments::parse();
+    let Arguments { folder, only, suite: chosen, update } = Arguments::parse();
     if !folder.join("reference").is_dir() {
         println!("Skipped: there are no references in {}.", folder.display());
         return ExitCode::SUCCESS;
     }
     let mut table = Table::new(only);
-    for &(name, suite) in SUITES {
+    for &(name, suite) in
+        SUITES.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name))
+    {
         table.suite(name, |table| suite(&folder, table));
     }
     print!("{table}");
+    if let Some(Err(error)) = update.map(|page| update_page(&page, &table)) {
+        eprintln!("cannot update the page: {error}");
+        return ExitCode::FAILURE;
+    }
     if table.passes() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn update_page(page: &Path, table: &Table) -> Result {
+    const MARKERS: [&str; 2] = ["<!-- table -->", "<!-- end of table -->"];
+    let ([start, end], text) = (MARKERS, std::fs::read_to_string(page)?);
+    let parts = text.split_once(start).zip(text.split_once(end));
+    let ((before, _), (_, after)) =
+        parts.ok_or_else(|| format!("expected {start} and {end} in it"))?;
+    Ok(std::fs::write(page, format!("{before}{start}\n\n{table}\n{end}{after}"))?)
 }

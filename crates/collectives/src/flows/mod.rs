@@ -15,7 +15,7 @@ use packetloom_units::{Bytes, Time};
 use self::groups::Groups;
 pub use self::pattern::{OpenLoop, Pattern};
 pub use self::sizes::{BetweenPoints, FlowSizes};
-use crate::{Message, Rank, RankProgram, Workload};
+use crate::{ComputeBound, Message, Rank, RankProgram, Workload};
 
 /// A workload that is a list of flows. A flow's place in the list is its row in the results.
 #[derive(Clone, Debug)]
@@ -171,6 +171,14 @@ impl Workload for FlowList {
 
     fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
         self.0.outgoing.get(src).iter().for_each(|&row| visit(&self.0.message(row)));
+    }
+
+    fn compute_bound(&self, rank: Rank) -> ComputeBound {
+        let starts = self.0.outgoing.get(rank).iter().map(|&row| self.0.flow(row).start);
+        let last = starts
+            .rev()
+            .find_map(|start| if let Start::At(time) = start { Some(time) } else { None });
+        ComputeBound::new(last.unwrap_or_default(), Time::ZERO)
     }
 
     fn listed_flows(&self, visit: &mut dyn FnMut(&Message)) {

@@ -36,9 +36,10 @@ pub(crate) fn read(source: &Source, options: &TraceOptions) -> Result<Parsed<Tra
         line.warning(format!("the file declares {count} flows, so those from here on are ignored"))
     });
     number_classes(&mut flows.flows);
+    let lead_in = cut_lead_in(&mut flows.flows);
     let ranks = flows.ranks();
     let mut trace = flows.into_trace(source, Format::Ns3Flows, ranks, Vec::new(), options)?;
-    trace.ports = ports;
+    (trace.ports, trace.lead_in) = (ports, lead_in);
     if let Some(topology) = numbered {
         trace.node_ids = (0..ranks).map(|gpu| node_id(topology, gpu).unwrap_or(gpu)).collect();
     }
@@ -78,6 +79,19 @@ fn gpu(topology: &Topology, id: u32, line: Line) -> Result<u32> {
         Some(_) => Err(line.error(format!("expected a host, but node {id} is a switch"))),
         None => Err(line.error(format!("the topology has no node {id}"))),
     }
+}
+
+/// Moves the flows so that the first starts at once, and returns by how much.
+fn cut_lead_in(flows: &mut [Flow]) -> Time {
+    let Some(Start::At(first)) = flows.iter().map(|flow| flow.start).min() else {
+        return Time::ZERO;
+    };
+    for flow in flows {
+        if let Start::At(time) = &mut flow.start {
+            *time -= first;
+        }
+    }
+    first
 }
 
 /// The priorities in use become classes 0, 1 and so on, so that the usual file needs only one.

@@ -41,3 +41,14 @@ fn an_unknown_file_is_told_the_choices() {
     assert!(Format::of(&source("Dear all,\n")).unwrap_err().message.contains("--format"));
     assert_eq!(Format::of(&source(" \n")).unwrap_err().message, "the file is empty");
 }
+
+#[test]
+fn a_near_miss_is_told_its_fix() {
+    for (text, fix) in [
+        ("0,1,4096\n1,0,4096", "add src,dst,bytes"),
+        ("JobID  Submit\n------ ------", "sacct -P"),
+        ("1 0 1 3 100 4096 2.0", "a line of its own"),
+    ] {
+        assert!(Format::of(&source(text)).unwrap_err().message.contains(fix), "{text}");
+    }
+}

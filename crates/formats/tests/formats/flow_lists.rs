@@ -160,7 +160,9 @@ fn a_failure_names_an_uplink_of_the_topology() {
 
 #[test]
 fn ns3_flows_start_exactly_and_stop_at_the_declared_count() {
-    assert_eq!(starts(NS3_FLOWS), [2e6, 2e6, 2_000_050.0, 2_000_100.0]);
+    assert_eq!(starts(NS3_FLOWS), [0.0, 0.0, 50.0, 100.0]);
+    assert_eq!(trace(NS3_FLOWS).lead_in, Time::from_secs(2));
+    assert_eq!(trace(NS3_FLOWS).workload.compute_bound(2).critical_path, Time::from_us(100));
     assert_eq!(trace(&format!("{NS3_FLOWS}src dst priority port size start")).messages, 4);
     assert_eq!(trace("1\n0 1 3 777 2.0").message_bytes, Bytes::new(777));
     check_refused(NS3_FLOWS, "4\n", "5\n", "f:1: expected 5 flows as declared here, found 4");

@@ -40,3 +40,9 @@ fn a_cycle_is_named() {
     let error = goal::read(&source(&cyclic)).unwrap_err().message;
     assert!(error.contains("make2") && error.contains("out2"), "{error}");
 }
+
+#[test]
+fn a_send_with_no_receive_is_warned_of() {
+    let parsed = goal::read(&source(&GOAL.replacen("recv 1000000b from 1 tag -1", "", 1))).unwrap();
+    assert_eq!(parsed.warnings[0].to_string(), "f: the schedule has 4 sends but 3 receives");
+}

@@ -129,7 +129,10 @@ impl JobTable {
         });
         Ok(Job {
             name: self.keys.name.clone().unwrap_or_default(),
-            start: self.keys.start,
+            start: self
+                .keys
+                .start
+                .saturating_add(self.traffic.trace().map_or(Time::ZERO, |trace| trace.lead_in)),
             priority: self.keys.priority,
             class: self.keys.class,
             lists_flows: self.keys.flows.unwrap_or(self.traffic.is_point_to_point()),
