@@ -183,6 +183,13 @@ fn a_receive_with_no_send_is_stuck_and_says_who_waits() {
 fn a_pair_with_no_route_is_refused() {
     let sandbox = Sandbox::with_flows([(0, 1, 4096)]);
     sandbox.write("islands.txt", "4 2 2\n2 3\n0 2 400Gbps 1us 0\n1 3 400Gbps 1us 0\n");
-    sandbox.refuses(&format!("{RUN} --topology islands.txt --out out"), &["no route"]);
+    sandbox
+        .refuses(&format!("{RUN} --topology islands.txt --out out"), &["flows.csv:2", "no route"]);
     assert!(!sandbox.path("out").exists());
+}
+
+#[test]
+fn a_flow_to_a_host_that_is_not_there_is_refused_at_its_line() {
+    let sandbox = Sandbox::with_flows([(0, 1, 4096), (0, 16, 4096)]);
+    sandbox.refuses(RUN, &["flows.csv:3", "expected a rank below 16"]);
 }

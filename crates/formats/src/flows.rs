@@ -50,6 +50,7 @@ impl FlowLines {
             message_bytes: sizes().filter(|&size| size != Flow::ENDLESS).sum(),
             extra_classes: list.flows().iter().map(|flow| flow.class).max().unwrap_or(0),
             is_endless: sizes().any(|size| size == Flow::ENDLESS),
+            lines: Some((source.name().into(), self.lines.into())),
             ..Trace::new(format, Arc::new(list.clone()))
         })
     }

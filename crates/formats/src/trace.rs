@@ -50,6 +50,8 @@ pub struct Trace {
     pub ports: Vec<u16>,
     /// For an ns-3 flow list on an ns-3 topology, each rank's node id, by which results name it.
     pub node_ids: Vec<u32>,
+    /// In a flow list, the file's name and the line of each flow.
+    pub(crate) lines: Option<(String, Arc<[usize]>)>,
 }
 
 impl Trace {
@@ -65,6 +67,12 @@ impl Trace {
             }
             other => Err(source.error(format!("expected a trace, found a file of format {other}"))),
         }
+    }
+
+    /// An error at the line of the flow that has this `row`, if the trace is a flow list.
+    pub fn error_at_flow(&self, row: u64, message: impl Into<String>) -> Option<Error> {
+        let (file, lines) = self.lines.as_ref()?;
+        Some(Error::at_line(file, *lines.get(row as usize)?, message))
     }
 
     pub(crate) fn of_schedule(
@@ -103,6 +111,7 @@ impl Trace {
             extra_classes: 0,
             ports: Vec::new(),
             node_ids: Vec::new(),
+            lines: None,
         }
     }
 }

@@ -56,7 +56,8 @@ pub(super) fn of_job(
         return Err(SetupError::new(format!("job.{index}.algorithm"), problem));
     }
     if let Some(message) = unroutable {
-        return Err(SetupError::new(format!("job.{index}"), no_route(world, index, &message)));
+        let error = SetupError::new(format!("job.{index}"), no_route(world, index, &message));
+        return Err(SetupError { row: message.row, ..error });
     }
     if !all.keys().any(|port| matches!(port, Port::NicOut(_))) {
         let reason =

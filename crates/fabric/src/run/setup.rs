@@ -137,11 +137,13 @@ pub struct SetupError {
     pub key: String,
     /// What is wrong, and what was expected.
     pub message: String,
+    /// If one of a job's listed flows is at fault, its row.
+    pub row: Option<u64>,
 }
 
 impl SetupError {
     pub(crate) fn new(key: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { key: key.into(), message: message.into() }
+        Self { key: key.into(), message: message.into(), row: None }
     }
 }
 

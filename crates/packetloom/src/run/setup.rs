@@ -89,7 +89,11 @@ pub(crate) fn locate(plan: &Plan<'_>, error: &SetupError) -> Error {
     let job =
         error.key.strip_prefix("job.").and_then(|key| key.split('.').next()?.parse::<usize>().ok());
     match job.and_then(|index| plan.jobs.get(index)) {
-        Some(placed) => placed.job.origin.error(error),
+        Some(placed) => {
+            let flow = placed.job.traffic.trace().zip(error.row);
+            let at_flow = flow.and_then(|(trace, row)| trace.error_at_flow(row, &error.message));
+            at_flow.map_or_else(|| placed.job.origin.error(error), Error::input)
+        }
         None => plan.scenario.document.origin(&error.key).error(error),
     }
 }

@@ -45,6 +45,7 @@ fn read(
         return Err(error.help("give the run a limit, such as --set stop_at=1ms"));
     }
     let mut trace = parsed.value;
+    context.topology.iter().try_for_each(|topology| check_ranks(&trace, topology.gpu_count()))?;
     let mut library = None;
     if matches!(trace.format, Format::Chakra | Format::SimaiWorkload) {
         let iterations = library::iterations(table)?;
@@ -52,6 +53,22 @@ fn read(
         library = Some(library::read(table, context.registry)?);
     }
     Ok(Arc::new(Replay { trace, library }))
+}
+
+/// Points at the first flow that a topology of `gpus` GPUs has no room for.
+fn check_ranks(trace: &Trace, gpus: u32) -> Result<()> {
+    let mut first = None;
+    if trace.workload.ranks() > gpus {
+        trace.workload.listed_flows(&mut |flow| {
+            let rank = flow.src.max(flow.dst);
+            first = first.or(flow.row.zip(Some(rank)).filter(|_| rank >= gpus));
+        });
+    }
+    let error = first.and_then(|(row, rank)| {
+        let found = format!("expected a rank below {gpus}, the topology's GPUs, found {rank}");
+        trace.error_at_flow(row, found)
+    });
+    error.map_or(Ok(()), |error| Err(Error::input(error)))
 }
 
 struct Replay {
