@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Measures the tables of the placement studies, and writes them into the manual.
 
-    make.py policies LOG HOSTS    docs/policies-compared.md
-    make.py crossing              docs/placement-and-routing.md
-    make.py scaling LOG HOSTS     the check on scaled iterations in docs/replay.md
+make.py policies LOG HOSTS    docs/policies-compared.md
+make.py crossing              docs/placement-and-routing.md
+make.py scaling LOG HOSTS     the check on scaled iterations in docs/replay.md
 """
 
 import argparse
@@ -12,9 +12,16 @@ import json
 import re
 import subprocess
 import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
+
+Options = argparse.Namespace
+Arguments = Sequence[str | Path]
+Json = dict[str, Any]
+Job = dict[str, str]
 
 POLICIES = {
     "`slurm-tree`": ["placement.policy=slurm-tree"],
@@ -58,7 +65,7 @@ PLACEMENTS = ["random", "first-fit", "torbinpack", "optimal"]
 TRAFFIC = ["replay.traffic.collective=allreduce", "replay.traffic.algorithm=hierarchical"]
 
 
-def policies(args):
+def policies(args: Options) -> None:
     settings = [f"topology.file={args.hosts}", f"replay.log={args.log}", "replay.fidelity=flow", *TRAFFIC]
     with tempfile.TemporaryDirectory() as folder:
         scenarios = [variant(folder, index, own) for index, own in enumerate(POLICIES.values())]
@@ -73,7 +80,7 @@ def policies(args):
     publish("policies-compared.md", "logged", ["policy", *COLUMNS, "Δ mean", "Δ by GPU time"], lines)
 
 
-def variant(folder, index, settings):
+def variant(folder: str, index: int, settings: list[str]) -> Path:
     """scenarios/host-table.toml with another [placement]."""
     text = re.sub(r"\[placement\]\n[^\[]*", "", (ROOT / "scenarios/host-table.toml").read_text())
     pairs = (setting.split("=") for setting in settings)
@@ -83,10 +90,14 @@ def variant(folder, index, settings):
     return path
 
 
-def crossing(args):
+def crossing(args: Options) -> None:
     lines = []
     for name, topology in TOPOLOGIES.items():
-        arguments = [ROOT / "scenarios/crossing.toml", f"--topology={topology}", "--metric=uplinks.max"]
+        arguments: list[str | Path] = [
+            ROOT / "scenarios/crossing.toml",
+            f"--topology={topology}",
+            "--metric=uplinks.max",
+        ]
         arguments += ["--vary=placement.policy=" + ",".join(PLACEMENTS)]
         for routing, settings in ROUTINGS.items():
             rows = [row["metrics"] for row in compare(args, "loads", arguments, settings)]
@@ -96,10 +107,10 @@ def crossing(args):
     publish("placement-and-routing.md", "loads", headings, lines)
 
 
-def scaling(args):
-    scenario = ["--scenario", ROOT / "scenarios/host-table.toml"]
+def scaling(args: Options) -> None:
+    scenario: Arguments = ["--scenario", ROOT / "scenarios/host-table.toml"]
     common = [f"topology.file={args.hosts}", *TRAFFIC]
-    lines = []
+    lines: list[list[str]] = []
     with tempfile.TemporaryDirectory() as folder:
         arguments = ["replay", args.log, *scenario, "--fidelity=flow", "--out", folder]
         packetloom(args, arguments, common + ["placement.policy=first-fit"])
@@ -111,7 +122,7 @@ def scaling(args):
             log.write_text("arrival_s,gpus,duration_s,hosts\n" + rows)
             settings = common + ["placement.policy=as-logged"]
             short, long = (measured(args, [log, *scenario], settings, time) for time in ("100us", "1600us"))
-            if short and len(lines) < 3:
+            if short and long and len(lines) < 3:
                 differences = ", ".join(f"{a / b - 1:+.1%}" for a, b in zip(short, long))
                 lines.append([" and ".join(job["gpus"] for job in pair), differences])
             if len(lines) == 3:
@@ -119,7 +130,7 @@ def scaling(args):
     publish("replay.md", "scaling", ["GPUs of the jobs", "time at 100 µs against 1,600 µs, for each job"], lines)
 
 
-def contended_pairs(jobs, hosts):
+def contended_pairs(jobs: list[Job], hosts: str) -> Iterator[tuple[Job, Job]]:
     """Pairs of jobs, each of other sizes than the last, that span racks and met in one."""
     with open(hosts) as file:
         rack_of = {row[0]: tuple(row[1:]) for row in csv.reader(file)}
@@ -135,7 +146,7 @@ def contended_pairs(jobs, hosts):
                 yield other, job
 
 
-def measured(args, arguments, settings, iteration_time):
+def measured(args: Options, arguments: Arguments, settings: list[str], iteration_time: str) -> list[float] | None:
     """The packet-level times of the two jobs together, or None if they share no link."""
     with tempfile.TemporaryDirectory() as cache:
         arguments = ["replay", *arguments, "--fidelity=packet", "--cache", cache]
@@ -144,32 +155,32 @@ def measured(args, arguments, settings, iteration_time):
         return next((seconds for seconds in entries if len(seconds) == 2), None)
 
 
-def compare(args, command, arguments, settings):
+def compare(args: Options, command: str, arguments: Arguments, settings: list[str]) -> list[Json]:
     arguments = ["compare", f"--command={command}", f"--seeds={args.seeds}", *arguments]
-    return packetloom(args, arguments, settings)["rows"]
+    return list(packetloom(args, arguments, settings)["rows"])
 
 
-def packetloom(args, arguments, settings):
+def packetloom(args: Options, arguments: Arguments, settings: list[str]) -> Json:
     command = [args.binary, *arguments, "--json", *(f"--set={setting}" for setting in settings)]
     threads = [f"--threads={args.threads}"] if args.threads else []
-    done = subprocess.run(command + threads, capture_output=True, text=True)
+    done = subprocess.run(command + threads, check=False, capture_output=True, text=True)
     if done.returncode != 0:
         raise SystemExit(done.stderr)
-    return json.loads(done.stdout)
+    return dict(json.loads(done.stdout))
 
 
-def interval(estimate, factor, digits):
+def interval(estimate: Json, factor: float, digits: int) -> str:
     mean, half = (f"{estimate[key] * factor:.{digits}f}" for key in ("mean", "ci95"))
     return mean if float(half) == 0 else f"{mean} ± {half}"
 
 
-def change(estimate):
+def change(estimate: Json) -> str:
     if not estimate.get("delta"):
         return ""
     return f"{estimate['delta']:+.3f} ± {estimate['delta_ci95']:.3f}"
 
 
-def publish(page, name, headings, lines):
+def publish(page: str, name: str, headings: list[str], lines: list[list[str]]) -> None:
     """Replaces the table that follows `<!-- name -->` on a page of the manual."""
     rows = [headings, ["---"] * len(headings), *lines]
     table = "".join("| " + " | ".join(row) + " |\n" for row in rows)
@@ -178,7 +189,7 @@ def publish(page, name, headings, lines):
     print(table, flush=True)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     studies = {study.__name__: study for study in (policies, crossing, scaling)}
     parser.add_argument("study", choices=studies)
