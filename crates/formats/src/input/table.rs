@@ -134,6 +134,10 @@ pub(crate) struct Header {
 
 impl Header {
     fn parse(line: &str, delimiter: u8) -> Self {
+        // A CSV reader is slow to make, and every line of a title is tried with every delimiter.
+        if !line.contains('"') {
+            return Self { names: line.split(char::from(delimiter)).map(Self::spelling).collect() };
+        }
         let cells = reader(line, delimiter).into_records().flatten().next().unwrap_or_default();
         Self { names: cells.iter().map(Self::spelling).collect() }
     }
