@@ -209,10 +209,10 @@ impl Packet {
         self.lanes = self.ingress_lane() << LANE_BITS | lane;
     }
 
-    /// Makes it as the far end of the link will see it.
+    /// Makes the lane on which it leaves the one on which it will have come.
     #[inline]
-    pub(crate) fn cross_to(&mut self, port: u16, lane: u8) {
-        (self.port, self.lanes) = (port, lane << LANE_BITS | lane);
+    pub(crate) fn cross_on(&mut self, lane: u8) {
+        self.lanes = lane << LANE_BITS | lane;
     }
 
     #[inline]

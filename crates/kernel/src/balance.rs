@@ -78,8 +78,8 @@ fn move_nodes<M: Model>(from: &mut Shard<M>, to: &mut [Shard<M>], bounds: &[u32]
         let post = &mut to[shard_of(bounds, NodeId(id))].context.post;
         post.next.active.insert((id - post.first) as usize);
     }
-    post.drain_arrivals(|node, arrival| {
-        to[shard_of(bounds, node)].context.post.receive(node, arrival)
+    post.drain_arrivals(|node, time, message| {
+        to[shard_of(bounds, node)].context.post.receive(node, time, message)
     });
     while let Some(page) = post.calendar.pop_before(Time::MAX) {
         for (node, notice) in page.parcel.notices {

@@ -63,27 +63,30 @@ impl<M: Model> Batch<M> {
         inbox: &mut [Arrival<M::Message>],
         context: &mut Context<M>,
     ) {
-        let (start, keys, mut next) = (self.start, &self.keys[..], 0);
+        let (start, mut rest) = (self.start, &self.keys[..]);
         loop {
-            let end = self.notices.last().map_or(self.end, |last| last.place.follows_all_before());
-            let keys = match self.notices.len() {
-                0 => keys,
-                _ => &keys[..keys.partition_point(|key| start + key.offset() < end)],
+            let (end, keys) = match self.notices.last() {
+                None => (self.end, mem::take(&mut rest)),
+                Some(notice) => {
+                    let end = notice.place.follows_all_before();
+                    let before = rest.partition_point(|key| start + key.offset() < end);
+                    (end, rest.split_off(..before).unwrap_or_default())
+                }
             };
-            loop {
-                let until = match keys.get(next) {
-                    Some(key) => start + key.offset() + Time::from_ps(1),
-                    None => end,
-                };
-                while context.timers.next() < until {
+            for key in keys {
+                let time = start + key.offset();
+                while context.timers.next() <= time {
                     let (time, token) = context.timers.pop();
                     context.now = time;
                     node.on_timer(token, context);
                 }
-                let Some(key) = keys.get(next) else { break };
-                next += 1;
-                context.now = until - Time::from_ps(1);
+                context.now = time;
                 node.on_arrival(inbox[key.index()].message.take(), context);
+            }
+            while context.timers.next() < end {
+                let (time, token) = context.timers.pop();
+                context.now = time;
+                node.on_timer(token, context);
             }
             let Some(notice) = self.notices.pop() else { return };
             context.now = notice.place.time;

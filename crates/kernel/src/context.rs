@@ -67,7 +67,6 @@ impl<M: Model> Context<M> {
         } else {
             self.list_for_sooner_or_later(to, time)
         };
-        list.reserve(1);
         &mut list.push_mut(Arrival { time, message }).message
     }
 
@@ -77,19 +76,24 @@ impl<M: Model> Context<M> {
         to: NodeId,
         time: Time,
     ) -> &mut Vec<Arrival<M::Message>> {
-        let (now, from) = (self.now, self.node);
-        if time < now + self.plan.lookahead {
-            let least = self.plan.least_delay(from, to);
-            assert!(
-                time >= now + least,
-                "at {now}, {from:?} sent {to:?} a message for {time}: sooner than the lookahead of {least}",
-            );
+        if time < self.now + self.plan.lookahead {
+            self.check_delay(to, time);
         }
         if time < self.post.window_end {
             self.post.list_for_group(to, time)
         } else {
             self.post.list_for_later(to, time)
         }
+    }
+
+    #[cold]
+    fn check_delay(&self, to: NodeId, time: Time) {
+        let (now, from) = (self.now, self.node);
+        let least = self.plan.least_delay(from, to);
+        assert!(
+            time >= now + least,
+            "at {now}, {from:?} sent {to:?} a message for {time}: sooner than the lookahead of {least}",
+        );
     }
 
     /// Has `signal` reach a node after the plan's signal delay.

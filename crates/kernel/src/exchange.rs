@@ -1,5 +1,6 @@
 //! How events pass between shards: once per window, a parcel for each shard that is sent any.
 
+use packetloom_units::Time;
 use parking_lot::Mutex;
 
 use crate::event::{Arrival, Notice};
@@ -31,8 +32,14 @@ impl<M: Model> Parcel<M> {
         &mut self.arrivals
     }
 
-    pub(crate) fn drain_arrivals(&mut self) -> impl Iterator<Item = (NodeId, Arrival<M::Message>)> {
-        self.addressees.drain(..).zip(self.arrivals.drain(..))
+    /// Empties it of its arrivals, in order. `visit` must [take](crate::Message::take) each.
+    #[inline(always)]
+    pub(crate) fn drain_arrivals(&mut self, mut visit: impl FnMut(NodeId, Time, &mut M::Message)) {
+        for (&to, arrival) in self.addressees.iter().zip(&mut self.arrivals) {
+            visit(to, arrival.time, &mut arrival.message);
+        }
+        self.addressees.clear();
+        self.arrivals.drain(..).for_each(std::mem::forget);
     }
 }
 

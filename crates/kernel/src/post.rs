@@ -9,7 +9,7 @@ use std::{cmp::Reverse, collections::BinaryHeap, mem, ops::Range};
 use packetloom_units::Time;
 
 use crate::event::{Arrival, Notice};
-use crate::{Model, NodeId, active::ActiveSet, exchange::Parcel, sort::LONGEST_WINDOW};
+use crate::{Message, Model, NodeId, active::ActiveSet, exchange::Parcel, sort::LONGEST_WINDOW};
 use crate::{calendar::Calendar, prefetch_line};
 
 /// What is due within this many windows is looked at in each; the calendar has the rest.
@@ -58,9 +58,7 @@ impl<M: Model> Inboxes<M> {
     fn list_for(&mut self, index: usize) -> &mut List<M> {
         let inbox = &mut self.lists[index];
         prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
-        if inbox.is_empty() {
-            self.active.insert(index);
-        }
+        self.active.insert(index);
         inbox
     }
 }
@@ -94,7 +92,7 @@ impl<M: Model> Post<M> {
             (start + self.window, self.window, Time::MAX);
         self.horizon = self.calendar.page_start(self.window_end + self.window * (NEAR_WINDOWS + 1));
         let mut near = mem::replace(&mut self.near, mem::take(&mut self.spare));
-        near.drain_arrivals().for_each(|(to, arrival)| self.receive(to, arrival));
+        self.receive_all(&mut near);
         self.spare = near;
     }
 
@@ -142,13 +140,22 @@ impl<M: Model> Post<M> {
 
     /// Takes in what was sent to this shard in an earlier window.
     #[inline(always)]
-    pub(crate) fn receive(&mut self, to: NodeId, arrival: Arrival<M::Message>) {
-        let list = match arrival.time {
-            time if time < self.window_end => self.current.list_for((to.0 - self.first) as usize),
-            time if self.is_soon(time) => self.list_for_soon(to, time),
-            time => self.list_for_later(to, time),
+    pub(crate) fn receive(&mut self, to: NodeId, time: Time, message: &mut M::Message) {
+        let index = (to.0 - self.first) as usize;
+        let list = if self.is_soon(time) {
+            self.earliest = self.earliest.min(time);
+            self.next.list_for(index)
+        } else if time < self.window_end {
+            self.current.list_for(index)
+        } else {
+            self.list_for_later(to, time)
         };
-        list.push(arrival);
+        list.push(Arrival { time, message: message.take() });
+    }
+
+    #[inline(never)]
+    pub(crate) fn receive_all(&mut self, parcel: &mut Parcel<M>) {
+        parcel.drain_arrivals(|to, time, message| self.receive(to, time, message));
     }
 
     #[inline]
@@ -157,14 +164,16 @@ impl<M: Model> Post<M> {
     }
 
     /// Empties the inboxes, the list and the calendar of their messages.
-    pub(crate) fn drain_arrivals(&mut self, mut visit: impl FnMut(NodeId, Arrival<M::Message>)) {
+    pub(crate) fn drain_arrivals(&mut self, mut visit: impl FnMut(NodeId, Time, &mut M::Message)) {
         for inboxes in [&mut self.current, &mut self.next] {
             for (id, inbox) in (self.first..).zip(mem::take(&mut inboxes.lists)) {
-                inbox.into_iter().for_each(|arrival| visit(NodeId(id), arrival));
+                for mut arrival in inbox {
+                    visit(NodeId(id), arrival.time, &mut arrival.message);
+                }
             }
         }
         for parcel in [&mut self.near].into_iter().chain(self.calendar.parcels()) {
-            parcel.drain_arrivals().for_each(|(to, arrival)| visit(to, arrival));
+            parcel.drain_arrivals(&mut visit);
         }
     }
 }

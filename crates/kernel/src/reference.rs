@@ -52,10 +52,10 @@ pub fn run_reference<M: Model>(
             enqueue(id, time, Class::Timer, 0, Event::Timer(token));
         }
         context.timers = Default::default();
-        for (to, arrival) in context.post.outboxes[0].drain_arrivals() {
-            let link = arrival.message.precedence(arrival.time).into();
-            enqueue(to, arrival.time, Class::Arrival, link, Event::Arrival(arrival.message));
-        }
+        context.post.outboxes[0].drain_arrivals(|to, time, message| {
+            let link = message.precedence(time).into();
+            enqueue(to, time, Class::Arrival, link, Event::Arrival(message.take()));
+        });
         for (to, notice) in context.post.notices.drain(..) {
             queue.insert((notice.place, to), Event::Signal(notice.signal));
         }

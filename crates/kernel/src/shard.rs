@@ -5,7 +5,7 @@ use std::{cmp::Reverse, mem, ops::Range, sync::Arc};
 use packetloom_units::Time;
 
 use crate::exchange::{Exchange, Parcel};
-use crate::{Context, Model, Node, NodeId, Plan, batch::Batch, prefetch::prefetch_lines};
+use crate::{Context, Message, Model, Node, NodeId, Plan, batch::Batch, prefetch::prefetch_lines};
 use crate::{event::Notice, timers::Timers};
 
 /// A window with no more busy nodes than this finds them in the cache.
@@ -239,7 +239,7 @@ impl<M: Model> Shard<M> {
     }
 
     fn unpack(&mut self, parcel: &mut Parcel<M>) {
-        parcel.drain_arrivals().for_each(|(to, arrival)| self.context.post.receive(to, arrival));
+        self.context.post.receive_all(parcel);
         parcel.notices.drain(..).for_each(|(to, notice)| self.receive_notice(to, notice));
     }
 
@@ -254,7 +254,7 @@ impl<M: Model> Shard<M> {
     pub(crate) fn retire(&mut self, model: &M, now: Time, exchange: &Exchange<M>) {
         self.receive_until(Time::ZERO, exchange);
         let Context { post, tally, .. } = &mut self.context;
-        post.drain_arrivals(|to, arrival| model.retire_message(to, arrival.message, tally));
+        post.drain_arrivals(|to, _, message| model.retire_message(to, message.take(), tally));
         for node in self.slots.drain(..).filter_map(|slot| slot.node) {
             model.retire(node, now, tally);
         }

@@ -65,18 +65,29 @@ impl Links {
             self.refuse(egress, packet.spill(), context);
             return None;
         }
-        self.lanes[index].queued += u64::from(packet.size);
-        self.lanes[index].packets += 1;
-        let (queued, first) = (self.queued_at(egress), self.lane_index(egress, 0));
-        let longest = &mut self.lanes[first].longest_port_queue;
-        *longest = queued.max(*longest);
+        let lane = &mut self.lanes[index];
+        lane.queued += u64::from(packet.size);
+        lane.packets += 1;
+        if self.lane_bits == 0 {
+            lane.longest_port_queue = lane.longest_port_queue.max(lane.queued);
+        } else {
+            self.note_port_queue(egress);
+        }
         self.set_backlog(egress, packet.lane(), true);
         self.wake(egress, context);
         Some(packet)
     }
 
+    #[inline(never)]
+    fn note_port_queue(&mut self, port: usize) {
+        let (queued, first) = (self.queued_at(port), self.lane_index(port, 0));
+        let longest = &mut self.lanes[first].longest_port_queue;
+        *longest = queued.max(*longest);
+    }
+
     /// Without flow control. Senders at one rate keep their phases, so a sharp limit would give every
     /// place that falls free to the same one: the limit is lowered a little, at random.
+    #[inline(never)]
     fn has_room(&mut self, index: usize, size: u16) -> bool {
         let lane = &self.lanes[index];
         let limits = &self.limits[usize::from(lane.kind)];

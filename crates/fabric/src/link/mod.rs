@@ -206,7 +206,10 @@ impl Links {
             port.data_packets += 1;
             port.data_bytes += u64::from(size);
         }
-        port.launch(packet, sent_at, context);
+        let sent = port.launch(packet, sent_at, context);
+        if self.lane_bits > 0 {
+            sent.cross_on(lane);
+        }
         if self.flow_control == FlowControl::Credit {
             self.spend_credit(index, lane, size);
         }

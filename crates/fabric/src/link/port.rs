@@ -106,11 +106,17 @@ impl Port {
     }
 
     #[inline(always)]
-    pub(super) fn launch(&self, packet: Packet, sent_at: Time, context: &mut Context) {
-        let (peer_port, lane) = (self.peer_port, packet.lane());
+    pub(super) fn launch<'a>(
+        &self,
+        packet: Packet,
+        sent_at: Time,
+        context: &'a mut Context,
+    ) -> &'a mut Packet {
         // Not even an empty frame on a link of no length arrives at the instant that it is sent.
         let arrival = (sent_at + self.delay).max(context.now() + Time::from_ps(1));
-        context.send(self.peer, arrival, packet).cross_to(peer_port, lane);
+        let sent = context.send(self.peer, arrival, packet);
+        sent.port = self.peer_port;
+        sent
     }
 }
 

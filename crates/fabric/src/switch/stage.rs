@@ -162,6 +162,10 @@ impl Packet {
 
     /// The same, for a packet that goes on.
     pub(crate) fn hand_in_receipt(&mut self, context: &mut Context) {
+        // Only a stage's own packets have one, and the extension is likely not in the cache.
+        if self.ingress() != Self::INTERNAL_PORT {
+            return;
+        }
         self.report_departure(context);
         self.extension.iter_mut().for_each(|extension| extension.receipt = None);
     }
