@@ -43,6 +43,15 @@ fn an_export_is_a_topology_and_never_replaces_an_input() {
 }
 
 #[test]
+fn names_stay_text_in_drawings() {
+    let sandbox = Sandbox::new();
+    sandbox.write("hosts.csv", "host,pod,rack\n\"a\"\"<script>\\\",west,<script>\nb,west,r2\n");
+    sandbox.json("inspect hosts.csv --svg a.svg --dot a.dot");
+    assert!(sandbox.read("a.dot").contains(r#"[label="a\"<script>\\","#));
+    assert!(!sandbox.read("a.svg").contains("<script"));
+}
+
+#[test]
 fn impossible_parameters_are_refused_with_the_nearest_that_work() {
     let sandbox = with_example("two-pods.conf");
     sandbox.refuses("inspect zettafly:radix=8,regions=30", &["`regions` is 30", "works is 17"]);
