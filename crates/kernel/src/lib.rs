@@ -27,6 +27,7 @@ mod run;
 mod shard;
 mod sort;
 mod timers;
+mod visit;
 
 pub use context::Context;
 pub use event::Control;
