@@ -1,4 +1,4 @@
-//! The commands that are timed.
+//! A command that is timed.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,11 +6,7 @@ use std::{process::Command, time::Instant};
 
 use serde_json::Value;
 
-use crate::{Arguments, Result, case::Case};
-
-/// What makes htsim run the set-up of `permutation.toml`.
-const HTSIM_FLAGS: &str = "-linkspeed 100000 -hop_latency 1 -switch_latency 0 -mtu 4096 -q 2000 \
-    -queue_type lossless_input -pfc_thresholds 12 15 -strat ecmp_host -paths 1 -end 3000";
+use crate::Result;
 
 pub struct Contestant {
     pub name: String,
@@ -24,50 +20,37 @@ pub struct Measurement {
     pub seconds: f64,
     pub hops: f64,
     pub events: Option<f64>,
-    pub memory: Option<f64>,
+    pub mebibytes: Option<f64>,
+    pub simulated_ms: Option<f64>,
 }
 
 impl Measurement {
-    pub fn hops_per_s(&self) -> f64 {
-        self.hops / self.seconds
+    /// In millions.
+    pub fn hops_per_s(&self) -> Option<f64> {
+        Some(self.hops / self.seconds / 1e6)
+    }
+
+    /// In millions.
+    pub fn events_per_s(&self) -> Option<f64> {
+        Some(self.events? / self.seconds / 1e6)
     }
 }
 
 impl Contestant {
-    fn new(name: &str, program: &Path, words: &str, paths: &[(&str, &Path)]) -> Self {
-        let paths = paths.iter().flat_map(|&(flag, path)| [flag.into(), path.into()]);
-        let arguments = words.split_whitespace().map(OsString::from).chain(paths).collect();
+    pub fn new(name: &str, program: &Path, words: &str) -> Self {
+        let arguments = words.split_whitespace().map(OsString::from).collect();
         Self { name: name.into(), program: program.into(), arguments }
     }
 
-    /// The plain run on one thread comes first.
-    pub fn ours(arguments: &Arguments, case: &Case) -> Vec<Self> {
-        let run = |name, program: &Path, flags: &str| {
-            let words = format!("run --json --set topology.radix={} {flags}", case.radix);
-            Self::new(name, program, &words, &[("--trace", &case.trace), ("--", &case.scenario)])
-        };
-        let ours = &arguments.packetloom;
-        let mut all = vec![
-            run("one thread", ours, "--threads 1"),
-            run("two threads", ours, "--threads 2"),
-            run("DCQCN, one thread", ours, "--threads 1 --set nic.congestion_control=dcqcn"),
-        ];
-        if let [program, model] = &arguments.custom_switch[..] {
-            let flags = format!("--threads 1 --set switch.model={model}");
-            all.push(run("custom switch, one thread", Path::new(program), &flags));
-        }
-        all
+    /// `run`, of some build of the command line.
+    pub fn run_of(name: &str, program: &Path, scenario: &Path, flags: &str) -> Self {
+        Self::new(name, program, &format!("run {flags}")).with("--json", scenario)
     }
 
-    pub fn baseline(arguments: &Arguments, case: &Case) -> Option<Self> {
-        let yardstick = arguments.yardstick.as_ref().map(|program| {
-            let words = format!("window {} {} 100", case.radix, case.flow_bytes);
-            Self::new("yardstick", program, &words, &[])
-        });
-        yardstick.or_else(|| {
-            let words = format!("-nodes {} {HTSIM_FLAGS}", case.hosts());
-            Some(Self::new("htsim", arguments.htsim.as_ref()?, &words, &[("-tm", &case.trace)]))
-        })
+    /// Adds a word and then a path, which may hold spaces.
+    pub fn with(mut self, word: &str, path: &Path) -> Self {
+        self.arguments.extend([word.into(), path.into()]);
+        self
     }
 
     /// A program that prints no count of its own, as htsim does not, is credited with `our_hops`.
@@ -91,7 +74,8 @@ impl Contestant {
                 .or(our_hops)
                 .ok_or("no hops were counted")?,
             events: number("engine", "events"),
-            memory: number("engine", "peak_rss_bytes"),
+            mebibytes: number("engine", "peak_rss_bytes").map(|bytes| bytes / f64::from(1 << 20)),
+            simulated_ms: json["sim_time_ns"].as_f64().map(|ns| ns / 1e6),
         })
     }
 }

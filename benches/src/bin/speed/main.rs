@@ -1,23 +1,31 @@
-//! Whole runs of `packetloom`, interleaved with a baseline's, as ratios of their speeds.
+//! Times whole runs of `packetloom`, and prints Markdown tables.
 //!
 //! Timings drift on a shared machine, so each round runs every contestant once, and a figure is
 //! the median over rounds of a ratio taken within the round.
 
-mod case;
 mod contestant;
+mod duration;
+mod inputs;
+mod large;
+mod permutations;
+mod rounds;
+mod table;
+mod workloads;
 
 use std::{error::Error, path::PathBuf, process::ExitCode};
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 
-use case::Case;
-use contestant::{Contestant, Measurement};
+use inputs::Bench;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Times whole runs of permutations on lossless fat trees.
+/// Times whole runs, and prints a Markdown table for each suite.
 #[derive(Parser)]
 struct Arguments {
+    /// What to measure
+    #[arg(value_enum, default_values = ["permutations", "workloads", "duration"])]
+    suites: Vec<Suite>,
     /// The binary to time, from `cargo build --release`
     #[arg(long, default_value = "target/release/packetloom")]
     packetloom: PathBuf,
@@ -30,57 +38,60 @@ struct Arguments {
     /// Also time this build of the command line with `--set switch.model=MODEL`
     #[arg(long, num_args = 2, value_names = ["BINARY", "MODEL"])]
     custom_switch: Vec<String>,
-    /// A folder with perm_1024.cm and perm_8192_200KB.cm, in place of generated permutations
-    #[arg(long)]
+    /// A folder with a .cm file for each permutation, in place of generated ones
+    #[arg(long, value_name = "DIR")]
     traces: Option<PathBuf>,
-    /// How many times to run each contestant
+    /// A scenario of 128 jobs on 16,384 servers, in place of the built-in supercluster
+    #[arg(long, value_name = "FILE")]
+    supercluster: Option<PathBuf>,
+    /// The folder with aicb_gpt13b_sp.txt and fork_gpt175b_1024.txt
+    #[arg(long, value_name = "DIR")]
+    simai: Option<PathBuf>,
+    /// Run only the permutations and workloads with these names
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    only: Vec<String>,
+    /// How many times to run each contestant. What takes minutes is run once
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    /// Permutations on lossless fat trees, against a baseline and on two threads
+    Permutations,
+    /// Other kinds of traffic, against a permutation
+    Workloads,
+    /// Ten times the simulated time, against once
+    Duration,
+    /// 131,072 busy GPUs, against 8,192 (minutes)
+    Supercluster,
+    /// A permutation on a million endpoints (a minute, and gigabytes)
+    Zettafly,
+    /// An iteration of GPT 13B on 128 GPUs (a minute; needs --simai)
+    Gpt13b,
+    /// An iteration of GPT 175B on 1,024 GPUs, scaled by an eighth (minutes; needs --simai)
+    Gpt175b,
+}
+
 fn main() -> ExitCode {
-    let Err(error) = compare(&Arguments::parse()) else { return ExitCode::SUCCESS };
+    let Err(error) = measure(Arguments::parse()) else { return ExitCode::SUCCESS };
     eprintln!("error: {error}");
     ExitCode::FAILURE
 }
 
-fn compare(arguments: &Arguments) -> Result<()> {
-    let scratch = tempfile::tempdir()?;
-    println!("| Case | Run | M hops/s | M events/s | MiB | × baseline | × one thread |");
-    println!("|---|---|---|---|---|---|---|");
-    for case in Case::all(scratch.path(), arguments.traces.as_deref())? {
-        let ours = Contestant::ours(arguments, &case);
-        let baseline = Contestant::baseline(arguments, &case);
-        let mut results = vec![Vec::new(); ours.len() + baseline.iter().len()];
-        for _ in 0..arguments.rounds {
-            let mut hops = None;
-            for (contestant, results) in ours.iter().chain(&baseline).zip(&mut results) {
-                let measurement = contestant.run(scratch.path(), hops)?;
-                hops.get_or_insert(measurement.hops);
-                results.push(measurement);
-            }
-        }
-        for (contestant, own) in ours.iter().chain(&baseline).zip(&results) {
-            let cells = [
-                median(own.iter().map(|run| Some(run.hops_per_s() / 1e6))),
-                median(own.iter().map(|run| Some(run.events? / run.seconds / 1e6))),
-                median(own.iter().map(|run| Some(run.memory? / f64::from(1 << 20)))),
-                results.get(ours.len()).and_then(|baseline| ratio(own, baseline)),
-                ratio(own, &results[0]),
-            ];
-            let cells = cells.map(|cell| cell.map_or(String::new(), |value| format!("{value:.2}")));
-            println!("| {} | {} | {} |", case.name, contestant.name, cells.join(" | "));
-        }
+fn measure(arguments: Arguments) -> Result<()> {
+    let bench = Bench::new(arguments)?;
+    for suite in &bench.arguments.suites {
+        match suite {
+            Suite::Permutations => permutations::measure(&bench),
+            Suite::Workloads => workloads::measure(&bench),
+            Suite::Duration => duration::measure(&bench),
+            Suite::Supercluster => large::supercluster(&bench),
+            Suite::Zettafly => large::zettafly(&bench),
+            Suite::Gpt13b => large::training(&bench, "aicb_gpt13b_sp.txt", 128, 1.0),
+            Suite::Gpt175b => large::training(&bench, "fork_gpt175b_1024.txt", 1024, 0.125),
+        }?;
+        println!();
     }
     Ok(())
-}
-
-fn ratio(runs: &[Measurement], others: &[Measurement]) -> Option<f64> {
-    median(runs.iter().zip(others).map(|(run, other)| Some(run.hops_per_s() / other.hops_per_s())))
-}
-
-fn median(values: impl Iterator<Item = Option<f64>>) -> Option<f64> {
-    let mut values = values.collect::<Option<Vec<f64>>>()?;
-    values.sort_by(f64::total_cmp);
-    Some((values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0)
 }

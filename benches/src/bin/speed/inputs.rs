@@ -1,0 +1,51 @@
+//! The scenarios, and the folder that they are run in.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use crate::{Arguments, Result, contestant::Contestant};
+
+macro_rules! scenarios {
+    ($($name:literal)*) => {
+        &[$(($name, include_str!(concat!("../../../scenarios/", $name, ".toml")))),*]
+    };
+}
+
+const SCENARIOS: &[(&str, &str)] = scenarios!(
+    "alltoall" "datacenter" "hierarchical" "idle" "in-network" "incast" "permutation" "ring"
+    "training" "zettafly"
+);
+
+/// What every suite works with.
+pub struct Bench {
+    pub arguments: Arguments,
+    scratch: TempDir,
+}
+
+impl Bench {
+    pub fn new(arguments: Arguments) -> Result<Self> {
+        let bench = Self { arguments, scratch: tempfile::tempdir()? };
+        SCENARIOS.iter().try_for_each(|(name, text)| fs::write(bench.scenario(name), text))?;
+        Ok(bench)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// The copy of `scenarios/NAME.toml`.
+    pub fn scenario(&self, name: &str) -> PathBuf {
+        self.folder().join(format!("{name}.toml"))
+    }
+
+    /// `packetloom run` on one of the benchmark's own scenarios.
+    pub fn run_of(&self, name: &str, flags: &str) -> Contestant {
+        Contestant::run_of(name, &self.arguments.packetloom, &self.scenario(name), flags)
+    }
+
+    pub fn wants(&self, name: &str) -> bool {
+        self.arguments.only.is_empty() || self.arguments.only.iter().any(|only| only == name)
+    }
+}
