@@ -50,7 +50,7 @@ impl Model for Relay {
 }
 
 impl Node<Relay> for Station {
-    fn on_arrival(&mut self, baton: Baton, context: &mut Context<Relay>) {
+    fn on_arrival(&mut self, baton: &mut Baton, context: &mut Context<Relay>) {
         self.on_signal(baton.seed, context);
     }
 

@@ -33,6 +33,11 @@ pub trait Workload: Send + Sync {
         false
     }
 
+    /// Whether any of its ranks may [notify](Transport::notify) another. A run is faster if none does.
+    fn notifies(&self) -> bool {
+        true
+    }
+
     /// Itself, if it is a schedule, whose collectives can be steered.
     fn as_planned(&self) -> Option<&PlannedSchedule> {
         None

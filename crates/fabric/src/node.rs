@@ -58,7 +58,7 @@ impl Model for Fabric {
         let world = self.0.clone();
         let node = match world.layout.part(id) {
             Part::Switch(switch) => self.0.models.switch.build(Frame::new(world, switch)).0,
-            Part::Servers(domain) => Box::new(Server::new(world, domain)),
+            Part::Servers(domain) => Server::build(world, domain),
         };
         crate::watch::attach(&self.0, id, node)
     }

@@ -242,7 +242,7 @@ pub(crate) fn distance(sequence: u32, base: u64) -> Option<u64> {
 impl packetloom_kernel::Message for Packet {
     #[inline(always)]
     fn take(&mut self) -> Self {
-        std::mem::take(self)
+        Self { extension: self.extension.take(), ..*self }
     }
 
     /// A permutation of the ports that changes with the time, so that no port wins every tie.

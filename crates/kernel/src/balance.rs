@@ -72,12 +72,10 @@ fn move_nodes<M: Model>(from: &mut Shard<M>, to: &mut [Shard<M>], bounds: &[u32]
         let shard = &mut to[shard_of(bounds, NodeId(id))];
         shard.slots[(id - shard.context.post.first) as usize] = slot;
     }
-    let mut active = Vec::new();
-    post.next.active.drain_into(&mut active);
-    for id in active.into_iter().map(|index| post.first + index) {
-        let post = &mut to[shard_of(bounds, NodeId(id))].context.post;
-        post.next.active.insert((id - post.first) as usize);
-    }
+    post.drain_active(|node, time| {
+        let post = &mut to[shard_of(bounds, node)].context.post;
+        post.activate((node.0 - post.first) as usize, time);
+    });
     post.drain_arrivals(|node, time, message| {
         to[shard_of(bounds, node)].context.post.receive(node, time, message)
     });

@@ -1,6 +1,6 @@
 //! One node's events for one window, and the loop that runs them.
 
-use std::{mem, ops::Range};
+use std::{cmp::Reverse, hint::select_unpredictable, mem, ops::Range};
 
 use packetloom_units::Time;
 
@@ -9,100 +9,131 @@ use crate::sort::{Key, LARGEST_INBOX, Sorter};
 use crate::{Context, Message, Model, Node};
 
 /// The order of one node's arrivals and signals.
-pub struct Batch<M: Model> {
+pub(crate) struct Batch<M: Model> {
+    /// First a key for each arrival that is due, in order; then for each other, last first.
     keys: Vec<Key>,
+    due: usize,
     /// Last first.
     notices: Vec<Notice<M::Signal>>,
-    /// Of the window, from which keys count.
+    sorter: Sorter,
+}
+
+/// Arrivals in order, and a time before which the timers among them run too.
+pub struct Stretch<'a, T> {
+    keys: &'a [Key],
+    inbox: &'a mut [Arrival<T>],
+    /// From which keys count.
     start: Time,
     end: Time,
-    sorter: Sorter,
 }
 
 impl<M: Model> Default for Batch<M> {
     fn default() -> Self {
-        let (keys, notices, sorter) = (Vec::new(), Vec::new(), Sorter::default());
-        Self { keys, notices, start: Time::ZERO, end: Time::ZERO, sorter }
+        Self { keys: Vec::new(), due: 0, notices: Vec::new(), sorter: Sorter::default() }
     }
 }
 
 impl<M: Model> Batch<M> {
-    /// Sorts the arrivals, which all fall in `window`, and takes the notices, as far as `end`.
-    /// Says how many those are.
+    /// Sorts the arrivals that fall in `span`, and takes the notices. Says how many those are.
     #[inline(always)]
     pub(crate) fn load(
         &mut self,
         inbox: &[Arrival<M::Message>],
         notices: &mut Vec<Notice<M::Signal>>,
-        window: Range<Time>,
-        end: Time,
+        span: Range<Time>,
     ) -> usize {
-        assert!(inbox.len() <= LARGEST_INBOX, "too many messages wait for one node");
-        (self.start, self.end) = (window.start, end);
-        self.keys.clear();
-        self.keys.extend(inbox.iter().enumerate().map(|(index, Arrival { time, message })| {
-            Key::new(*time - window.start, message.precedence(*time), index)
-        }));
-        if end < window.end {
-            self.keys.retain(|key| window.start + key.offset() < end);
+        if self.keys.len() < inbox.len() {
+            self.grow(inbox.len());
         }
-        self.sorter.sort(&mut self.keys, window.end - window.start);
+        let keys = &mut self.keys[..inbox.len()];
+        let (mut due, mut later) = (0, inbox.len());
+        for (index, Arrival { time, message }) in inbox.iter().enumerate() {
+            let is_due = *time < span.end;
+            keys[select_unpredictable(is_due, due, later - 1)] =
+                Key::new(*time - span.start, message.precedence(*time), index);
+            (due, later) = (due + usize::from(is_due), later - usize::from(!is_due));
+        }
+        self.due = due;
+        self.sorter.sort(&mut keys[..due], span.end - span.start);
         if !notices.is_empty() {
-            self.notices.extend(notices.extract_if(.., |notice| notice.place.time < end));
-            self.notices.sort_unstable_by_key(|notice| std::cmp::Reverse(notice.place));
+            self.take_notices(notices, span.end);
         }
-        self.keys.len() + self.notices.len()
+        due + self.notices.len()
     }
 
-    /// The loop in which a run spends its time. It merges the arrivals with the node's timers,
-    /// which may change as it runs, and stops for each signal.
+    #[cold]
+    fn grow(&mut self, arrivals: usize) {
+        assert!(arrivals <= LARGEST_INBOX, "too many messages wait for one node");
+        self.keys.resize(arrivals, Key::default());
+    }
+
+    #[inline(never)]
+    fn take_notices(&mut self, notices: &mut Vec<Notice<M::Signal>>, end: Time) {
+        self.notices.extend(notices.extract_if(.., |notice| notice.place.time < end));
+        self.notices.sort_unstable_by_key(|notice| Reverse(notice.place));
+    }
+
+    /// Runs what was loaded, in stretches from one signal to the next. Says how many timers fired.
     #[inline(always)]
-    pub(crate) fn run<N: Node<M> + ?Sized>(
+    pub(crate) fn run(
         &mut self,
-        node: &mut N,
+        node: &mut M::Node,
         inbox: &mut [Arrival<M::Message>],
+        Range { start, end }: Range<Time>,
         context: &mut Context<M>,
-    ) {
-        let (start, mut rest) = (self.start, &self.keys[..]);
-        loop {
-            let (end, keys) = match self.notices.last() {
-                None => (self.end, mem::take(&mut rest)),
-                Some(notice) => {
-                    let end = notice.place.follows_all_before();
-                    let before = rest.partition_point(|key| start + key.offset() < end);
-                    (end, rest.split_off(..before).unwrap_or_default())
-                }
-            };
-            for key in keys {
-                let time = start + key.offset();
-                while context.timers.next() <= time {
-                    let (time, token) = context.timers.pop();
-                    context.now = time;
-                    node.on_timer(token, context);
-                }
-                context.now = time;
-                node.on_arrival(inbox[key.index()].message.take(), context);
-            }
-            while context.timers.next() < end {
-                let (time, token) = context.timers.pop();
-                context.now = time;
-                node.on_timer(token, context);
-            }
-            let Some(notice) = self.notices.pop() else { return };
-            context.now = notice.place.time;
-            node.on_signal(notice.signal, context);
+    ) -> usize {
+        let (mut rest, mut fired) = (&self.keys[..self.due], 0);
+        while let Some(Notice { place, signal }) = self.notices.pop() {
+            let end = place.follows_all_before();
+            let keys;
+            (keys, rest) = rest.split_at(rest.partition_point(|key| start + key.offset() < end));
+            fired += node.run_stretch(Stretch { keys, inbox, start, end }, context);
+            context.now = place.time;
+            node.on_signal(signal, context);
         }
+        fired + node.run_stretch(Stretch { keys: rest, inbox, start, end }, context)
     }
 
     /// Leaves in the inbox what was not due, and says when the first of that arrives.
     #[inline(always)]
     pub(crate) fn unload(&self, inbox: &mut Vec<Arrival<M::Message>>) -> Time {
-        if self.keys.len() == inbox.len() {
-            // What was taken owns nothing, so it need not be looked at again.
-            inbox.drain(..).for_each(mem::forget);
-            return Time::MAX;
+        let (later, mut earliest) = (&self.keys[self.due..inbox.len()], Time::MAX);
+        for (place, key) in later.iter().rev().enumerate() {
+            let Arrival { time, message } = &mut inbox[key.index()];
+            let arrival = Arrival { time: *time, message: message.take() };
+            earliest = earliest.min(arrival.time);
+            mem::forget(mem::replace(&mut inbox[place], arrival));
         }
-        inbox.retain(|arrival| arrival.time >= self.end);
-        inbox.iter().map(|arrival| arrival.time).min().unwrap_or(Time::MAX)
+        // What was taken owns nothing, so it need not be looked at again.
+        inbox.drain(later.len()..).for_each(mem::forget);
+        earliest
+    }
+}
+
+impl<T: Message> Stretch<'_, T> {
+    /// The loop in which a run spends its time. It merges the arrivals with the node's timers,
+    /// which may change as it runs. Says how many of those fired.
+    #[inline(always)]
+    pub(crate) fn run<M: Model<Message = T>, N: Node<M> + ?Sized>(
+        self,
+        node: &mut N,
+        context: &mut Context<M>,
+    ) -> usize {
+        let (mut keys, mut fired) = (self.keys.iter(), 0);
+        loop {
+            let key = keys.next();
+            let next = key.map_or(self.end, |key| self.start + key.offset() + Time::from_ps(1));
+            while context.timers.next() < next {
+                let token;
+                (context.now, token) = context.timers.pop();
+                node.on_timer(token, context);
+                fired += 1;
+            }
+            let Some(key) = key else { return fired };
+            let Arrival { time, message } = &mut self.inbox[key.index()];
+            context.now = *time;
+            node.on_arrival(message, context);
+            drop(message.take());
+        }
     }
 }

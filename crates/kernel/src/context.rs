@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use packetloom_units::Time;
 
 use crate::event::{Arrival, Class, Notice, Place};
-use crate::{Model, NodeId, Plan, post::Post, timers::Timers};
+use crate::{Model, NodeId, Plan, post::List, post::Post, timers::Timers};
 
 /// The clock, the links and the timers of the running node. It shows nothing of the window.
 pub struct Context<M: Model> {
@@ -25,7 +25,7 @@ impl<M: Model> Context<M> {
             node: NodeId::default(),
             timers: Timers::default(),
             signals_sent: 0,
-            post: Post::new(nodes, plan.lookahead),
+            post: Post::new(nodes, plan.clone()),
             plan,
             tally: M::Tally::default(),
         }
@@ -62,28 +62,27 @@ impl<M: Model> Context<M> {
     /// moved to make it fit.
     #[inline(always)]
     pub fn send(&mut self, to: NodeId, time: Time, message: M::Message) -> &mut M::Message {
-        let list = if self.post.is_soon(time) {
-            self.post.list_for_soon(to, time)
-        } else {
-            self.list_for_sooner_or_later(to, time)
+        debug_assert!(self.plan.may_send(self.node, to), "a message stayed on its own side");
+        let arrival = match self.post.inbox_with_room(to, time) {
+            Some(index) => {
+                self.post.note_sent(time);
+                self.post.inboxes[index].push_mut(Arrival { time, message })
+            }
+            None => self.list_for(to, time).push_mut(Arrival { time, message }),
         };
-        &mut list.push_mut(Arrival { time, message }).message
+        &mut arrival.message
     }
 
     #[inline(never)]
-    fn list_for_sooner_or_later(
-        &mut self,
-        to: NodeId,
-        time: Time,
-    ) -> &mut Vec<Arrival<M::Message>> {
+    fn list_for(&mut self, to: NodeId, time: Time) -> &mut List<M> {
         if time < self.now + self.plan.lookahead {
             self.check_delay(to, time);
+            if time < self.post.window.end {
+                return self.post.list_for_group(to, time);
+            }
         }
-        if time < self.post.window_end {
-            self.post.list_for_group(to, time)
-        } else {
-            self.post.list_for_later(to, time)
-        }
+        self.post.note_sent(time);
+        self.post.list_for(to, time)
     }
 
     #[cold]
@@ -97,7 +96,12 @@ impl<M: Model> Context<M> {
     }
 
     /// Has `signal` reach a node after the plan's signal delay.
+    ///
+    /// # Panics
+    /// If that is too short for a node on the same [side](Plan::with_sides).
     pub fn signal(&mut self, to: NodeId, signal: M::Signal) {
+        let least = self.plan.least_delay(self.node, to);
+        assert!(self.plan.signal_delay >= least, "a signal to {to:?} must take at least {least}");
         self.send_notice(to, self.plan.signal_delay, Class::Signal, signal);
     }
 

@@ -28,6 +28,7 @@ mod shard;
 mod sort;
 mod timers;
 mod visit;
+mod window;
 
 pub use context::Context;
 pub use event::Control;

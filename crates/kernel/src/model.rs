@@ -2,7 +2,7 @@
 
 use packetloom_units::Time;
 
-use crate::{Context, batch::Batch, event::Arrival};
+use crate::{Context, batch::Stretch};
 
 /// A whole simulation: its types, and how its nodes begin and end.
 pub trait Model: Sized + Sync + 'static {
@@ -28,8 +28,8 @@ pub trait Model: Sized + Sync + 'static {
 
 /// A part of the simulation that reads only itself and immutable data.
 pub trait Node<M: Model>: Send {
-    /// A message has crossed a link.
-    fn on_arrival(&mut self, message: M::Message, context: &mut Context<M>);
+    /// A message has crossed a link. It is dropped afterwards, unless it is [taken](Message::take).
+    fn on_arrival(&mut self, message: &mut M::Message, context: &mut Context<M>);
 
     /// A timer set with `token` is due.
     fn on_timer(&mut self, token: u32, context: &mut Context<M>);
@@ -49,13 +49,8 @@ pub trait Node<M: Model>: Send {
 
     /// Compiled once for each type of node, so that a window costs one dynamic call.
     #[doc(hidden)]
-    fn run_batch(
-        &mut self,
-        batch: &mut Batch<M>,
-        inbox: &mut [Arrival<M::Message>],
-        context: &mut Context<M>,
-    ) {
-        batch.run(self, inbox, context);
+    fn run_stretch(&mut self, stretch: Stretch<'_, M::Message>, context: &mut Context<M>) -> usize {
+        stretch.run(self, context)
     }
 }
 

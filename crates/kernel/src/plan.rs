@@ -14,6 +14,8 @@ pub struct Plan {
     pub(crate) signal_delay: Time,
     groups: Vec<Range<u32>>,
     pub(crate) group_lookahead: Time,
+    /// By node, or empty.
+    sides: Vec<bool>,
 }
 
 impl Plan {
@@ -29,6 +31,7 @@ impl Plan {
             signal_delay: lookahead,
             groups: Vec::new(),
             group_lookahead: lookahead,
+            sides: Vec::new(),
         }
     }
 
@@ -52,7 +55,21 @@ impl Plan {
     pub fn with_groups(mut self, groups: Vec<Range<u32>>, lookahead: Time) -> Self {
         assert!(groups.windows(2).all(|pair| pair[0].end <= pair[1].start), "groups overlap");
         assert!(Time::ZERO < lookahead && lookahead <= self.lookahead, "bad group lookahead");
+        assert!(groups.is_empty() || !self.has_sides(), "a plan has groups or sides, not both");
         (self.groups, self.group_lookahead) = (groups, lookahead);
+        self
+    }
+
+    /// Puts each node on one of two sides, and promises that every message crosses to the other.
+    /// One node then needs twice the lookahead to affect another of its side, by a signal too, and
+    /// so windows are twice as long.
+    ///
+    /// # Panics
+    /// If there is not one side for each node, or the plan has groups.
+    pub fn with_sides(mut self, sides: Vec<bool>) -> Self {
+        assert_eq!(sides.len(), self.nodes as usize, "each node has a side");
+        assert!(self.groups.is_empty(), "a plan has groups or sides, not both");
+        self.sides = sides;
         self
     }
 
@@ -72,8 +89,26 @@ impl Plan {
         self.groups.get(after).filter(|group| group.start <= node.0).cloned()
     }
 
-    /// The least time that a message from `from` can take to reach `to`.
+    pub(crate) fn has_sides(&self) -> bool {
+        !self.sides.is_empty()
+    }
+
+    /// 0 or 1.
+    #[inline]
+    pub(crate) fn side_of(&self, node: NodeId) -> usize {
+        self.sides.get(node.0 as usize).map_or(0, |&side| side.into())
+    }
+
+    /// Whether a message may go straight from one to the other.
+    pub(crate) fn may_send(&self, from: NodeId, to: NodeId) -> bool {
+        !self.has_sides() || self.side_of(from) != self.side_of(to)
+    }
+
+    /// The least time in which `from` can reach `to`, by any path.
     pub(crate) fn least_delay(&self, from: NodeId, to: NodeId) -> Time {
+        if !self.may_send(from, to) {
+            return self.lookahead * 2;
+        }
         let is_together = self.group_of(from).is_some_and(|group| group.contains(&to.0));
         if is_together { self.group_lookahead } else { self.lookahead }
     }

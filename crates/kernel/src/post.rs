@@ -1,39 +1,40 @@
-//! Where a shard's messages wait, by how soon they are due: in an inbox, in one list for the next
-//! few windows, or in the calendar; or else in a parcel for another shard.
+//! Where a shard's messages wait: in an inbox if they are due within a few windows, or else in the
+//! calendar, or in a parcel for another shard.
 //!
 //! **Invariant:** of two messages due at one instant on one link, the first reaches the inbox
 //! first. Each window begins by moving messages nearer, before any new one can be sent.
+//!
+//! **Invariant:** a node whose inbox has any memory is active. So a sender that finds room there
+//! need do nothing more, and an idle node holds no inbox.
 
-use std::{cmp::Reverse, collections::BinaryHeap, mem, ops::Range};
+use std::{cmp::Reverse, collections::BinaryHeap, mem, ops::Range, sync::Arc};
 
 use packetloom_units::Time;
 
 use crate::event::{Arrival, Notice};
-use crate::{Message, Model, NodeId, active::ActiveSet, exchange::Parcel, sort::LONGEST_WINDOW};
+use crate::window::{Window, step_of};
+use crate::{Message, Model, NodeId, Plan, active::ActiveSet, exchange::Parcel};
 use crate::{calendar::Calendar, prefetch_line};
 
-/// What is due within this many windows is looked at in each; the calendar has the rest.
-const NEAR_WINDOWS: u64 = 8;
+/// What is due within this many steps of a window's end is looked at in each window.
+const NEAR_STEPS: u64 = 6;
 
-type List<M> = Vec<Arrival<<M as Model>::Message>>;
+pub(crate) type List<M> = Vec<Arrival<<M as Model>::Message>>;
 
 pub(crate) struct Post<M: Model> {
     pub(crate) first: u32,
-    /// What is due in this window.
-    pub(crate) current: Inboxes<M>,
-    /// What is due less than a window's length after this one, and so in the next that is run.
-    pub(crate) next: Inboxes<M>,
-    /// What is due after that and before the horizon.
-    pub(crate) near: Parcel<M>,
-    spare: Parcel<M>,
-    pub(crate) calendar: Calendar<M>,
-    /// The earliest time of anything posted, or left waiting, in this window.
-    pub(crate) earliest: Time,
-    pub(crate) window_end: Time,
-    /// The length of a window, once the first has opened.
+    pub(crate) inboxes: Vec<List<M>>,
+    /// From the earliest that a message sent in this window can be due, to the horizon.
+    floor: Time,
     reach: Time,
+    /// The earliest time of anything sent in this window, all of which is for the next.
+    earliest_sent: Time,
+    pub(crate) window: Window,
     pub(crate) horizon: Time,
-    window: Time,
+    /// For each side, the nodes to visit and the earliest event that they were left with.
+    active: [ActiveSet; 2],
+    earliest: [Time; 2],
+    pub(crate) calendar: Calendar<M>,
     /// The first node of each shard but the first.
     pub(crate) cuts: Vec<u32>,
     pub(crate) outboxes: Vec<Parcel<M>>,
@@ -41,93 +42,87 @@ pub(crate) struct Post<M: Model> {
     pub(crate) notices: Vec<(NodeId, Notice<M::Signal>)>,
     /// Members of the running group that have work left in this window.
     pub(crate) group_queue: BinaryHeap<Reverse<(Time, u32)>>,
-}
-
-/// An inbox for each node, and which nodes to visit.
-pub(crate) struct Inboxes<M: Model> {
-    pub(crate) lists: Vec<List<M>>,
-    pub(crate) active: ActiveSet,
-}
-
-impl<M: Model> Inboxes<M> {
-    fn new(nodes: usize) -> Self {
-        Self { lists: (0..nodes).map(|_| Vec::new()).collect(), active: ActiveSet::new(nodes) }
-    }
-
-    #[inline(always)]
-    fn list_for(&mut self, index: usize) -> &mut List<M> {
-        let inbox = &mut self.lists[index];
-        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
-        self.active.insert(index);
-        inbox
-    }
+    plan: Arc<Plan>,
 }
 
 impl<M: Model> Post<M> {
-    pub(crate) fn new(nodes: Range<u32>, lookahead: Time) -> Self {
-        let window = lookahead.min(LONGEST_WINDOW);
+    pub(crate) fn new(nodes: Range<u32>, plan: Arc<Plan>) -> Self {
         Self {
             first: nodes.start,
-            current: Inboxes::new(nodes.len()),
-            next: Inboxes::new(nodes.len()),
-            near: Parcel::default(),
-            spare: Parcel::default(),
-            calendar: Calendar::new(window),
-            earliest: Time::MAX,
-            window_end: Time::ZERO,
+            inboxes: nodes.clone().map(|_| Vec::new()).collect(),
+            floor: Time::ZERO,
             reach: Time::ZERO,
+            earliest_sent: Time::MAX,
+            window: Window::default(),
             horizon: Time::ZERO,
-            window,
+            active: [(); 2].map(|()| ActiveSet::new(nodes.len())),
+            earliest: [Time::MAX; 2],
+            calendar: Calendar::new(step_of(&plan)),
             cuts: Vec::new(),
             outboxes: vec![Parcel::default()],
             notices: Vec::new(),
             group_queue: BinaryHeap::new(),
+            plan,
         }
     }
 
-    /// Starts the window that begins at `start`.
-    pub(crate) fn open(&mut self, start: Time) {
-        mem::swap(&mut self.current, &mut self.next);
-        (self.window_end, self.reach, self.earliest) =
-            (start + self.window, self.window, Time::MAX);
-        self.horizon = self.calendar.page_start(self.window_end + self.window * (NEAR_WINDOWS + 1));
-        let mut near = mem::replace(&mut self.near, mem::take(&mut self.spare));
-        self.receive_all(&mut near);
-        self.spare = near;
+    pub(crate) fn open(&mut self, window: Window) {
+        let step = step_of(&self.plan);
+        self.horizon = self.calendar.page_start(window.end + step * (NEAR_STEPS + 1));
+        (self.window, self.floor) = (window, window.start + step);
+        self.reach = self.horizon - self.floor;
     }
 
-    /// Whether `time` belongs in the next window's inboxes, as that of most arrivals does.
-    #[inline(always)]
-    pub(crate) fn is_soon(&self, time: Time) -> bool {
-        time.as_ps().wrapping_sub(self.window_end.as_ps()) < self.reach.as_ps()
+    /// Lists the nodes to visit in this window. Each visit says again when its node has work.
+    pub(crate) fn take_agenda(&mut self, agenda: &mut Vec<u32>) {
+        (self.earliest[self.window.side], self.earliest_sent) = (Time::MAX, Time::MAX);
+        agenda.clear();
+        self.active[self.window.side].drain_into(agenda);
+    }
+
+    /// No event that this shard holds or has just sent is earlier than this.
+    pub(crate) fn earliest(&self) -> Time {
+        self.earliest.into_iter().fold(self.earliest_sent.min(self.calendar.earliest()), Time::min)
     }
 
     /// The place of `node` in this shard, if it is here.
     #[inline(always)]
     pub(crate) fn index_of(&self, node: NodeId) -> Option<usize> {
         let index = node.0.wrapping_sub(self.first) as usize;
-        (index < self.next.lists.len()).then_some(index)
+        (index < self.inboxes.len()).then_some(index)
     }
 
-    /// The list for an arrival that [is soon](Self::is_soon). The caller pushes it there, so that
-    /// a message is never passed from call to call.
+    /// The inbox of `to`, if an arrival at `time` needs only to be pushed on it, as nearly all do.
     #[inline(always)]
-    pub(crate) fn list_for_soon(&mut self, to: NodeId, time: Time) -> &mut List<M> {
-        self.earliest = self.earliest.min(time);
-        match self.index_of(to) {
-            Some(index) => self.next.list_for(index),
-            None => self.outbox(to).list_for(to),
-        }
+    pub(crate) fn inbox_with_room(&self, to: NodeId, time: Time) -> Option<usize> {
+        let is_soon = time.as_ps().wrapping_sub(self.floor.as_ps()) < self.reach.as_ps();
+        let index = self.index_of(to).filter(|_| is_soon)?;
+        let inbox = &self.inboxes[index];
+        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
+        (inbox.len() != inbox.capacity()).then_some(index)
     }
 
-    /// The list for an arrival after that.
+    #[inline(always)]
+    pub(crate) fn note_sent(&mut self, time: Time) {
+        self.earliest_sent = self.earliest_sent.min(time);
+    }
+
+    /// The list for any arrival. The caller pushes it there, so that a message is never passed
+    /// from call to call.
     #[inline]
-    pub(crate) fn list_for_later(&mut self, to: NodeId, time: Time) -> &mut List<M> {
-        self.earliest = self.earliest.min(time);
+    pub(crate) fn list_for(&mut self, to: NodeId, time: Time) -> &mut List<M> {
         match self.index_of(to) {
-            Some(_) if time < self.horizon => self.near.list_for(to),
-            Some(_) => self.calendar.page_for(time).parcel.list_for(to),
             None => self.outbox(to).list_for(to),
+            Some(_) if time >= self.horizon => self.calendar.page_for(time).parcel.list_for(to),
+            Some(index) => {
+                self.activate(index, Time::MAX);
+                let inbox = &mut self.inboxes[index];
+                // Inboxes are much of a large run's memory, so they do not double.
+                if inbox.len() == inbox.capacity() {
+                    inbox.reserve_exact(inbox.len() / 2 + 8);
+                }
+                inbox
+            }
         }
     }
 
@@ -135,27 +130,43 @@ impl<M: Model> Post<M> {
     pub(crate) fn list_for_group(&mut self, to: NodeId, time: Time) -> &mut List<M> {
         let index = to.0 - self.first;
         self.group_queue.push(Reverse((time, index)));
-        &mut self.current.lists[index as usize]
+        &mut self.inboxes[index as usize]
     }
 
-    /// Takes in what was sent to this shard in an earlier window.
+    /// Sees that a node is visited when its side next runs, and that no window starts after `time`
+    /// until then.
+    #[inline]
+    pub(crate) fn activate(&mut self, index: usize, time: Time) {
+        self.activate_on(self.plan.side_of(NodeId(self.first + index as u32)), index, time);
+    }
+
     #[inline(always)]
-    pub(crate) fn receive(&mut self, to: NodeId, time: Time, message: &mut M::Message) {
-        let index = (to.0 - self.first) as usize;
-        let list = if self.is_soon(time) {
-            self.earliest = self.earliest.min(time);
-            self.next.list_for(index)
-        } else if time < self.window_end {
-            self.current.list_for(index)
-        } else {
-            self.list_for_later(to, time)
-        };
-        list.push(Arrival { time, message: message.take() });
+    pub(crate) fn activate_on(&mut self, side: usize, index: usize, time: Time) {
+        self.active[side % 2].insert(index);
+        self.earliest[side % 2] = self.earliest[side % 2].min(time);
     }
 
+    /// Takes in a message that has been waiting elsewhere.
+    pub(crate) fn receive(&mut self, to: NodeId, time: Time, message: &mut M::Message) {
+        if time < self.horizon {
+            self.activate((to.0 - self.first) as usize, time);
+        }
+        self.list_for(to, time).push(Arrival { time, message: message.take() });
+    }
+
+    /// Takes in what another shard has sent in this window or the last. The sender has seen to it
+    /// that no window starts too late.
     #[inline(never)]
     pub(crate) fn receive_all(&mut self, parcel: &mut Parcel<M>) {
-        parcel.drain_arrivals(|to, time, message| self.receive(to, time, message));
+        parcel.drain_arrivals(|to, time, message| {
+            let inbox = &mut self.inboxes[(to.0 - self.first) as usize];
+            prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
+            if time < self.horizon && inbox.len() != inbox.capacity() {
+                inbox.push(Arrival { time, message: message.take() });
+            } else {
+                self.receive(to, time, message);
+            }
+        });
     }
 
     #[inline]
@@ -163,17 +174,22 @@ impl<M: Model> Post<M> {
         &mut self.outboxes[self.cuts.partition_point(|&cut| cut <= to.0)]
     }
 
-    /// Empties the inboxes, the list and the calendar of their messages.
+    /// Makes every node inactive, and gives each with the time by which it must be visited.
+    pub(crate) fn drain_active(&mut self, mut visit: impl FnMut(NodeId, Time)) {
+        for (active, earliest) in self.active.iter_mut().zip(self.earliest) {
+            let mut members = Vec::new();
+            active.drain_into(&mut members);
+            members.into_iter().for_each(|index| visit(NodeId(self.first + index), earliest));
+        }
+    }
+
+    /// Empties the inboxes and the calendar of their messages.
     pub(crate) fn drain_arrivals(&mut self, mut visit: impl FnMut(NodeId, Time, &mut M::Message)) {
-        for inboxes in [&mut self.current, &mut self.next] {
-            for (id, inbox) in (self.first..).zip(mem::take(&mut inboxes.lists)) {
-                for mut arrival in inbox {
-                    visit(NodeId(id), arrival.time, &mut arrival.message);
-                }
+        for (id, inbox) in (self.first..).zip(mem::take(&mut self.inboxes)) {
+            for mut arrival in inbox {
+                visit(NodeId(id), arrival.time, &mut arrival.message);
             }
         }
-        for parcel in [&mut self.near].into_iter().chain(self.calendar.parcels()) {
-            parcel.drain_arrivals(&mut visit);
-        }
+        self.calendar.parcels().for_each(|parcel| parcel.drain_arrivals(&mut visit));
     }
 }

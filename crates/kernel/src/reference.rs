@@ -39,7 +39,7 @@ pub fn run_reference<M: Model>(
         (progress.now, progress.events) = (place.time, progress.events + 1);
         let node = nodes.entry(id).or_insert_with(|| model.build(id));
         match event {
-            Event::Arrival(message) => node.on_arrival(message, &mut context),
+            Event::Arrival(mut message) => node.on_arrival(&mut message, &mut context),
             Event::Timer(token) => node.on_timer(token, &mut context),
             Event::Signal(signal) => node.on_signal(signal, &mut context),
         }

@@ -1,12 +1,12 @@
 //! The loop over windows.
 
-use std::{mem, ops::ControlFlow, ops::Range, sync::Arc};
+use std::{mem, ops::ControlFlow, sync::Arc};
 
 use packetloom_units::Time;
 use parking_lot::{Mutex, RwLock};
 
 use crate::{Control, Model, Plan, balance, crew::Crew, exchange::Exchange};
-use crate::{shard::Shard, sort::LONGEST_WINDOW};
+use crate::{shard::Shard, window::Window};
 
 /// No run goes past this, 200 days in, so that adding a delay to the clock cannot overflow it.
 pub const END_OF_TIME: Time = Time::from_secs(200 * 86_400);
@@ -75,7 +75,7 @@ pub struct Finished<M: Model> {
 /// What the threads are asked to do with each shard.
 #[derive(Clone)]
 enum Task {
-    Run(Range<Time>),
+    Run(Window),
     Retire(Time),
 }
 
@@ -98,7 +98,7 @@ pub fn run<M: Model>(
         Task::Retire(now) => shards[shard].lock().retire(model, now, &exchange),
     });
     let stop_at = options.stop_at.min(END_OF_TIME);
-    let window = plan.lookahead.min(LONGEST_WINDOW);
+    let mut window = Window::default();
     let rebalance_every = options.events_per_rebalance * u64::from(plan.nodes);
     let mut progress = Progress::default();
     let ending = crew.lead(|leader| {
@@ -122,8 +122,9 @@ pub fn run<M: Model>(
                 unweighed = 0;
                 progress.rebalances += u64::from(balance::rebalance(&shards, &exchange, &plan));
             }
-            progress.now = stop_at.min(start + window - Time::from_ps(1));
-            *task.write() = Task::Run(start..progress.now + Time::from_ps(1));
+            window = window.next(&plan, start, stop_at + Time::from_ps(1));
+            progress.now = window.settled.saturating_sub(Time::from_ps(1));
+            *task.write() = Task::Run(window);
             let is_thin = threads == 1 || events < options.thin_window;
             if is_thin {
                 leader.run_alone()

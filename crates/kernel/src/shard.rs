@@ -1,11 +1,11 @@
 //! A run of consecutive nodes, which one thread takes through each window.
 
-use std::{mem, ops::Range, sync::Arc};
+use std::{mem, sync::Arc};
 
 use packetloom_units::Time;
 
 use crate::exchange::{Exchange, Parcel};
-use crate::{Context, Message, Model, Plan, batch::Batch, visit::Slot};
+use crate::{Context, Message, Model, Plan, batch::Batch, visit::Slot, window::Window};
 
 /// Aligned so that no two threads write to one cache line.
 #[repr(align(128))]
@@ -14,8 +14,6 @@ pub(crate) struct Shard<M: Model> {
     pub(crate) slots: Vec<Slot<M>>,
     pub(crate) context: Context<M>,
     pub(crate) batch: Batch<M>,
-    /// Of the window.
-    pub(crate) start: Time,
     pub(crate) agenda: Vec<u32>,
     /// Parcels just collected and, once emptied, kept to send in.
     parcels: Vec<Parcel<M>>,
@@ -32,37 +30,31 @@ impl<M: Model> Shard<M> {
         context.post.outboxes.resize_with(bounds.len() - 1, Parcel::default);
         let slots = nodes.map(|_| Slot::default()).collect();
         let (agenda, parcels) = (Vec::new(), Vec::new());
-        Self {
-            number,
-            slots,
-            context,
-            batch: Batch::default(),
-            start: Time::ZERO,
-            agenda,
-            parcels,
-            events: 0,
-        }
+        Self { number, slots, context, batch: Batch::default(), agenda, parcels, events: 0 }
     }
 
     /// No event that this shard holds or has just sent is earlier than this.
     pub(crate) fn earliest(&self) -> Time {
-        self.context.post.earliest.min(self.context.post.calendar.earliest())
+        self.context.post.earliest()
     }
 
-    /// Runs the events in `span`, which is one window unless the run stops within that.
-    pub(crate) fn run_window(&mut self, model: &M, span: Range<Time>, exchange: &Exchange<M>) {
-        (self.events, self.start) = (0, span.start);
-        self.context.post.open(span.start);
+    pub(crate) fn run_window(&mut self, model: &M, window: Window, exchange: &Exchange<M>) {
+        self.events = 0;
+        self.context.post.open(window);
         self.receive_until(self.context.post.horizon, exchange);
-        self.visit_all(model, span);
+        self.visit_all(model);
         self.send_parcels(exchange);
     }
 
     /// Brings in the calendar up to `end`, and then what other shards have sent, which is newer.
     pub(crate) fn receive_until(&mut self, end: Time, exchange: &Exchange<M>) {
         while let Some(mut page) = self.context.post.calendar.pop_before(end) {
+            let post = &mut self.context.post;
+            page.parcel.drain_arrivals(|to, time, message| post.receive(to, time, message));
+            for (node, time) in page.alarms {
+                post.activate((node.0 - post.first) as usize, time);
+            }
             self.unpack(&mut page.parcel);
-            page.alarms.into_iter().for_each(|(node, time)| self.activate(node, time));
         }
         let mut parcels = mem::take(&mut self.parcels);
         parcels.truncate(self.context.post.outboxes.len());

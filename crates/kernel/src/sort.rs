@@ -7,9 +7,10 @@ const INDEX_BITS: u32 = 24;
 const OFFSET_SHIFT: u32 = u64::BITS - OFFSET_BITS;
 
 /// Insertion would be slow in a bucket of this many. A power of two.
-const CROWDED_BUCKET: u32 = 32;
+const CROWDED_BUCKET: u64 = 16;
+const MOST_BUCKETS: usize = 1 << 14;
 
-/// A longer lookahead is used in windows of this length, so that a [`Key`] fits a word.
+/// No window is longer, so that a [`Key`] fits a word.
 pub(crate) const LONGEST_WINDOW: Time = Time::from_ps(1 << OFFSET_BITS);
 /// The most arrivals that may wait for one node.
 pub(crate) const LARGEST_INBOX: usize = 1 << INDEX_BITS;
@@ -36,55 +37,80 @@ impl Key {
 }
 
 /// Buffers that are kept from one sort to the next.
-#[derive(Default)]
 pub(crate) struct Sorter {
     spare: Vec<Key>,
-    starts: Vec<u32>,
+    /// For each bucket, its count and then where its next key goes. All zero between sorts.
+    places: Box<[u16; MOST_BUCKETS]>,
+}
+
+impl Default for Sorter {
+    fn default() -> Self {
+        Self { spare: Vec::new(), places: Box::new([0; MOST_BUCKETS]) }
+    }
 }
 
 impl Sorter {
     /// Sorts keys whose offsets are less than `window`.
-    #[inline]
-    pub(crate) fn sort(&mut self, keys: &mut Vec<Key>, window: Time) {
+    #[inline(always)]
+    pub(crate) fn sort(&mut self, keys: &mut [Key], window: Time) {
+        // What comes by one link is in order already.
+        if !keys.is_sorted() {
+            self.sort_mixed(keys, window);
+        }
+    }
+
+    #[inline(never)]
+    fn sort_mixed(&mut self, keys: &mut [Key], window: Time) {
         match keys.len() {
-            0 | 1 => {}
-            2..=4 => sort_few::<4>(keys),
-            5..=8 => sort_few::<8>(keys),
-            _ => self.sort_by_buckets(keys, window),
+            ..=4 => sort_few::<4>(keys),
+            5..=0xffff => self.sort_by_buckets(keys, window),
+            _ => keys.sort_unstable(),
         }
     }
 
     /// Arrivals spread over the window, so one counting pass leaves little to compare.
-    fn sort_by_buckets(&mut self, keys: &mut Vec<Key>, window: Time) {
+    fn sort_by_buckets(&mut self, keys: &mut [Key], window: Time) {
         let window_bits = window.as_ps().next_power_of_two().ilog2();
-        let bucket_bits = (keys.len().ilog2() + 1).min(window_bits);
-        let shift = (OFFSET_SHIFT + window_bits - bucket_bits).min(u64::BITS - 1);
-        self.starts.clear();
-        self.starts.resize(1 << bucket_bits, 0);
-        let (starts, last) = (&mut self.starts[..], (1 << bucket_bits) - 1);
-        let bucket_of = |key: Key| (key.0 >> shift) as usize & last;
-        let mut counts = 0;
+        let bucket_bits = (keys.len().ilog2() + 2).min(MOST_BUCKETS.ilog2());
+        let shift = OFFSET_SHIFT + window_bits - bucket_bits;
+        let bucket_of = |key: Key| (key.0 >> shift) as usize % MOST_BUCKETS;
+        if self.spare.len() < keys.len() {
+            self.spare.resize(keys.len(), Key::default());
+        }
+        let (places, spare) = (&mut *self.places, &mut self.spare[..keys.len()]);
+        keys.iter().for_each(|&key| places[bucket_of(key)] += 1);
+        let is_crowded = count_before(&mut places[..1 << bucket_bits]);
         for &key in &*keys {
-            starts[bucket_of(key)] += 1;
+            let place = &mut places[bucket_of(key)];
+            spare[usize::from(*place)] = key;
+            *place += 1;
         }
-        let mut total = 0;
-        for start in &mut *starts {
-            counts |= *start;
-            total += std::mem::replace(start, total);
+        places[..1 << bucket_bits].fill(0);
+        if is_crowded {
+            spare
+                .chunk_by_mut(|&a, &b| bucket_of(a) == bucket_of(b))
+                .for_each(<[_]>::sort_unstable);
+            keys.copy_from_slice(spare);
+        } else {
+            bubble(spare, keys);
+            insertion_sort(keys);
         }
-        if counts >= CROWDED_BUCKET {
-            return keys.sort_unstable();
-        }
-        self.spare.resize(keys.len(), Key::default());
-        for &key in &*keys {
-            let start = &mut starts[bucket_of(key)];
-            self.spare[*start as usize] = key;
-            *start += 1;
-        }
-        std::mem::swap(keys, &mut self.spare);
-        bubble(keys);
-        insertion_sort(keys);
     }
+}
+
+/// Replaces each count by the sum of those before it, four at a time, and says whether any count
+/// was that of a crowded bucket.
+#[inline]
+fn count_before(counts: &mut [u16]) -> bool {
+    const ONES: u64 = 0x0001_0001_0001_0001;
+    let (mut before, mut any) = (0, 0);
+    for four in counts.as_chunks_mut::<4>().0 {
+        let word = four.iter().rev().fold(0, |word, &count| word << 16 | u64::from(count));
+        let sums = (word + before).wrapping_mul(ONES);
+        *four = std::array::from_fn(|at| ((sums - word) >> (16 * at)) as u16);
+        (before, any) = (sums >> 48, any | word);
+    }
+    any & !(ONES * (CROWDED_BUCKET - 1)) != 0
 }
 
 /// Sorts up to `N` keys with the same steps whatever they are, since the order of a few arrivals
@@ -101,16 +127,14 @@ fn sort_few<const N: usize>(keys: &mut [Key]) {
     }
 }
 
-/// One pass without a branch, which puts right every bucket of two.
+/// Copies keys in one pass without a branch, which puts right every bucket of two.
 #[inline]
-fn bubble(keys: &mut [Key]) {
-    let mut largest = keys[0].0;
-    for at in 1..keys.len() {
-        let next = keys[at].0;
-        keys[at - 1] = Key(largest.min(next));
-        largest = largest.max(next);
+fn bubble(from: &[Key], to: &mut [Key]) {
+    let mut largest = from[0].0;
+    for (next, place) in from[1..].iter().zip(&mut *to) {
+        (*place, largest) = (Key(largest.min(next.0)), largest.max(next.0));
     }
-    keys[keys.len() - 1] = Key(largest);
+    to[from.len() - 1] = Key(largest);
 }
 
 #[inline]

@@ -4,8 +4,10 @@ use packetloom_units::Time;
 
 use crate::prefetch::prefetch_lines;
 
+const FEW: usize = 4;
+
 /// A sorted list. A node has about one timer per busy port, and a new one nearly always falls due
-/// last, so this beats a heap.
+/// first or last, so this beats a heap.
 pub(crate) struct Timers {
     /// When the first that has not fired is due. Every arrival is compared with this.
     next: Time,
@@ -23,15 +25,20 @@ impl Timers {
     /// Adds a timer after all others that are due no later.
     #[inline(always)]
     pub(crate) fn set(&mut self, time: Time, token: u32) {
-        self.next = self.next.min(time);
-        let is_last = self.sorted.last().is_none_or(|last| last.0 <= time);
-        self.sorted.push((time, token));
-        if !is_last {
-            self.move_into_place(time, token);
+        if self.sorted.last().is_none_or(|last| last.0 <= time) {
+            self.sorted.push((time, token));
+        } else if time < self.next && self.fired > 0 {
+            self.fired -= 1;
+            self.sorted[self.fired] = (time, token);
+        } else {
+            self.insert(time, token);
         }
+        self.next = self.next.min(time);
     }
 
-    fn move_into_place(&mut self, time: Time, token: u32) {
+    #[inline(never)]
+    fn insert(&mut self, time: Time, token: u32) {
+        self.sorted.push((time, token));
         let waiting = &mut self.sorted[self.fired..];
         let mut place = waiting.len() - 1;
         while place > 0 && waiting[place - 1].0 > time {
@@ -43,7 +50,7 @@ impl Timers {
 
     #[inline]
     pub(crate) fn prefetch(&self) {
-        prefetch_lines::<2, _>(self.sorted.as_ptr());
+        prefetch_lines::<2, _>(self.sorted.as_ptr().wrapping_add(self.fired));
     }
 
     /// When the first is due, or `Time::MAX`.
@@ -61,11 +68,13 @@ impl Timers {
         timer
     }
 
-    /// Forgets the timers that have fired, and says how many those were.
+    /// Forgets the timers that have fired, once they are many. The place of one is kept, for a
+    /// new timer that falls due first.
     #[inline]
-    pub(crate) fn sweep(&mut self) -> usize {
-        let fired = std::mem::take(&mut self.fired);
-        self.sorted.drain(..fired);
-        fired
+    pub(crate) fn sweep(&mut self) {
+        if self.fired > FEW {
+            self.sorted.drain(1..self.fired);
+            self.fired = 1;
+        }
     }
 }

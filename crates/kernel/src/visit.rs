@@ -9,6 +9,8 @@ use crate::{event::Notice, timers::Timers};
 
 /// A window with no more busy nodes than this finds them in the cache.
 const NODES_IN_CACHE: usize = 64;
+/// A node keeps its inbox, and so its visits, until more than this many in a row find nothing.
+const PATIENCE: u8 = 1;
 
 /// A node and what waits for it, but for its inbox.
 pub(crate) struct Slot<M: Model> {
@@ -18,6 +20,8 @@ pub(crate) struct Slot<M: Model> {
     signals_sent: u64,
     /// The last timer entered in the calendar, so that it is entered only once.
     alarm: Time,
+    /// How many visits in a row have found nothing.
+    idle_visits: u8,
     /// Events run since the load was last weighed.
     pub(crate) load: u64,
 }
@@ -25,17 +29,25 @@ pub(crate) struct Slot<M: Model> {
 impl<M: Model> Default for Slot<M> {
     fn default() -> Self {
         let (timers, notices) = (Timers::default(), Vec::new());
-        Self { node: None, timers, notices, signals_sent: 0, alarm: Time::MAX, load: 0 }
+        Self {
+            node: None,
+            timers,
+            notices,
+            signals_sent: 0,
+            alarm: Time::MAX,
+            idle_visits: 0,
+            load: 0,
+        }
     }
 }
 
 impl<M: Model> Shard<M> {
-    /// Runs every node that has work in `span`.
-    pub(crate) fn visit_all(&mut self, model: &M, span: Range<Time>) {
+    /// Runs every node that has work in the open window.
+    pub(crate) fn visit_all(&mut self, model: &M) {
         let mut agenda = mem::take(&mut self.agenda);
-        agenda.clear();
-        self.context.post.current.active.drain_into(&mut agenda);
-        let first = self.context.post.first;
+        self.context.post.take_agenda(&mut agenda);
+        let (first, window) = (self.context.post.first, self.context.post.window);
+        let span = window.start..window.end;
         let mut rest = &agenda[..];
         while let Some(&index) = rest.first() {
             let visited = match self.context.plan.group_of(NodeId(first + index)) {
@@ -67,7 +79,7 @@ impl<M: Model> Shard<M> {
             timers.prefetch();
         }
         if let Some(node) = &self.slots[next as usize].node {
-            let inbox = &self.context.post.current.lists[next as usize];
+            let inbox = &self.context.post.inboxes[next as usize];
             // In steps of several lines, so that small inboxes all take the same branches.
             for first in (0..inbox.len().clamp(1, 256)).step_by(6) {
                 prefetch_lines::<4, _>(inbox.as_ptr().wrapping_add(first));
@@ -80,24 +92,31 @@ impl<M: Model> Shard<M> {
     #[inline(always)]
     fn visit(&mut self, model: &M, index: usize, end: Time) -> Time {
         let (slot, context) = (&mut self.slots[index], &mut self.context);
-        let mut inbox = mem::take(&mut context.post.current.lists[index]);
-        let window = self.start..context.post.window_end;
-        let due = self.batch.load(&inbox, &mut slot.notices, window, end);
+        let mut inbox = mem::take(&mut context.post.inboxes[index]);
+        let span = context.post.window.start..end;
+        let due = self.batch.load(&inbox, &mut slot.notices, span.clone());
         if due > 0 || slot.timers.next() < end {
             context.node = NodeId(context.post.first + index as u32);
             context.signals_sent = slot.signals_sent;
             mem::swap(&mut context.timers, &mut slot.timers);
             let node = slot.node.get_or_insert_with(|| model.build(context.node));
-            node.run_batch(&mut self.batch, &mut inbox, context);
+            let events = (due + self.batch.run(node, &mut inbox, span, context)) as u64;
             mem::swap(&mut context.timers, &mut slot.timers);
             slot.signals_sent = context.signals_sent;
-            let events = (due + slot.timers.sweep()) as u64;
+            slot.timers.sweep();
             slot.load += events;
             self.events += events;
+            slot.idle_visits = 0;
+        } else if inbox.is_empty() {
+            slot.idle_visits += 1;
+            if slot.idle_visits > PATIENCE {
+                (inbox, slot.idle_visits) = (Vec::new(), 0);
+            }
         }
         let next = self.batch.unload(&mut inbox).min(slot.timers.next());
-        let sent_to_self = mem::replace(&mut context.post.current.lists[index], inbox);
-        assert!(sent_to_self.is_empty(), "a node sent a message to itself");
+        let sent_to_self = mem::replace(&mut context.post.inboxes[index], inbox);
+        assert!(sent_to_self.capacity() == 0, "a node sent a message to itself");
+        mem::forget(sent_to_self);
         let next = slot.notices.iter().fold(next, |next, notice| next.min(notice.place.time));
         if !context.post.notices.is_empty() {
             self.file_notices();
@@ -126,13 +145,12 @@ impl<M: Model> Shard<M> {
         }
     }
 
-    /// Sees that a node is visited again by `time`.
+    /// Sees that a node which has just been visited is visited again by `time`.
     #[inline(always)]
     fn come_back(&mut self, index: usize, time: Time) {
         let post = &mut self.context.post;
-        if time < post.horizon {
-            post.next.active.insert(index);
-            post.earliest = post.earliest.min(time);
+        if (time < post.horizon) | (post.inboxes[index].capacity() > 0) {
+            post.activate_on(post.window.side, index, time);
         } else if time != Time::MAX && mem::replace(&mut self.slots[index].alarm, time) != time {
             post.calendar.page_for(time).alarms.push((NodeId(post.first + index as u32), time));
         }
@@ -144,13 +162,13 @@ impl<M: Model> Shard<M> {
         for (to, notice) in notices.drain(..) {
             let (post, time) = (&mut self.context.post, notice.place.time);
             match post.index_of(to) {
-                Some(index) if time < post.window_end => {
+                Some(index) if time < post.window.end && !self.context.plan.has_sides() => {
                     post.group_queue.push(Reverse((time, index as u32)));
                     self.slots[index].notices.push(notice);
                 }
                 Some(_) => self.receive_notice(to, notice),
                 None => {
-                    post.earliest = post.earliest.min(time);
+                    post.note_sent(time);
                     post.outbox(to).notices.push((to, notice));
                 }
             }
@@ -161,21 +179,11 @@ impl<M: Model> Shard<M> {
     pub(crate) fn receive_notice(&mut self, to: NodeId, notice: Notice<M::Signal>) {
         let (post, time) = (&mut self.context.post, notice.place.time);
         if time < post.horizon {
-            self.slots[(to.0 - post.first) as usize].notices.push(notice);
-            self.activate(to, time);
+            let index = (to.0 - post.first) as usize;
+            self.slots[index].notices.push(notice);
+            post.activate(index, time);
         } else {
             post.calendar.page_for(time).parcel.notices.push((to, notice));
-        }
-    }
-
-    /// Sees that a node is visited for something that is due before the horizon.
-    pub(crate) fn activate(&mut self, node: NodeId, time: Time) {
-        let post = &mut self.context.post;
-        let index = (node.0 - post.first) as usize;
-        if time < post.window_end {
-            post.current.active.insert(index)
-        } else {
-            self.come_back(index, time)
         }
     }
 }

@@ -73,13 +73,15 @@ impl FairSwitch {
 }
 
 impl Switch for FairSwitch {
+    const PASSES_WHEN_CLEAR: bool = true;
+
     #[inline(always)]
     fn on_packet(&mut self, packet: Packet, egress: PortId, chassis: &mut Chassis<'_>) {
         if chassis.is_clear(egress, packet.lane()) {
             return chassis.pass(egress, packet);
         }
         let Some(packet) = chassis.admit(egress, packet) else { return };
-        let output = egress.index() * self.lanes + usize::from(packet.lane());
+        let output = egress.index() * chassis.lanes() + usize::from(packet.lane());
         let queue = (mix(packet.connection().into()) % QUEUES as u64) as usize;
         self.outputs[output].waiting |= 1 << queue;
         self.queues.push(output * QUEUES + queue, packet);
@@ -88,7 +90,7 @@ impl Switch for FairSwitch {
     #[inline(always)]
     fn on_port_ready(&mut self, port: PortId, chassis: &mut Chassis<'_>) {
         let highest_lane = chassis.ready_lanes(port).ilog2() as usize;
-        let index = port.index() * self.lanes + highest_lane;
+        let index = port.index() * chassis.lanes() + highest_lane;
         let Output { waiting, next } = &mut self.outputs[index];
         let turn = (*next + waiting.rotate_right((*next).into()).trailing_zeros() as u8) % 8;
         let queue = index * QUEUES + usize::from(turn);

@@ -181,6 +181,10 @@ impl Workload for FlowList {
         ComputeBound::new(last.unwrap_or_default(), Time::ZERO)
     }
 
+    fn notifies(&self) -> bool {
+        !self.0.triggers.is_empty()
+    }
+
     fn listed_flows(&self, visit: &mut dyn FnMut(&Message)) {
         (0..self.0.flows.len() as u32).for_each(|row| visit(&self.0.message(row)));
     }

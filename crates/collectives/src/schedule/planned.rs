@@ -232,6 +232,10 @@ impl Workload for PlannedSchedule {
         self.planned.communicators.iter().any(Plans::has_sums)
     }
 
+    fn notifies(&self) -> bool {
+        false
+    }
+
     fn as_planned(&self) -> Option<&PlannedSchedule> {
         Some(self)
     }

@@ -1,6 +1,6 @@
 //! The shared buffer: what it admits, when it pauses a sender, and which packets it marks.
 
-use super::Links;
+use super::{Limits, Links, Shape};
 use crate::config::FlowControl;
 use crate::packet::Flag;
 use crate::{Kind, Packet, node::Context};
@@ -33,6 +33,24 @@ impl Lane {
     }
 }
 
+/// Bounds within which no lane of a node is near any limit, so that few packets need look at one.
+#[derive(Default)]
+pub(super) struct Slack {
+    /// While so much of the shared buffer is free, every lane may hold `room`.
+    free: i64,
+    room: u64,
+    /// No queue of this length or less marks packets.
+    unmarked: u64,
+}
+
+impl Slack {
+    pub(super) fn new(limits: &[Limits], buffer: i64) -> Self {
+        let free = buffer / 2;
+        let least = |of: &dyn Fn(&Limits) -> u64| limits.iter().map(of).min().unwrap_or(0);
+        Self { free, room: least(&|it| it.threshold(free)), unmarked: least(&|it| it.mark_above) }
+    }
+}
+
 impl Links {
     /// Bytes that wait for one lane of a port.
     #[inline]
@@ -43,7 +61,7 @@ impl Links {
     /// Bytes that wait for a port.
     #[inline]
     pub(crate) fn queued_at(&self, port: usize) -> u64 {
-        match self.lane_bits {
+        match self.shape.lane_bits {
             0 => self.lanes[port].queued,
             _ => (0..self.lane_count()).map(|lane| self.queued_in(port, lane as u8)).sum(),
         }
@@ -53,28 +71,30 @@ impl Links {
     #[inline(always)]
     pub(crate) fn admit(
         &mut self,
+        shape: Shape,
         egress: usize,
         packet: Packet,
         context: &mut Context,
     ) -> Option<Packet> {
-        let index = self.lane_index(egress, packet.lane());
-        let has_room = self.flow_control.is_lossless()
+        let index = shape.index(egress, packet.lane());
+        let has_room = shape.flow_control.is_lossless()
             || !packet.is_data()
             || self.has_room(index, packet.size);
-        if !(has_room && self.charge(&packet, context)) {
+        if !(has_room && self.charge(shape, &packet, context)) {
             self.refuse(egress, packet.spill(), context);
             return None;
         }
         let lane = &mut self.lanes[index];
         lane.queued += u64::from(packet.size);
         lane.packets += 1;
-        if self.lane_bits == 0 {
+        if shape.lane_bits == 0 {
             lane.longest_port_queue = lane.longest_port_queue.max(lane.queued);
         } else {
             self.note_port_queue(egress);
         }
-        self.set_backlog(egress, packet.lane(), true);
-        self.wake(egress, context);
+        let port = &mut self.ports[egress];
+        port.set_backlog(shape, packet.lane(), true);
+        port.wake(egress, context);
         Some(packet)
     }
 
@@ -99,7 +119,7 @@ impl Links {
 
     #[cold]
     fn refuse(&mut self, egress: usize, mut packet: Packet, context: &mut Context) {
-        if self.flow_control != FlowControl::Trim {
+        if self.shape.flow_control != FlowControl::Trim {
             return Self::drop_packet(packet.spill(), context);
         }
         packet.hand_in_receipt(context);
@@ -108,84 +128,109 @@ impl Links {
         tally.ledger.ended += u64::from(packet.size);
         packet.set_kind(Kind::Trimmed);
         packet.size = self.header;
-        self.send_express(egress, packet, context);
+        self.send_express(self.shape, egress, packet, context);
     }
 
     /// Takes an admitted packet out of the buffer as it starts to leave, and perhaps marks it.
     #[inline(always)]
-    pub(crate) fn dequeue(&mut self, egress: usize, packet: &mut Packet, context: &mut Context) {
-        let index = self.lane_index(egress, packet.lane());
+    pub(crate) fn dequeue(
+        &mut self,
+        shape: Shape,
+        egress: usize,
+        packet: &mut Packet,
+        context: &mut Context,
+    ) {
+        let index = shape.index(egress, packet.lane());
         let lane = &mut self.lanes[index];
         lane.queued -= u64::from(packet.size);
         lane.packets -= 1;
-        let Lane { queued, packets, kind, .. } = *lane;
-        self.set_backlog(egress, packet.lane(), packets > 0);
-        let limits = &self.limits[usize::from(kind)];
-        if queued > limits.mark_above
-            && packet.is_data()
-            && self.marking.chance(limits.chance_of_mark(queued))
-        {
-            context.tally().totals.ecn_marks += u64::from(!packet.is_marked());
-            packet.set(Flag::Marked, true);
+        let Lane { queued, packets, .. } = *lane;
+        self.ports[egress].set_backlog(shape, packet.lane(), packets > 0);
+        if queued > self.slack.unmarked && packet.is_data() {
+            let is_marked = self.draw_mark(index) & !packet.is_marked();
+            context.tally().totals.ecn_marks += u64::from(is_marked);
+            packet.set(Flag::Marked, is_marked | packet.is_marked());
         }
-        self.release(packet.port, packet.ingress_lane(), packet.size, context);
+        self.release(shape, shape.ingress_of(packet), packet.size, context);
+    }
+
+    #[inline(never)]
+    fn draw_mark(&mut self, index: usize) -> bool {
+        let Lane { queued, kind, .. } = self.lanes[index];
+        let limits = &self.limits[usize::from(kind)];
+        queued > limits.mark_above && self.marking.chance(limits.chance_of_mark(queued))
     }
 
     /// Counts a packet against the lane by which it came. Returns false if it does not fit.
     #[inline(always)]
-    pub(crate) fn charge(&mut self, packet: &Packet, context: &mut Context) -> bool {
-        let (port, size) = (usize::from(packet.port), u32::from(packet.size));
-        let index = self.lane_index(port, packet.ingress_lane());
+    pub(crate) fn charge(&mut self, shape: Shape, packet: &Packet, context: &mut Context) -> bool {
+        let (index, size) = (shape.ingress_of(packet), u32::from(packet.size));
         let Some(lane) = self.lanes.get_mut(index) else { return true };
-        let limits = &self.limits[usize::from(lane.kind)];
-        if self.flow_control != FlowControl::Pfc
-            || u64::from(lane.shared + size) <= limits.threshold(self.free)
+        let held = u64::from(lane.shared + size);
+        if shape.flow_control != FlowControl::Pfc
+            || (held <= self.slack.room && self.free >= self.slack.free)
+            || held <= self.limits[usize::from(lane.kind)].threshold(self.free)
         {
             lane.shared += size;
             self.free -= i64::from(size);
             return true;
         }
+        self.charge_headroom(index, size, packet.is_data(), context)
+    }
+
+    #[inline(never)]
+    fn charge_headroom(
+        &mut self,
+        index: usize,
+        size: u32,
+        is_data: bool,
+        context: &mut Context,
+    ) -> bool {
+        let lane = &mut self.lanes[index];
         // A NIC's ACKs heed no pause, so where they share the data queues they are always let in.
-        let fits = lane.headroom + size <= limits.headroom || !packet.is_data();
+        let fits = lane.headroom + size <= self.limits[usize::from(lane.kind)].headroom || !is_data;
         lane.headroom += if fits { size } else { 0 };
         if fits && !std::mem::replace(&mut lane.is_pausing, true) {
             context.tally().totals.pfc_pauses += 1;
-            let pause = Packet::new(Kind::Pause, self.header, packet.ingress_lane());
-            self.send_to_peer(port, pause, context);
+            self.send_to_peer(index, Kind::Pause, 0, context);
         }
         fits
     }
 
-    /// Undoes [`Self::charge`], and lets the sender go on if it now may.
+    /// Undoes [`Self::charge`] for the lane at `index`, and lets the sender go on if it now may.
     #[inline(always)]
-    pub(crate) fn release(&mut self, port: u16, lane: u8, size: u16, context: &mut Context) {
-        let index = self.lane_index(port.into(), lane);
-        let Some(state) = self.lanes.get_mut(index) else { return };
-        let from_headroom = state.headroom.min(size.into());
-        state.headroom -= from_headroom;
-        state.shared -= u32::from(size) - from_headroom;
-        self.free += i64::from(u32::from(size) - from_headroom);
-        if state.is_pausing & (state.headroom == 0) {
-            let resume_below = self.limits[usize::from(state.kind)].resume_below(self.free);
-            if u64::from(state.shared) < resume_below {
-                state.is_pausing = false;
-                self.send_to_peer(
-                    port.into(),
-                    Packet::new(Kind::Resume, self.header, lane),
-                    context,
-                );
-            }
-        } else if self.flow_control == FlowControl::Credit {
+    pub(crate) fn release(&mut self, shape: Shape, index: usize, size: u16, context: &mut Context) {
+        let Some(lane) = self.lanes.get_mut(index) else { return };
+        if lane.is_pausing {
+            return self.release_paused(index, size.into(), context);
+        }
+        lane.shared -= u32::from(size);
+        self.free += i64::from(size);
+        if shape.has_credits() {
             self.return_credit(index, size, context);
+        }
+    }
+
+    /// Only a lane that is pausing holds headroom, which it gives back first.
+    #[inline(never)]
+    fn release_paused(&mut self, index: usize, size: u32, context: &mut Context) {
+        let lane = &mut self.lanes[index];
+        let from_headroom = lane.headroom.min(size);
+        lane.headroom -= from_headroom;
+        lane.shared -= size - from_headroom;
+        self.free += i64::from(size - from_headroom);
+        let resume_below = self.limits[usize::from(lane.kind)].resume_below(self.free);
+        if (lane.headroom == 0) & (u64::from(lane.shared) < resume_below) {
+            lane.is_pausing = false;
+            self.send_to_peer(index, Kind::Resume, 0, context);
         }
     }
 
     /// Accounts for a packet that leaves or ends as it arrives, and so never takes any buffer.
     #[inline(always)]
-    pub(crate) fn pass(&mut self, packet: &Packet, context: &mut Context) {
-        if self.flow_control == FlowControl::Credit && packet.ingress() != Packet::INTERNAL_PORT {
-            let index = self.lane_index(packet.port.into(), packet.ingress_lane());
-            self.return_credit(index, packet.size, context);
+    pub(crate) fn pass(&mut self, shape: Shape, packet: &Packet, context: &mut Context) {
+        if shape.has_credits() && packet.ingress() != Packet::INTERNAL_PORT {
+            self.return_credit(shape.ingress_of(packet), packet.size, context);
         }
     }
 }

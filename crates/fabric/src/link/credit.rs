@@ -4,7 +4,7 @@ use packetloom_topology::{Device, Port as Cable};
 use packetloom_units::{Bytes, Time};
 
 use super::{Links, Sizing};
-use crate::{Kind, Packet, node::Context, run::Ledger, timer::Timer};
+use crate::{Kind, node::Context, run::Ledger, timer::Timer};
 
 const BATCHES_PER_BUFFER: u32 = 8;
 
@@ -88,9 +88,7 @@ impl Links {
     }
 
     fn flush_credit(&mut self, index: usize, context: &mut Context) {
-        let lane = (index & (self.lane_count() - 1)) as u8;
-        let mut frame = Packet::new(Kind::Credit, self.header, lane);
-        frame.sequence = std::mem::take(&mut self.credits[index].unreturned);
-        self.send_to_peer(index >> self.lane_bits, frame, context);
+        let bytes = std::mem::take(&mut self.credits[index].unreturned);
+        self.send_to_peer(index, Kind::Credit, bytes, context);
     }
 }

@@ -8,19 +8,22 @@ mod buffer;
 mod credit;
 mod limits;
 mod port;
+mod shape;
 
-use packetloom_kernel::prefetch;
+use std::hint::{black_box, select_unpredictable};
+
+use packetloom_kernel::{Message, prefetch};
 use packetloom_topology::{Device, LinkId};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 
-use self::{buffer::Lane, credit::Credits, port::Port, port::PortLog};
-use crate::config::FlowControl;
+use self::{buffer::Lane, buffer::Slack, credit::Credits, port::Port, port::PortLog};
 use crate::node::Context;
 use crate::run::{LinkCount, Tally};
-use crate::{HopRecord, Kind, Packet, timer::Timer, world::World};
+use crate::{HopRecord, Kind, Packet, world::World};
 
 pub(crate) use limits::{Limits, Sizing};
 pub(crate) use port::Condition;
+pub(crate) use shape::Shape;
 
 /// All the ports of one node.
 pub(crate) struct Links {
@@ -29,12 +32,13 @@ pub(crate) struct Links {
     lanes: Vec<Lane>,
     /// Like `lanes`, but empty without credit flow control.
     credits: Vec<Credits>,
-    lane_bits: u8,
-    flow_control: FlowControl,
+    pub(crate) shape: Shape,
     header: u16,
     largest_packet: u32,
     /// Of the shared buffer. Each lane's reserve lets it go a little below zero.
     free: i64,
+    slack: Slack,
+    data_packets: u64,
     /// One for each kind of port that the node has.
     limits: Vec<Limits>,
     logs: Vec<PortLog>,
@@ -52,11 +56,16 @@ impl Links {
             ports: Vec::with_capacity(count),
             lanes: Vec::with_capacity(count << sizing.lane_bits),
             credits: Vec::new(),
-            lane_bits: sizing.lane_bits,
-            flow_control: sizing.switch.flow_control,
+            shape: Shape {
+                lane_bits: sizing.lane_bits,
+                flow_control: sizing.switch.flow_control,
+                has_unusual_ports: false,
+            },
             header: sizing.header,
             largest_packet: sizing.largest_packet(),
             free: 0,
+            slack: Slack::default(),
+            data_packets: 0,
             limits: Vec::new(),
             logs: Vec::with_capacity(count),
             marking: Random::new(world.seed, Purpose::Node, node),
@@ -68,15 +77,19 @@ impl Links {
             for cable in topology.ports(device) {
                 let kind = links.kind_of(sizing.limits(device, &cable, &buffer));
                 links.lanes.extend((0..1 << sizing.lane_bits).map(|_| Lane::new(kind)));
-                if links.flow_control == FlowControl::Credit {
+                if links.shape.has_credits() {
                     let credits = Credits::new(sizing, device, &cable);
                     links.credits.extend(std::iter::repeat_n(credits, 1 << sizing.lane_bits));
                 }
                 let log = PortLog::new(sizing, &cable);
-                links.ports.push(Port::new(world, device, &cable, &log));
+                let port = Port::new(world, device, &cable, &log);
+                links.shape.has_unusual_ports |=
+                    port.is_unusual || world.faults.can_lose(cable.link);
+                links.ports.push(port);
                 links.logs.push(log);
             }
         }
+        links.slack = Slack::new(&links.limits, links.free);
         links
     }
 
@@ -89,13 +102,13 @@ impl Links {
 
     #[inline]
     pub(crate) fn lane_count(&self) -> usize {
-        1 << self.lane_bits
+        self.shape.lane_count()
     }
 
     /// The place of one lane of one port among all the node's lanes.
     #[inline]
     pub(crate) fn lane_index(&self, port: usize, lane: u8) -> usize {
-        port << self.lane_bits | usize::from(lane)
+        self.shape.index(port, lane)
     }
 
     /// The link that leaves a port, if the node has that port.
@@ -109,7 +122,7 @@ impl Links {
         let is_worthwhile = (arrivals + 1) * 2 >= self.lanes.len();
         if is_worthwhile {
             prefetch(&self.ports[..]);
-            if self.flow_control == FlowControl::Credit {
+            if self.shape.has_credits() {
                 prefetch(&self.credits[..]);
             }
         }
@@ -130,9 +143,7 @@ impl Links {
     /// Whether a packet for `lane` could leave now without passing any other.
     #[inline]
     pub(crate) fn is_clear(&self, port: usize, lane: u8, now: Time) -> bool {
-        let port = &self.ports[port];
-        let is_held_up = (port.blocked | port.backlog) >> lane & 1 != 0;
-        (port.data_end <= now) & !port.is_waking & !is_held_up
+        self.ports[port].is_clear(lane, now)
     }
 
     /// A bit for each lane that has packets waiting and may send.
@@ -161,19 +172,14 @@ impl Links {
 
     /// Notes whether packets wait for one lane.
     #[inline]
-    pub(crate) fn set_backlog(&mut self, port: usize, lane: u8, is_waiting: bool) {
-        let backlog = &mut self.ports[port].backlog;
-        *backlog = *backlog & !(1 << lane) | u16::from(is_waiting) << lane;
+    pub(crate) fn set_backlog(&mut self, shape: Shape, port: usize, lane: u8, is_waiting: bool) {
+        self.ports[port].set_backlog(shape, lane, is_waiting);
     }
 
-    /// Asks for [`Timer::Port`] when the port can take a packet, if one is ready for it.
+    /// Asks for [`Timer::Port`](crate::timer::Timer::Port) when the port can take a packet, if one is ready for it.
     #[inline(always)]
     pub(crate) fn wake(&mut self, index: usize, context: &mut Context) {
-        let port = &mut self.ports[index];
-        if !port.is_waking && port.ready_lanes() != 0 {
-            port.is_waking = true;
-            Timer::Port(index).set(port.data_end.max(context.now()), context);
-        }
+        self.ports[index].wake(index, context);
     }
 
     /// While this is set, [`Self::wake`] does nothing.
@@ -181,7 +187,7 @@ impl Links {
         self.ports[port].is_waking = is_waking;
     }
 
-    /// Handles [`Timer::Port`], and says whether the port should be given a packet.
+    /// Handles [`Timer::Port`](crate::timer::Timer::Port), and says whether the port should be given a packet.
     #[inline]
     pub(crate) fn on_wake(&mut self, port: usize) -> bool {
         let port = &mut self.ports[port];
@@ -191,55 +197,93 @@ impl Links {
 
     /// Sends a packet that has waited its turn or found the port clear.
     #[inline(always)]
-    pub(crate) fn send(&mut self, index: usize, packet: Packet, context: &mut Context) {
+    pub(crate) fn send(
+        &mut self,
+        shape: Shape,
+        index: usize,
+        packet: Packet,
+        context: &mut Context,
+    ) {
         let (port, size, lane) = (&mut self.ports[index], packet.size, packet.lane());
         let start = port.occupy(size, context.now());
         port.data_end = port.free_at;
         let mut sent_at = port.free_at;
-        if port.is_unusual {
+        if shape.has_unusual_ports && port.is_unusual {
             if self.logs[index].loses(&mut self.losing) {
                 return Self::drop_packet(packet.spill(), context);
             }
             sent_at = self.logs[index].forwardable_at(start, sent_at);
         }
         if packet.is_data() {
-            port.data_packets += 1;
-            port.data_bytes += u64::from(size);
+            self.data_packets += 1;
+            port.payload_bytes += u64::from(size.wrapping_sub(self.header));
         }
-        let sent = port.launch(packet, sent_at, context);
-        if self.lane_bits > 0 {
+        let sent = port.launch(shape, packet, sent_at, context);
+        if shape.lane_bits > 0 {
             sent.cross_on(lane);
         }
-        if self.flow_control == FlowControl::Credit {
+        if shape.has_credits() {
             self.spend_credit(index, lane, size);
         }
     }
 
     /// Sends an ACK or the like, ahead of all data that has not yet been chosen.
     #[inline(always)]
-    pub(crate) fn send_express(&mut self, index: usize, packet: Packet, context: &mut Context) {
+    pub(crate) fn send_express(
+        &mut self,
+        shape: Shape,
+        index: usize,
+        packet: Packet,
+        context: &mut Context,
+    ) {
         let port = &mut self.ports[index];
-        if port.is_unusual && self.logs[index].loses(&mut self.losing) {
+        if shape.has_unusual_ports && port.is_unusual && self.logs[index].loses(&mut self.losing) {
             return Self::drop_packet(packet.spill(), context);
         }
         port.occupy(packet.size, context.now());
-        port.launch(packet, port.free_at, context);
+        port.launch(shape, packet, port.free_at, context);
     }
 
-    /// Sends a pause, a resume or credits. These overtake ACKs, of which any number could be in
-    /// line, and are never lost, as real ones are repeated.
+    /// Under [`Shape::PLAIN`], sends an ACK, or data that finds its port clear, and says whether it
+    /// did. The two share one path because no processor can guess which comes next.
+    #[inline(always)]
+    pub(crate) fn try_send_at_once(
+        &mut self,
+        index: usize,
+        packet: &mut Packet,
+        context: &mut Context,
+    ) -> bool {
+        let (port, now, is_data) = (&mut self.ports[index], context.now(), packet.is_data());
+        let is_hindered = !port.is_clear(0, now) | packet.extension.is_some();
+        if black_box(is_data & is_hindered) {
+            return false;
+        }
+        port.occupy(packet.size, now);
+        let payload = u64::from(packet.size.wrapping_sub(self.header));
+        port.data_end = select_unpredictable(is_data, port.free_at, port.data_end);
+        port.payload_bytes += select_unpredictable(is_data, payload, 0);
+        self.data_packets += u64::from(is_data);
+        port.launch(Shape::PLAIN, packet.take(), port.free_at, context);
+        true
+    }
+
+    /// Sends a pause, a resume or `credits` for the lane at `index`. These overtake ACKs, of which
+    /// any number could be in line, and are never lost, as real ones are repeated.
     #[inline(never)]
-    fn send_to_peer(&mut self, index: usize, frame: Packet, context: &mut Context) {
-        let (port, log) = (&mut self.ports[index], &mut self.logs[index]);
+    fn send_to_peer(&mut self, index: usize, kind: Kind, credits: u32, context: &mut Context) {
+        let (port, lane) = (index >> self.shape.lane_bits, index % self.lane_count());
+        let mut frame = Packet::new(kind, self.header, lane as u8);
+        frame.sequence = credits;
+        let (port, log) = (&mut self.ports[port], &mut self.logs[port]);
         let start = port.occupy(frame.size, context.now());
         log.frame_end =
             log.frame_end.max(port.data_end).max(context.now()) + (port.free_at - start);
-        port.launch(frame, log.frame_end, context);
+        port.launch(self.shape, frame, log.frame_end, context);
     }
 
     /// Handles a pause, a resume or credits.
     #[inline(never)]
-    pub(crate) fn on_frame(&mut self, frame: Packet, context: &mut Context) {
+    pub(crate) fn on_frame(&mut self, frame: &Packet, context: &mut Context) {
         let (port, lane) = (usize::from(frame.port), frame.lane());
         match frame.kind() {
             Kind::Pause => self.block(port, lane, context.now()),
@@ -287,12 +331,12 @@ impl Links {
 
     /// Reports each link's counts, and the buffer and credits that are in use.
     pub(crate) fn retire(&self, world: &World, tally: &mut Tally) {
+        tally.totals.data_packet_hops += self.data_packets;
         for (index, (port, log)) in self.ports.iter().zip(&self.logs).enumerate() {
-            tally.totals.data_packet_hops += port.data_packets;
             if world.records_links {
                 tally.links.push(LinkCount {
                     link: log.link,
-                    payload_bytes: port.data_bytes - port.data_packets * u64::from(self.header),
+                    payload_bytes: port.payload_bytes,
                     wire_bytes: port.wire_bytes,
                     longest_queue: self.lanes[self.lane_index(index, 0)].longest_port_queue,
                     blocked_for: log.blocked_for,

@@ -4,10 +4,11 @@ use packetloom_kernel::NodeId;
 use packetloom_topology::{Device, LinkId, Port as Cable};
 use packetloom_units::{Bytes, Random, Rate, Time};
 
-use super::Sizing;
-use crate::{Packet, node::Context, world::World};
+use super::{Shape, Sizing};
+use crate::{Packet, node::Context, timer::Timer, world::World};
 
-/// What every packet touches.
+/// What every packet touches: one cache line.
+#[repr(align(64))]
 pub(super) struct Port {
     /// When all that the port has taken will have left it.
     pub(super) free_at: Time,
@@ -26,12 +27,13 @@ pub(super) struct Port {
     /// A bit for each lane with packets waiting.
     pub(super) backlog: u16,
     pub(super) is_waking: bool,
-    /// Whether it loses packets or cuts through, and so must look at its log.
+    /// Whether it loses packets, cuts through or has no delay.
     pub(super) is_unusual: bool,
     pub(super) wire_bytes: u64,
-    pub(super) data_bytes: u64,
-    pub(super) data_packets: u64,
+    pub(super) payload_bytes: u64,
 }
+
+const _: () = assert!(size_of::<Port>() == 64);
 
 /// What few packets touch.
 pub(super) struct PortLog {
@@ -69,8 +71,7 @@ impl Port {
             is_waking: false,
             is_unusual: false,
             wire_bytes: 0,
-            data_bytes: 0,
-            data_packets: 0,
+            payload_bytes: 0,
         };
         port.adopt(log);
         port
@@ -80,12 +81,33 @@ impl Port {
         // Rounded up, or a time that is a whole number of picoseconds would come out one short.
         let per_byte = (8_000_000_000_000u128 << 32).div_ceil(log.condition.rate.as_bps().into());
         (self.ps_per_byte, self.fraction_per_byte) = ((per_byte >> 32) as u32, per_byte as u32);
-        self.is_unusual = log.condition.loss > 0.0 || log.header_time.is_some();
+        self.is_unusual =
+            log.condition.loss > 0.0 || log.header_time.is_some() || self.delay == Time::ZERO;
     }
 
     #[inline]
     pub(super) fn ready_lanes(&self) -> u16 {
         self.backlog & !self.blocked
+    }
+
+    #[inline(always)]
+    pub(super) fn is_clear(&self, lane: u8, now: Time) -> bool {
+        let is_held_up = (self.blocked | self.backlog) >> lane & 1 != 0;
+        (self.data_end <= now) & !self.is_waking & !is_held_up
+    }
+
+    #[inline(always)]
+    pub(super) fn set_backlog(&mut self, shape: Shape, lane: u8, is_waiting: bool) {
+        let others = if shape.lane_bits == 0 { 0 } else { self.backlog & !(1 << lane) };
+        self.backlog = others | u16::from(is_waiting) << shape.lane(lane);
+    }
+
+    #[inline(always)]
+    pub(super) fn wake(&mut self, index: usize, context: &mut Context) {
+        if !self.is_waking && self.ready_lanes() != 0 {
+            self.is_waking = true;
+            Timer::Port(index).set(self.data_end.max(context.now()), context);
+        }
     }
 
     /// Without the fractions of a picosecond.
@@ -108,12 +130,16 @@ impl Port {
     #[inline(always)]
     pub(super) fn launch<'a>(
         &self,
+        shape: Shape,
         packet: Packet,
         sent_at: Time,
         context: &'a mut Context,
     ) -> &'a mut Packet {
-        // Not even an empty frame on a link of no length arrives at the instant that it is sent.
-        let arrival = (sent_at + self.delay).max(context.now() + Time::from_ps(1));
+        let mut arrival = sent_at + self.delay;
+        if shape.has_unusual_ports {
+            // Not even an empty frame on a link of no length arrives at the instant that it is sent.
+            arrival = arrival.max(context.now() + Time::from_ps(1));
+        }
         let sent = context.send(self.peer, arrival, packet);
         sent.port = self.peer_port;
         sent

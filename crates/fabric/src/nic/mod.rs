@@ -10,43 +10,30 @@ mod short_queue;
 mod throttle;
 mod turns;
 
-use std::{cmp::Reverse, collections::BinaryHeap};
-
 use packetloom_collectives::Rank;
 use packetloom_kernel::prefetch;
 use packetloom_topology::{NicId, ecmp};
-use packetloom_units::{Bytes, Time};
+use packetloom_units::Bytes;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::{queue_pair::QueuePair, receivers::Receivers, short_queue::ShortQueue};
+use self::{queue_pair::QueuePair, receivers::Receivers, turns::Turns};
 use crate::node::{Context, Signal};
 use crate::server::{Agenda, Letter, Task, Ticket};
-use crate::switch::{Queues, Router};
-use crate::timer::Alarm;
-use crate::{Extension, Kind, Packet, link::Links, run::Tally, world::World};
+use crate::switch::Queues;
+use crate::{Extension, Kind, Packet, link::Links, link::Shape, run::Tally, world::World};
 
 pub(crate) use receiver::Announcement;
 pub(crate) use rules::Rules;
 
 pub(crate) struct Nic {
     id: NicId,
-    /// Its place among its server's NICs, and that of its first port among their ports.
-    index: usize,
-    first_port: usize,
-    /// For each of its ports and lanes, the queue pairs that wait to send.
-    turns: SmallVec<[ShortQueue<u32>; 1]>,
-    last_lane: u8,
+    turns: Turns,
     receivers: Receivers,
     /// By slot. A slot outlives its connection, so that packet numbers go on rising.
     queue_pairs: SmallVec<[QueuePair; 1]>,
-    /// Only where there is a choice of ports.
-    router: Option<Box<Router>>,
     /// Other NICs' packets, in a fabric with no switches.
     transit: Option<Box<Queues>>,
-    paced: BinaryHeap<Reverse<(Time, u32)>>,
-    pacing: Alarm,
-    timeouts: Alarm,
     free_slots: Vec<u32>,
     slots: FxHashMap<Connection, u32>,
     #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
@@ -84,21 +71,13 @@ impl Connection {
 
 impl Nic {
     pub(crate) fn new(world: &World, id: NicId, index: usize, first_port: usize) -> Self {
-        let ports = world.topology.port_count(id.into());
-        let lanes = ports << world.sizing.lane_bits;
+        let lanes = world.topology.port_count(id.into()) << world.sizing.lane_bits;
         Self {
             id,
-            index,
-            first_port,
-            turns: (0..lanes).map(|_| ShortQueue::default()).collect(),
-            last_lane: 0,
+            turns: Turns::new(world, id, index, first_port),
             receivers: Receivers::default(),
             queue_pairs: SmallVec::new(),
-            router: (ports > 1).then(|| Box::new(Router::new(world, id.into(), None))),
             transit: world.topology.nics_forward().then(|| Box::new(Queues::new(lanes))),
-            paced: BinaryHeap::new(),
-            pacing: Alarm::default(),
-            timeouts: Alarm::default(),
             free_slots: Vec::new(),
             slots: FxHashMap::default(),
             spare_extensions: Vec::new(),
@@ -176,41 +155,52 @@ impl Nic {
     }
 
     #[inline(always)]
-    pub(crate) fn on_packet(&mut self, packet: Packet, io: &mut Io<'_>) {
-        match packet.kind() {
-            _ if packet.dst != self.id => self.relay(packet.spill(), io),
-            Kind::Data | Kind::Trimmed => self.on_data(packet, io),
-            _ => self.on_reply(packet, io),
-        }
-    }
-
-    #[inline(always)]
-    fn on_data(&mut self, packet: Packet, io: &mut Io<'_>) {
-        if packet.is_data() {
-            io.links.pass(&packet, io.context);
+    pub(crate) fn on_packet(&mut self, shape: Shape, packet: &mut Packet, io: &mut Io<'_>) {
+        if packet.dst != self.id {
+            self.relay(packet, io);
+        } else if packet.is_data() {
+            io.links.pass(shape, packet, io.context);
             io.context.tally().ledger.ended += u64::from(packet.size);
+            self.on_data(shape, packet, io);
+        } else if packet.kind() == Kind::Trimmed {
+            self.on_trimmed(packet, io);
+        } else {
+            self.on_reply(shape, packet, io);
         }
+    }
+
+    #[inline(never)]
+    fn on_trimmed(&mut self, packet: &mut Packet, io: &mut Io<'_>) {
+        self.on_data(io.links.shape, packet, io);
+    }
+
+    #[inline(always)]
+    fn on_data(&mut self, shape: Shape, packet: &mut Packet, io: &mut Io<'_>) {
         // With no receiver, this is a stray copy from a connection that has ended.
-        let Some(receiver) = self.receivers.find(packet.queue_pair) else {
-            return drop(packet.spill());
-        };
+        let Some(receiver) = self.receivers.find(packet.queue_pair) else { return };
         if packet.is_marked()
-            && let Some(notification) = receiver.notify(packet.clone(), io)
+            && let Some(notification) = receiver.notify(packet, io)
         {
-            send_reply(self.first_port, &mut self.router, notification, io);
+            self.turns.send_reply(shape, notification, io);
         }
-        if let Some(reply) = receiver.on_packet(packet, io) {
-            send_reply(self.first_port, &mut self.router, reply, io);
+        if !receiver.expects(packet) {
+            if let Some(reply) = receiver.on_unusual_packet(packet, io) {
+                self.turns.send_reply(shape, reply.spill(), io);
+            }
+        } else if let Some(ack) = receiver.on_expected_packet(packet, io) {
+            self.turns.send_reply(shape, ack, io);
         }
     }
 
     #[inline(always)]
-    fn on_reply(&mut self, mut packet: Packet, io: &mut Io<'_>) {
+    fn on_reply(&mut self, shape: Shape, packet: &mut Packet, io: &mut Io<'_>) {
         let slot = io.world.nic.slot_of(packet.queue_pair);
         let queue_pair = &mut self.queue_pairs[slot as usize];
         if queue_pair.is_open() {
-            queue_pair.on_reply(&packet, io);
-            self.schedule(slot, io);
+            queue_pair.on_reply(packet, io);
+            if self.turns.schedule(shape, (slot, queue_pair), io) {
+                self.close(slot, io);
+            }
         }
         if io.world.nic.feedback.telemetry {
             self.spare_extensions.extend(packet.extension.take());
@@ -219,7 +209,7 @@ impl Nic {
 
     /// Handles the timeout timer. One timer serves all queue pairs, as it seldom finds any late.
     pub(crate) fn on_timeout(&mut self, io: &mut Io<'_>) {
-        self.timeouts.on_fired();
+        self.turns.timeouts.on_fired();
         for slot in 0..self.queue_pairs.len() {
             let queue_pair = &mut self.queue_pairs[slot];
             queue_pair.is_timed = false;
@@ -234,16 +224,7 @@ impl Nic {
     pub(crate) fn retire(&mut self, links: &Links, tally: &mut Tally) {
         self.queue_pairs.iter_mut().for_each(|queue_pair| queue_pair.close(tally));
         for (lane, packet) in self.transit.iter().flat_map(|queues| queues.iter()) {
-            links.retire_packet(self.first_port + lane / links.lane_count(), packet, tally);
+            links.retire_packet(self.turns.first_port + lane / links.lane_count(), packet, tally);
         }
     }
-}
-
-#[inline(always)]
-fn send_reply(first_port: usize, router: &mut Option<Box<Router>>, reply: Packet, io: &mut Io<'_>) {
-    let port = router.as_mut().map_or(0, |router| {
-        router.update(io.world, io.context.now());
-        router.hashed(reply.dst, reply.entropy).map_or(0, |port| port.index())
-    });
-    io.links.send_express(first_port + port, reply, io.context);
 }

@@ -133,8 +133,10 @@ impl QueuePair {
     }
 
     /// Which of its NIC's ports to use: all in turn if packets may be reordered.
-    pub(super) fn next_port(&mut self, router: &Router, reorders: bool) -> usize {
-        let port = if reorders {
+    #[inline(never)]
+    pub(super) fn next_port(&mut self, router: &mut Router, io: &Io<'_>) -> usize {
+        router.update(io.world, io.context.now());
+        let port = if io.world.nic.reorders {
             let ports = router.candidates(self.connection.dst);
             ports.iter().find(|port| port.0 > self.last_port).or(ports.first()).copied()
         } else {

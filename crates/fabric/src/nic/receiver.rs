@@ -63,28 +63,39 @@ impl Receiver {
     }
 
     /// The CNP for a marked packet, if one is due.
-    pub(super) fn notify(&mut self, packet: Packet, io: &mut Io<'_>) -> Option<Packet> {
+    pub(super) fn notify(&mut self, packet: &Packet, io: &mut Io<'_>) -> Option<Packet> {
         let now = io.context.now();
         let interval = io.world.nic.feedback.cnp_interval.filter(|_| now >= self.next_cnp)?;
         self.next_cnp = now.saturating_add(interval);
         io.context.tally().totals.cnps += 1;
-        Some(answer(packet, Kind::Cnp, 0, io))
+        Some(answer(&mut packet.clone(), Kind::Cnp, 0, io))
     }
 
-    /// Takes in data, or the header of data that was trimmed, and returns the reply if one is due.
+    /// Whether a packet is the next in order, with no other waiting for it.
     #[inline(always)]
-    pub(super) fn on_packet(&mut self, packet: Packet, io: &mut Io<'_>) -> Option<Packet> {
-        let is_in_order = packet.sequence == self.expected as u32 && packet.is_data();
-        if !is_in_order || self.reordering.is_some() {
-            return self.on_unusual_packet(packet.spill(), io).map(Packet::spill);
-        }
-        self.count(&packet, io);
-        self.advance(1, &packet, io);
-        if wants_ack(&packet, io) { Some(self.ack(packet, io)) } else { None }
+    pub(super) fn expects(&self, packet: &Packet) -> bool {
+        packet.sequence == self.expected as u32 && packet.is_data() && self.reordering.is_none()
     }
 
+    /// Takes in what it [expects](Self::expects), and returns the ACK if one is due.
+    #[inline(always)]
+    pub(super) fn on_expected_packet(
+        &mut self,
+        packet: &mut Packet,
+        io: &mut Io<'_>,
+    ) -> Option<Packet> {
+        self.count(packet, io);
+        self.advance(1, packet, io);
+        if wants_ack(packet, io) { Some(self.ack(packet, io)) } else { None }
+    }
+
+    /// Takes in other data, or the header of data that was trimmed, and returns any reply.
     #[inline(never)]
-    fn on_unusual_packet(&mut self, packet: Packet, io: &mut Io<'_>) -> Option<Packet> {
+    pub(super) fn on_unusual_packet(
+        &mut self,
+        packet: &mut Packet,
+        io: &mut Io<'_>,
+    ) -> Option<Packet> {
         let Some(ahead) = packet.distance_from(self.expected) else {
             return packet.has(Flag::AsksForAck).then(|| self.ack(packet, io));
         };
@@ -111,13 +122,13 @@ impl Receiver {
     }
 
     /// Selective recovery: takes a packet `ahead` of the expected one.
-    fn keep(&mut self, packet: Packet, ahead: usize, io: &mut Io<'_>) -> Option<Packet> {
+    fn keep(&mut self, packet: &mut Packet, ahead: usize, io: &mut Io<'_>) -> Option<Packet> {
         let mut state = self.reordering.take().unwrap_or_default();
         if state.has_arrived.len() <= ahead {
             state.has_arrived.resize(ahead + 1, false);
         }
         if !std::mem::replace(&mut state.has_arrived[ahead], true) {
-            self.count(&packet, io);
+            self.count(packet, io);
         }
         if ahead > 0 {
             state.unreported.push(packet.sequence);
@@ -126,9 +137,9 @@ impl Receiver {
         }
         let in_order = state.has_arrived.iter().take_while(|&&has_arrived| has_arrived).count();
         state.has_arrived.drain(..in_order);
-        self.advance(in_order as u64, &packet, io);
+        self.advance(in_order as u64, packet, io);
         let is_owed = state.ack_owed_at.take_if(|end| *end <= self.expected).is_some();
-        let ack = (is_owed || wants_ack(&packet, io)).then(|| {
+        let ack = (is_owed || wants_ack(packet, io)).then(|| {
             let mut ack = self.ack(packet, io);
             let is_early = |&early: &u32| crate::packet::distance(early, self.expected).is_some();
             for early in state.unreported.drain(..).filter(is_early) {
@@ -152,6 +163,13 @@ impl Receiver {
     fn advance(&mut self, packets: u64, last: &Packet, io: &mut Io<'_>) {
         self.expected += packets;
         self.past_gap = 0;
+        if self.expected >= self.message_end {
+            self.hand_over(last, io);
+        }
+    }
+
+    #[inline(never)]
+    fn hand_over(&mut self, last: &Packet, io: &mut Io<'_>) {
         while self.expected >= self.message_end {
             let (_, letter) = self.messages.pop_front().expect("a message for each end");
             io.agenda.add_now(Task::Arrived(letter, last.dst), io.context);
@@ -160,7 +178,7 @@ impl Receiver {
     }
 
     #[inline(always)]
-    fn ack(&self, packet: Packet, io: &mut Io<'_>) -> Packet {
+    fn ack(&self, packet: &mut Packet, io: &mut Io<'_>) -> Packet {
         io.context.tally().totals.acks += 1;
         answer(packet, Kind::Ack, self.expected as u32, io)
     }
@@ -173,12 +191,12 @@ fn wants_ack(packet: &Packet, io: &Io<'_>) -> bool {
 
 /// Turns a packet round. The reply echoes its stamp, its mark, its entropy and its extension.
 #[inline(always)]
-fn answer(packet: Packet, kind: Kind, sequence: u32, io: &Io<'_>) -> Packet {
+fn answer(packet: &mut Packet, kind: Kind, sequence: u32, io: &Io<'_>) -> Packet {
     let (rules, lane_bits) = (&io.world.nic, io.world.sizing.virtual_lane_bits);
     let mut reply = Packet::new(kind, rules.ack_size, packet.lane() >> lane_bits << lane_bits);
     reply.set(Flag::Marked, packet.is_marked());
     (reply.dst, reply.queue_pair) = (rules.sender_of(packet.queue_pair), packet.queue_pair);
     (reply.sequence, reply.stamp, reply.entropy) = (sequence, packet.stamp, packet.entropy);
-    reply.extension = packet.extension;
+    reply.extension = packet.extension.take();
     reply
 }

@@ -1,72 +1,157 @@
 //! Who sends next: queue pairs take turns at a port, a packet each, as their pacing allows.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BinaryHeap};
 
-use super::queue_pair::Turn;
-use super::{Io, Nic, send_reply};
-use crate::{Packet, link::Links, timer::Timer};
+use packetloom_kernel::Message;
+use packetloom_topology::NicId;
+use packetloom_units::Time;
+use smallvec::SmallVec;
+
+use super::queue_pair::{QueuePair, Turn};
+use super::{Io, Nic, short_queue::ShortQueue};
+use crate::link::{Links, Shape};
+use crate::timer::{Alarm, Timer};
+use crate::{Packet, switch::Router, world::World};
 
 /// Takes turns like a queue pair, for the packets that a NIC relays.
 const TRANSIT: u32 = u32::MAX;
 /// Added to the number of an offload's stream, which takes turns likewise.
 const FIRST_STREAM: u32 = 1 << 31;
 
-impl Nic {
-    /// Puts a queue pair where its state calls for: in line, asleep until its pace allows, or idle.
-    #[inline(always)]
-    pub(super) fn schedule(&mut self, slot: u32, io: &mut Io<'_>) {
-        let queue_pair = &mut self.queue_pairs[slot as usize];
-        if !queue_pair.is_timed
-            && let Some(deadline) = queue_pair.deadline(&io.world.nic)
-        {
-            queue_pair.is_timed = true;
-            self.timeouts.ring_by(deadline, Timer::Timeout(self.index), io.context);
-        }
-        if queue_pair.turn == Turn::InLine {
-            return;
-        }
-        if !queue_pair.may_send() {
-            if queue_pair.is_spent() {
-                self.close(slot, io);
-            }
-            return;
-        }
-        let now = io.context.now();
-        let port = self.router.as_mut().map_or(0, |router| {
-            router.update(io.world, now);
-            queue_pair.next_port(router, io.world.nic.reorders)
-        });
-        let (ready_at, lane) = (queue_pair.throttle.ready_at, queue_pair.lane);
-        if ready_at <= now.max(io.links.data_end(self.first_port + port)) {
-            queue_pair.turn = Turn::InLine;
-            self.join_line(slot, port, lane, io);
-        } else if !matches!(queue_pair.turn, Turn::AsleepUntil(time) if time <= ready_at) {
-            queue_pair.turn = Turn::AsleepUntil(ready_at);
-            self.paced.push(Reverse((ready_at, slot)));
-            self.pacing.ring_by(ready_at, Timer::Pacing(self.index), io.context);
+/// The ports of one NIC, and what waits for them.
+pub(super) struct Turns {
+    /// The NIC's place among its server's NICs, and that of its first port among their ports.
+    index: usize,
+    pub(super) first_port: usize,
+    /// For each of its ports and lanes, the queue pairs that wait to send.
+    lines: SmallVec<[ShortQueue<u32>; 1]>,
+    last_lane: u8,
+    /// Only where there is a choice of ports.
+    router: Option<Box<Router>>,
+    paced: BinaryHeap<Reverse<(Time, u32)>>,
+    pacing: Alarm,
+    pub(super) timeouts: Alarm,
+}
+
+impl Turns {
+    pub(super) fn new(world: &World, id: NicId, index: usize, first_port: usize) -> Self {
+        let ports = world.topology.port_count(id.into());
+        Self {
+            index,
+            first_port,
+            lines: (0..ports << world.sizing.lane_bits).map(|_| ShortQueue::default()).collect(),
+            last_lane: 0,
+            router: (ports > 1).then(|| Box::new(Router::new(world, id.into(), None))),
+            paced: BinaryHeap::new(),
+            pacing: Alarm::default(),
+            timeouts: Alarm::default(),
         }
     }
 
+    /// Puts a queue pair where its state calls for: in line, asleep until its pace allows, or idle.
+    /// Returns true if it is spent, and must be closed.
     #[inline(always)]
-    fn join_line(&mut self, slot: u32, own_port: usize, lane: u8, io: &mut Io<'_>) {
-        self.turns[io.links.lane_index(own_port, lane)].push_back(slot);
-        io.links.set_backlog(self.first_port + own_port, lane, true);
+    #[must_use]
+    pub(super) fn schedule(
+        &mut self,
+        shape: Shape,
+        (slot, queue_pair): (u32, &mut QueuePair),
+        io: &mut Io<'_>,
+    ) -> bool {
+        if !queue_pair.is_timed {
+            self.time_out(queue_pair, io);
+        }
+        if queue_pair.turn == Turn::InLine {
+            return false;
+        }
+        if !queue_pair.may_send() {
+            return queue_pair.is_spent();
+        }
+        let port = self.router.as_mut().map_or(0, |router| queue_pair.next_port(router, io));
+        let ready_at = queue_pair.throttle.ready_at;
+        if ready_at <= io.context.now() || ready_at <= io.links.data_end(self.first_port + port) {
+            queue_pair.turn = Turn::InLine;
+            self.join_line(shape, slot, port, queue_pair.lane, io);
+        } else if !matches!(queue_pair.turn, Turn::AsleepUntil(time) if time <= ready_at) {
+            queue_pair.turn = Turn::AsleepUntil(ready_at);
+            self.put_to_sleep(slot, ready_at, io);
+        }
+        false
+    }
+
+    #[inline(never)]
+    fn time_out(&mut self, queue_pair: &mut QueuePair, io: &mut Io<'_>) {
+        if let Some(deadline) = queue_pair.deadline(&io.world.nic) {
+            queue_pair.is_timed = true;
+            self.timeouts.ring_by(deadline, Timer::Timeout(self.index), io.context);
+        }
+    }
+
+    #[inline(never)]
+    fn put_to_sleep(&mut self, slot: u32, until: Time, io: &mut Io<'_>) {
+        self.paced.push(Reverse((until, slot)));
+        self.pacing.ring_by(until, Timer::Pacing(self.index), io.context);
+    }
+
+    #[inline(always)]
+    fn join_line(&mut self, shape: Shape, slot: u32, own_port: usize, lane: u8, io: &mut Io<'_>) {
+        self.lines[shape.index(own_port, lane)].push_back(slot);
+        io.links.set_backlog(shape, self.first_port + own_port, lane, true);
         io.links.wake(self.first_port + own_port, io.context);
+    }
+
+    /// Takes the first in line for the next of the port's ready lanes, and gives that lane too.
+    #[inline(always)]
+    fn next_in_line(&mut self, shape: Shape, port: usize, links: &mut Links) -> (u32, u8) {
+        if shape.lane_count() > 1 {
+            let after_last = u32::from(self.last_lane) + 1;
+            let skipped = links.ready_lanes(port).rotate_right(after_last).trailing_zeros();
+            self.last_lane = ((after_last + skipped) % u16::BITS) as u8;
+        }
+        let lane = shape.lane(self.last_lane);
+        let line = &mut self.lines[shape.index(port - self.first_port, lane)];
+        let slot = line.pop_front().expect("a lane with a backlog to have a line");
+        links.set_backlog(shape, port, lane, !line.is_empty());
+        (slot, lane)
+    }
+
+    #[inline(always)]
+    pub(super) fn send_reply(&mut self, shape: Shape, reply: Packet, io: &mut Io<'_>) {
+        let port = self.router.is_some().then(|| self.port_to(reply.dst, reply.entropy, io));
+        let port = self.first_port + port.flatten().unwrap_or(0);
+        io.links.send_express(shape, port, reply, io.context);
+    }
+
+    #[inline(never)]
+    fn port_to(&mut self, dst: NicId, entropy: u16, io: &Io<'_>) -> Option<usize> {
+        let router = self.router.as_mut()?;
+        router.update(io.world, io.context.now());
+        router.hashed(dst, entropy).map(|port| port.index())
+    }
+}
+
+impl Nic {
+    /// See [`Turns::schedule`].
+    pub(super) fn schedule(&mut self, slot: u32, io: &mut Io<'_>) {
+        if self.turns.schedule(io.links.shape, (slot, &mut self.queue_pairs[slot as usize]), io) {
+            self.close(slot, io);
+        }
     }
 
     pub(crate) fn line_up_stream(&mut self, stream: u32, port: usize, lane: u8, io: &mut Io<'_>) {
         assert!(stream < 1 << 30, "a stream's number must be below 2^30");
-        self.join_line(FIRST_STREAM + stream, port, lane, io);
+        self.turns.join_line(io.links.shape, FIRST_STREAM + stream, port, lane, io);
     }
 
     /// Handles [`Timer::Pacing`].
     pub(crate) fn on_pacing(&mut self, io: &mut Io<'_>) {
-        self.pacing.on_fired();
-        while let Some(&Reverse((time, slot))) = self.paced.peek() {
+        self.turns.pacing.on_fired();
+        while let Some(&Reverse((time, slot))) = self.turns.paced.peek() {
+            let Turns { paced, pacing, index, .. } = &mut self.turns;
             if time > io.context.now() {
-                return self.pacing.ring_by(time, Timer::Pacing(self.index), io.context);
+                return pacing.ring_by(time, Timer::Pacing(*index), io.context);
             }
-            self.paced.pop();
+            paced.pop();
             let turn = &mut self.queue_pairs[slot as usize].turn;
             if *turn == Turn::AsleepUntil(time) {
                 *turn = Turn::Idle;
@@ -78,25 +163,23 @@ impl Nic {
     /// Gives the first in line its turn. If that has lost the right to send, the port wakes again.
     /// Returns the stream and the lane if the turn is the offload's.
     #[inline(always)]
-    pub(crate) fn on_port_ready(&mut self, port: usize, io: &mut Io<'_>) -> Option<(u32, u8)> {
-        let (own_port, after_last) = (port - self.first_port, u32::from(self.last_lane) + 1);
-        let skipped = io.links.ready_lanes(port).rotate_right(after_last).trailing_zeros();
-        let lane = ((after_last + skipped) % u16::BITS) as u8;
-        self.last_lane = lane;
-        let line = &mut self.turns[io.links.lane_index(own_port, lane)];
-        let slot = line.pop_front().expect("a lane with a backlog to have a line");
-        io.links.set_backlog(port, lane, !line.is_empty());
-        match slot {
-            ..FIRST_STREAM => self.send_own(slot, port, io),
-            TRANSIT => self.send_relayed(own_port, lane, io),
-            _ => return Some((slot - FIRST_STREAM, lane)),
+    pub(crate) fn on_port_ready(
+        &mut self,
+        shape: Shape,
+        port: usize,
+        io: &mut Io<'_>,
+    ) -> Option<(u32, u8)> {
+        match self.turns.next_in_line(shape, port, io.links) {
+            (slot @ ..FIRST_STREAM, _) => self.send_own(shape, slot, port, io),
+            (TRANSIT, lane) => self.send_relayed(port, lane, io),
+            (slot, lane) => return Some((slot - FIRST_STREAM, lane)),
         }
         io.links.wake(port, io.context);
         None
     }
 
     #[inline(always)]
-    fn send_own(&mut self, slot: u32, port: usize, io: &mut Io<'_>) {
+    fn send_own(&mut self, shape: Shape, slot: u32, port: usize, io: &mut Io<'_>) {
         let queue_pair = &mut self.queue_pairs[slot as usize];
         queue_pair.turn = Turn::Idle;
         if queue_pair.may_send() && queue_pair.throttle.ready_at <= io.context.now() {
@@ -108,47 +191,47 @@ impl Nic {
                 packet.extension = Some(extension);
             }
             io.context.tally().ledger.made += u64::from(packet.size);
-            io.links.send(port, packet, io.context);
+            io.links.send(shape, port, packet, io.context);
         }
-        self.schedule(slot, io);
+        if self.turns.schedule(shape, (slot, queue_pair), io) {
+            self.close(slot, io);
+        }
     }
 
     /// Passes on a packet for another NIC, as the hosts of a fabric with no switches must.
     #[cold]
-    pub(super) fn relay(&mut self, packet: Packet, io: &mut Io<'_>) {
+    pub(super) fn relay(&mut self, packet: &mut Packet, io: &mut Io<'_>) {
+        let (shape, packet) = (io.links.shape, packet.take());
         if !packet.is_data() {
-            return send_reply(self.first_port, &mut self.router, packet, io);
+            return self.turns.send_reply(shape, packet, io);
         }
-        let own_port = self.router.as_mut().and_then(|router| {
-            router.update(io.world, io.context.now());
-            router.hashed(packet.dst, packet.entropy)
-        });
+        let own_port = self.turns.port_to(packet.dst, packet.entropy, io);
         let (Some(own_port), Some(transit)) = (own_port, &mut self.transit) else {
-            io.links.pass(&packet, io.context);
-            return Links::drop_packet(packet.spill(), io.context);
+            io.links.pass(shape, &packet, io.context);
+            return Links::drop_packet(packet, io.context);
         };
-        let (own_port, lane) = (own_port.index(), packet.lane());
-        let Some(packet) = io.links.admit(self.first_port + own_port, packet, io.context) else {
-            return;
-        };
-        let queue = io.links.lane_index(own_port, lane);
+        let (port, lane) = (self.turns.first_port + own_port, packet.lane());
+        let Some(packet) = io.links.admit(shape, port, packet, io.context) else { return };
+        let queue = shape.index(own_port, lane);
         let was_empty = transit.front(queue).is_none();
         transit.push(queue, packet);
         if was_empty {
-            self.join_line(TRANSIT, own_port, lane, io);
+            self.turns.join_line(shape, TRANSIT, own_port, lane, io);
         }
     }
 
     #[cold]
-    fn send_relayed(&mut self, own_port: usize, lane: u8, io: &mut Io<'_>) {
-        let (port, queue) = (self.first_port + own_port, io.links.lane_index(own_port, lane));
+    fn send_relayed(&mut self, port: usize, lane: u8, io: &mut Io<'_>) {
+        let shape = io.links.shape;
+        let queue = shape.index(port - self.turns.first_port, lane);
         let transit = self.transit.as_mut().expect("a relaying NIC to have its queues");
         let mut packet = transit.pop(queue).expect("a relayed packet for each turn");
-        io.links.dequeue(port, &mut packet, io.context);
-        io.links.send(port, packet, io.context);
+        io.links.dequeue(shape, port, &mut packet, io.context);
+        io.links.send(shape, port, packet, io.context);
+        let line = &mut self.turns.lines[queue];
         if transit.front(queue).is_some() {
-            self.turns[queue].push_back(TRANSIT);
+            line.push_back(TRANSIT);
         }
-        io.links.set_backlog(port, lane, !self.turns[queue].is_empty());
+        io.links.set_backlog(shape, port, lane, !line.is_empty());
     }
 }

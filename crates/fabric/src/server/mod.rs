@@ -18,17 +18,21 @@ use smallvec::SmallVec;
 use self::{mail::Mail, offloading::Offloading, ranks::Ranks, scale_up::ScaleUp};
 use crate::nic::{Io, Nic};
 use crate::node::{Context, Fabric, FabricNode, Signal};
-use crate::{Packet, link::Links, run::Tally, timer::Timer, world::World};
+use crate::{Packet, link::Links, link::Shape, run::Tally, timer::Timer, world::World};
 
 pub(crate) use agenda::{Agenda, Task};
 pub(crate) use mail::{Letter, Ticket};
 pub(crate) use supervision::{Memo, reviews};
 
+/// A server as the kernel runs it. `IS_PLAIN` says that its links have [`Shape::PLAIN`].
+struct ServerNode<const IS_PLAIN: bool>(Server);
+
 pub(crate) struct Server {
     world: Arc<World>,
     /// When a packet last arrived or a task last ran. Timers that find nothing to do do not count.
     last_active: Time,
-    nic_of_port: SmallVec<[u16; 8]>,
+    /// Empty if each NIC has one port.
+    nic_of_port: Box<[u16]>,
     links: Links,
     nics: SmallVec<[Nic; 1]>,
     first_nic: u32,
@@ -42,16 +46,26 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) fn new(world: Arc<World>, domain: u32) -> Self {
+    pub(crate) fn build(world: Arc<World>, domain: u32) -> Box<dyn FabricNode> {
+        match Self::new(world, domain) {
+            server if server.links.shape == Shape::PLAIN => Box::new(ServerNode::<true>(server)),
+            server => Box::new(ServerNode::<false>(server)),
+        }
+    }
+
+    fn new(world: Arc<World>, domain: u32) -> Self {
         let ids = world.nics_in(domain);
-        let (mut nics, mut nic_of_port) = (SmallVec::with_capacity(ids.len()), SmallVec::new());
+        let (mut nics, mut nic_of_port) = (SmallVec::with_capacity(ids.len()), Vec::new());
         for (index, id) in ids.clone().map(NicId).enumerate() {
             nics.push(Nic::new(&world, id, index, nic_of_port.len()));
             nic_of_port.extend((0..world.topology.port_count(id.into())).map(|_| index as u16));
         }
+        if nic_of_port.iter().copied().eq(0..nics.len() as u16) {
+            nic_of_port.clear();
+        }
         Self {
             last_active: Time::ZERO,
-            nic_of_port,
+            nic_of_port: nic_of_port.into(),
             links: Links::new(&world, ids.clone().map(|id| Device::Nic(NicId(id)))),
             nics,
             first_nic: ids.start,
@@ -69,6 +83,11 @@ impl Server {
     fn nic<'a>(&'a mut self, index: usize, context: &'a mut Context) -> (&'a mut Nic, Io<'a>) {
         let (world, links, agenda) = (&*self.world, &mut self.links, &mut self.agenda);
         (&mut self.nics[index], Io { world, links, agenda, context })
+    }
+
+    #[inline(always)]
+    fn nic_at<'a>(&'a mut self, port: usize, context: &'a mut Context) -> (&'a mut Nic, Io<'a>) {
+        self.nic(self.nic_of_port.get(port).map_or(port, |&index| index.into()), context)
     }
 
     fn index_of(&self, nic: NicId) -> usize {
@@ -121,43 +140,6 @@ impl Server {
             Task::Failed(ticket, cause) => self.on_failed(ticket, &cause, context),
         }
     }
-}
-
-impl Node<Fabric> for Server {
-    #[inline(always)]
-    fn on_arrival(&mut self, packet: Packet, context: &mut Context) {
-        if packet.is_frame() {
-            return self.links.on_frame(packet.spill(), context);
-        }
-        self.last_active = context.now();
-        if packet.is_datagram() {
-            return self.on_datagram(packet.spill(), context);
-        }
-        let (nic, mut io) = self.nic(self.nic_of_port[usize::from(packet.port)].into(), context);
-        nic.on_packet(packet, &mut io);
-    }
-
-    #[inline(always)]
-    fn on_timer(&mut self, token: u32, context: &mut Context) {
-        let Some(port) = Timer::port_of(token) else {
-            return self.on_rare_timer(Timer::from_token(token), context);
-        };
-        if self.links.on_wake(port) {
-            let (nic, mut io) = self.nic(self.nic_of_port[port].into(), context);
-            if let Some(turn) = nic.on_port_ready(port, &mut io) {
-                self.give_turn(turn, port, context);
-            }
-        }
-    }
-
-    fn warm_up(&self, arrivals: usize) {
-        self.links.warm_up_ports(arrivals);
-        match &self.nics[..] {
-            [nic] => nic.warm_up(),
-            nics if arrivals >= nics.len() => packetloom_kernel::prefetch(nics),
-            _ => {}
-        }
-    }
 
     fn on_signal(&mut self, signal: Signal, context: &mut Context) {
         match signal {
@@ -183,16 +165,67 @@ impl Node<Fabric> for Server {
     }
 }
 
-impl FabricNode for Server {
+impl<const IS_PLAIN: bool> ServerNode<IS_PLAIN> {
+    #[inline(always)]
+    fn parts(&mut self) -> (Shape, &mut Server) {
+        (if IS_PLAIN { Shape::PLAIN } else { self.0.links.shape }, &mut self.0)
+    }
+}
+
+impl<const IS_PLAIN: bool> Node<Fabric> for ServerNode<IS_PLAIN> {
+    #[inline(always)]
+    fn on_arrival(&mut self, packet: &mut Packet, context: &mut Context) {
+        let (shape, server) = self.parts();
+        if packet.is_frame() {
+            return server.links.on_frame(packet, context);
+        }
+        server.last_active = context.now();
+        if packet.is_datagram() {
+            return server.on_datagram(packet, context);
+        }
+        let (nic, mut io) = server.nic_at(packet.port.into(), context);
+        nic.on_packet(shape, packet, &mut io);
+    }
+
+    #[inline(always)]
+    fn on_timer(&mut self, token: u32, context: &mut Context) {
+        let (shape, server) = self.parts();
+        let Some(port) = Timer::port_of(token) else {
+            return server.on_rare_timer(Timer::from_token(token), context);
+        };
+        if server.links.on_wake(port) {
+            let (nic, mut io) = server.nic_at(port, context);
+            if let Some(turn) = nic.on_port_ready(shape, port, &mut io) {
+                server.give_turn(turn, port, context);
+            }
+        }
+    }
+
+    fn on_signal(&mut self, signal: Signal, context: &mut Context) {
+        self.0.on_signal(signal, context);
+    }
+
+    fn warm_up(&self, arrivals: usize) {
+        self.0.links.warm_up_ports(arrivals);
+        match &self.0.nics[..] {
+            [nic] => nic.warm_up(),
+            nics if arrivals >= nics.len() => packetloom_kernel::prefetch(nics),
+            _ => {}
+        }
+    }
+}
+
+impl<const IS_PLAIN: bool> FabricNode for ServerNode<IS_PLAIN> {
     fn links(&self) -> &Links {
-        &self.links
+        &self.0.links
     }
 
     fn retire(mut self: Box<Self>, tally: &mut Tally) {
-        tally.last_active = tally.last_active.max(self.last_active);
-        self.links.retire(&self.world, tally);
-        self.nics.iter_mut().for_each(|nic| nic.retire(&self.links, tally));
-        self.ranks.retire(tally);
-        self.offloading.iter().for_each(|offloading| offloading.report(&mut tally.counters));
+        let Server { world, last_active, links, nics, ranks, offloading, .. } = &mut self.0;
+        tally.last_active = tally.last_active.max(*last_active);
+        links.retire(world, tally);
+        nics.iter_mut().for_each(|nic| nic.retire(links, tally));
+        ranks.retire(tally);
+        offloading.iter().for_each(|offloading| offloading.report(&mut tally.counters));
     }
 }

@@ -65,9 +65,10 @@ impl Server {
     }
 
     #[cold]
-    pub(super) fn on_datagram(&mut self, packet: Packet, context: &mut Context) {
+    pub(super) fn on_datagram(&mut self, packet: &mut Packet, context: &mut Context) {
+        let packet = packetloom_kernel::Message::take(packet);
         if packet.kind() == Kind::Data {
-            self.links.pass(&packet, context);
+            self.links.pass(self.links.shape, &packet, context);
             context.tally().ledger.ended += u64::from(packet.size);
             self.offload(context, |offload, host| offload.on_datagram(packet, host));
         }
@@ -83,7 +84,7 @@ impl Server {
         if let Some(mut packet) = packet.flatten() {
             packet.set_lane(lane);
             context.tally().ledger.made += u64::from(packet.size);
-            self.links.send(port, packet, context);
+            self.links.send(self.links.shape, port, packet, context);
         }
         self.links.wake(port, context);
     }

@@ -3,12 +3,13 @@
 use packetloom_topology::PortId;
 use packetloom_units::{Bytes, Rate, Time};
 
-use crate::{Packet, link::Links, node::Context, timer::Timer};
+use crate::{Packet, link::Links, link::Shape, node::Context, timer::Timer};
 
 /// The ports, the buffer and the clock of one switch.
 pub struct Chassis<'a> {
-    pub(crate) links: &'a mut Links,
-    pub(crate) context: &'a mut Context,
+    pub(super) links: &'a mut Links,
+    pub(super) context: &'a mut Context,
+    pub(super) shape: Shape,
 }
 
 impl Chassis<'_> {
@@ -18,17 +19,24 @@ impl Chassis<'_> {
         self.context.now()
     }
 
+    /// How many lanes each port has, as [`Frame::lanes`](super::Frame::lanes) says. Where that is
+    /// 1 the compiler often knows it, so this is faster than a copy in the model.
+    #[inline]
+    pub fn lanes(&self) -> usize {
+        self.shape.lane_count()
+    }
+
     /// Whether a packet for `lane` could leave by `port` now, with none waiting ahead of it.
     #[inline]
     pub fn is_clear(&self, port: PortId, lane: u8) -> bool {
-        self.links.is_clear(port.index(), lane, self.now())
+        self.links.is_clear(port.index(), self.shape.lane(lane), self.now())
     }
 
     /// Sends a packet that has just arrived and found its port [clear](Self::is_clear).
     #[inline(always)]
     pub fn pass(&mut self, egress: PortId, packet: Packet) {
         debug_assert!(self.is_clear(egress, packet.lane()), "a packet passed a busy port");
-        self.links.pass(&packet, self.context);
+        self.links.pass(self.shape, &packet, self.context);
         self.transmit(egress.index(), packet);
     }
 
@@ -37,7 +45,7 @@ impl Chassis<'_> {
     #[inline(always)]
     #[must_use = "an admitted packet must be kept, and sent or discarded later"]
     pub fn admit(&mut self, egress: PortId, packet: Packet) -> Option<Packet> {
-        self.links.admit(egress.index(), packet, self.context)
+        self.links.admit(self.shape, egress.index(), packet, self.context)
     }
 
     /// Sends an admitted packet and frees its buffer. Call it once, from
@@ -45,14 +53,14 @@ impl Chassis<'_> {
     #[inline(always)]
     pub fn send(&mut self, egress: PortId, mut packet: Packet) {
         debug_assert!(self.ready_lanes(egress) >> packet.lane() & 1 != 0, "the lane may not send");
-        self.links.dequeue(egress.index(), &mut packet, self.context);
+        self.links.dequeue(self.shape, egress.index(), &mut packet, self.context);
         self.transmit(egress.index(), packet);
         self.wake(egress);
     }
 
     /// Drops an admitted packet and frees its buffer.
     pub fn discard(&mut self, egress: PortId, mut packet: Packet) {
-        self.links.dequeue(egress.index(), &mut packet, self.context);
+        self.links.dequeue(self.shape, egress.index(), &mut packet, self.context);
         Links::drop_packet(packet.spill(), self.context);
         self.wake(egress);
     }
@@ -60,21 +68,9 @@ impl Chassis<'_> {
     #[inline(always)]
     fn transmit(&mut self, egress: usize, mut packet: Packet) {
         if packet.extension.is_some() {
-            packet = self.visit_extension(egress, packet.spill());
+            packet = visit_extension(self.links, egress, packet.spill(), self.context).spill();
         }
-        self.links.send(egress, packet, self.context);
-    }
-
-    #[inline(never)]
-    fn visit_extension(&mut self, egress: usize, mut packet: Packet) -> Packet {
-        packet.hand_in_receipt(self.context);
-        if packet.is_data()
-            && let Some(extension) = &mut packet.extension
-            && extension.collects_telemetry
-        {
-            extension.telemetry.push(self.links.hop_record(egress, self.now()));
-        }
-        packet
+        self.links.send(self.shape, egress, packet, self.context);
     }
 
     /// A bit for each lane of `port` that has admitted packets and is not blocked.
@@ -115,4 +111,21 @@ impl Chassis<'_> {
     pub fn set_timer(&mut self, time: Time, token: u32) {
         Timer::Model(token).set(time, self.context);
     }
+}
+
+#[inline(never)]
+fn visit_extension(
+    links: &Links,
+    egress: usize,
+    mut packet: Packet,
+    context: &mut Context,
+) -> Packet {
+    packet.hand_in_receipt(context);
+    if packet.is_data()
+        && let Some(extension) = &mut packet.extension
+        && extension.collects_telemetry
+    {
+        extension.telemetry.push(links.hop_record(egress, context.now()));
+    }
+    packet
 }

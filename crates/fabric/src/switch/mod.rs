@@ -44,6 +44,10 @@ pub trait SwitchModel: Debug + Send + Sync {
 /// It sees data packets, already routed. ACKs and other control frames go round it, unless
 /// `ack_priority` is off.
 pub trait Switch: Send + 'static {
+    /// Whether all that [`Self::on_packet`] does with a packet whose port is
+    /// [clear](Chassis::is_clear) is to pass it on. If so, the chassis may do that itself, faster.
+    const PASSES_WHEN_CLEAR: bool = false;
+
     /// A packet has arrived for `egress`. Either [`Chassis::pass`] it on at once, or
     /// [`Chassis::admit`] it and keep it.
     fn on_packet(&mut self, packet: Packet, egress: PortId, chassis: &mut Chassis<'_>);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use packetloom_kernel::Node;
+use packetloom_kernel::{Message, Node};
 use packetloom_topology::{Device, PortId, SwitchId, Topology};
 use packetloom_units::{Purpose, Random, Time};
 
@@ -10,7 +10,7 @@ use super::detours::Detours;
 use super::stage::{Injection, Stage, StageContext};
 use super::{Chassis, Router, Switch};
 use crate::node::{Context, Fabric, FabricNode, Signal};
-use crate::{Kind, Packet, link::Links, run::Tally, timer::Timer, world::World};
+use crate::{Kind, Packet, link::Links, link::Shape, run::Tally, timer::Timer, world::World};
 
 /// One switch of the fabric, waiting for its model.
 pub struct Frame {
@@ -61,13 +61,20 @@ impl Frame {
     /// Completes the switch. The loop over its events is compiled for `S`, so a model from
     /// another crate is as fast as a built-in one.
     pub fn fit<S: Switch>(self, model: S) -> BuiltSwitch {
+        match Links::new(&self.world, std::iter::once(self.id.into())) {
+            links if links.shape == Shape::PLAIN => self.assemble::<S, true>(model, links),
+            links => self.assemble::<S, false>(model, links),
+        }
+    }
+
+    fn assemble<S: Switch, const IS_PLAIN: bool>(self, model: S, links: Links) -> BuiltSwitch {
         let (world, device) = (&self.world, Device::Switch(self.id));
-        BuiltSwitch(Box::new(SwitchNode {
-            links: Links::new(world, std::iter::once(device)),
+        BuiltSwitch(Box::new(SwitchNode::<S, IS_PLAIN> {
+            links,
             router: Router::new(world, device, world.models.balancer.at_switch(&self)),
             detours: Detours::new(world, device),
             model,
-            plain_until: Time::ZERO,
+            hashes_until: Time::ZERO,
             has_express_acks: world.sizing.switch.ack_priority,
             stage: world.models.stage.as_ref().and_then(|stage| stage.at_switch(&self)),
             injections: Vec::new(),
@@ -76,29 +83,36 @@ impl Frame {
     }
 }
 
-struct SwitchNode<S> {
+/// `IS_PLAIN` says that its links have [`Shape::PLAIN`].
+struct SwitchNode<S, const IS_PLAIN: bool> {
     links: Links,
     router: Router,
     detours: Option<Box<Detours>>,
     model: S,
     /// Until then a packet needs nothing but the ECMP hash: no stage, balancer or change of lane.
-    plain_until: Time,
+    hashes_until: Time,
     has_express_acks: bool,
     stage: Option<Box<dyn Stage>>,
     injections: Vec<Injection>,
     world: Arc<World>,
 }
 
-impl<S: Switch> SwitchNode<S> {
-    /// The general case, which also finds out until when the plain one applies.
+impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
+    #[inline(always)]
+    fn shape(&self) -> Shape {
+        if IS_PLAIN { Shape::PLAIN } else { self.links.shape }
+    }
+
+    /// The general case, which also finds out until when the hash will do.
     #[inline(never)]
-    fn on_any_packet(&mut self, packet: Packet, context: &mut Context) {
+    fn on_any_packet(&mut self, packet: &mut Packet, context: &mut Context) {
+        let packet = packet.take();
         if self.stage.is_some() {
             return self.run_stage(context, |stage, at| stage.on_packet(packet, at));
         }
         self.forward(packet, context);
         if self.has_express_acks {
-            self.plain_until = self.router.only_hashes_until();
+            self.hashes_until = self.router.only_hashes_until();
         }
     }
 
@@ -108,7 +122,9 @@ impl<S: Switch> SwitchNode<S> {
         if self.is_express(&packet) {
             let rescue = || self.detours.as_ref()?.rescue(&self.router, &packet, context.now());
             return match self.router.hashed(packet.dst, packet.entropy).or_else(rescue) {
-                Some(egress) => self.links.send_express(egress.index(), packet, context),
+                Some(egress) => {
+                    self.links.send_express(self.shape(), egress.index(), packet, context)
+                }
                 None => Links::drop_packet(packet.spill(), context),
             };
         }
@@ -117,11 +133,13 @@ impl<S: Switch> SwitchNode<S> {
         } else {
             self.router.choose(packet.dst, &packet, &self.links, context.now())
         };
-        let links = &mut self.links;
+        let (shape, links) = (self.shape(), &mut self.links);
         match egress {
-            Some(egress) => self.model.on_packet(packet, egress, &mut Chassis { links, context }),
+            Some(egress) => {
+                self.model.on_packet(packet, egress, &mut Chassis { links, context, shape })
+            }
             None => {
-                links.pass(&packet, context);
+                links.pass(shape, &packet, context);
                 Links::drop_packet(packet.spill(), context);
             }
         }
@@ -155,11 +173,11 @@ impl<S: Switch> SwitchNode<S> {
             match egress {
                 None => self.forward(packet, context),
                 Some(egress) if self.is_express(&packet) => {
-                    self.links.send_express(egress.index(), packet, context);
+                    self.links.send_express(self.shape(), egress.index(), packet, context);
                 }
                 Some(egress) => {
-                    let links = &mut self.links;
-                    self.model.on_packet(packet, egress, &mut Chassis { links, context });
+                    let (shape, links) = (self.shape(), &mut self.links);
+                    self.model.on_packet(packet, egress, &mut Chassis { links, context, shape });
                 }
             }
         }
@@ -168,10 +186,12 @@ impl<S: Switch> SwitchNode<S> {
 
     #[inline(never)]
     fn on_rare_timer(&mut self, timer: Timer, context: &mut Context) {
-        let links = &mut self.links;
+        let (shape, links) = (self.shape(), &mut self.links);
         match timer {
             Timer::CreditFlush(lane) => links.on_credit_timer(lane, context),
-            Timer::Model(token) => self.model.on_timer(token, &mut Chassis { links, context }),
+            Timer::Model(token) => {
+                self.model.on_timer(token, &mut Chassis { links, context, shape })
+            }
             Timer::Stage(token) => self.run_stage(context, |stage, at| stage.on_timer(token, at)),
             Timer::QueueReport => {
                 let reports = self.detours.iter_mut().flat_map(|detours| &mut detours.reports);
@@ -185,24 +205,27 @@ impl<S: Switch> SwitchNode<S> {
     }
 }
 
-impl<S: Switch> Node<Fabric> for SwitchNode<S> {
+impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
     #[inline(always)]
-    fn on_arrival(&mut self, packet: Packet, context: &mut Context) {
+    fn on_arrival(&mut self, packet: &mut Packet, context: &mut Context) {
         if packet.is_frame() {
-            return self.links.on_frame(packet.spill(), context);
+            return self.links.on_frame(packet, context);
         }
-        if context.now() < self.plain_until
-            && let Some(egress) = self.router.hashed(packet.dst, packet.entropy)
-        {
-            let links = &mut self.links;
-            if packet.is_data() {
-                self.model.on_packet(packet, egress, &mut Chassis { links, context });
-            } else {
-                links.send_express(egress.index(), packet, context);
+        if context.now() >= self.hashes_until {
+            return self.on_any_packet(packet, context);
+        }
+        let Some(egress) = self.router.hashed(packet.dst, packet.entropy) else {
+            return self.on_any_packet(packet, context);
+        };
+        let (shape, links) = (self.shape(), &mut self.links);
+        if IS_PLAIN && S::PASSES_WHEN_CLEAR {
+            if links.try_send_at_once(egress.index(), packet, context) {
+                return;
             }
-        } else {
-            self.on_any_packet(packet.spill(), context);
+        } else if !packet.is_data() {
+            return links.send_express(shape, egress.index(), packet.take(), context);
         }
+        self.model.on_packet(packet.take(), egress, &mut Chassis { links, context, shape });
     }
 
     fn warm_up(&self, arrivals: usize) {
@@ -217,9 +240,9 @@ impl<S: Switch> Node<Fabric> for SwitchNode<S> {
         let Some(port) = Timer::port_of(token) else {
             return self.on_rare_timer(Timer::from_token(token), context);
         };
-        let links = &mut self.links;
+        let (shape, links) = (self.shape(), &mut self.links);
         if links.on_wake(port) {
-            self.model.on_port_ready(PortId(port as u16), &mut Chassis { links, context });
+            self.model.on_port_ready(PortId(port as u16), &mut Chassis { links, context, shape });
         }
     }
 
@@ -237,7 +260,7 @@ impl<S: Switch> Node<Fabric> for SwitchNode<S> {
     }
 }
 
-impl<S: Switch> FabricNode for SwitchNode<S> {
+impl<S: Switch, const IS_PLAIN: bool> FabricNode for SwitchNode<S, IS_PLAIN> {
     fn links(&self) -> &Links {
         &self.links
     }

@@ -1,6 +1,6 @@
 //! Packet queues for switch models.
 
-use std::mem;
+use std::{hint::select_unpredictable, mem};
 
 use packetloom_kernel::{Message, prefetch, prefetch_line};
 
@@ -44,20 +44,24 @@ impl Queues {
             self.add_cell();
         }
         let index = self.free;
-        self.free = mem::replace(&mut self.next[index as usize], NONE);
+        self.free = self.next[index as usize];
         // A free cell owns nothing, and to drop it would wait for it to be read from memory.
         mem::forget(mem::replace(&mut self.cells[index as usize].0, packet));
         let ends = &mut self.ends[queue];
-        match ends.head {
-            NONE => ends.head = index,
-            _ => self.next[ends.tail as usize] = index,
-        }
-        ends.tail = index;
+        let is_first = ends.head == NONE;
+        self.next[select_unpredictable(is_first, index, ends.tail) as usize] = index;
+        self.next[index as usize] = NONE;
+        *ends = Ends { head: select_unpredictable(is_first, index, ends.head), tail: index };
     }
 
     #[inline(never)]
     fn add_cell(&mut self) {
         self.free = self.cells.len() as u32;
+        // Queues are much of a large run's memory, so the pool does not double.
+        if self.cells.len() == self.cells.capacity() {
+            self.cells.reserve_exact(self.cells.len() / 2 + 8);
+            self.next.reserve_exact(self.cells.len() / 2 + 8);
+        }
         self.cells.push(Cell::default());
         self.next.push(NONE);
     }

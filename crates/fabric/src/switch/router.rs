@@ -58,8 +58,7 @@ impl Router {
     /// The port that ECMP picks, or `None` if there is no route.
     #[inline(always)]
     pub(crate) fn hashed(&self, dst: NicId, entropy: u16) -> Option<PortId> {
-        let ports = self.candidates(dst);
-        ports.get(ecmp::pick(self.salt, entropy, dst, ports.len())).copied()
+        self.forwarding.next_hop(dst, |choices| ecmp::pick(self.salt, entropy, dst, choices))
     }
 
     /// The port toward `target`, a destination or a waypoint, for a packet that will be queued.

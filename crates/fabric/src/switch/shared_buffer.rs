@@ -52,7 +52,7 @@ struct OutputQueues {
 impl OutputQueues {
     #[inline]
     fn next_lane(&mut self, port: PortId, ready: u16) -> usize {
-        let Some(last) = self.last_served.get_mut(port.index()) else { return 0 };
+        let last = &mut self.last_served[port.index()];
         let first_of_top_rank = ready.ilog2() & !(self.lanes_of_equal_rank - 1);
         let ready = ready >> first_of_top_rank << first_of_top_rank;
         let after_last = u32::from(*last) + 1;
@@ -62,19 +62,23 @@ impl OutputQueues {
 }
 
 impl Switch for OutputQueues {
+    const PASSES_WHEN_CLEAR: bool = true;
+
     #[inline(always)]
     fn on_packet(&mut self, packet: Packet, egress: PortId, chassis: &mut Chassis<'_>) {
         if chassis.is_clear(egress, packet.lane()) {
             chassis.pass(egress, packet);
         } else if let Some(packet) = chassis.admit(egress, packet) {
-            self.queues.push(egress.index() * self.lanes + usize::from(packet.lane()), packet);
+            let lane = usize::from(packet.lane()) % chassis.lanes();
+            self.queues.push(egress.index() * chassis.lanes() + lane, packet);
         }
     }
 
     #[inline(always)]
     fn on_port_ready(&mut self, port: PortId, chassis: &mut Chassis<'_>) {
-        let lane = self.next_lane(port, chassis.ready_lanes(port));
-        if let Some(packet) = self.queues.pop(port.index() * self.lanes + lane) {
+        let lanes = chassis.lanes();
+        let lane = if lanes == 1 { 0 } else { self.next_lane(port, chassis.ready_lanes(port)) };
+        if let Some(packet) = self.queues.pop(port.index() * lanes + lane) {
             chassis.send(port, packet);
         }
     }

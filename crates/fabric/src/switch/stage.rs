@@ -76,7 +76,7 @@ impl StageContext<'_> {
     /// Ends a packet here, and frees its buffer at once.
     pub fn consume(&mut self, packet: &Packet) {
         if packet.kind() == Kind::Data {
-            self.links.pass(packet, self.context);
+            self.links.pass(self.links.shape, packet, self.context);
             self.context.tally().ledger.ended += u64::from(packet.size);
         }
     }
@@ -84,7 +84,7 @@ impl StageContext<'_> {
     /// Ends a data packet here, and keeps its buffer until [`Self::release`]. If there is no room
     /// the packet counts as dropped, and this returns `None`.
     pub fn hold(&mut self, packet: &Packet) -> Option<Held> {
-        if !self.links.charge(packet, self.context) {
+        if !self.links.charge(self.links.shape, packet, self.context) {
             self.lose(packet);
             return None;
         }
@@ -97,7 +97,13 @@ impl StageContext<'_> {
     /// Frees the buffer of a held packet.
     pub fn release(&mut self, held: Held) {
         self.context.tally().ledger.held_by_stages -= i64::from(held.size);
-        self.links.release(held.port, held.lane, held.size, self.context);
+        let shape = self.links.shape;
+        self.links.release(
+            shape,
+            shape.index(held.port.into(), held.lane),
+            held.size,
+            self.context,
+        );
     }
 
     /// Ends a packet here, and counts it as dropped.

@@ -129,10 +129,10 @@ impl Probe {
 }
 
 impl Node<Fabric> for Probe {
-    fn on_arrival(&mut self, packet: Packet, context: &mut Context) {
+    fn on_arrival(&mut self, packet: &mut Packet, context: &mut Context) {
         self.before_event(context.now());
         if !self.arrived.is_empty() && packet.kind() == Kind::Data {
-            self.follow(&packet, context);
+            self.follow(packet, context);
         }
         self.node.on_arrival(packet, context);
     }

@@ -28,6 +28,11 @@ impl Faults {
         Ok(Self(by_link))
     }
 
+    /// Whether any fault makes a link lose packets.
+    pub(crate) fn can_lose(&self, link: LinkId) -> bool {
+        self.0.get(&link).is_some_and(|faults| faults.iter().any(|it| it.down || it.loss.is_some()))
+    }
+
     /// Each time that a link's condition changes, and to what.
     pub(crate) fn changes(&self, topology: &Topology) -> Vec<(LinkId, Time, Condition)> {
         let mut changes = Vec::new();

@@ -7,7 +7,7 @@ use packetloom_topology::{Device, NicId, SwitchId, Topology};
 use packetloom_units::Time;
 
 use super::Survey;
-use crate::{SetupError, link::Sizing};
+use crate::{Setup, SetupError, config::Paths, link::Sizing};
 
 /// A link this many times shorter than the median one does not set the lookahead: the nodes that
 /// it joins form a group instead.
@@ -32,12 +32,8 @@ pub(crate) enum Part {
 }
 
 impl Layout {
-    pub(super) fn new(
-        topology: &Topology,
-        sizing: &Sizing,
-        survey: &Survey,
-        signal_delay: Option<Time>,
-    ) -> Result<Self, SetupError> {
+    pub(super) fn new(setup: &Setup, sizing: &Sizing, survey: &Survey) -> Result<Self, SetupError> {
+        let (topology, signal_delay) = (&*setup.topology, setup.signal_delay);
         let (shortest, lookahead) = lookaheads(survey);
         let lookahead = lookahead.min(signal_delay.unwrap_or(Time::MAX));
         let mut layout = Self {
@@ -58,6 +54,14 @@ impl Layout {
         layout.plan = Plan::new(layout.parts.len() as u32, lookahead)
             .with_signal_delay(signal_delay.unwrap_or(lookahead))
             .with_groups(groups, shortest.min(lookahead));
+        let has_quick_signals = layout.plan.signal_delay() < lookahead * 2 && sends_signals(setup);
+        if survey.is_bipartite && shortest >= lookahead && !has_quick_signals {
+            let is_odd = |part: &Part| match *part {
+                Part::Switch(id) => topology.tier(id.into()) % 2 == 1,
+                Part::Servers(_) => false,
+            };
+            layout.plan = layout.plan.with_sides(layout.parts.iter().map(is_odd).collect());
+        }
         Ok(layout)
     }
 
@@ -139,6 +143,15 @@ impl Layout {
             Device::Nic(id) => 1 << 32 | u64::from(self.nics[id.index()].0),
         }
     }
+}
+
+/// Whether any node may signal another, which takes no link and so may stay on one side.
+fn sends_signals(Setup { models, routing, jobs, .. }: &Setup) -> bool {
+    models.stage.is_some()
+        || models.offload.is_some()
+        || models.supervisor.is_some()
+        || routing.paths == Paths::Ugal
+        || jobs.iter().any(|job| job.workload.notifies())
 }
 
 /// The shortest delay of any link, and the shortest that is not far below the median.

@@ -57,7 +57,7 @@ impl World {
         sizing.longest_round_trip = nic.longest_round_trip;
         let world = Self {
             nic,
-            layout: Layout::new(&topology, &sizing, &survey, setup.signal_delay)?,
+            layout: Layout::new(&setup, &sizing, &survey)?,
             sizing,
             seed: setup.seed,
             topology,

@@ -17,6 +17,8 @@ pub(crate) struct Survey {
     pub(crate) largest_buffer: Bytes,
     /// Whether a link is noisy, or PFC lacks the headroom that it needs.
     pub(crate) can_lose: bool,
+    /// Whether every cable joins an odd tier to an even one, as in a Clos.
+    pub(super) is_bipartite: bool,
     pub(super) warnings: Vec<String>,
 }
 
@@ -36,6 +38,7 @@ impl Survey {
             slowest_rate: Rate::MAX,
             largest_buffer: Bytes::ZERO,
             can_lose: false,
+            is_bipartite: true,
             warnings: Vec::new(),
         };
         let mut findings = Findings::default();
@@ -49,6 +52,7 @@ impl Survey {
                 let delay = sizing.delay(device, &cable);
                 *survey.delays.entry(delay).or_default() += 1;
                 survey.can_lose |= cable.loss > 0.0;
+                survey.is_bipartite &= (topology.tier(device) ^ topology.tier(cable.peer)) % 2 == 1;
                 let kind = Some((cable.rate, delay, buffer, forwards, topology.port_count(device)));
                 if std::mem::replace(&mut last, kind) != kind {
                     survey.longest_delay = survey.longest_delay.max(delay);

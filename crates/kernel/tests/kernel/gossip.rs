@@ -10,6 +10,8 @@ pub struct Gossip {
     /// Nodes after the others, to which nothing is ever sent.
     pub idle_nodes: u32,
     pub group_size: u32,
+    /// Whether even nodes send messages only to odd ones, and odd to even.
+    pub has_sides: bool,
     pub lookahead: Time,
     pub start: Time,
     /// Controls per node.
@@ -26,6 +28,7 @@ impl Default for Gossip {
             nodes: 8,
             idle_nodes: 0,
             group_size: 1,
+            has_sides: false,
             lookahead: Time::from_us(1),
             start: Time::ZERO,
             rumours: 4,
@@ -42,6 +45,12 @@ impl Gossip {
     }
 
     pub fn plan(&self) -> Plan {
+        if self.has_sides {
+            let nodes = self.nodes + self.idle_nodes;
+            return Plan::new(nodes, self.lookahead)
+                .with_signal_delay(self.lookahead * 2)
+                .with_sides((0..nodes).map(|node| node % 2 == 1).collect());
+        }
         let firsts = (0..self.nodes).step_by(self.group_size as usize);
         let groups = firsts.map(|first| first..self.nodes.min(first + self.group_size));
         Plan::new(self.nodes + self.idle_nodes, self.lookahead)
@@ -107,7 +116,11 @@ impl Talker {
         let Some(energy) = self.model.energy.checked_sub(1) else { return };
         self.model.energy = energy;
         let draw = |salt: u64, bound: u64| mix(self.digest ^ salt) % bound;
-        let to = (self.id + 1 + draw(1, u64::from(nodes - 1)) as u32) % nodes;
+        let mut to = (self.id + 1 + draw(1, u64::from(nodes - 1)) as u32) % nodes;
+        let is_signal = draw(4, 8) < 2;
+        if self.model.has_sides && !is_signal && to % 2 == self.id % 2 {
+            to = to.checked_sub(1).unwrap_or(1);
+        }
         let ticks = if draw(2, 10) == 0 { 100 + draw(3, 3) } else { draw(3, 6) };
         let time = context.now() + self.model.tick() * ticks;
         let is_close = self.model.cheats || to / group_size == self.id / group_size;
@@ -127,7 +140,7 @@ impl Talker {
 }
 
 impl Node<Gossip> for Talker {
-    fn on_arrival(&mut self, rumour: Rumour, context: &mut Context<Gossip>) {
+    fn on_arrival(&mut self, rumour: &mut Rumour, context: &mut Context<Gossip>) {
         self.hear(rumour.text, context);
     }
 

@@ -29,7 +29,7 @@ fn outcome(finished: Finished<Gossip>) -> (Ending, u64, Vec<(u32, u64)>) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 120,
+        cases: 240,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -40,12 +40,14 @@ proptest! {
         seed: u64,
         nodes in 2..40u32,
         group_size in 1..5u32,
+        has_sides: bool,
         lookahead in prop::sample::select(vec![4, 1000, 1 << 26]),
         stop_after in prop::option::of(1..60u64),
         threads in 1..6usize,
     ) {
         let lookahead = Time::from_ps(lookahead);
-        let model = Gossip { seed, nodes, group_size, lookahead, ..Gossip::default() };
+        let group_size = if has_sides { 1 } else { group_size };
+        let model = Gossip { seed, nodes, group_size, has_sides, lookahead, ..Gossip::default() };
         let mut options = eager(threads);
         options.stop_at = stop_after.map_or(options.stop_at, |windows| lookahead * windows);
         let expected = run_reference(&model, &model.plan(), model.controls(), options.stop_at);

@@ -42,6 +42,17 @@ impl Forwarding {
         }
     }
 
+    /// One of the [next hops](Self::next_hops). `pick` is told how many there are, and says which.
+    #[inline(always)]
+    pub fn next_hop(&self, dst: NicId, pick: impl FnOnce(usize) -> usize) -> Option<PortId> {
+        if let Lookup::Tree(tree) = &self.lookup {
+            let (first, count) = tree.run_of(self.slots.of(dst));
+            return (count > 0).then(|| PortId(first.wrapping_add(pick(count.into()) as u16)));
+        }
+        let ports = self.look_up(dst);
+        ports.get(pick(ports.len())).copied()
+    }
+
     /// Out of line, to keep the code of a Clos's packet loop small.
     #[inline(never)]
     fn look_up(&self, dst: NicId) -> &[PortId] {

@@ -151,14 +151,20 @@ pub(super) struct Tree {
 impl Tree {
     #[inline]
     pub fn ports(&self, slot: u32) -> &'static [PortId] {
+        let (first, count) = self.run_of(slot);
+        // Two 16-bit numbers cannot pass the end of `PORTS`, so this needs no bounds check.
+        &PORTS[usize::from(first)..usize::from(first) + usize::from(count)]
+    }
+
+    /// The first of the ports that lead to `slot`, and how many they are.
+    #[inline(always)]
+    pub fn run_of(&self, slot: u32) -> (u16, u16) {
         let (is_below, child) = self.below.locate(slot);
         // Chosen as one word: the compiler turns a choice between two pairs into a branch.
         let word = |first: u16, count: u16| u32::from(count) << 16 | u32::from(first);
         let down = word((child as u16).wrapping_mul(self.bundle), self.bundle);
         let ports = std::hint::select_unpredictable(is_below, down, word(self.first_up, self.ups));
-        let (first, count) = (ports as u16, (ports >> 16) as u16);
-        // Two 16-bit numbers cannot pass the end of `PORTS`, so this needs no bounds check.
-        &PORTS[usize::from(first)..usize::from(first) + usize::from(count)]
+        (ports as u16, (ports >> 16) as u16)
     }
 }
 

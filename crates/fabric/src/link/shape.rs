@@ -1,0 +1,47 @@
+//! What kind of link layer a node has.
+
+use crate::{Packet, config::FlowControl};
+
+/// The settings that nearly every step of a packet depends on. They are passed as an argument, so
+/// that a node which passes the constant [`Shape::PLAIN`] is compiled with no trace of the others.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Shape {
+    pub(super) lane_bits: u8,
+    pub(super) flow_control: FlowControl,
+    /// Whether a port may ever lose packets, cut through or have no delay.
+    pub(super) has_unusual_ports: bool,
+}
+
+impl Shape {
+    /// One lane under PFC, on sound links: most RoCE fabrics.
+    pub(crate) const PLAIN: Self =
+        Self { lane_bits: 0, flow_control: FlowControl::Pfc, has_unusual_ports: false };
+
+    #[inline(always)]
+    pub(crate) fn lane_count(self) -> usize {
+        1 << self.lane_bits
+    }
+
+    /// `lane`, in a form that the compiler can see is 0 if there is only one.
+    #[inline(always)]
+    pub(crate) fn lane(self, lane: u8) -> u8 {
+        if self.lane_bits == 0 { 0 } else { lane }
+    }
+
+    /// The place of one lane of one port among all the node's lanes.
+    #[inline(always)]
+    pub(crate) fn index(self, port: usize, lane: u8) -> usize {
+        port << self.lane_bits | usize::from(self.lane(lane))
+    }
+
+    /// The place of the lane by which a packet came.
+    #[inline(always)]
+    pub(super) fn ingress_of(self, packet: &Packet) -> usize {
+        self.index(packet.port.into(), packet.ingress_lane())
+    }
+
+    #[inline(always)]
+    pub(super) fn has_credits(self) -> bool {
+        self.flow_control == FlowControl::Credit
+    }
+}
