@@ -21,7 +21,8 @@ pub struct Message {
     pub connection: u32,
     /// Frees the connection once nothing on it is outstanding. A later message opens it afresh.
     pub closes_connection: bool,
-    /// Its place in [`Workload::listed_flows`](crate::Workload::listed_flows), if it has one.
+    /// Its place in [`Workload::listed_flows`](crate::Workload::listed_flows), if it has one. Rows
+    /// may have gaps, and messages that share one go by sender and then in the order sent.
     pub row: Option<u64>,
     /// The traffic class, counted from the job's own.
     pub class: u8,

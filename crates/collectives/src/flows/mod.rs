@@ -1,5 +1,6 @@
 //! Lists of flows, each of which starts at a stated time or when others have finished.
 
+mod generated;
 mod groups;
 mod liveness;
 mod pattern;

@@ -1,11 +1,13 @@
 //! Open-loop traffic: flows start on their own schedule, whatever the network does to them.
 
+use std::sync::Arc;
+
 use packetloom_units::{Bytes, Random, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Flow, FlowList, FlowSizes, Start};
-use crate::Rank;
+use super::{Flow, FlowSizes, generated::Generated};
+use crate::{Rank, Workload};
 
 /// The most flows that one job may generate.
 const MOST_FLOWS: f64 = 50e6;
@@ -56,13 +58,14 @@ impl OpenLoop {
         Self { pattern, offset: 1, size, sizes: None, load: None, duration: None, scale: 1.0 }
     }
 
-    /// The flows among `ranks` that each have `line_rate`, in the order in which they start.
-    pub fn flows(
+    /// The traffic among `ranks` that each have `line_rate`. Flows are drawn as they fall due, so
+    /// memory does not grow with the duration. A flow's row is its start, in picoseconds.
+    pub fn workload(
         &self,
         ranks: u32,
         line_rate: Rate,
         random: &mut Random,
-    ) -> Result<FlowList, String> {
+    ) -> Result<Arc<dyn Workload>, String> {
         if ranks < 2 {
             return Err(format!("a pattern needs at least 2 GPUs, found {ranks}"));
         }
@@ -72,25 +75,14 @@ impl OpenLoop {
                 self.offset
             ));
         }
-        let senders = u32::from(self.pattern == Pattern::Incast)..ranks;
-        let schedule = self.schedule(senders.len() as f64, line_rate)?;
-        let partners = derangement(ranks, random);
-        let mut flows = Vec::new();
-        for src in senders {
-            for start in self.starts(schedule, random) {
-                let dst = match self.pattern {
-                    Pattern::Permutation => partners[src as usize],
-                    Pattern::Incast => 0,
-                    Pattern::Shift => (src + self.offset % ranks) % ranks,
-                    _ => (src + 1 + random.below(u64::from(ranks) - 1) as u32) % ranks,
-                };
-                let size = self.sizes.as_ref().map_or(self.size, |sizes| sizes.sample(random));
-                let start = Start::At(start.scaled(self.scale));
-                flows.push(Flow::new(src, dst, size.scaled(self.scale), start));
-            }
+        let largest = self.sizes.as_ref().map_or(self.size, FlowSizes::largest).scaled(self.scale);
+        if largest > Flow::ENDLESS {
+            return Err(format!("expected a size of at most {}, found {largest}", Flow::ENDLESS));
         }
-        flows.sort_by_key(|flow| flow.start);
-        FlowList::new(ranks, flows, Vec::new()).map_err(|error| error.message)
+        let senders = ranks - u32::from(self.pattern == Pattern::Incast);
+        let schedule = self.schedule(senders.into(), line_rate)?;
+        let rules = Rules { traffic: self.clone(), schedule, partners: derangement(ranks, random) };
+        Ok(Arc::new(Generated::new(rules, random)))
     }
 
     /// For how long flows start, before scaling; `None` if each sender starts only one.
@@ -120,21 +112,59 @@ impl OpenLoop {
         }
         Ok(Some(schedule))
     }
+}
 
-    /// When one sender's flows start.
-    fn starts(&self, schedule: Option<Schedule>, random: &mut Random) -> Vec<Time> {
-        let Some(Schedule { gap, duration }) = schedule else { return vec![Time::ZERO] };
-        let first = match self.pattern {
-            Pattern::Incast => 0.0,
-            Pattern::Poisson => random.exponential(gap),
+/// How a job's flows are drawn.
+pub(super) struct Rules {
+    traffic: OpenLoop,
+    schedule: Option<Schedule>,
+    partners: Vec<Rank>,
+}
+
+impl Rules {
+    pub(super) fn ranks(&self) -> u32 {
+        self.partners.len() as u32
+    }
+
+    /// When a rank's first flow starts, in picoseconds before scaling.
+    pub(super) fn first_start(&self, rank: Rank, random: &mut Random) -> f64 {
+        match (self.traffic.pattern, self.schedule) {
+            (Pattern::Incast, _) if rank == 0 => f64::INFINITY,
+            (Pattern::Incast, _) | (_, None) => 0.0,
+            (Pattern::Poisson, Some(schedule)) => random.exponential(schedule.gap),
             // Out of phase, or all senders would burst together.
-            _ => random.unit() * gap,
+            (_, Some(schedule)) => random.unit() * schedule.gap,
+        }
+    }
+
+    pub(super) fn start_after(&self, last: f64, random: &mut Random) -> f64 {
+        match (self.traffic.pattern, self.schedule) {
+            (_, None) => f64::INFINITY,
+            (Pattern::Poisson, Some(schedule)) => last + random.exponential(schedule.gap),
+            (_, Some(schedule)) => last + schedule.gap,
+        }
+    }
+
+    /// Flows start only before this.
+    pub(super) fn end(&self) -> f64 {
+        self.schedule.map_or(f64::INFINITY, |schedule| schedule.duration)
+    }
+
+    pub(super) fn scaled(&self, start: f64) -> Time {
+        Time::from_ps(start as u64).scaled(self.traffic.scale)
+    }
+
+    /// The receiver and the size of a flow.
+    pub(super) fn draw(&self, src: Rank, random: &mut Random) -> (Rank, Bytes) {
+        let (traffic, ranks) = (&self.traffic, self.ranks());
+        let dst = match traffic.pattern {
+            Pattern::Permutation => self.partners[src as usize],
+            Pattern::Incast => 0,
+            Pattern::Shift => (src + traffic.offset % ranks) % ranks,
+            _ => (src + 1 + random.below(u64::from(ranks) - 1) as u32) % ranks,
         };
-        let times = std::iter::successors(Some(first), |last| match self.pattern {
-            Pattern::Poisson => Some(last + random.exponential(gap)),
-            _ => Some(last + gap),
-        });
-        times.take_while(|&time| time < duration).map(|time| Time::from_ps(time as u64)).collect()
+        let size = traffic.sizes.as_ref().map_or(traffic.size, |sizes| sizes.sample(random));
+        (dst, size.scaled(traffic.scale))
     }
 }
 

@@ -1,4 +1,4 @@
-use packetloom_collectives::{FlowSizes, OpenLoop, Pattern, Start};
+use packetloom_collectives::{FlowSizes, Message, OpenLoop, Pattern};
 use packetloom_formats::flow_sizes;
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 
@@ -10,6 +10,15 @@ fn sizes(text: &str) -> FlowSizes {
 
 fn random() -> Random {
     Random::new(1, Purpose::Traffic, 0)
+}
+
+fn flows(traffic: &OpenLoop, ranks: u32, rate: Rate) -> Vec<Message> {
+    let mut flows = Vec::new();
+    traffic
+        .workload(ranks, rate, &mut random())
+        .unwrap()
+        .listed_flows(&mut |flow| flows.push(*flow));
+    flows
 }
 
 #[test]
@@ -56,25 +65,20 @@ fn every_pattern_offers_its_load() {
         let mut traffic = OpenLoop::new(pattern);
         (traffic.sizes, traffic.load, traffic.duration) =
             (Some(sizes("0 0\n100000 1")), Some(0.3), Some(duration));
-        let list = traffic.flows(8, rate, &mut random()).unwrap();
-        let offered: Bytes = list.flows().iter().map(|flow| flow.bytes).sum();
+        let flows = flows(&traffic, 8, rate);
+        let offered: Bytes = flows.iter().map(|flow| flow.bytes).sum();
         let load = offered.get() as f64 / rate.bytes_in(duration).get() as f64 / links;
         assert!((load - 0.3).abs() < 0.006, "{pattern:?}: {load}");
-        assert!(
-            list.flows()
-                .iter()
-                .all(|flow| flow.src != flow.dst && flow.start < Start::At(duration))
-        );
+        assert!(flows.iter().all(|flow| flow.src != flow.dst && flow.row < Some(duration.as_ps())));
+        assert!(flows.is_sorted_by_key(|flow| (flow.row, flow.src)));
     }
 }
 
 #[test]
 fn a_permutation_reaches_every_rank_once() {
     for ranks in [2, 3, 64] {
-        let list = OpenLoop::new(Pattern::Permutation)
-            .flows(ranks, Rate::from_gbps(1), &mut random())
-            .unwrap();
-        let mut receivers: Vec<_> = list.flows().iter().map(|flow| flow.dst).collect();
+        let flows = flows(&OpenLoop::new(Pattern::Permutation), ranks, Rate::from_gbps(1));
+        let mut receivers: Vec<_> = flows.iter().map(|flow| flow.dst).collect();
         receivers.sort_unstable();
         assert!(receivers.into_iter().eq(0..ranks));
     }
@@ -84,5 +88,6 @@ fn a_permutation_reaches_every_rank_once() {
 fn too_many_flows_are_refused_before_they_are_made() {
     let mut traffic = OpenLoop::new(Pattern::Poisson);
     traffic.duration = Some(Time::from_secs(86_400));
-    assert!(traffic.flows(64, Rate::from_gbps(400), &mut random()).unwrap_err().contains("limit"));
+    let refusal = traffic.workload(64, Rate::from_gbps(400), &mut random()).err();
+    assert!(refusal.unwrap().contains("limit"));
 }

@@ -78,8 +78,10 @@ struct PatternJob {
 impl Traffic for PatternJob {
     fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>> {
         let mut random = Random::new(seating.seed, Purpose::Traffic, 0);
-        let flows = self.traffic.flows(seating.gpus.len() as u32, line_rate(seating), &mut random);
-        Ok(Arc::new(flows.map_err(|message| self.origin.error(message))?))
+        let (ranks, rate) = (seating.gpus.len() as u32, line_rate(seating));
+        self.traffic
+            .workload(ranks, rate, &mut random)
+            .map_err(|message| self.origin.error(message))
     }
 
     fn is_point_to_point(&self) -> bool {
