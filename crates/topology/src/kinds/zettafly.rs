@@ -129,6 +129,10 @@ impl Plan {
     }
 }
 
+/// A router that joins no more regions than this has a rule for each, in place of a table of every
+/// group in the fabric. Rules are tried in turn.
+const FEW_REGIONS: usize = 4;
+
 /// Routes go up and then down, so one lane is enough.
 #[derive(Debug)]
 struct Scheme {
@@ -141,6 +145,23 @@ impl Scheme {
     fn first_router(&self) -> u32 {
         self.groups.spines().end
     }
+
+    fn router_rules(&self, topology: &Topology, switch: u32) -> Rules {
+        let (side, groups) = (self.groups.side, self.groups_per_region);
+        let spines = neighbours_in(topology, switch, self.groups.spines());
+        let ports = PortsByPart::new(spines.map(|(port, spine)| (port, spine / side)));
+        let (ends, per_group) =
+            (&self.routers[(switch - self.first_router()) as usize], side * side);
+        if ends.len() > FEW_REGIONS {
+            return Rules::none()
+                .or(self.groups.edge.all_slots(), per_group, |group| ports.to(group));
+        }
+        ends.iter().fold(Rules::none(), |rules, end| {
+            let first = end.region * groups;
+            let slots = first * per_group..(first + groups) * per_group;
+            rules.or(slots, per_group, |group| ports.to(first + group))
+        })
+    }
 }
 
 impl RoutingScheme for Scheme {
@@ -149,11 +170,8 @@ impl RoutingScheme for Scheme {
     }
 
     fn rules(&self, topology: &Topology, SwitchId(switch): SwitchId) -> Rules {
-        let Groups { edge, side } = self.groups;
         if switch >= self.first_router() {
-            let spines = neighbours_in(topology, switch, self.groups.spines());
-            let ports = PortsByPart::new(spines.map(|(port, spine)| (port, spine / side)));
-            return Rules::none().or(edge.all_slots(), side * side, |group| ports.to(group));
+            return self.router_rules(topology, switch);
         }
         self.groups.rules(topology, switch, self.groups_per_region, |spine| {
             neighbours_in(topology, spine, self.first_router()..u32::MAX).flat_map(

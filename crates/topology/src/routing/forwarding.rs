@@ -96,7 +96,7 @@ impl Forwarding {
             (Some(tables), _) => Lookup::Tables(tables.clone(), topology.graph.node(device)),
             (None, Some(scheme)) => match rules(topology, scheme, device).0 {
                 Shape::Tree(tree) => Lookup::Tree(tree),
-                Shape::Ranges(ranges) => Lookup::Ranges(ranges),
+                Shape::Ranges(ranges) => Lookup::Ranges(ranges.trimmed()),
             },
             (None, None) => Lookup::Ranges(Box::default()),
         };

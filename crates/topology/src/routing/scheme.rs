@@ -101,7 +101,9 @@ impl Rules {
     ) -> Self {
         let Shape::Ranges(ranges) = &mut self.0 else { panic!("a tree takes no more rules") };
         ranges.spans.push((Span::new(slots.clone(), per_part), ranges.sets.len() as u32));
-        for part in 0..(slots.len() as u32).div_ceil(per_part) {
+        let parts = (slots.len() as u32).div_ceil(per_part);
+        ranges.sets.reserve_exact(parts as usize);
+        for part in 0..parts {
             ranges.push_set(ports(part).into_iter().map(|port| PortId(port as u16)));
         }
         self
@@ -177,6 +179,13 @@ pub(super) struct Ranges {
 }
 
 impl Ranges {
+    /// Gives back spare room, as a large fabric has many of these.
+    pub fn trimmed(mut self: Box<Self>) -> Box<Self> {
+        self.spans.shrink_to_fit();
+        self.ports.shrink_to_fit();
+        self
+    }
+
     fn push_set(&mut self, ports: impl Iterator<Item = PortId>) {
         let start = self.ports.len();
         self.ports.extend(ports);
