@@ -4,7 +4,7 @@ use packetloom_units::{Bytes, Rate, Time};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
 
-use crate::encoding;
+use crate::encoding::Packed;
 
 /// A model's own header. It travels with a packet, and comes back in the ACK that answers it.
 /// It takes no room on the wire: count that in the NIC's `header`.
@@ -42,20 +42,17 @@ pub(crate) struct Extension {
     pub(crate) arrived_early: SmallVec<[u32; 4]>,
     /// What the stage that injected it is told when it leaves.
     pub(crate) receipt: Option<u32>,
-    headers: SmallVec<[(u64, Encoded); 1]>,
+    headers: SmallVec<[(u64, Packed); 1]>,
 }
-
-type Encoded = SmallVec<[u8; 16]>;
 
 impl Extension {
     pub(crate) fn header<H: Header>(&self) -> Option<H> {
         let (_, bytes) = self.headers.iter().find(|(key, _)| *key == const { key_of(H::NAME) })?;
-        encoding::decode(bytes)
+        bytes.read()
     }
 
     pub(crate) fn set_header<H: Header>(&mut self, header: &H) {
-        let (key, mut bytes) = (const { key_of(H::NAME) }, Encoded::new());
-        encoding::encode(header, &mut bytes);
+        let (key, bytes) = (const { key_of(H::NAME) }, Packed::new(header));
         match self.headers.iter_mut().find(|(other, _)| *other == key) {
             Some((_, old)) => *old = bytes,
             None => self.headers.push((key, bytes)),

@@ -29,6 +29,7 @@ pub mod offload;
 mod packet;
 mod run;
 mod server;
+mod short_queue;
 pub mod supervisor;
 pub mod switch;
 mod timer;

@@ -120,7 +120,7 @@ impl OffloadContext<'_> {
     /// Hands the sum to the rank that posted a part of it. `delivered` is the payload that
     /// datagrams brought it.
     pub fn complete(&mut self, posted: Posted, delivered: Bytes) {
-        self.io.agenda.add_now(Task::Summed(posted, delivered), self.io.context);
+        self.io.agenda.add_now(Task::Summed(posted.into(), delivered), self.io.context);
     }
 
     /// Gives up, for a reason that the run will end with.
@@ -137,7 +137,7 @@ impl OffloadContext<'_> {
     pub fn send(&mut self, job: u32, message: Message, token: u64) {
         assert!(message.sum.is_some(), "an offload's message must be part of a sum");
         let posted = Posted { job, message, token, started: self.now() };
-        self.io.agenda.add_now(Task::SendForOffload(posted), self.io.context);
+        self.io.agenda.add_now(Task::SendForOffload(posted.into()), self.io.context);
     }
 
     /// Sees that [`Offload::on_wake`] is called by `time`. After each call, ask again for what is left.

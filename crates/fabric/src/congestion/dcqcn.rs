@@ -78,6 +78,10 @@ impl CongestionModel for Dcqcn {
         }))
     }
 
+    fn reads_route(&self) -> bool {
+        false
+    }
+
     fn check(&self, setup: &Setup) -> Result<(), String> {
         let steps = [self.additive_increase, self.hyper_increase, Some(self.min_rate)];
         if !(0.0..=1.0).contains(&self.gain) {
@@ -101,6 +105,7 @@ struct Sender {
     rate: Rate,
     /// `Time::MAX` at line rate, where no timer runs.
     next_increase: Time,
+    cuts: u64,
     bytes_since_increase: Bytes,
     line: Rate,
     target: Rate,
@@ -109,7 +114,6 @@ struct Sender {
     last_cnp: Option<Time>,
     timer_steps: u32,
     byte_steps: u32,
-    cuts: u64,
     additive: Rate,
     hyper: Rate,
     config: Dcqcn,

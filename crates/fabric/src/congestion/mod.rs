@@ -42,6 +42,12 @@ pub trait CongestionModel: Debug + Send + Sync {
     /// The controller of a new queue pair, or `None` to leave that at line rate.
     fn connect(&self, path: &Path) -> Option<Box<dyn Controller>>;
 
+    /// Whether it reads a path's `round_trip` or `hops`. If not, connections open sooner: their
+    /// routes are not traced, and those two may be the longest route's.
+    fn reads_route(&self) -> bool {
+        true
+    }
+
     /// The share of the line rate that it allows a flow on an idle fabric.
     fn idle_load(&self) -> f64 {
         1.0
@@ -122,5 +128,9 @@ impl CongestionModel for LineRate {
 
     fn connect(&self, _: &Path) -> Option<Box<dyn Controller>> {
         None
+    }
+
+    fn reads_route(&self) -> bool {
+        false
     }
 }

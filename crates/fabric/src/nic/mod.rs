@@ -6,7 +6,6 @@ mod receiver;
 mod receivers;
 mod rules;
 mod scoreboard;
-mod short_queue;
 mod throttle;
 mod turns;
 
@@ -34,7 +33,7 @@ pub(crate) struct Nic {
     queue_pairs: SmallVec<[QueuePair; 1]>,
     /// Other NICs' packets, in a fabric with no switches.
     transit: Option<Box<Queues>>,
-    free_slots: Vec<u32>,
+    free_slots: SmallVec<[u32; 4]>,
     slots: FxHashMap<Connection, u32>,
     #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
     spare_extensions: Vec<Box<Extension>>,
@@ -78,7 +77,7 @@ impl Nic {
             receivers: Receivers::default(),
             queue_pairs: SmallVec::new(),
             transit: world.topology.nics_forward().then(|| Box::new(Queues::new(lanes))),
-            free_slots: Vec::new(),
+            free_slots: SmallVec::new(),
             slots: FxHashMap::default(),
             spare_extensions: Vec::new(),
         }
@@ -100,12 +99,13 @@ impl Nic {
             };
             let Some(slot) = self.slot_for(connection, io) else {
                 let cause = format!("its NIC has all {} queue pairs open", self.queue_pairs.len());
-                return io.agenda.add_now(Task::Failed(ticket, cause), io.context);
+                return io.agenda.add_now(Task::Failed(ticket, cause.into()), io.context);
             };
             let share = (message.bytes.get() + u64::from(part)) / parts;
             let queue_pair = &mut self.queue_pairs[slot as usize];
             let packets = queue_pair.post(Bytes::new(share), ticket, message.closes_connection);
-            let announcement = Announcement { queue_pair: queue_pair.id, packets, letter: *letter };
+            let letter = Box::new(*letter);
+            let announcement = Announcement { queue_pair: queue_pair.id, packets, letter };
             let node = io.world.layout.node_of(dst.into());
             io.context.send_ahead(node, Signal::Announce(dst, announcement));
             self.schedule(slot, io);

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use super::short_queue::ShortQueue;
-use crate::server::Ticket;
+use crate::{server::Ticket, short_queue::ShortQueue};
 
 /// The messages that are not yet acknowledged in full. Packets are made only as they are sent.
 #[derive(Default)]

@@ -296,7 +296,7 @@ impl QueuePair {
         {
             self.state = State::Failed;
             let cause = format!("its {} retries were exhausted with no ACK", io.world.nic.retries);
-            io.agenda.add_now(Task::Failed(ticket, cause), io.context);
+            io.agenda.add_now(Task::Failed(ticket, cause.into()), io.context);
         }
     }
 

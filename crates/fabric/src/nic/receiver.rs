@@ -7,14 +7,14 @@ use packetloom_units::Time;
 use super::Io;
 use crate::packet::Flag;
 use crate::server::{Letter, Task};
-use crate::{Kind, Packet};
+use crate::{Kind, Packet, short_queue::ShortQueue};
 
 /// A message that is about to arrive. Real packets say this in their headers; it goes ahead of
 /// ours instead, so that they stay small.
 pub(crate) struct Announcement {
     pub(super) queue_pair: u32,
     pub(super) packets: Range<u64>,
-    pub(super) letter: Letter,
+    pub(super) letter: Box<Letter>,
 }
 
 pub(super) struct Receiver {
@@ -29,7 +29,7 @@ pub(super) struct Receiver {
     next_cnp: Time,
     reordering: Option<Box<Reordering>>,
     /// Each with the end of its packets.
-    messages: VecDeque<(u64, Letter)>,
+    messages: ShortQueue<(u64, Box<Letter>)>,
 }
 
 /// What selective recovery keeps once a packet has come early.
@@ -53,7 +53,7 @@ impl Receiver {
             past_gap: 0,
             next_cnp: Time::ZERO,
             reordering: None,
-            messages: VecDeque::with_capacity(1),
+            messages: ShortQueue::default(),
         }
     }
 

@@ -30,6 +30,9 @@ pub(crate) struct Rules {
     pub(super) reordering_allowed: Option<Time>,
     pub(crate) queue_pairs: u16,
     pub(crate) longest_round_trip: Time,
+    pub(crate) most_hops: u32,
+    /// Whether any model looks at a new queue pair's own route.
+    pub(crate) reads_routes: bool,
 }
 
 impl Rules {
@@ -79,6 +82,8 @@ impl Rules {
             reordering_allowed: can_lose.then_some(reordering.saturating_add(longest_round_trip)),
             queue_pairs: models.balancer.queue_pairs(),
             longest_round_trip,
+            most_hops: most_hops as u32,
+            reads_routes: reorders || models.congestion.reads_route(),
         }
     }
 

@@ -2,11 +2,12 @@
 
 use packetloom_collectives::{Message, Rank};
 use packetloom_topology::{GpuId, NicId};
-use packetloom_units::Time;
+use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::{Server, Task};
-use crate::node::Context;
+use crate::{nic::Io, node::Context};
 
 /// A message, and what the receiver must know of it.
 #[derive(Clone, Copy)]
@@ -34,8 +35,8 @@ pub(crate) struct Ticket(u32);
 #[derive(Default)]
 pub(super) struct Mail {
     /// By ticket.
-    unacked: Vec<Unacked>,
-    free_tickets: Vec<Ticket>,
+    unacked: SmallVec<[Unacked; 1]>,
+    free_tickets: SmallVec<[Ticket; 4]>,
     /// Of messages in several parts, how many have arrived.
     parts_arrived: FxHashMap<(u32, Rank, u64), u16>,
 }
@@ -48,6 +49,7 @@ struct Unacked {
 }
 
 impl Mail {
+    #[inline]
     fn issue(&mut self, unacked: Unacked) -> Ticket {
         let Some(ticket) = self.free_tickets.pop() else {
             self.unacked.push(unacked);
@@ -55,6 +57,10 @@ impl Mail {
         };
         self.unacked[ticket.0 as usize] = unacked;
         ticket
+    }
+
+    fn letter(&self, ticket: Ticket) -> &Letter {
+        &self.unacked[ticket.0 as usize].letter
     }
 
     fn is_last_part(&mut self, letter: &Letter) -> bool {
@@ -70,80 +76,64 @@ impl Server {
     pub(super) fn send(
         &mut self,
         resident: usize,
-        message: Message,
+        message: &Message,
         token: u64,
         context: &mut Context,
     ) {
         let sender = &mut self.ranks.residents[resident];
         let (job, ordinal) = (sender.job, sender.messages_sent);
         sender.messages_sent += 1;
-        let (src, dst) = self.world.jobs[job as usize].ends_of(&message);
-        let is_local = self.world.domain_of(src) == self.world.domain_of(dst);
+        let (src, dst) = self.world.jobs[job as usize].ends_of(message);
+        let is_local = self.scale_up.holds(dst);
         let parts = if is_local { 1 } else { self.world.nic.queue_pairs };
-        let letter = Letter { job, message, ordinal, started: context.now(), parts };
+        let letter = Letter { job, message: *message, ordinal, started: context.now(), parts };
         context.tally().note_sent(&letter, &self.world);
         let ticket = self.mail.issue(Unacked { letter, resident, token, parts_left: parts });
         if is_local {
-            return self.carry(src, dst, Task::Deliver(letter, Some(ticket)), &message, context);
+            return self.carry(src, dst, message.bytes, Task::DeliverLocal(ticket), context);
         }
         match self.world.nics_between(src, dst, message.rail) {
             None => self.on_failed(ticket, "no route joins them", context),
             Some(nics) => match self.world.relay_for(src, nics.0) {
                 Some(relay) => {
-                    self.carry(src, relay, Task::Post(letter, nics, ticket), &message, context)
+                    self.carry(src, relay, message.bytes, Task::Post(ticket, nics), context)
                 }
-                None => self.post(&letter, nics, ticket, context),
+                None => self.post(ticket, nics, context),
             },
         }
     }
 
     /// Moves a message over the scale-up domain, and then does `next`.
-    fn carry(
-        &mut self,
-        from: GpuId,
-        to: GpuId,
-        next: Task,
-        message: &Message,
-        context: &mut Context,
-    ) {
+    fn carry(&mut self, from: GpuId, to: GpuId, bytes: Bytes, next: Task, context: &mut Context) {
         if from == to {
             return self.agenda.add_now(next, context);
         }
-        if self.scale_up.enqueue(from, to, message.bytes, next, &self.world) {
+        if self.scale_up.enqueue(from, to, bytes, next) {
             self.agenda.add_now(Task::NextChunk(from), context);
         }
     }
 
-    pub(super) fn post(
-        &mut self,
-        letter: &Letter,
-        nics: (NicId, NicId),
-        ticket: Ticket,
-        context: &mut Context,
-    ) {
-        let (nic, mut io) = self.nic(self.index_of(nics.0), context);
-        nic.post(letter, nics.1, ticket, &mut io);
+    pub(super) fn post(&mut self, ticket: Ticket, nics: (NicId, NicId), context: &mut Context) {
+        let index = self.index_of(nics.0);
+        let (world, links, agenda) = (&*self.world, &mut self.links, &mut self.agenda);
+        let mut io = Io { world, links, agenda, context };
+        self.nics[index].post(self.mail.letter(ticket), nics.1, ticket, &mut io);
     }
 
-    pub(super) fn on_arrived(&mut self, letter: Letter, nic: NicId, context: &mut Context) {
+    pub(super) fn on_arrived(&mut self, letter: Box<Letter>, nic: NicId, context: &mut Context) {
         if !self.mail.is_last_part(&letter) {
             return;
         }
-        let (_, dst) = self.world.jobs[letter.job as usize].ends_of(&letter.message);
+        let dst = self.world.jobs[letter.job as usize].gpus[letter.message.dst as usize];
         match self.world.relay_for(dst, nic) {
             Some(relay) => {
-                self.carry(relay, dst, Task::Deliver(letter, None), &letter.message, context)
+                self.carry(relay, dst, letter.message.bytes, Task::Deliver(letter), context)
             }
-            None => self.deliver(&letter, None, context),
+            None => self.deliver(&letter, context),
         }
     }
 
-    pub(super) fn deliver(
-        &mut self,
-        letter: &Letter,
-        local: Option<Ticket>,
-        context: &mut Context,
-    ) {
+    pub(super) fn deliver(&mut self, letter: &Letter, context: &mut Context) {
         let now = context.now();
         context.tally().note_delivered(letter, now, &self.world);
         let resident = self.ranks.find(letter.job, letter.message.dst);
@@ -152,21 +142,24 @@ impl Server {
         } else {
             self.call(resident, context, |program, to| program.on_received(&letter.message, to));
         }
-        if let Some(ticket) = local {
-            context.tally().totals.payload_bytes_delivered += letter.message.bytes.get();
-            self.on_acked(ticket, context);
-        }
+    }
+
+    pub(super) fn deliver_local(&mut self, ticket: Ticket, context: &mut Context) {
+        let letter = *self.mail.letter(ticket);
+        self.deliver(&letter, context);
+        context.tally().totals.payload_bytes_delivered += letter.message.bytes.get();
+        self.on_acked(ticket, context);
     }
 
     pub(super) fn on_acked(&mut self, ticket: Ticket, context: &mut Context) {
         let unacked = &mut self.mail.unacked[ticket.0 as usize];
         unacked.parts_left -= 1;
-        let Unacked { letter, resident, token, parts_left: 0 } = *unacked else { return };
+        let Unacked { ref letter, resident, token, parts_left: 0 } = *unacked else { return };
+        let (now, is_sum) = (context.now(), letter.message.sum.is_some());
+        context.tally().note_acked(letter, now, &self.world);
         self.mail.free_tickets.push(ticket);
-        let now = context.now();
-        context.tally().note_acked(&letter, now, &self.world);
         self.ranks.residents[resident].messages_acked += 1;
-        if letter.message.sum.is_some() {
+        if is_sum {
             self.offload(context, |offload, host| offload.on_acked(token, host));
         } else {
             self.call(resident, context, |program, transport| program.on_acked(token, transport));
@@ -175,6 +168,6 @@ impl Server {
 
     pub(super) fn on_failed(&mut self, ticket: Ticket, cause: &str, context: &mut Context) {
         let now = context.now();
-        context.tally().note_failed(&self.mail.unacked[ticket.0 as usize].letter, now, cause);
+        context.tally().note_failed(self.mail.letter(ticket), now, cause);
     }
 }

@@ -72,7 +72,7 @@ impl Server {
             agenda: Agenda::default(),
             ranks: Ranks::new(&world, domain),
             mail: Mail::default(),
-            scale_up: ScaleUp::default(),
+            scale_up: ScaleUp::new(world.gpus_in(domain)),
             office: None,
             offloading: Offloading::of(&world, domain),
             world,
@@ -128,13 +128,14 @@ impl Server {
             Task::NextChunk(gpu) => {
                 self.scale_up.send_chunk(gpu, &self.world, &mut self.agenda, context)
             }
-            Task::Post(letter, nics, ticket) => self.post(&letter, nics, ticket, context),
+            Task::Post(ticket, nics) => self.post(ticket, nics, context),
             Task::Arrived(letter, nic) => self.on_arrived(letter, nic, context),
-            Task::Deliver(letter, ticket) => self.deliver(&letter, ticket, context),
+            Task::Deliver(letter) => self.deliver(&letter, context),
+            Task::DeliverLocal(ticket) => self.deliver_local(ticket, context),
             Task::Summed(posted, delivered) => self.on_summed(&posted, delivered, context),
             Task::SendForOffload(posted) => {
                 let resident = self.ranks.find(posted.job, posted.message.src);
-                self.send(resident, posted.message, posted.token, context);
+                self.send(resident, &posted.message, posted.token, context);
             }
             Task::Acked(ticket) => self.on_acked(ticket, context),
             Task::Failed(ticket, cause) => self.on_failed(ticket, &cause, context),

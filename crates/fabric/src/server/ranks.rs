@@ -2,6 +2,7 @@
 
 use packetloom_collectives::{Message, Milestone, Rank, RankProgram, Transport};
 use packetloom_units::Time;
+use smallvec::SmallVec;
 
 use super::{Server, Task};
 use crate::node::{Context, Signal};
@@ -9,8 +10,7 @@ use crate::{run::Tally, watch::Note, world::World};
 
 pub(super) struct Ranks {
     /// By job and then rank.
-    pub(super) residents: Vec<Resident>,
-    requests: Vec<Request>,
+    pub(super) residents: SmallVec<[Resident; 1]>,
 }
 
 pub(super) struct Resident {
@@ -52,7 +52,7 @@ impl Ranks {
             messages_acked: 0,
             has_reported: false,
         };
-        Self { residents: world.ranks_in(domain).map(resident).collect(), requests: Vec::new() }
+        Self { residents: world.ranks_in(domain).map(resident).collect() }
     }
 
     /// The place of a rank, or of the first one after it.
@@ -100,23 +100,19 @@ impl Server {
         let Resident { job, rank, program, notes, .. } = &mut self.ranks.residents[resident];
         let (job, program) = (*job, program.as_mut().expect("a job to start on all ranks at once"));
         let notebook = (*rank < self.world.watch.ranks).then(|| (*notes, Vec::new()));
-        let mut desk = Desk {
-            now: context.now(),
-            requests: std::mem::take(&mut self.ranks.requests),
-            notebook,
-        };
+        let mut desk = Desk { now: context.now(), requests: SmallVec::new(), notebook };
         callback(&mut **program, &mut desk);
-        if let Some((count, taken)) = desk.notebook {
+        if let Some((count, taken)) = desk.notebook.take() {
             *notes = count;
             context.tally().watched.add_notes((job, *rank), desk.now, taken);
         }
         let finished = (self.offloading.is_some() && program.is_finished()).then_some(*rank);
-        for request in desk.requests.drain(..) {
-            match request {
-                Request::Send(message, token) if message.sum.is_some() => {
-                    self.post_sum(job, message, token, context);
+        for request in &desk.requests {
+            match *request {
+                Request::Send(ref message, token) if message.sum.is_some() => {
+                    self.post_sum(job, *message, token, context);
                 }
-                Request::Send(message, token) => self.send(resident, message, token, context),
+                Request::Send(ref message, token) => self.send(resident, message, token, context),
                 Request::WakeAt(time, token) => {
                     self.agenda.add(time, Task::Wake { resident, token }, context);
                 }
@@ -124,7 +120,6 @@ impl Server {
                 Request::Reach(milestone) => context.tally().job(job).reach(milestone, desk.now),
             }
         }
-        self.ranks.requests = desk.requests;
         if self.world.models.supervisor.is_some() {
             self.report_if_finished(resident, context);
         }
@@ -147,7 +142,7 @@ impl Server {
 /// Takes down a program's requests.
 struct Desk {
     now: Time,
-    requests: Vec<Request>,
+    requests: SmallVec<[Request; 8]>,
     /// For a watched rank: how many notes there have been, and the new ones.
     notebook: Option<(u64, Vec<Note>)>,
 }

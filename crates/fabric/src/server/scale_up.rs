@@ -4,20 +4,19 @@
 //! each direction. A sender serves its destinations in turn, and a receiver takes chunks in the
 //! order sent. Nothing holds a sender back when its receiver is busy.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, ops::Range};
 
 use packetloom_topology::GpuId;
 use packetloom_units::{Bytes, Time};
 
 use super::{Agenda, Task};
-use crate::{node::Context, world::World};
+use crate::{node::Context, short_queue::ShortQueue, world::World};
 
 /// The most that one destination is sent in its turn.
 const CHUNK: Bytes = Bytes::from_mib(1);
 
-#[derive(Default)]
 pub(super) struct ScaleUp {
-    first_gpu: u32,
+    gpus: Range<u32>,
     /// Empty until something is sent.
     ports: Vec<GpuPort>,
 }
@@ -33,29 +32,28 @@ struct GpuPort {
 /// What one GPU has for another: the bytes left of each message, and what to do when it is there.
 struct Stream {
     to: GpuId,
-    messages: VecDeque<(Bytes, Task)>,
+    messages: ShortQueue<(Bytes, Task)>,
 }
 
 impl ScaleUp {
+    pub(super) fn new(gpus: Range<u32>) -> Self {
+        Self { gpus, ports: Vec::new() }
+    }
+
+    pub(super) fn holds(&self, gpu: GpuId) -> bool {
+        self.gpus.contains(&gpu.0)
+    }
+
     /// Returns true if `from` had nothing to send, and so needs a [`Task::NextChunk`].
-    pub(super) fn enqueue(
-        &mut self,
-        from: GpuId,
-        to: GpuId,
-        bytes: Bytes,
-        next: Task,
-        world: &World,
-    ) -> bool {
-        if self.ports.is_empty() {
-            let gpus = world.gpus_in(world.domain_of(from));
-            (self.first_gpu, self.ports) = (gpus.start, gpus.map(|_| GpuPort::default()).collect());
-        }
+    pub(super) fn enqueue(&mut self, from: GpuId, to: GpuId, bytes: Bytes, next: Task) -> bool {
+        self.ports.resize_with(self.gpus.len(), GpuPort::default);
         let streams = &mut self.port(from).streams;
         let was_idle = streams.is_empty();
-        match streams.iter_mut().find(|stream| stream.to == to) {
-            Some(stream) => stream.messages.push_back((bytes, next)),
-            None => streams.push_back(Stream { to, messages: [(bytes, next)].into() }),
-        }
+        let stream = match streams.iter().position(|stream| stream.to == to) {
+            Some(index) => &mut streams[index],
+            None => streams.push_back_mut(Stream { to, messages: ShortQueue::default() }),
+        };
+        stream.messages.push_back((bytes, next));
         was_idle
     }
 
@@ -71,14 +69,15 @@ impl ScaleUp {
             return agenda.add(self.port(from).sent_at, Task::NextChunk(from), context);
         }
         let mut stream = self.port(from).streams.pop_front().expect("a chunk for each task");
-        let left = &mut stream.messages[0].0;
+        let (left, _) = stream.messages.front_mut().expect("a message in each stream");
         let chunk = CHUNK.min(*left);
         *left -= chunk;
+        let is_last = *left == Bytes::ZERO;
         context.tally().totals.scale_up_bytes += chunk.get();
         let duration = link.rate.time_to_send(chunk);
         let received_at = &mut self.port(stream.to).received_at;
         *received_at = (now + link.latency).max(*received_at).saturating_add(duration);
-        if let Some((_, next)) = stream.messages.pop_front_if(|(left, _)| *left == Bytes::ZERO) {
+        if is_last && let Some((_, next)) = stream.messages.pop_front() {
             agenda.add(*received_at, next, context);
         }
         let port = self.port(from);
@@ -92,6 +91,6 @@ impl ScaleUp {
     }
 
     fn port(&mut self, gpu: GpuId) -> &mut GpuPort {
-        &mut self.ports[(gpu.0 - self.first_gpu) as usize]
+        &mut self.ports[(gpu.0 - self.gpus.start) as usize]
     }
 }

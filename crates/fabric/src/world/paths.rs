@@ -53,20 +53,29 @@ impl World {
 
     /// What a new queue pair's models are told of its route.
     pub(crate) fn path(&self, src: NicId, dst: NicId, entropy: u16, now: Time) -> Path {
-        let hops = self.hops(src, dst, entropy);
-        let both_ways =
-            Bytes::new(u64::from(self.sizing.largest_packet()) + u64::from(self.nic.ack_size));
-        let round_trip = hops.iter().map(|&(rate, delay)| rate.time_to_send(both_ways) + delay * 2);
-        let first_rate = hops.first().map_or(Rate::MAX, |hop| hop.0);
-        Path {
+        let mut path = Path {
             now,
-            line_rate: if self.nic.reorders { self.rate_of(src) } else { first_rate },
-            round_trip: round_trip.sum(),
+            line_rate: self.rate_of(src),
+            round_trip: self.nic.longest_round_trip,
             longest_round_trip: self.nic.longest_round_trip,
-            hops: hops.len() as u32,
+            hops: self.nic.most_hops,
             mtu: Bytes::new(self.sizing.mtu.into()),
             header: Bytes::new(self.sizing.header.into()),
             switches_trim: self.sizing.switch.flow_control == FlowControl::Trim,
+        };
+        if self.nic.reads_routes || self.topology.port_count(src.into()) > 1 {
+            self.measure(&mut path, &self.hops(src, dst, entropy));
+        }
+        path
+    }
+
+    fn measure(&self, path: &mut Path, hops: &[(Rate, Time)]) {
+        let both_ways =
+            Bytes::new(u64::from(self.sizing.largest_packet()) + u64::from(self.nic.ack_size));
+        let round_trip = hops.iter().map(|&(rate, delay)| rate.time_to_send(both_ways) + delay * 2);
+        (path.round_trip, path.hops) = (round_trip.sum(), hops.len() as u32);
+        if !self.nic.reorders {
+            path.line_rate = hops.first().map_or(Rate::MAX, |hop| hop.0);
         }
     }
 
