@@ -43,10 +43,18 @@ impl<T> ShortQueue<T> {
         std::mem::replace(&mut self.first, self.rest.pop_front())
     }
 
-    /// The first item for which `is_passed` is false, where all after that are false too.
     #[inline]
-    pub(crate) fn first_not(&self, is_passed: impl Fn(&T) -> bool) -> Option<&T> {
-        let first = self.front().filter(|first| !is_passed(first));
-        first.or_else(|| self.rest.get(self.rest.partition_point(is_passed)))
+    pub(crate) fn get(&self, index: usize) -> Option<&T> {
+        index.checked_sub(1).map_or(self.front(), |index| self.rest.get(index))
+    }
+
+    /// The place of the first item for which `is_passed` is false, as it is for all after that.
+    #[inline]
+    pub(crate) fn partition_point(&self, is_passed: impl Fn(&T) -> bool) -> usize {
+        if self.front().is_some_and(&is_passed) {
+            1 + self.rest.partition_point(is_passed)
+        } else {
+            0
+        }
     }
 }

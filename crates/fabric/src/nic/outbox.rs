@@ -9,7 +9,9 @@ use crate::{server::Ticket, short_queue::ShortQueue};
 pub(super) struct Outbox {
     /// The number that the next message's first packet will have.
     pub(super) end: u64,
-    mtu: u64,
+    mtu: u32,
+    /// Where among the messages the last packet was found. The next is usually there too.
+    sending: u32,
     /// The payload of all messages ever posted.
     posted: u64,
     messages: ShortQueue<Outgoing>,
@@ -28,7 +30,7 @@ impl Outbox {
 
     /// Adds a message, which is at least one packet, and returns the numbers of its packets.
     pub(super) fn push(&mut self, bytes: u64, ticket: Ticket) -> Range<u64> {
-        let packets = self.end..self.end + bytes.div_ceil(self.mtu).max(1);
+        let packets = self.end..self.end + bytes.div_ceil(self.mtu.into()).max(1);
         let bytes = self.posted..self.posted.saturating_add(bytes);
         (self.end, self.posted) = (packets.end, bytes.end);
         self.messages.push_back(Outgoing { packets: packets.clone(), bytes, ticket });
@@ -37,32 +39,39 @@ impl Outbox {
 
     /// The payload of a packet, and whether that is the last of its message.
     #[inline]
-    pub(super) fn packet(&self, number: u64) -> (u16, bool) {
-        let message = self.holding(number).expect("a packet that is sent to have been posted");
+    pub(super) fn packet(&mut self, number: u64) -> (u16, bool) {
+        let holds = |message: &Outgoing| message.packets.contains(&number);
+        if !self.messages.get(self.sending as usize).is_some_and(holds) {
+            self.sending = self.place_of(number) as u32;
+        }
+        let message = self.messages.get(self.sending as usize);
+        let message = message.expect("a packet that is sent to have been posted");
         let left = message.bytes.end - self.offset_in(message, number);
-        (left.min(self.mtu) as u16, number + 1 == message.packets.end)
+        (left.min(self.mtu.into()) as u16, number + 1 == message.packets.end)
     }
 
     /// The payload of all packets before this one.
     #[inline]
     pub(super) fn offset_of(&self, number: u64) -> u64 {
-        self.holding(number).map_or(self.posted, |message| self.offset_in(message, number))
+        let message = self.messages.get(self.place_of(number));
+        message.map_or(self.posted, |message| self.offset_in(message, number))
     }
 
     #[inline]
     fn offset_in(&self, message: &Outgoing, number: u64) -> u64 {
-        message.bytes.start + (number - message.packets.start) * self.mtu
+        message.bytes.start + (number - message.packets.start) * u64::from(self.mtu)
     }
 
     #[inline]
-    fn holding(&self, number: u64) -> Option<&Outgoing> {
-        self.messages.first_not(|message| message.packets.end <= number)
+    fn place_of(&self, number: u64) -> usize {
+        self.messages.partition_point(|message| message.packets.end <= number)
     }
 
     /// Removes the first message, if all its packets are numbered below `acked`.
     #[inline]
     pub(super) fn pop_acked(&mut self, acked: u64) -> Option<Ticket> {
         self.messages.front().filter(|first| first.packets.end <= acked)?;
+        self.sending = self.sending.saturating_sub(1);
         self.messages.pop_front().map(|first| first.ticket)
     }
 

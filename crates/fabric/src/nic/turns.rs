@@ -8,8 +8,9 @@ use packetloom_units::Time;
 use smallvec::SmallVec;
 
 use super::queue_pair::{QueuePair, Turn};
-use super::{Io, Nic, short_queue::ShortQueue};
+use super::{Io, Nic};
 use crate::link::{Links, Shape};
+use crate::short_queue::ShortQueue;
 use crate::timer::{Alarm, Timer};
 use crate::{Packet, switch::Router, world::World};
 
