@@ -69,8 +69,8 @@ impl Model for Fabric {
 
     fn retire_message(&self, _: NodeId, packet: Packet, tally: &mut Tally) {
         match packet.kind() {
-            Kind::Data => tally.ledger.in_flight += u64::from(packet.size),
-            Kind::Credit => tally.ledger.credits_returning += u64::from(packet.sequence),
+            Kind::Data => tally.ledger.in_flight += u64::from(packet.size()),
+            Kind::Credit => tally.ledger.credits_returning += u64::from(packet.sequence()),
             _ => {}
         }
     }

@@ -1,5 +1,7 @@
 //! What crosses a link.
 
+use std::fmt;
+
 use packetloom_topology::{NicId, PortId};
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
@@ -7,28 +9,32 @@ use serde::{Deserialize, Serialize};
 use crate::extension::{Extension, Header};
 
 /// A packet or a control frame. It is held by value, and its 32 bytes are much of the speed.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+// Its fields are packed in whole words. The compiler would otherwise move them one by one.
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Packet {
-    pub(crate) dst: NicId,
-    /// The sender's queue pair, which also says which NIC sent the data.
-    pub(crate) queue_pair: u32,
-    /// The low bits of the packet's number or, in an ACK, of the next one expected. In a credit
-    /// frame, the bytes returned.
-    pub(crate) sequence: u32,
-    /// When the data left its NIC, in wrapping nanoseconds.
-    pub(crate) stamp: u32,
-    /// On the wire.
-    pub(crate) size: u16,
-    pub(crate) entropy: u16,
-    /// The port at which it arrives, or arrived.
-    pub(crate) port: u16,
-    /// The lane on which it leaves, and above it the one on which it came.
-    lanes: u8,
-    /// The kind, and above it the flags.
-    bits: u8,
+    /// The destination, and above it the sender's queue pair.
+    ends: u64,
+    /// The sequence number, and above it the stamp.
+    order: u64,
+    /// Every [`Field`].
+    fields: u64,
     pub(crate) extension: Option<Box<Extension>>,
 }
+
+/// Some of a packet's bits: the lowest, and how many.
+#[derive(Clone, Copy)]
+struct Field(u32, u32);
+
+const KIND: Field = Field(0, 3);
+/// The lane on which it leaves, and the one on which it came.
+const LANE: Field = Field(8, LANE_BITS);
+const INGRESS_LANE: Field = Field(12, LANE_BITS);
+const ENTROPY: Field = Field(16, 16);
+/// On the wire.
+const SIZE: Field = Field(32, 16);
+/// The port at which it arrives, or arrived.
+const PORT: Field = Field(48, 16);
 
 const _: () = assert!(size_of::<Packet>() <= 32);
 
@@ -54,7 +60,7 @@ pub enum Kind {
     Credit,
 }
 
-/// One bit of a packet.
+/// One bit of a packet's fields.
 #[derive(Clone, Copy)]
 pub(crate) enum Flag {
     Marked = 1 << 3,
@@ -66,8 +72,7 @@ pub(crate) enum Flag {
     Datagram = 1 << 7,
 }
 
-const KIND_MASK: u8 = 0b111;
-const LANE_BITS: u8 = 4;
+const LANE_BITS: u32 = 4;
 pub(crate) const MOST_LANES: usize = 1 << LANE_BITS;
 
 impl Packet {
@@ -76,13 +81,27 @@ impl Packet {
 
     #[inline]
     pub(crate) fn new(kind: Kind, size: u16, lane: u8) -> Self {
-        Self { size, lanes: lane << LANE_BITS | lane, bits: kind as u8, ..Self::default() }
+        let mut packet = Self::default();
+        packet.set_kind(kind);
+        packet.set_size(size);
+        packet.cross_on(lane);
+        packet
+    }
+
+    #[inline(always)]
+    fn field(&self, Field(lowest, count): Field) -> u16 {
+        (self.fields >> lowest & ((1 << count) - 1)) as u16
+    }
+
+    #[inline(always)]
+    fn set_field(&mut self, Field(lowest, count): Field, value: u16) {
+        self.fields = self.fields & !(((1 << count) - 1) << lowest) | u64::from(value) << lowest;
     }
 
     /// What it is for.
     #[inline]
     pub fn kind(&self) -> Kind {
-        match self.bits & KIND_MASK {
+        match self.field(KIND) {
             0 => Kind::Data,
             1 => Kind::Ack,
             2 => Kind::Nak,
@@ -96,13 +115,13 @@ impl Packet {
 
     #[inline(always)]
     pub(crate) fn is_data(&self) -> bool {
-        self.bits & KIND_MASK == Kind::Data as u8
+        self.field(KIND) == Kind::Data as u16
     }
 
     /// Whether it is a pause, a resume or credits, which cross only one link.
     #[inline(always)]
     pub(crate) fn is_frame(&self) -> bool {
-        self.bits & KIND_MASK >= Kind::Pause as u8
+        self.field(KIND) >= Kind::Pause as u16
     }
 
     /// The same packet in a new place. Handing a call that is not inlined the packet itself would
@@ -115,49 +134,49 @@ impl Packet {
     /// The NIC that it is for.
     #[inline]
     pub fn destination(&self) -> NicId {
-        self.dst
+        NicId(self.ends as u32)
     }
 
     /// Its bytes on the wire.
     #[inline]
     pub fn size(&self) -> u32 {
-        self.size.into()
+        self.short_size().into()
     }
 
     /// Its number on its connection or, in an ACK, that of the next one expected. It wraps.
     #[inline]
     pub fn sequence(&self) -> u32 {
-        self.sequence
+        self.order as u32
     }
 
     /// Identifies its connection among all that are open.
     #[inline]
     pub fn connection(&self) -> u32 {
-        self.queue_pair
+        (self.ends >> 32) as u32
     }
 
     /// What switches hash to choose its path.
     #[inline]
     pub fn entropy(&self) -> u16 {
-        self.entropy
+        self.field(ENTROPY)
     }
 
     /// The port by which it entered this switch, or [`Self::INTERNAL_PORT`].
     #[inline]
     pub fn ingress(&self) -> PortId {
-        PortId(self.port)
+        PortId(self.field(PORT))
     }
 
     /// The lane on which it will leave: a traffic class, and a virtual lane within that.
     #[inline]
     pub fn lane(&self) -> u8 {
-        self.lanes & ((1 << LANE_BITS) - 1)
+        self.field(LANE) as u8
     }
 
     /// The lane on which it came, whose buffer it occupies.
     #[inline]
     pub fn ingress_lane(&self) -> u8 {
-        self.lanes >> LANE_BITS
+        self.field(INGRESS_LANE) as u8
     }
 
     /// Whether a switch has marked it, or the packet that it acknowledges, as congested.
@@ -188,31 +207,66 @@ impl Packet {
         self.extension.get_or_insert_default().set_header(header);
     }
 
+    #[inline(always)]
+    pub(crate) fn short_size(&self) -> u16 {
+        self.field(SIZE)
+    }
+
+    /// When the data left its NIC, in wrapping nanoseconds.
+    #[inline]
+    pub(crate) fn stamp(&self) -> u32 {
+        (self.order >> 32) as u32
+    }
+
+    /// `connection` is the sender's queue pair, which also says which NIC sent the data.
+    #[inline]
+    pub(crate) fn address(&mut self, destination: NicId, connection: u32, entropy: u16) {
+        self.ends = u64::from(connection) << 32 | u64::from(destination.0);
+        self.set_field(ENTROPY, entropy);
+    }
+
+    /// In a credit frame, `sequence` is the bytes returned.
+    #[inline]
+    pub(crate) fn number(&mut self, sequence: u32, stamp: u32) {
+        self.order = u64::from(stamp) << 32 | u64::from(sequence);
+    }
+
     #[inline]
     pub(crate) fn set_kind(&mut self, kind: Kind) {
-        self.bits = self.bits & !KIND_MASK | kind as u8;
+        self.set_field(KIND, kind as u16);
+    }
+
+    #[inline]
+    pub(crate) fn set_size(&mut self, size: u16) {
+        self.set_field(SIZE, size);
+    }
+
+    #[inline(always)]
+    pub(crate) fn set_ingress(&mut self, port: PortId) {
+        self.set_field(PORT, port.0);
     }
 
     #[inline]
     pub(crate) fn has(&self, flag: Flag) -> bool {
-        self.bits & flag as u8 != 0
+        self.fields & flag as u64 != 0
     }
 
     #[inline]
     pub(crate) fn set(&mut self, flag: Flag, is_set: bool) {
-        self.bits = self.bits & !(flag as u8) | (flag as u8 * u8::from(is_set));
+        self.fields = self.fields & !(flag as u64) | (flag as u64 * u64::from(is_set));
     }
 
     /// Changes the lane on which it will leave.
     #[inline]
     pub(crate) fn set_lane(&mut self, lane: u8) {
-        self.lanes = self.ingress_lane() << LANE_BITS | lane;
+        self.set_field(LANE, lane.into());
     }
 
     /// Makes the lane on which it leaves the one on which it will have come.
     #[inline]
     pub(crate) fn cross_on(&mut self, lane: u8) {
-        self.lanes = lane << LANE_BITS | lane;
+        self.set_field(LANE, lane.into());
+        self.set_field(INGRESS_LANE, lane.into());
     }
 
     #[inline]
@@ -223,13 +277,13 @@ impl Packet {
     /// The time since the data left its NIC, to the nanosecond.
     #[inline]
     pub(crate) fn age(&self, now: Time) -> Time {
-        Time::from_ns(Self::stamp_of(now).wrapping_sub(self.stamp).into())
+        Time::from_ns(Self::stamp_of(now).wrapping_sub(self.stamp()).into())
     }
 
     /// How far its number is past `base`, or `None` if it is before.
     #[inline]
     pub(crate) fn distance_from(&self, base: u64) -> Option<u64> {
-        distance(self.sequence, base)
+        distance(self.sequence(), base)
     }
 }
 
@@ -237,6 +291,20 @@ impl Packet {
 #[inline]
 pub(crate) fn distance(sequence: u32, base: u64) -> Option<u64> {
     u64::try_from(sequence.wrapping_sub(base as u32) as i32).ok()
+}
+
+impl fmt::Debug for Packet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Packet")
+            .field("kind", &self.kind())
+            .field("destination", &self.destination())
+            .field("connection", &self.connection())
+            .field("sequence", &self.sequence())
+            .field("size", &self.size())
+            .field("ingress", &self.ingress())
+            .field("lane", &self.lane())
+            .finish_non_exhaustive()
+    }
 }
 
 impl packetloom_kernel::Message for Packet {
@@ -249,7 +317,7 @@ impl packetloom_kernel::Message for Packet {
     #[inline]
     fn precedence(&self, time: Time) -> u16 {
         let shuffle = time.as_ps().wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (self.port ^ (shuffle >> 48) as u16).wrapping_mul((shuffle >> 32) as u16 | 1)
+        (self.field(PORT) ^ (shuffle >> 48) as u16).wrapping_mul((shuffle >> 32) as u16 | 1)
     }
 }
 

@@ -22,8 +22,6 @@ pub(crate) struct Batch<M: Model> {
 pub struct Stretch<'a, T> {
     keys: &'a [Key],
     inbox: &'a mut [Arrival<T>],
-    /// From which keys count.
-    start: Time,
     end: Time,
 }
 
@@ -87,11 +85,11 @@ impl<M: Model> Batch<M> {
             let end = place.follows_all_before();
             let keys;
             (keys, rest) = rest.split_at(rest.partition_point(|key| start + key.offset() < end));
-            fired += node.run_stretch(Stretch { keys, inbox, start, end }, context);
+            fired += node.run_stretch(Stretch { keys, inbox, end }, context);
             context.now = place.time;
             node.on_signal(signal, context);
         }
-        fired + node.run_stretch(Stretch { keys: rest, inbox, start, end }, context)
+        fired + node.run_stretch(Stretch { keys: rest, inbox, end }, context)
     }
 
     /// Leaves in the inbox what was not due, and says when the first of that arrives.
@@ -119,21 +117,35 @@ impl<T: Message> Stretch<'_, T> {
         node: &mut N,
         context: &mut Context<M>,
     ) -> usize {
-        let (mut keys, mut fired) = (self.keys.iter(), 0);
-        loop {
-            let key = keys.next();
-            let next = key.map_or(self.end, |key| self.start + key.offset() + Time::from_ps(1));
-            while context.timers.next() < next {
-                let token;
-                (context.now, token) = context.timers.pop();
-                node.on_timer(token, context);
-                fired += 1;
-            }
-            let Some(key) = key else { return fired };
+        let mut fired = 0;
+        for key in self.keys {
             let Arrival { time, message } = &mut self.inbox[key.index()];
+            if context.timers.next() <= *time {
+                fired += run_timers(node, *time, context);
+            }
             context.now = *time;
             node.on_arrival(message, context);
             drop(message.take());
+        }
+        if context.timers.next() < self.end {
+            fired += run_timers(node, self.end - Time::from_ps(1), context);
+        }
+        fired
+    }
+}
+
+/// Runs one timer or more, up to those due at `last`, and says how many. Apart from the loop over
+/// arrivals, each of the two keeps its values in registers.
+#[inline(never)]
+fn run_timers<M: Model, N: Node<M> + ?Sized>(node: &mut N, last: Time, context: &mut Context<M>) -> usize {
+    let mut fired = 0;
+    loop {
+        let token;
+        (context.now, token) = context.timers.pop();
+        node.on_timer(token, context);
+        fired += 1;
+        if context.timers.next() > last {
+            return fired;
         }
     }
 }

@@ -54,23 +54,20 @@ impl<M: Model> Context<M> {
         self.timers.set(time, token);
     }
 
-    /// Has `message` arrive at another node at `time`. Returns it in its new place, where a change
-    /// to a few bytes is cheaper than before the move.
+    /// Has `message` arrive at another node at `time`.
     ///
     /// # Panics
     /// If that is sooner than the [`Plan`] allows and inside the present window. An event is never
     /// moved to make it fit.
     #[inline(always)]
-    pub fn send(&mut self, to: NodeId, time: Time, message: M::Message) -> &mut M::Message {
+    pub fn send(&mut self, to: NodeId, time: Time, message: M::Message) {
         debug_assert!(self.plan.may_send(self.node, to), "a message stayed on its own side");
-        let arrival = match self.post.inbox_with_room(to, time) {
-            Some(index) => {
-                self.post.note_sent(time);
-                self.post.inboxes[index].push_mut(Arrival { time, message })
-            }
-            None => self.list_for(to, time).push_mut(Arrival { time, message }),
-        };
-        &mut arrival.message
+        if let Some(index) = self.post.inbox_with_room(to, time) {
+            self.post.note_sent(time);
+            self.post.inboxes[index].push(Arrival { time, message });
+        } else {
+            self.list_for(to, time).push(Arrival { time, message });
+        }
     }
 
     #[inline(never)]

@@ -79,13 +79,13 @@ impl Links {
         let index = shape.index(egress, packet.lane());
         let has_room = shape.flow_control.is_lossless()
             || !packet.is_data()
-            || self.has_room(index, packet.size);
+            || self.has_room(index, packet.short_size());
         if !(has_room && self.charge(shape, &packet, context)) {
             self.refuse(egress, packet.spill(), context);
             return None;
         }
         let lane = &mut self.lanes[index];
-        lane.queued += u64::from(packet.size);
+        lane.queued += u64::from(packet.size());
         lane.packets += 1;
         if shape.lane_bits == 0 {
             lane.longest_port_queue = lane.longest_port_queue.max(lane.queued);
@@ -125,9 +125,9 @@ impl Links {
         packet.hand_in_receipt(context);
         let tally = context.tally();
         tally.totals.trims += 1;
-        tally.ledger.ended += u64::from(packet.size);
+        tally.ledger.ended += u64::from(packet.size());
         packet.set_kind(Kind::Trimmed);
-        packet.size = self.header;
+        packet.set_size(self.header);
         self.send_express(self.shape, egress, packet, context);
     }
 
@@ -142,7 +142,7 @@ impl Links {
     ) {
         let index = shape.index(egress, packet.lane());
         let lane = &mut self.lanes[index];
-        lane.queued -= u64::from(packet.size);
+        lane.queued -= u64::from(packet.size());
         lane.packets -= 1;
         let Lane { queued, packets, .. } = *lane;
         self.ports[egress].set_backlog(shape, packet.lane(), packets > 0);
@@ -151,7 +151,7 @@ impl Links {
             context.tally().totals.ecn_marks += u64::from(is_marked);
             packet.set(Flag::Marked, is_marked | packet.is_marked());
         }
-        self.release(shape, shape.ingress_of(packet), packet.size, context);
+        self.release(shape, shape.ingress_of(packet), packet.short_size(), context);
     }
 
     #[inline(never)]
@@ -164,7 +164,7 @@ impl Links {
     /// Counts a packet against the lane by which it came. Returns false if it does not fit.
     #[inline(always)]
     pub(crate) fn charge(&mut self, shape: Shape, packet: &Packet, context: &mut Context) -> bool {
-        let (index, size) = (shape.ingress_of(packet), u32::from(packet.size));
+        let (index, size) = (shape.ingress_of(packet), packet.size());
         let Some(lane) = self.lanes.get_mut(index) else { return true };
         let held = u64::from(lane.shared + size);
         if shape.flow_control != FlowControl::Pfc
@@ -230,7 +230,7 @@ impl Links {
     #[inline(always)]
     pub(crate) fn pass(&mut self, shape: Shape, packet: &Packet, context: &mut Context) {
         if shape.has_credits() && packet.ingress() != Packet::INTERNAL_PORT {
-            self.return_credit(shape.ingress_of(packet), packet.size, context);
+            self.return_credit(shape.ingress_of(packet), packet.short_size(), context);
         }
     }
 }

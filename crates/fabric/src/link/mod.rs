@@ -201,10 +201,8 @@ impl Links {
         &mut self,
         shape: Shape,
         index: usize,
-        packet: Packet,
-        context: &mut Context,
-    ) {
-        let (port, size, lane) = (&mut self.ports[index], packet.size, packet.lane());
+        mut packet: Packet, context: &mut Context) {
+let (port, size, lane) = (&mut self.ports[index], packet.short_size(), packet.lane());
         let start = port.occupy(size, context.now());
         port.data_end = port.free_at;
         let mut sent_at = port.free_at;
@@ -218,10 +216,10 @@ impl Links {
             self.data_packets += 1;
             port.payload_bytes += u64::from(size.wrapping_sub(self.header));
         }
-        let sent = port.launch(shape, packet, sent_at, context);
         if shape.lane_bits > 0 {
-            sent.cross_on(lane);
+            packet.cross_on(lane);
         }
+        port.launch(shape, packet, sent_at, context);
         if shape.has_credits() {
             self.spend_credit(index, lane, size);
         }
@@ -240,7 +238,7 @@ impl Links {
         if shape.has_unusual_ports && port.is_unusual && self.logs[index].loses(&mut self.losing) {
             return Self::drop_packet(packet.spill(), context);
         }
-        port.occupy(packet.size, context.now());
+        port.occupy(packet.short_size(), context.now());
         port.launch(shape, packet, port.free_at, context);
     }
 
@@ -258,8 +256,8 @@ impl Links {
         if black_box(is_data & is_hindered) {
             return false;
         }
-        port.occupy(packet.size, now);
-        let payload = u64::from(packet.size.wrapping_sub(self.header));
+        port.occupy(packet.short_size(), now);
+        let payload = u64::from(packet.short_size().wrapping_sub(self.header));
         port.data_end = select_unpredictable(is_data, port.free_at, port.data_end);
         port.payload_bytes += select_unpredictable(is_data, payload, 0);
         self.data_packets += u64::from(is_data);
@@ -273,9 +271,9 @@ impl Links {
     fn send_to_peer(&mut self, index: usize, kind: Kind, credits: u32, context: &mut Context) {
         let (port, lane) = (index >> self.shape.lane_bits, index % self.lane_count());
         let mut frame = Packet::new(kind, self.header, lane as u8);
-        frame.sequence = credits;
+        frame.number(credits, 0);
         let (port, log) = (&mut self.ports[port], &mut self.logs[port]);
-        let start = port.occupy(frame.size, context.now());
+        let start = port.occupy(frame.short_size(), context.now());
         log.frame_end =
             log.frame_end.max(port.data_end).max(context.now()) + (port.free_at - start);
         port.launch(self.shape, frame, log.frame_end, context);
@@ -284,11 +282,11 @@ impl Links {
     /// Handles a pause, a resume or credits.
     #[inline(never)]
     pub(crate) fn on_frame(&mut self, frame: &Packet, context: &mut Context) {
-        let (port, lane) = (usize::from(frame.port), frame.lane());
+        let (port, lane) = (frame.ingress().index(), frame.lane());
         match frame.kind() {
             Kind::Pause => self.block(port, lane, context.now()),
             Kind::Resume => self.unblock(port, lane, context),
-            _ => self.on_credit(port, lane, frame.sequence, context),
+            _ => self.on_credit(port, lane, frame.sequence(), context),
         }
     }
 
@@ -314,7 +312,7 @@ impl Links {
         let tally = context.tally();
         tally.totals.drops += 1;
         if packet.is_data() {
-            tally.ledger.ended += u64::from(packet.size);
+            tally.ledger.ended += u64::from(packet.size());
         }
     }
 
@@ -350,9 +348,9 @@ impl Links {
 
     /// Reports a packet that is still queued for `egress` at the end of the run.
     pub(crate) fn retire_packet(&self, egress: usize, packet: &Packet, tally: &mut Tally) {
-        let size = u64::from(packet.size);
+        let size = u64::from(packet.size());
         tally.ledger.queued += if packet.is_data() { size } else { 0 };
-        let Some(ingress) = self.logs.get(usize::from(packet.port)) else { return };
+        let Some(ingress) = self.logs.get(packet.ingress().index()) else { return };
         tally.ledger.buffer_found += size;
         if self.ports[egress].blocked >> packet.lane() & 1 != 0 {
             let buffer = (ingress.link, packet.ingress_lane());

@@ -1,7 +1,7 @@
 //! The sending end of one link.
 
 use packetloom_kernel::NodeId;
-use packetloom_topology::{Device, LinkId, Port as Cable};
+use packetloom_topology::{Device, LinkId, Port as Cable, PortId};
 use packetloom_units::{Bytes, Random, Rate, Time};
 
 use super::{Shape, Sizing};
@@ -21,7 +21,7 @@ pub(super) struct Port {
     /// The part of a picosecond left over so far, so that no rounding builds up.
     carry: u32,
     peer: NodeId,
-    peer_port: u16,
+    peer_port: PortId,
     /// A bit for each lane that is paused or out of credit.
     pub(super) blocked: u16,
     /// A bit for each lane with packets waiting.
@@ -65,7 +65,7 @@ impl Port {
             fraction_per_byte: 0,
             carry: 0,
             peer: world.layout.node_of(cable.peer),
-            peer_port: world.layout.first_port(cable.peer) + cable.peer_port.0,
+            peer_port: PortId(world.layout.first_port(cable.peer) + cable.peer_port.0),
             blocked: 0,
             backlog: 0,
             is_waking: false,
@@ -128,21 +128,14 @@ impl Port {
     }
 
     #[inline(always)]
-    pub(super) fn launch<'a>(
-        &self,
-        shape: Shape,
-        packet: Packet,
-        sent_at: Time,
-        context: &'a mut Context,
-    ) -> &'a mut Packet {
+    pub(super) fn launch(&self, shape: Shape, mut packet: Packet, sent_at: Time, context: &mut Context) {
         let mut arrival = sent_at + self.delay;
         if shape.has_unusual_ports {
             // Not even an empty frame on a link of no length arrives at the instant that it is sent.
             arrival = arrival.max(context.now() + Time::from_ps(1));
         }
-        let sent = context.send(self.peer, arrival, packet);
-        sent.port = self.peer_port;
-        sent
+        packet.set_ingress(self.peer_port);
+        context.send(self.peer, arrival, packet);
     }
 }
 

@@ -37,7 +37,7 @@ impl Shape {
     /// The place of the lane by which a packet came.
     #[inline(always)]
     pub(super) fn ingress_of(self, packet: &Packet) -> usize {
-        self.index(packet.port.into(), packet.ingress_lane())
+        self.index(packet.ingress().index(), packet.ingress_lane())
     }
 
     #[inline(always)]

@@ -156,11 +156,11 @@ impl Nic {
 
     #[inline(always)]
     pub(crate) fn on_packet(&mut self, shape: Shape, packet: &mut Packet, io: &mut Io<'_>) {
-        if packet.dst != self.id {
+        if packet.destination() != self.id {
             self.relay(packet, io);
         } else if packet.is_data() {
             io.links.pass(shape, packet, io.context);
-            io.context.tally().ledger.ended += u64::from(packet.size);
+            io.context.tally().ledger.ended += u64::from(packet.size());
             self.on_data(shape, packet, io);
         } else if packet.kind() == Kind::Trimmed {
             self.on_trimmed(packet, io);
@@ -177,7 +177,7 @@ impl Nic {
     #[inline(always)]
     fn on_data(&mut self, shape: Shape, packet: &mut Packet, io: &mut Io<'_>) {
         // With no receiver, this is a stray copy from a connection that has ended.
-        let Some(receiver) = self.receivers.find(packet.queue_pair) else { return };
+        let Some(receiver) = self.receivers.find(packet.connection()) else { return };
         if packet.is_marked()
             && let Some(notification) = receiver.notify(packet, io)
         {
@@ -194,7 +194,7 @@ impl Nic {
 
     #[inline(always)]
     fn on_reply(&mut self, shape: Shape, packet: &mut Packet, io: &mut Io<'_>) {
-        let slot = io.world.nic.slot_of(packet.queue_pair);
+        let slot = io.world.nic.slot_of(packet.connection());
         let queue_pair = &mut self.queue_pairs[slot as usize];
         if queue_pair.is_open() {
             queue_pair.on_reply(packet, io);

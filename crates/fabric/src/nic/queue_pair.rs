@@ -176,9 +176,9 @@ impl QueuePair {
 
         let mut packet = Packet::new(Kind::Data, size, self.lane);
         packet.set(Flag::AsksForAck, asks);
-        (packet.dst, packet.queue_pair) = (self.connection.dst, self.id);
-        (packet.sequence, packet.stamp) = (number as u32, Packet::stamp_of(now));
-        packet.entropy = self.sprayer.as_mut().map_or(self.entropy, |sprayer| sprayer.next());
+        packet.number(number as u32, Packet::stamp_of(now));
+        let entropy = self.sprayer.as_mut().map_or(self.entropy, |sprayer| sprayer.next());
+        packet.address(self.connection.dst, self.id, entropy);
         packet
     }
 
@@ -197,7 +197,7 @@ impl QueuePair {
         let (now, rules) = (io.context.now(), &io.world.nic);
         let newly_acked = Bytes::new(self.acknowledge(ack, io));
         if let Some(sprayer) = &mut self.sprayer {
-            sprayer.on_ack(ack.entropy, ack.is_marked());
+            sprayer.on_ack(ack.entropy(), ack.is_marked());
         }
         let (flight, acked_packets, sent_packets) = (self.flight, self.acked, self.next);
         if rules.feedback.reads_acks {

@@ -74,7 +74,7 @@ impl Receiver {
     /// Whether a packet is the next in order, with no other waiting for it.
     #[inline(always)]
     pub(super) fn expects(&self, packet: &Packet) -> bool {
-        packet.sequence == self.expected as u32 && packet.is_data() && self.reordering.is_none()
+        packet.sequence() == self.expected as u32 && packet.is_data() && self.reordering.is_none()
     }
 
     /// Takes in what it [expects](Self::expects), and returns the ACK if one is due.
@@ -103,7 +103,7 @@ impl Receiver {
         io.context.tally().totals.out_of_order_packets += u64::from(ahead > 0 && !was_trimmed);
         let missing = match (io.world.nic.is_selective, was_trimmed) {
             (true, false) => return self.keep(packet, ahead as usize, io),
-            (true, true) => packet.sequence,
+            (true, true) => packet.sequence(),
             // A trimmed header overtakes the data before it, which may be whole.
             (false, true) if ahead > 0 => return None,
             (false, _) if self.is_news(ahead) => self.expected as u32,
@@ -131,7 +131,7 @@ impl Receiver {
             self.count(packet, io);
         }
         if ahead > 0 {
-            state.unreported.push(packet.sequence);
+            state.unreported.push(packet.sequence());
             let end = packet.has(Flag::AsksForAck).then_some(self.expected + ahead as u64 + 1);
             state.ack_owed_at = state.ack_owed_at.max(end);
         }
@@ -155,7 +155,7 @@ impl Receiver {
     fn count(&self, packet: &Packet, io: &mut Io<'_>) {
         let latency = packet.age(io.context.now());
         let tally = io.context.tally();
-        tally.totals.payload_bytes_delivered += u64::from(packet.size - io.world.sizing.header);
+        tally.totals.payload_bytes_delivered += u64::from(packet.short_size() - io.world.sizing.header);
         tally.job(self.job).latency.record(latency);
     }
 
@@ -172,7 +172,7 @@ impl Receiver {
     fn hand_over(&mut self, last: &Packet, io: &mut Io<'_>) {
         while self.expected >= self.message_end {
             let (_, letter) = self.messages.pop_front().expect("a message for each end");
-            io.agenda.add_now(Task::Arrived(letter, last.dst), io.context);
+            io.agenda.add_now(Task::Arrived(letter, last.destination()), io.context);
             self.message_end = self.messages.front().map_or(u64::MAX, |message| message.0);
         }
     }
@@ -195,8 +195,8 @@ fn answer(packet: &mut Packet, kind: Kind, sequence: u32, io: &Io<'_>) -> Packet
     let (rules, lane_bits) = (&io.world.nic, io.world.sizing.virtual_lane_bits);
     let mut reply = Packet::new(kind, rules.ack_size, packet.lane() >> lane_bits << lane_bits);
     reply.set(Flag::Marked, packet.is_marked());
-    (reply.dst, reply.queue_pair) = (rules.sender_of(packet.queue_pair), packet.queue_pair);
-    (reply.sequence, reply.stamp, reply.entropy) = (sequence, packet.stamp, packet.entropy);
+    reply.address(rules.sender_of(packet.connection()), packet.connection(), packet.entropy());
+    reply.number(sequence, packet.stamp());
     reply.extension = packet.extension.take();
     reply
 }

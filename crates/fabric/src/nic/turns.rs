@@ -118,7 +118,7 @@ impl Turns {
 
     #[inline(always)]
     pub(super) fn send_reply(&mut self, shape: Shape, reply: Packet, io: &mut Io<'_>) {
-        let port = self.router.is_some().then(|| self.port_to(reply.dst, reply.entropy, io));
+        let port = self.router.is_some().then(|| self.port_to(reply.destination(), reply.entropy(), io));
         let port = self.first_port + port.flatten().unwrap_or(0);
         io.links.send_express(shape, port, reply, io.context);
     }
@@ -191,7 +191,7 @@ impl Nic {
                 extension.collects_telemetry = true;
                 packet.extension = Some(extension);
             }
-            io.context.tally().ledger.made += u64::from(packet.size);
+            io.context.tally().ledger.made += u64::from(packet.size());
             io.links.send(shape, port, packet, io.context);
         }
         if self.turns.schedule(shape, (slot, queue_pair), io) {
@@ -206,7 +206,7 @@ impl Nic {
         if !packet.is_data() {
             return self.turns.send_reply(shape, packet, io);
         }
-        let own_port = self.turns.port_to(packet.dst, packet.entropy, io);
+        let own_port = self.turns.port_to(packet.destination(), packet.entropy(), io);
         let (Some(own_port), Some(transit)) = (own_port, &mut self.transit) else {
             io.links.pass(shape, &packet, io.context);
             return Links::drop_packet(packet, io.context);

@@ -184,7 +184,7 @@ impl<const IS_PLAIN: bool> Node<Fabric> for ServerNode<IS_PLAIN> {
         if packet.is_datagram() {
             return server.on_datagram(packet, context);
         }
-        let (nic, mut io) = server.nic_at(packet.port.into(), context);
+        let (nic, mut io) = server.nic_at(packet.ingress().index(), context);
         nic.on_packet(shape, packet, &mut io);
     }
 

@@ -69,7 +69,7 @@ impl Server {
         let packet = packetloom_kernel::Message::take(packet);
         if packet.kind() == Kind::Data {
             self.links.pass(self.links.shape, &packet, context);
-            context.tally().ledger.ended += u64::from(packet.size);
+            context.tally().ledger.ended += u64::from(packet.size());
             self.offload(context, |offload, host| offload.on_datagram(packet, host));
         }
     }
@@ -83,7 +83,7 @@ impl Server {
         self.links.set_waking(port, false);
         if let Some(mut packet) = packet.flatten() {
             packet.set_lane(lane);
-            context.tally().ledger.made += u64::from(packet.size);
+            context.tally().ledger.made += u64::from(packet.size());
             self.links.send(self.links.shape, port, packet, context);
         }
         self.links.wake(port, context);
@@ -106,7 +106,7 @@ impl World {
         let size = payload.get() as u16 + self.sizing.header;
         let mut packet = Packet::new(Kind::Data, size, self.lane_of_class(class));
         packet.set(Flag::Datagram, true);
-        packet.dst = dst;
+        packet.address(dst, 0, 0);
         packet
     }
 }

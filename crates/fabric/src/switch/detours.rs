@@ -56,7 +56,7 @@ impl Detours {
         } else if self.is_entering(packet) {
             self.start(router, packet, links, now)
         } else {
-            router.route(packet.dst, packet, links, now)
+            router.route(packet.destination(), packet, links, now)
         }
     }
 
@@ -64,7 +64,7 @@ impl Detours {
         let from = || self.world.topology.port(self.device, packet.ingress()).peer;
         packet.kind() == Kind::Data
             && packet.ingress() != Packet::INTERNAL_PORT
-            && from() == self.world.nic.sender_of(packet.queue_pair).into()
+            && from() == self.world.nic.sender_of(packet.connection()).into()
     }
 
     /// Decides for a packet that has just left its NIC.
@@ -75,16 +75,16 @@ impl Detours {
         links: &Links,
         now: Time,
     ) -> Option<PortId> {
-        let direct = router.choose(packet.dst, packet, links, now)?;
+        let direct = router.choose(packet.destination(), packet, links, now)?;
         let UgalConfig { weight, bias, .. } = self.world.routing.ugal;
         // What a detour may have queued and still be the better way.
-        let allowance = match self.queued(direct, packet.dst, packet, links, now) {
+        let allowance = match self.queued(direct, packet.destination(), packet, links, now) {
             Some(queued) => queued.saturating_sub(bias).scaled(1.0 / weight),
             None => Bytes::MAX,
         };
         let waypoint = (allowance > Bytes::ZERO).then(|| self.waypoint(packet, now)).flatten();
         // With two leaves to a NIC, the waypoint can be on this very switch.
-        let waypoint = waypoint.filter(|&nic| !router.ends_detour(nic, packet.dst));
+        let waypoint = waypoint.filter(|&nic| !router.ends_detour(nic, packet.destination()));
         let detour = waypoint.and_then(|waypoint| {
             let egress = router.choose(waypoint, packet, links, now)?;
             let queued = self.queued(egress, waypoint, packet, links, now);
@@ -104,7 +104,7 @@ impl Detours {
         now: Time,
     ) -> Option<PortId> {
         let waypoint =
-            self.waypoint(packet, now).filter(|&nic| !router.ends_detour(nic, packet.dst));
+            self.waypoint(packet, now).filter(|&nic| !router.ends_detour(nic, packet.destination()));
         if let Some(egress) = waypoint.and_then(|nic| router.route(nic, packet, links, now)) {
             return Some(egress);
         }
@@ -112,7 +112,7 @@ impl Detours {
         // Lanes below `second_leg_lane` are the first leg's, and there are one or two of them.
         let second_leg = self.routes(now).second_leg_lane();
         packet.set_lane(packet.lane() & !(second_leg - 1) | second_leg);
-        router.choose(packet.dst, packet, links, now)
+        router.choose(packet.destination(), packet, links, now)
     }
 
     /// The way on for a packet that was trimmed on its first leg, at a switch with no minimal route
@@ -120,14 +120,14 @@ impl Detours {
     #[cold]
     pub(super) fn rescue(&self, router: &Router, packet: &Packet, now: Time) -> Option<PortId> {
         let waypoint = packet.has(Flag::Detouring).then(|| self.waypoint(packet, now))??;
-        router.hashed(waypoint, packet.entropy)
+        router.hashed(waypoint, packet.entropy())
     }
 
     fn waypoint(&self, packet: &Packet, now: Time) -> Option<NicId> {
-        let own = mix(u64::from(packet.sequence) << 32 | u64::from(packet.stamp)) as u16;
-        let entropy = packet.entropy ^ if self.is_per_packet { own } else { 0 };
-        let src = self.world.nic.sender_of(packet.queue_pair);
-        self.routes(now).waypoint(src, packet.dst, entropy)
+        let own = mix(u64::from(packet.sequence()) << 32 | u64::from(packet.stamp())) as u16;
+        let entropy = packet.entropy() ^ if self.is_per_packet { own } else { 0 };
+        let src = self.world.nic.sender_of(packet.connection());
+        self.routes(now).waypoint(src, packet.destination(), entropy)
     }
 
     /// What UGAL knows to be waiting on the way to `target`: at `egress`, and at the best port of
@@ -143,7 +143,7 @@ impl Detours {
         let beyond = self.reports.as_ref()?.beyond(egress, now).and_then(|(next, queues)| {
             let routes = self.routes(now);
             let target =
-                if routes.ends_detour(next, target, packet.dst) { packet.dst } else { target };
+                if routes.ends_detour(next, target, packet.destination()) { packet.destination() } else { target };
             routes.next_hops(next, target).iter().map(|port| queues[port.index()]).min()
         });
         Some(Bytes::new(links.queued_at(egress.index()) + u64::from(beyond.unwrap_or(0))))

@@ -121,7 +121,7 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
         self.router.update(&self.world, context.now());
         if self.is_express(&packet) {
             let rescue = || self.detours.as_ref()?.rescue(&self.router, &packet, context.now());
-            return match self.router.hashed(packet.dst, packet.entropy).or_else(rescue) {
+            return match self.router.hashed(packet.destination(), packet.entropy()).or_else(rescue) {
                 Some(egress) => {
                     self.links.send_express(self.shape(), egress.index(), packet, context)
                 }
@@ -131,7 +131,7 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
         let egress = if self.router.has_virtual_lanes() {
             self.route_on_lanes(&mut packet, context)
         } else {
-            self.router.choose(packet.dst, &packet, &self.links, context.now())
+            self.router.choose(packet.destination(), &packet, &self.links, context.now())
         };
         let (shape, links) = (self.shape(), &mut self.links);
         match egress {
@@ -149,7 +149,7 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
     fn route_on_lanes(&mut self, packet: &mut Packet, context: &mut Context) -> Option<PortId> {
         match &mut self.detours {
             Some(detours) => detours.route(&mut self.router, packet, &self.links, context),
-            None => self.router.route(packet.dst, packet, &self.links, context.now()),
+            None => self.router.route(packet.destination(), packet, &self.links, context.now()),
         }
     }
 
@@ -214,7 +214,7 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
         if context.now() >= self.hashes_until {
             return self.on_any_packet(packet, context);
         }
-        let Some(egress) = self.router.hashed(packet.dst, packet.entropy) else {
+        let Some(egress) = self.router.hashed(packet.destination(), packet.entropy()) else {
             return self.on_any_packet(packet, context);
         };
         let (shape, links) = (self.shape(), &mut self.links);

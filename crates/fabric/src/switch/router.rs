@@ -70,7 +70,7 @@ impl Router {
         links: &Links,
         now: Time,
     ) -> Option<PortId> {
-        let mut egress = self.hashed(target, packet.entropy)?;
+        let mut egress = self.hashed(target, packet.entropy())?;
         if let Some(chooser) = &mut self.chooser {
             let candidates = self.forwarding.next_hops(target);
             if candidates.len() > 1 && packet.is_data() {

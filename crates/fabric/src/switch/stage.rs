@@ -77,7 +77,7 @@ impl StageContext<'_> {
     pub fn consume(&mut self, packet: &Packet) {
         if packet.kind() == Kind::Data {
             self.links.pass(self.links.shape, packet, self.context);
-            self.context.tally().ledger.ended += u64::from(packet.size);
+            self.context.tally().ledger.ended += u64::from(packet.size());
         }
     }
 
@@ -89,9 +89,9 @@ impl StageContext<'_> {
             return None;
         }
         let ledger = &mut self.context.tally().ledger;
-        ledger.ended += u64::from(packet.size);
-        ledger.held_by_stages += i64::from(packet.size);
-        Some(Held { port: packet.port, lane: packet.ingress_lane(), size: packet.size })
+        ledger.ended += u64::from(packet.size());
+        ledger.held_by_stages += i64::from(packet.size());
+        Some(Held { port: packet.ingress().0, lane: packet.ingress_lane(), size: packet.short_size() })
     }
 
     /// Frees the buffer of a held packet.
@@ -116,9 +116,9 @@ impl StageContext<'_> {
     /// by `egress`, or else by its route. Inject a clone for each port to multicast.
     pub fn inject(&mut self, mut packet: Packet, egress: Option<PortId>) {
         if packet.kind() == Kind::Data {
-            self.context.tally().ledger.made += u64::from(packet.size);
+            self.context.tally().ledger.made += u64::from(packet.size());
         }
-        packet.port = Packet::INTERNAL_PORT.0;
+        packet.set_ingress(Packet::INTERNAL_PORT);
         self.injections.push(Injection { packet, egress });
     }
 

@@ -112,17 +112,17 @@ impl Probe {
 
     fn follow(&mut self, packet: &Packet, context: &mut Context) {
         let World { watch, topology, nic, sizing, .. } = &*self.world;
-        let ends = (nic.sender_of(packet.queue_pair), packet.dst);
+        let ends = (nic.sender_of(packet.connection()), packet.destination());
         let Some(flow) = watch.flows.iter().position(|&watched| watched == ends) else { return };
-        let Some(back) = self.node.links().link(packet.port.into()) else { return };
+        let Some(back) = self.node.links().link(packet.ingress().index()) else { return };
         let link = topology.reverse(back);
-        if topology.link(link).peer == Device::Nic(packet.dst) {
-            self.arrived[flow] += u64::from(packet.size.saturating_sub(sizing.header));
+        if topology.link(link).peer == Device::Nic(packet.destination()) {
+            self.arrived[flow] += u64::from(packet.short_size().saturating_sub(sizing.header));
         }
-        if packet.sequence < watch.packets {
+        if packet.sequence() < watch.packets {
             let (connection, arrived, is_marked) =
-                (packet.queue_pair, context.now(), packet.is_marked());
-            let hop = Hop { flow, connection, packet: packet.sequence, arrived, link, is_marked };
+                (packet.connection(), context.now(), packet.is_marked());
+            let hop = Hop { flow, connection, packet: packet.sequence(), arrived, link, is_marked };
             context.tally().watched.hops.push(hop);
         }
     }

@@ -134,7 +134,7 @@ impl Talker {
                 context.send(NodeId(to), time + delay, rumour(self.digest));
                 context.send(NodeId(to), time + delay, rumour(!self.digest));
             }
-            _ => _ = context.send(NodeId(to), time + delay, rumour(self.digest)),
+            _ => context.send(NodeId(to), time + delay, rumour(self.digest)),
         }
     }
 }
