@@ -13,28 +13,29 @@ use crate::extension::{Extension, Header};
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[repr(C)]
 pub struct Packet {
-    /// The destination, and above it the sender's queue pair.
-    ends: u64,
-    /// The sequence number, and above it the stamp.
-    order: u64,
-    /// Every [`Field`].
-    fields: u64,
+    words: [u64; 3],
     pub(crate) extension: Option<Box<Extension>>,
 }
 
-/// Some of a packet's bits: the lowest, and how many.
+/// Some of a packet's bits: their word, the lowest, and how many.
 #[derive(Clone, Copy)]
-struct Field(u32, u32);
+struct Field(usize, u32, u32);
 
-const KIND: Field = Field(0, 3);
-/// The lane on which it leaves, and the one on which it came.
-const LANE: Field = Field(8, LANE_BITS);
-const INGRESS_LANE: Field = Field(12, LANE_BITS);
-const ENTROPY: Field = Field(16, 16);
-/// On the wire.
-const SIZE: Field = Field(32, 16);
+// These two lie as the ECMP hash joins them.
+const ENTROPY: Field = Field(0, 0, 16);
+const DESTINATION: Field = Field(0, 16, 32);
 /// The port at which it arrives, or arrived.
-const PORT: Field = Field(48, 16);
+const PORT: Field = Field(0, 48, 16);
+const SEQUENCE: Field = Field(1, 0, 32);
+const STAMP: Field = Field(1, 32, 32);
+/// The five bits above it are [`Flag`]s.
+const KIND: Field = Field(2, 0, 3);
+/// The lane on which it leaves, and the one on which it came.
+const LANE: Field = Field(2, 8, LANE_BITS);
+const INGRESS_LANE: Field = Field(2, 12, LANE_BITS);
+/// On the wire.
+const SIZE: Field = Field(2, 16, 16);
+const CONNECTION: Field = Field(2, 32, 32);
 
 const _: () = assert!(size_of::<Packet>() <= 32);
 
@@ -60,16 +61,23 @@ pub enum Kind {
     Credit,
 }
 
-/// One bit of a packet's fields.
+/// One bit of a packet, by its place in the word of the kind.
 #[derive(Clone, Copy)]
 pub(crate) enum Flag {
-    Marked = 1 << 3,
-    AsksForAck = 1 << 4,
+    Marked = 3,
+    AsksForAck = 4,
     /// In a NAK: about one trimmed packet, not a gap.
-    WasTrimmed = 1 << 5,
+    WasTrimmed = 5,
     /// On its way to a waypoint.
-    Detouring = 1 << 6,
-    Datagram = 1 << 7,
+    Detouring = 6,
+    Datagram = 7,
+}
+
+impl Flag {
+    #[inline(always)]
+    fn field(self) -> Field {
+        Field(KIND.0, self as u32, 1)
+    }
 }
 
 const LANE_BITS: u32 = 4;
@@ -89,13 +97,14 @@ impl Packet {
     }
 
     #[inline(always)]
-    fn field(&self, Field(lowest, count): Field) -> u16 {
-        (self.fields >> lowest & ((1 << count) - 1)) as u16
+    fn field(&self, Field(word, lowest, count): Field) -> u32 {
+        (self.words[word] >> lowest & ((1 << count) - 1)) as u32
     }
 
     #[inline(always)]
-    fn set_field(&mut self, Field(lowest, count): Field, value: u16) {
-        self.fields = self.fields & !(((1 << count) - 1) << lowest) | u64::from(value) << lowest;
+    fn set_field(&mut self, Field(word, lowest, count): Field, value: impl Into<u64>) {
+        let others = self.words[word] & !(((1 << count) - 1) << lowest);
+        self.words[word] = others | value.into() << lowest;
     }
 
     /// What it is for.
@@ -115,13 +124,20 @@ impl Packet {
 
     #[inline(always)]
     pub(crate) fn is_data(&self) -> bool {
-        self.field(KIND) == Kind::Data as u16
+        self.field(KIND) == Kind::Data as u32
+    }
+
+    /// All ones for data and otherwise zero. From a table, or the compiler would branch on it.
+    #[inline(always)]
+    pub(crate) fn data_mask(&self) -> u64 {
+        static MASKS: [u64; 8] = [u64::MAX, 0, 0, 0, 0, 0, 0, 0];
+        MASKS[self.field(KIND) as usize]
     }
 
     /// Whether it is a pause, a resume or credits, which cross only one link.
     #[inline(always)]
     pub(crate) fn is_frame(&self) -> bool {
-        self.field(KIND) >= Kind::Pause as u16
+        self.field(KIND) >= Kind::Pause as u32
     }
 
     /// The same packet in a new place. Handing a call that is not inlined the packet itself would
@@ -134,37 +150,37 @@ impl Packet {
     /// The NIC that it is for.
     #[inline]
     pub fn destination(&self) -> NicId {
-        NicId(self.ends as u32)
+        NicId(self.field(DESTINATION))
     }
 
     /// Its bytes on the wire.
     #[inline]
     pub fn size(&self) -> u32 {
-        self.short_size().into()
+        self.field(SIZE)
     }
 
     /// Its number on its connection or, in an ACK, that of the next one expected. It wraps.
     #[inline]
     pub fn sequence(&self) -> u32 {
-        self.order as u32
+        self.field(SEQUENCE)
     }
 
     /// Identifies its connection among all that are open.
     #[inline]
     pub fn connection(&self) -> u32 {
-        (self.ends >> 32) as u32
+        self.field(CONNECTION)
     }
 
     /// What switches hash to choose its path.
     #[inline]
     pub fn entropy(&self) -> u16 {
-        self.field(ENTROPY)
+        self.field(ENTROPY) as u16
     }
 
     /// The port by which it entered this switch, or [`Self::INTERNAL_PORT`].
     #[inline]
     pub fn ingress(&self) -> PortId {
-        PortId(self.field(PORT))
+        PortId(self.field(PORT) as u16)
     }
 
     /// The lane on which it will leave: a traffic class, and a virtual lane within that.
@@ -209,26 +225,28 @@ impl Packet {
 
     #[inline(always)]
     pub(crate) fn short_size(&self) -> u16 {
-        self.field(SIZE)
+        self.field(SIZE) as u16
     }
 
     /// When the data left its NIC, in wrapping nanoseconds.
     #[inline]
     pub(crate) fn stamp(&self) -> u32 {
-        (self.order >> 32) as u32
+        self.field(STAMP)
     }
 
     /// `connection` is the sender's queue pair, which also says which NIC sent the data.
     #[inline]
     pub(crate) fn address(&mut self, destination: NicId, connection: u32, entropy: u16) {
-        self.ends = u64::from(connection) << 32 | u64::from(destination.0);
+        self.set_field(DESTINATION, destination.0);
+        self.set_field(CONNECTION, connection);
         self.set_field(ENTROPY, entropy);
     }
 
     /// In a credit frame, `sequence` is the bytes returned.
     #[inline]
     pub(crate) fn number(&mut self, sequence: u32, stamp: u32) {
-        self.order = u64::from(stamp) << 32 | u64::from(sequence);
+        self.set_field(SEQUENCE, sequence);
+        self.set_field(STAMP, stamp);
     }
 
     #[inline]
@@ -248,25 +266,25 @@ impl Packet {
 
     #[inline]
     pub(crate) fn has(&self, flag: Flag) -> bool {
-        self.fields & flag as u64 != 0
+        self.field(flag.field()) != 0
     }
 
     #[inline]
     pub(crate) fn set(&mut self, flag: Flag, is_set: bool) {
-        self.fields = self.fields & !(flag as u64) | (flag as u64 * u64::from(is_set));
+        self.set_field(flag.field(), is_set);
     }
 
     /// Changes the lane on which it will leave.
     #[inline]
     pub(crate) fn set_lane(&mut self, lane: u8) {
-        self.set_field(LANE, lane.into());
+        self.set_field(LANE, lane);
     }
 
     /// Makes the lane on which it leaves the one on which it will have come.
     #[inline]
     pub(crate) fn cross_on(&mut self, lane: u8) {
-        self.set_field(LANE, lane.into());
-        self.set_field(INGRESS_LANE, lane.into());
+        self.set_field(LANE, lane);
+        self.set_field(INGRESS_LANE, lane);
     }
 
     #[inline]
@@ -317,7 +335,7 @@ impl packetloom_kernel::Message for Packet {
     #[inline]
     fn precedence(&self, time: Time) -> u16 {
         let shuffle = time.as_ps().wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (self.field(PORT) ^ (shuffle >> 48) as u16).wrapping_mul((shuffle >> 32) as u16 | 1)
+        (self.ingress().0 ^ (shuffle >> 48) as u16).wrapping_mul((shuffle >> 32) as u16 | 1)
     }
 }
 

@@ -63,7 +63,6 @@ impl<M: Model> Context<M> {
     pub fn send(&mut self, to: NodeId, time: Time, message: M::Message) {
         debug_assert!(self.plan.may_send(self.node, to), "a message stayed on its own side");
         if let Some(index) = self.post.inbox_with_room(to, time) {
-            self.post.note_sent(time);
             self.post.inboxes[index].push(Arrival { time, message });
         } else {
             self.list_for(to, time).push(Arrival { time, message });

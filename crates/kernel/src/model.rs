@@ -31,6 +31,26 @@ pub trait Node<M: Model>: Send {
     /// A message has crossed a link. It is dropped afterwards, unless it is [taken](Message::take).
     fn on_arrival(&mut self, message: &mut M::Message, context: &mut Context<M>);
 
+    /// Whether [`Self::preview`] should be shown the messages that are due before `end`.
+    #[inline(always)]
+    fn previews(&self, _end: Time) -> bool {
+        false
+    }
+
+    /// A look at a message that will arrive after events that have not yet run. What it
+    /// returns is passed to [`Self::on_previewed`]. Work done here overlaps with that on the other
+    /// messages, and is not held up by a wrongly guessed branch.
+    #[inline(always)]
+    fn preview(&self, _message: &M::Message) -> u16 {
+        0
+    }
+
+    /// Must do just what [`Self::on_arrival`] would, and may be called in its place.
+    #[inline(always)]
+    fn on_previewed(&mut self, message: &mut M::Message, _hint: u16, context: &mut Context<M>) {
+        self.on_arrival(message, context);
+    }
+
     /// A timer set with `token` is due.
     fn on_timer(&mut self, token: u32, context: &mut Context<M>);
 

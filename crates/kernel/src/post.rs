@@ -24,11 +24,10 @@ pub(crate) type List<M> = Vec<Arrival<<M as Model>::Message>>;
 pub(crate) struct Post<M: Model> {
     pub(crate) first: u32,
     pub(crate) inboxes: Vec<List<M>>,
-    /// From the earliest that a message sent in this window can be due, to the horizon.
-    floor: Time,
-    reach: Time,
-    /// The earliest time of anything sent in this window, all of which is for the next.
+    /// The earliest time of anything sent in this window, all of which is for the next, and how far
+    /// the horizon is beyond that.
     earliest_sent: Time,
+    reach: Time,
     pub(crate) window: Window,
     pub(crate) horizon: Time,
     /// For each side, the nodes to visit and the earliest event that they were left with.
@@ -50,7 +49,6 @@ impl<M: Model> Post<M> {
         Self {
             first: nodes.start,
             inboxes: nodes.clone().map(|_| Vec::new()).collect(),
-            floor: Time::ZERO,
             reach: Time::ZERO,
             earliest_sent: Time::MAX,
             window: Window::default(),
@@ -69,13 +67,13 @@ impl<M: Model> Post<M> {
     pub(crate) fn open(&mut self, window: Window) {
         let step = step_of(&self.plan);
         self.horizon = self.calendar.page_start(window.end + step * (NEAR_STEPS + 1));
-        (self.window, self.floor) = (window, window.start + step);
-        self.reach = self.horizon - self.floor;
+        self.window = window;
     }
 
     /// Lists the nodes to visit in this window. Each visit says again when its node has work.
     pub(crate) fn take_agenda(&mut self, agenda: &mut Vec<u32>) {
-        (self.earliest[self.window.side], self.earliest_sent) = (Time::MAX, Time::MAX);
+        self.earliest[self.window.side] = Time::MAX;
+        (self.earliest_sent, self.reach) = (Time::MAX, Time::ZERO);
         agenda.clear();
         self.active[self.window.side].drain_into(agenda);
     }
@@ -95,7 +93,7 @@ impl<M: Model> Post<M> {
     /// The inbox of `to`, if an arrival at `time` needs only to be pushed on it, as nearly all do.
     #[inline(always)]
     pub(crate) fn inbox_with_room(&self, to: NodeId, time: Time) -> Option<usize> {
-        let is_soon = time.as_ps().wrapping_sub(self.floor.as_ps()) < self.reach.as_ps();
+        let is_soon = time.as_ps().wrapping_sub(self.earliest_sent.as_ps()) < self.reach.as_ps();
         let index = self.index_of(to).filter(|_| is_soon)?;
         let inbox = &self.inboxes[index];
         prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
@@ -104,7 +102,9 @@ impl<M: Model> Post<M> {
 
     #[inline(always)]
     pub(crate) fn note_sent(&mut self, time: Time) {
-        self.earliest_sent = self.earliest_sent.min(time);
+        if time < self.earliest_sent {
+            (self.earliest_sent, self.reach) = (time, self.horizon.saturating_sub(time));
+        }
     }
 
     /// The list for any arrival. The caller pushes it there, so that a message is never passed

@@ -51,18 +51,11 @@ impl Default for Sorter {
 
 impl Sorter {
     /// Sorts keys whose offsets are less than `window`.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn sort(&mut self, keys: &mut [Key], window: Time) {
-        // What comes by one link is in order already.
-        if !keys.is_sorted() {
-            self.sort_mixed(keys, window);
-        }
-    }
-
-    #[inline(never)]
-    fn sort_mixed(&mut self, keys: &mut [Key], window: Time) {
         match keys.len() {
-            ..=4 => sort_few::<4>(keys),
+            0 | 1 => {}
+            2..=4 => sort_few::<4>(keys),
             5..=0xffff => self.sort_by_buckets(keys, window),
             _ => keys.sort_unstable(),
         }
@@ -91,8 +84,7 @@ impl Sorter {
                 .chunk_by_mut(|&a, &b| bucket_of(a) == bucket_of(b))
                 .for_each(<[_]>::sort_unstable);
             keys.copy_from_slice(spare);
-        } else {
-            bubble(spare, keys);
+        } else if !bubble(spare, keys) {
             insertion_sort(keys);
         }
     }
@@ -127,14 +119,18 @@ fn sort_few<const N: usize>(keys: &mut [Key]) {
     }
 }
 
-/// Copies keys in one pass without a branch, which puts right every bucket of two.
+/// Copies keys in one pass without a branch, which puts right every bucket of two. Says whether
+/// all are then in order.
 #[inline]
-fn bubble(from: &[Key], to: &mut [Key]) {
-    let mut largest = from[0].0;
-    for (next, place) in from[1..].iter().zip(&mut *to) {
-        (*place, largest) = (Key(largest.min(next.0)), largest.max(next.0));
+fn bubble(from: &[Key], to: &mut [Key]) -> bool {
+    let (mut largest, mut last, mut descents) = (from[0].0, 0, 0);
+    for (&Key(next), place) in from[1..].iter().zip(&mut *to) {
+        descents += usize::from(next < last);
+        (last, largest) = (largest.min(next), largest.max(next));
+        *place = Key(last);
     }
     to[from.len() - 1] = Key(largest);
+    descents == 0
 }
 
 #[inline]

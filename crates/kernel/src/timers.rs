@@ -1,5 +1,7 @@
 //! One node's timers.
 
+use std::hint::select_unpredictable;
+
 use packetloom_units::Time;
 
 use crate::prefetch::prefetch_lines;
@@ -64,7 +66,8 @@ impl Timers {
     pub(crate) fn pop(&mut self) -> (Time, u32) {
         let timer = self.sorted[self.fired];
         self.fired += 1;
-        self.next = self.sorted.get(self.fired).map_or(Time::MAX, |timer| timer.0);
+        let (last, is_left) = (self.sorted.len() - 1, self.fired < self.sorted.len());
+        self.next = select_unpredictable(is_left, self.sorted[self.fired.min(last)].0, Time::MAX);
         timer
     }
 

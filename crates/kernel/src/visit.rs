@@ -81,8 +81,10 @@ impl<M: Model> Shard<M> {
         if let Some(node) = &self.slots[next as usize].node {
             let inbox = &self.context.post.inboxes[next as usize];
             // In steps of several lines, so that small inboxes all take the same branches.
-            for first in (0..inbox.len().clamp(1, 256)).step_by(6) {
+            let mut first = 0;
+            while first <= inbox.len().min(256) {
                 prefetch_lines::<4, _>(inbox.as_ptr().wrapping_add(first));
+                first += 6;
             }
             node.warm_up(inbox.len());
         }

@@ -17,7 +17,8 @@ pub(super) struct Lane {
     headroom: u32,
     /// Its index in the node's limits.
     kind: u16,
-    is_pausing: bool,
+    /// 1 while it is pausing its sender, and else 0. A `bool` would become a branch.
+    pauses: u8,
     /// Packets that wait to leave by it. A packet can have no bytes.
     packets: u32,
 }
@@ -25,7 +26,7 @@ pub(super) struct Lane {
 impl Lane {
     pub(super) fn new(kind: u16) -> Self {
         let (queued, longest_port_queue, shared, headroom, packets) = (0, 0, 0, 0, 0);
-        Self { queued, longest_port_queue, shared, headroom, kind, is_pausing: false, packets }
+        Self { queued, longest_port_queue, shared, headroom, kind, pauses: 0, packets }
     }
 
     pub(super) fn occupied(&self) -> u64 {
@@ -41,13 +42,20 @@ pub(super) struct Slack {
     room: u64,
     /// No queue of this length or less marks packets.
     unmarked: u64,
+    /// No lane that holds so much resumes.
+    stays_paused: u64,
 }
 
 impl Slack {
     pub(super) fn new(limits: &[Limits], buffer: i64) -> Self {
         let free = buffer / 2;
         let least = |of: &dyn Fn(&Limits) -> u64| limits.iter().map(of).min().unwrap_or(0);
-        Self { free, room: least(&|it| it.threshold(free)), unmarked: least(&|it| it.mark_above) }
+        Self {
+            free,
+            room: least(&|it| it.threshold(free)),
+            unmarked: least(&|it| it.mark_above),
+            stays_paused: limits.iter().map(|it| it.resume_below(buffer)).max().unwrap_or(0),
+        }
     }
 }
 
@@ -190,7 +198,7 @@ impl Links {
         // A NIC's ACKs heed no pause, so where they share the data queues they are always let in.
         let fits = lane.headroom + size <= self.limits[usize::from(lane.kind)].headroom || !is_data;
         lane.headroom += if fits { size } else { 0 };
-        if fits && !std::mem::replace(&mut lane.is_pausing, true) {
+        if fits && std::mem::replace(&mut lane.pauses, 1) == 0 {
             context.tally().totals.pfc_pauses += 1;
             self.send_to_peer(index, Kind::Pause, 0, context);
         }
@@ -201,27 +209,23 @@ impl Links {
     #[inline(always)]
     pub(crate) fn release(&mut self, shape: Shape, index: usize, size: u16, context: &mut Context) {
         let Some(lane) = self.lanes.get_mut(index) else { return };
-        if lane.is_pausing {
-            return self.release_paused(index, size.into(), context);
-        }
-        lane.shared -= u32::from(size);
-        self.free += i64::from(size);
+        let from_headroom = lane.headroom.min(size.into());
+        lane.headroom -= from_headroom;
+        lane.shared -= u32::from(size) - from_headroom;
+        self.free += i64::from(u32::from(size) - from_headroom);
         if shape.has_credits() {
             self.return_credit(index, size, context);
+        } else if lane.occupied() < self.slack.stays_paused * u64::from(lane.pauses) {
+            self.resume_if_drained(index, context);
         }
     }
 
-    /// Only a lane that is pausing holds headroom, which it gives back first.
     #[inline(never)]
-    fn release_paused(&mut self, index: usize, size: u32, context: &mut Context) {
+    fn resume_if_drained(&mut self, index: usize, context: &mut Context) {
         let lane = &mut self.lanes[index];
-        let from_headroom = lane.headroom.min(size);
-        lane.headroom -= from_headroom;
-        lane.shared -= size - from_headroom;
-        self.free += i64::from(size - from_headroom);
         let resume_below = self.limits[usize::from(lane.kind)].resume_below(self.free);
         if (lane.headroom == 0) & (u64::from(lane.shared) < resume_below) {
-            lane.is_pausing = false;
+            lane.pauses = 0;
             self.send_to_peer(index, Kind::Resume, 0, context);
         }
     }

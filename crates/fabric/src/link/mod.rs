@@ -10,8 +10,6 @@ mod limits;
 mod port;
 mod shape;
 
-use std::hint::{black_box, select_unpredictable};
-
 use packetloom_kernel::{Message, prefetch};
 use packetloom_topology::{Device, LinkId};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
@@ -39,6 +37,7 @@ pub(crate) struct Links {
     free: i64,
     slack: Slack,
     data_packets: u64,
+    records_pauses: bool,
     /// One for each kind of port that the node has.
     limits: Vec<Limits>,
     logs: Vec<PortLog>,
@@ -66,6 +65,7 @@ impl Links {
             free: 0,
             slack: Slack::default(),
             data_packets: 0,
+            records_pauses: world.records_links,
             limits: Vec::new(),
             logs: Vec::with_capacity(count),
             marking: Random::new(world.seed, Purpose::Node, node),
@@ -83,8 +83,7 @@ impl Links {
                 }
                 let log = PortLog::new(sizing, &cable);
                 let port = Port::new(world, device, &cable, &log);
-                links.shape.has_unusual_ports |=
-                    port.is_unusual || world.faults.can_lose(cable.link);
+                links.shape.has_unusual_ports |= !port.is_plain() || world.faults.touch(cable.link);
                 links.ports.push(port);
                 links.logs.push(log);
             }
@@ -109,6 +108,11 @@ impl Links {
     #[inline]
     pub(crate) fn lane_index(&self, port: usize, lane: u8) -> usize {
         self.shape.index(port, lane)
+    }
+
+    #[inline(always)]
+    pub(crate) fn has_port(&self, port: usize) -> bool {
+        port < self.ports.len()
     }
 
     /// The link that leaves a port, if the node has that port.
@@ -201,9 +205,11 @@ impl Links {
         &mut self,
         shape: Shape,
         index: usize,
-        mut packet: Packet, context: &mut Context) {
-let (port, size, lane) = (&mut self.ports[index], packet.short_size(), packet.lane());
-        let start = port.occupy(size, context.now());
+        mut packet: Packet,
+        context: &mut Context,
+    ) {
+        let (port, size, lane) = (&mut self.ports[index], packet.short_size(), packet.lane());
+        let start = port.occupy(shape, size, context.now());
         port.data_end = port.free_at;
         let mut sent_at = port.free_at;
         if shape.has_unusual_ports && port.is_unusual {
@@ -238,7 +244,7 @@ let (port, size, lane) = (&mut self.ports[index], packet.short_size(), packet.la
         if shape.has_unusual_ports && port.is_unusual && self.logs[index].loses(&mut self.losing) {
             return Self::drop_packet(packet.spill(), context);
         }
-        port.occupy(packet.short_size(), context.now());
+        port.occupy(shape, packet.short_size(), context.now());
         port.launch(shape, packet, port.free_at, context);
     }
 
@@ -251,16 +257,14 @@ let (port, size, lane) = (&mut self.ports[index], packet.short_size(), packet.la
         packet: &mut Packet,
         context: &mut Context,
     ) -> bool {
-        let (port, now, is_data) = (&mut self.ports[index], context.now(), packet.is_data());
-        let is_hindered = !port.is_clear(0, now) | packet.extension.is_some();
-        if black_box(is_data & is_hindered) {
+        let (port, now, if_data) = (&mut self.ports[index], context.now(), packet.data_mask());
+        if port.clear_at().as_ps() & if_data > now.as_ps() {
             return false;
         }
-        port.occupy(packet.short_size(), now);
-        let payload = u64::from(packet.short_size().wrapping_sub(self.header));
-        port.data_end = select_unpredictable(is_data, port.free_at, port.data_end);
-        port.payload_bytes += select_unpredictable(is_data, payload, 0);
-        self.data_packets += u64::from(is_data);
+        port.occupy(Shape::PLAIN, packet.short_size(), now);
+        port.data_end = port.data_end.max(Time::from_ps(port.free_at.as_ps() & if_data));
+        port.payload_bytes += u64::from(packet.size()).wrapping_sub(self.header.into()) & if_data;
+        self.data_packets = self.data_packets.wrapping_sub(if_data);
         port.launch(Shape::PLAIN, packet.take(), port.free_at, context);
         true
     }
@@ -273,9 +277,13 @@ let (port, size, lane) = (&mut self.ports[index], packet.short_size(), packet.la
         let mut frame = Packet::new(kind, self.header, lane as u8);
         frame.number(credits, 0);
         let (port, log) = (&mut self.ports[port], &mut self.logs[port]);
-        let start = port.occupy(frame.short_size(), context.now());
-        log.frame_end =
-            log.frame_end.max(port.data_end).max(context.now()) + (port.free_at - start);
+        // The log is seldom in the cache, and need not be read unless a frame may still be leaving.
+        let mut start = port.data_end.max(context.now());
+        if port.free_at > start {
+            start = start.max(log.frame_end);
+        }
+        let turn = port.occupy(self.shape, frame.short_size(), context.now());
+        log.frame_end = start + (port.free_at - turn);
         port.launch(self.shape, frame, log.frame_end, context);
     }
 
@@ -299,7 +307,7 @@ let (port, size, lane) = (&mut self.ports[index], packet.short_size(), packet.la
 
     fn unblock(&mut self, port: usize, lane: u8, context: &mut Context) {
         self.ports[port].blocked &= !(1 << lane);
-        if self.ports[port].blocked == 0 {
+        if self.ports[port].blocked == 0 && self.records_pauses {
             let log = &mut self.logs[port];
             log.blocked_for += context.now().saturating_sub(log.blocked_since);
         }

@@ -27,7 +27,7 @@ pub(super) struct Port {
     /// A bit for each lane with packets waiting.
     pub(super) backlog: u16,
     pub(super) is_waking: bool,
-    /// Whether it loses packets, cuts through or has no delay.
+    /// Whether it loses packets or cuts through, and so must look at its log.
     pub(super) is_unusual: bool,
     pub(super) wire_bytes: u64,
     pub(super) payload_bytes: u64,
@@ -81,8 +81,11 @@ impl Port {
         // Rounded up, or a time that is a whole number of picoseconds would come out one short.
         let per_byte = (8_000_000_000_000u128 << 32).div_ceil(log.condition.rate.as_bps().into());
         (self.ps_per_byte, self.fraction_per_byte) = ((per_byte >> 32) as u32, per_byte as u32);
-        self.is_unusual =
-            log.condition.loss > 0.0 || log.header_time.is_some() || self.delay == Time::ZERO;
+        self.is_unusual = log.condition.loss > 0.0 || log.header_time.is_some();
+    }
+
+    pub(super) fn is_plain(&self) -> bool {
+        !self.is_unusual && self.fraction_per_byte == 0 && self.delay > Time::ZERO
     }
 
     #[inline]
@@ -94,6 +97,13 @@ impl Port {
     pub(super) fn is_clear(&self, lane: u8, now: Time) -> bool {
         let is_held_up = (self.blocked | self.backlog) >> lane & 1 != 0;
         (self.data_end <= now) & !self.is_waking & !is_held_up
+    }
+
+    /// With one lane: from when it is clear, or a time beyond the end of any run. There is no branch.
+    #[inline(always)]
+    pub(super) fn clear_at(&self) -> Time {
+        let hindrance = u64::from(self.blocked | self.backlog | u16::from(self.is_waking));
+        Time::from_ps(self.data_end.as_ps() | hindrance.wrapping_neg())
     }
 
     #[inline(always)]
@@ -118,17 +128,26 @@ impl Port {
 
     /// Takes the wire for `size` bytes as soon as it is free, and says when that is.
     #[inline(always)]
-    pub(super) fn occupy(&mut self, size: u16, now: Time) -> Time {
+    pub(super) fn occupy(&mut self, shape: Shape, size: u16, now: Time) -> Time {
         let (size, start) = (u64::from(size), self.free_at.max(now));
-        let fraction = u64::from(self.carry) + size * u64::from(self.fraction_per_byte);
-        self.carry = fraction as u32;
-        self.free_at = start + Time::from_ps(size * u64::from(self.ps_per_byte) + (fraction >> 32));
+        self.free_at = start + Time::from_ps(size * u64::from(self.ps_per_byte));
+        if shape.has_unusual_ports {
+            let fraction = u64::from(self.carry) + size * u64::from(self.fraction_per_byte);
+            self.carry = fraction as u32;
+            self.free_at += Time::from_ps(fraction >> 32);
+        }
         self.wire_bytes += size;
         start
     }
 
     #[inline(always)]
-    pub(super) fn launch(&self, shape: Shape, mut packet: Packet, sent_at: Time, context: &mut Context) {
+    pub(super) fn launch(
+        &self,
+        shape: Shape,
+        mut packet: Packet,
+        sent_at: Time,
+        context: &mut Context,
+    ) {
         let mut arrival = sent_at + self.delay;
         if shape.has_unusual_ports {
             // Not even an empty frame on a link of no length arrives at the instant that it is sent.

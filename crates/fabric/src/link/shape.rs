@@ -8,7 +8,8 @@ use crate::{Packet, config::FlowControl};
 pub(crate) struct Shape {
     pub(super) lane_bits: u8,
     pub(super) flow_control: FlowControl,
-    /// Whether a port may ever lose packets, cut through or have no delay.
+    /// Whether a port has a fault, loses packets, cuts through, has no delay or takes a fraction of
+    /// a picosecond for a byte.
     pub(super) has_unusual_ports: bool,
 }
 

@@ -155,7 +155,8 @@ impl Receiver {
     fn count(&self, packet: &Packet, io: &mut Io<'_>) {
         let latency = packet.age(io.context.now());
         let tally = io.context.tally();
-        tally.totals.payload_bytes_delivered += u64::from(packet.short_size() - io.world.sizing.header);
+        tally.totals.payload_bytes_delivered +=
+            u64::from(packet.short_size() - io.world.sizing.header);
         tally.job(self.job).latency.record(latency);
     }
 

@@ -118,7 +118,8 @@ impl Turns {
 
     #[inline(always)]
     pub(super) fn send_reply(&mut self, shape: Shape, reply: Packet, io: &mut Io<'_>) {
-        let port = self.router.is_some().then(|| self.port_to(reply.destination(), reply.entropy(), io));
+        let port =
+            self.router.is_some().then(|| self.port_to(reply.destination(), reply.entropy(), io));
         let port = self.first_port + port.flatten().unwrap_or(0);
         io.links.send_express(shape, port, reply, io.context);
     }

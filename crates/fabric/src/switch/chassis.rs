@@ -66,9 +66,9 @@ impl Chassis<'_> {
     }
 
     #[inline(always)]
-    fn transmit(&mut self, egress: usize, mut packet: Packet) {
+    fn transmit(&mut self, egress: usize, packet: Packet) {
         if packet.extension.is_some() {
-            packet = visit_extension(self.links, egress, packet.spill(), self.context).spill();
+            return transmit_extended(self.links, egress, packet.spill(), self.context);
         }
         self.links.send(self.shape, egress, packet, self.context);
     }
@@ -114,12 +114,7 @@ impl Chassis<'_> {
 }
 
 #[inline(never)]
-fn visit_extension(
-    links: &Links,
-    egress: usize,
-    mut packet: Packet,
-    context: &mut Context,
-) -> Packet {
+fn transmit_extended(links: &mut Links, egress: usize, mut packet: Packet, context: &mut Context) {
     packet.hand_in_receipt(context);
     if packet.is_data()
         && let Some(extension) = &mut packet.extension
@@ -127,5 +122,5 @@ fn visit_extension(
     {
         extension.telemetry.push(links.hop_record(egress, context.now()));
     }
-    packet
+    links.send(links.shape, egress, packet, context);
 }

@@ -103,8 +103,9 @@ impl Detours {
         links: &Links,
         now: Time,
     ) -> Option<PortId> {
-        let waypoint =
-            self.waypoint(packet, now).filter(|&nic| !router.ends_detour(nic, packet.destination()));
+        let waypoint = self
+            .waypoint(packet, now)
+            .filter(|&nic| !router.ends_detour(nic, packet.destination()));
         if let Some(egress) = waypoint.and_then(|nic| router.route(nic, packet, links, now)) {
             return Some(egress);
         }
@@ -142,8 +143,11 @@ impl Detours {
     ) -> Option<Bytes> {
         let beyond = self.reports.as_ref()?.beyond(egress, now).and_then(|(next, queues)| {
             let routes = self.routes(now);
-            let target =
-                if routes.ends_detour(next, target, packet.destination()) { packet.destination() } else { target };
+            let target = if routes.ends_detour(next, target, packet.destination()) {
+                packet.destination()
+            } else {
+                target
+            };
             routes.next_hops(next, target).iter().map(|port| queues[port.index()]).min()
         });
         Some(Bytes::new(links.queued_at(egress.index()) + u64::from(beyond.unwrap_or(0))))

@@ -12,6 +12,9 @@ use super::{Chassis, Router, Switch};
 use crate::node::{Context, Fabric, FabricNode, Signal};
 use crate::{Kind, Packet, link::Links, link::Shape, run::Tally, timer::Timer, world::World};
 
+/// No switch has this port.
+const NO_HINT: u16 = Packet::INTERNAL_PORT.0;
+
 /// One switch of the fabric, waiting for its model.
 pub struct Frame {
     world: Arc<World>,
@@ -103,25 +106,13 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
         if IS_PLAIN { Shape::PLAIN } else { self.links.shape }
     }
 
-    /// The general case, which also finds out until when the hash will do.
-    #[inline(never)]
-    fn on_any_packet(&mut self, packet: &mut Packet, context: &mut Context) {
-        let packet = packet.take();
-        if self.stage.is_some() {
-            return self.run_stage(context, |stage, at| stage.on_packet(packet, at));
-        }
-        self.forward(packet, context);
-        if self.has_express_acks {
-            self.hashes_until = self.router.only_hashes_until();
-        }
-    }
-
     #[inline]
     fn forward(&mut self, mut packet: Packet, context: &mut Context) {
         self.router.update(&self.world, context.now());
         if self.is_express(&packet) {
             let rescue = || self.detours.as_ref()?.rescue(&self.router, &packet, context.now());
-            return match self.router.hashed(packet.destination(), packet.entropy()).or_else(rescue) {
+            return match self.router.hashed(packet.destination(), packet.entropy()).or_else(rescue)
+            {
                 Some(egress) => {
                     self.links.send_express(self.shape(), egress.index(), packet, context)
                 }
@@ -206,19 +197,39 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
 }
 
 impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
-    #[inline(always)]
+    #[inline(never)]
     fn on_arrival(&mut self, packet: &mut Packet, context: &mut Context) {
         if packet.is_frame() {
             return self.links.on_frame(packet, context);
         }
-        if context.now() >= self.hashes_until {
-            return self.on_any_packet(packet, context);
+        let packet = packet.take();
+        if self.stage.is_some() {
+            return self.run_stage(context, |stage, at| stage.on_packet(packet, at));
         }
-        let Some(egress) = self.router.hashed(packet.destination(), packet.entropy()) else {
-            return self.on_any_packet(packet, context);
-        };
-        let (shape, links) = (self.shape(), &mut self.links);
-        if IS_PLAIN && S::PASSES_WHEN_CLEAR {
+        self.forward(packet, context);
+        if self.has_express_acks {
+            self.hashes_until = self.router.only_hashes_until();
+        }
+    }
+
+    #[inline(always)]
+    fn previews(&self, end: Time) -> bool {
+        end <= self.hashes_until
+    }
+
+    /// The egress that the hash picks on the present routes.
+    #[inline(always)]
+    fn preview(&self, packet: &Packet) -> u16 {
+        self.router.hashed(packet.destination(), packet.entropy()).map_or(NO_HINT, |port| port.0)
+    }
+
+    #[inline(always)]
+    fn on_previewed(&mut self, packet: &mut Packet, hint: u16, context: &mut Context) {
+        let (egress, shape, links) = (PortId(hint), self.shape(), &mut self.links);
+        if packet.is_frame() || !links.has_port(egress.index()) {
+            return self.on_arrival(packet, context);
+        }
+        if IS_PLAIN && S::PASSES_WHEN_CLEAR && packet.extension.is_none() {
             if links.try_send_at_once(egress.index(), packet, context) {
                 return;
             }

@@ -91,7 +91,11 @@ impl StageContext<'_> {
         let ledger = &mut self.context.tally().ledger;
         ledger.ended += u64::from(packet.size());
         ledger.held_by_stages += i64::from(packet.size());
-        Some(Held { port: packet.ingress().0, lane: packet.ingress_lane(), size: packet.short_size() })
+        Some(Held {
+            port: packet.ingress().0,
+            lane: packet.ingress_lane(),
+            size: packet.short_size(),
+        })
     }
 
     /// Frees the buffer of a held packet.

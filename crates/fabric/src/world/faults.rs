@@ -28,9 +28,8 @@ impl Faults {
         Ok(Self(by_link))
     }
 
-    /// Whether any fault makes a link lose packets.
-    pub(crate) fn can_lose(&self, link: LinkId) -> bool {
-        self.0.get(&link).is_some_and(|faults| faults.iter().any(|it| it.down || it.loss.is_some()))
+    pub(crate) fn touch(&self, link: LinkId) -> bool {
+        self.0.contains_key(&link)
     }
 
     /// Each time that a link's condition changes, and to what.

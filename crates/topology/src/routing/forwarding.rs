@@ -42,12 +42,12 @@ impl Forwarding {
         }
     }
 
-    /// One of the [next hops](Self::next_hops). `pick` is told how many there are, and says which.
+    /// One of the [next hops](Self::next_hops). `pick` is told a number of ports, and gives a
+    /// lower one, or 0 if there are none. It may be asked more than once.
     #[inline(always)]
-    pub fn next_hop(&self, dst: NicId, pick: impl FnOnce(usize) -> usize) -> Option<PortId> {
+    pub fn next_hop(&self, dst: NicId, pick: impl Fn(usize) -> usize) -> Option<PortId> {
         if let Lookup::Tree(tree) = &self.lookup {
-            let (first, count) = tree.run_of(self.slots.of(dst));
-            return (count > 0).then(|| PortId(first.wrapping_add(pick(count.into()) as u16)));
+            return tree.port(self.slots.of(dst), pick);
         }
         let ports = self.look_up(dst);
         ports.get(pick(ports.len())).copied()

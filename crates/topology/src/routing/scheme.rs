@@ -1,6 +1,7 @@
 //! Routing by coordinates: how a generated topology routes without tables.
 
 use std::fmt::Debug;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use crate::divisor::Divisor;
@@ -76,9 +77,9 @@ impl Rules {
     /// each. All other slots are reached through the ports `up`.
     pub fn tree(below: Range<u32>, per_child: u32, bundle: u16, up: Range<u16>) -> Self {
         Self(Shape::Tree(Tree {
-            below: Span::new(below, per_child),
+            below: Span::new(if bundle == 0 { 0..0 } else { below }, per_child),
             bundle,
-            first_up: up.start,
+            first_up: if up.is_empty() { NO_PORT } else { up.start },
             ups: up.len() as u16,
         }))
     }
@@ -131,6 +132,8 @@ impl Span {
     }
 }
 
+const NO_PORT: u16 = u16::MAX;
+
 /// Every port number in order. All trees slice this, so it stays in cache.
 static PORTS: [PortId; 1 << 17] = {
     let mut ports = [PortId(0); 1 << 17];
@@ -153,20 +156,24 @@ pub(super) struct Tree {
 impl Tree {
     #[inline]
     pub fn ports(&self, slot: u32) -> &'static [PortId] {
-        let (first, count) = self.run_of(slot);
-        // Two 16-bit numbers cannot pass the end of `PORTS`, so this needs no bounds check.
-        &PORTS[usize::from(first)..usize::from(first) + usize::from(count)]
-    }
-
-    /// The first of the ports that lead to `slot`, and how many they are.
-    #[inline(always)]
-    pub fn run_of(&self, slot: u32) -> (u16, u16) {
         let (is_below, child) = self.below.locate(slot);
         // Chosen as one word: the compiler turns a choice between two pairs into a branch.
         let word = |first: u16, count: u16| u32::from(count) << 16 | u32::from(first);
         let down = word((child as u16).wrapping_mul(self.bundle), self.bundle);
-        let ports = std::hint::select_unpredictable(is_below, down, word(self.first_up, self.ups));
-        (ports as u16, (ports >> 16) as u16)
+        let ports = select_unpredictable(is_below, down, word(self.first_up, self.ups));
+        let (first, count) = (ports as u16, (ports >> 16) as u16);
+        // Two 16-bit numbers cannot pass the end of `PORTS`, so this needs no bounds check.
+        &PORTS[usize::from(first)..usize::from(first) + usize::from(count)]
+    }
+
+    /// The one of its [ports](Self::ports) that `pick` chooses, given how many they are.
+    #[inline(always)]
+    pub fn port(&self, slot: u32, pick: impl Fn(usize) -> usize) -> Option<PortId> {
+        let (is_below, child) = self.below.locate(slot);
+        let down = child as usize * usize::from(self.bundle) + pick(self.bundle.into());
+        let up = usize::from(self.first_up) + pick(self.ups.into());
+        let port = select_unpredictable(is_below, down, up) as u16;
+        (port != NO_PORT).then_some(PortId(port))
     }
 }
 
