@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use packetloom_kernel::{Context, Control, Message, Model, Node, NodeId, Options, Plan};
 use packetloom_units::{Time, mix};
+use serde::{Deserialize, Serialize};
 
 const NODES: u32 = 1024;
 const NEIGHBOURS: u64 = 16;
@@ -18,7 +19,7 @@ struct Relay;
 
 struct Station(u32);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Baton {
     link: u16,
     seed: u64,

@@ -122,7 +122,7 @@ fn guarded(run: impl FnOnce() -> Result<Outcome, Violation>) -> Verdict<Outcome>
 }
 
 fn same(first: &Outcome, other: &Outcome, promise: Promise, what: &str) -> Verdict {
-    if *first == (Outcome { threads: first.threads, ..other.clone() }) {
+    if first == other {
         return Ok(());
     }
     Err((

@@ -19,7 +19,6 @@ pub mod config;
 pub mod conformance;
 pub mod congestion;
 mod counters;
-mod encoding;
 mod extension;
 mod link;
 mod nic;
@@ -41,6 +40,8 @@ use extension::Extension;
 pub use extension::{Header, HopRecord};
 pub use note::Note;
 pub use packet::{Kind, Packet};
+use packetloom_kernel::encoding;
+pub use packetloom_kernel::{Effort, Processes};
 pub use run::{
     Distribution, FlowRecord, Job, JobOutcome, LinkRecord, Models, Outcome, Progress, RunOptions,
     Setup, SetupError, Simulation, Status, Totals, Violation,

@@ -6,6 +6,7 @@ use packetloom_collectives::Rank;
 use packetloom_kernel::{Model, Node, NodeId};
 use packetloom_topology::{Device, NicId};
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
 
 use crate::link::{Condition, Links};
 use crate::nic::Announcement;
@@ -27,6 +28,7 @@ pub(crate) trait FabricNode: Node<Fabric> {
     fn retire(self: Box<Self>, tally: &mut Tally);
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Signal {
     /// The job with this index starts.
     StartJob(u32),

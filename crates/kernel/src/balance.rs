@@ -1,96 +1,96 @@
-//! Sharing the nodes among the shards by the load that they have shown.
+//! Where to cut the nodes, by the load that they have shown.
+//!
+//! *Bounds* are the first node of each run of nodes, and then the end of the last.
 
-use std::{mem, sync::Arc};
+use std::ops::Range;
 
-use packetloom_units::Time;
-use parking_lot::Mutex;
+use crate::{NodeId, Plan, loads::Loads};
 
-use crate::{Model, NodeId, Plan, exchange::Exchange, shard::Shard};
+/// A better cut that takes less than one part in this many off the busiest shard is noise.
+const NOISE: u64 = 50;
 
-/// Nodes move only if that takes at least this share off the busiest shard.
-const WORTHWHILE_GAIN: f64 = 0.04;
+/// The cuts between the threads of one process, and the rule by which they move.
+pub(crate) struct Balancer {
+    pub(crate) bounds: Vec<u32>,
+    /// The events that better cuts would have spared the busiest shard, since these were good.
+    regret: u64,
+}
 
-/// Cuts the nodes into `shards` runs of about equal load, keeping each group whole. Returns the
-/// first node of each run, and then the node count.
-pub(crate) fn cut(plan: &Plan, loads: &[u64], shards: usize) -> Vec<u32> {
-    let total: u64 = loads.iter().sum();
-    let mut bounds = vec![0];
-    let (mut node, mut before) = (0, 0);
-    for shard in 1..shards {
-        let share = (u128::from(total) * shard as u128 / shards as u128) as u64;
-        while node < loads.len() && before + loads[node] / 2 < share {
-            (node, before) = (node + 1, before + loads[node]);
-        }
-        bounds.push(plan.group_of(NodeId(node as u32)).map_or(node as u32, |group| group.start));
+impl Balancer {
+    /// Starts with even cuts, as no load is known yet.
+    pub(crate) fn new(plan: &Plan, nodes: Range<u32>, shards: usize) -> Self {
+        Self { bounds: cut_evenly(plan, nodes, shards), regret: 0 }
     }
-    bounds.push(plan.nodes);
+
+    /// Takes better cuts once keeping the old ones has cost as much as moving would, and says
+    /// whether it did. `loads` are those since the last call, and a window has `window_events`.
+    pub(crate) fn review(&mut self, plan: &Plan, loads: &Loads<'_>, window_events: u64) -> bool {
+        let shards = self.bounds.len() - 1;
+        let better = cut(plan, self.bounds[0]..self.bounds[shards], loads, shards);
+        let heaviest = |bounds| loads.between(bounds).max().unwrap_or(0);
+        let present = heaviest(&self.bounds);
+        let gain = present.saturating_sub(heaviest(&better));
+        self.regret = if gain > present / NOISE { self.regret + gain } else { 0 };
+        // A shard packs and unpacks each of its nodes and messages, at about an event's cost.
+        let widest = better.windows(2).map(|run| run[1] - run[0]).max().unwrap_or(0);
+        let is_worthwhile = self.regret > 2 * (u64::from(widest) + window_events / shards as u64);
+        if is_worthwhile {
+            (self.bounds, self.regret) = (better, 0);
+        }
+        is_worthwhile
+    }
+}
+
+/// The bounds of `runs` runs of about equal load, with each group whole. A node that has a whole
+/// run's share gets a run to itself.
+pub(crate) fn cut(plan: &Plan, nodes: Range<u32>, loads: &Loads<'_>, runs: usize) -> Vec<u32> {
+    let (mut bounds, mut done) = (vec![nodes.start], 0);
+    for runs_left in (2..=runs as u64).rev() {
+        let share = (loads.total() - done) / runs_left;
+        let Some(node) = loads.first_beyond(done + share) else { break };
+        let unit = plan.unit_of(node);
+        let (without, with) = (loads.before(unit.start) - done, loads.before(unit.end) - done);
+        let is_taken = without == 0 || (with - without < share && with - share < share - without);
+        bounds.push(if is_taken { unit.end } else { unit.start });
+        done += if is_taken { with } else { without };
+    }
+    bounds.resize(runs + 1, nodes.end);
     bounds
 }
 
-/// Weighs the load since the last call and moves nodes if that helps. Says whether any moved.
-pub(crate) fn rebalance<M: Model>(
-    shards: &[Mutex<Shard<M>>],
-    exchange: &Exchange<M>,
-    plan: &Arc<Plan>,
-) -> bool {
-    let mut shards: Vec<_> = shards.iter().map(Mutex::lock).collect();
-    let slots = shards.iter_mut().flat_map(|shard| &mut shard.slots);
-    let loads: Vec<u64> = slots.map(|slot| mem::take(&mut slot.load)).collect();
-    let firsts = shards.iter().map(|shard| shard.context.post.first);
-    let present: Vec<u32> = firsts.chain([plan.nodes]).collect();
-    let bounds = cut(plan, &loads, shards.len());
-    if heaviest(&loads, &bounds) >= heaviest(&loads, &present) * (1.0 - WORTHWHILE_GAIN) {
-        return false;
-    }
-    let mut fresh: Vec<Shard<M>> =
-        (0..shards.len()).map(|number| Shard::new(number, &bounds, plan.clone())).collect();
-    for shard in &mut shards {
-        shard.receive_until(Time::ZERO, exchange);
-        move_nodes(shard, &mut fresh, &bounds);
-    }
-    for (shard, mut fresh) in shards.iter_mut().zip(fresh) {
-        fresh.context.tally = mem::take(&mut shard.context.tally);
-        **shard = fresh;
-    }
-    true
+/// The bounds of `runs` runs of about as many nodes, with each group whole.
+pub(crate) fn cut_evenly(plan: &Plan, nodes: Range<u32>, runs: usize) -> Vec<u32> {
+    let first_of = |run| nodes.start + (nodes.len() as u64 * run as u64 / runs as u64) as u32;
+    (0..=runs).map(|run| plan.unit_of(NodeId(first_of(run))).start).collect()
 }
 
-/// The shard that holds `node`.
+/// The run that holds `node`.
 pub(crate) fn shard_of(bounds: &[u32], node: NodeId) -> usize {
     bounds.partition_point(|&first| first <= node.0) - 1
 }
 
-fn heaviest(loads: &[u64], bounds: &[u32]) -> f64 {
-    let load_of = |run: &[u32]| loads[run[0] as usize..run[1] as usize].iter().sum::<u64>();
-    bounds.windows(2).map(load_of).max().unwrap_or(0) as f64
-}
+#[cfg(test)]
+mod tests {
+    use packetloom_units::Time;
 
-/// The new shards have no window open, so all that they are given goes to their calendars.
-fn move_nodes<M: Model>(from: &mut Shard<M>, to: &mut [Shard<M>], bounds: &[u32]) {
-    let post = &mut from.context.post;
-    for (id, slot) in (post.first..).zip(from.slots.drain(..)) {
-        let shard = &mut to[shard_of(bounds, NodeId(id))];
-        shard.slots[(id - shard.context.post.first) as usize] = slot;
+    use super::*;
+    use crate::loads::running_totals;
+
+    fn cut_of(plan: &Plan, loads: &[u64], runs: usize) -> Vec<u32> {
+        let totals = running_totals((0..).map(NodeId).zip(loads.iter().copied()));
+        cut(plan, 0..plan.nodes, &Loads::new([&totals[..]]), runs)
     }
-    post.drain_active(|node, time| {
-        let post = &mut to[shard_of(bounds, node)].context.post;
-        post.activate((node.0 - post.first) as usize, time);
-    });
-    post.drain_arrivals(|node, time, message| {
-        to[shard_of(bounds, node)].context.post.receive(node, time, message)
-    });
-    while let Some(page) = post.calendar.pop_before(Time::MAX) {
-        for (node, notice) in page.parcel.notices {
-            to[shard_of(bounds, node)].receive_notice(node, notice);
-        }
-        for (node, time) in page.alarms {
-            to[shard_of(bounds, node)]
-                .context
-                .post
-                .calendar
-                .page_for(time)
-                .alarms
-                .push((node, time));
-        }
+
+    #[test]
+    fn a_hot_node_stands_alone_and_the_rest_share_what_is_left() {
+        let plan = Plan::new(9, Time::from_us(1));
+        assert_eq!(cut_of(&plan, &[1, 1, 100, 1, 1, 1, 1, 1, 1], 5), [0, 2, 3, 5, 7, 9]);
+    }
+
+    #[test]
+    fn no_cut_falls_inside_a_group() {
+        let plan = Plan::new(8, Time::from_us(1)).with_groups(vec![1..3, 3..6], Time::from_ns(1));
+        assert_eq!(cut_of(&plan, &[1; 8], 2), [0, 3, 8]);
+        assert_eq!(cut_evenly(&plan, 0..8, 4), [0, 1, 3, 6, 8]);
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use packetloom_units::Time;
 
-use crate::{Model, NodeId, exchange::Parcel};
+use crate::{Model, NodeId, parcel::Parcel};
 
 /// Keeps distant events out of inboxes, where every window would look at them again.
 pub(crate) struct Calendar<M: Model> {

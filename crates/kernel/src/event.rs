@@ -1,6 +1,7 @@
 //! Events that wait to be run.
 
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
 
 use crate::NodeId;
 
@@ -22,12 +23,13 @@ pub struct Arrival<T> {
 }
 
 /// A signal or a control, and its place in the order of events.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Notice<S> {
     pub(crate) place: Place,
     pub(crate) signal: S,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Place {
     pub(crate) time: Time,
     pub(crate) class: Class,
@@ -37,7 +39,7 @@ pub(crate) struct Place {
 }
 
 /// Kinds of event, in the order that they run at one instant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Class {
     Control,
     SentAhead,

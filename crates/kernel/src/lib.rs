@@ -3,7 +3,7 @@
 //! A message takes at least the [`Plan`]'s lookahead to reach another node, so within one window
 //! of that length no node can affect another. There is therefore no global event queue. In each
 //! window, each node that has work sorts its own inbox and runs all its events while its state is
-//! in cache, and threads share the nodes out.
+//! in cache, and processes and their threads share the nodes out.
 //!
 //! **Invariant:** a node sees its events in one total order, whatever the threads. At one instant:
 //! controls, signals sent ahead, its own timers in the order set, arrivals by link and then in the
@@ -14,26 +14,41 @@ mod active;
 mod balance;
 mod batch;
 mod calendar;
+mod channels;
+mod conductor;
 mod context;
 mod crew;
+mod effort;
+pub mod encoding;
 mod event;
 mod exchange;
+mod loads;
+mod meter;
 mod model;
+mod moving;
+mod parcel;
 mod plan;
 mod post;
 mod prefetch;
+mod processes;
+mod projection;
 mod reference;
+mod rounds;
 mod run;
 mod shard;
 mod sort;
+mod tasks;
 mod timers;
 mod visit;
 mod window;
 
+pub use channels::imitate_processes;
 pub use context::Context;
+pub use effort::Effort;
 pub use event::Control;
 pub use model::{Message, Model, Node, NodeId};
 pub use plan::Plan;
 pub use prefetch::{prefetch, prefetch_line};
+pub use processes::{Alone, Processes};
 pub use reference::run_reference;
-pub use run::{END_OF_TIME, Ending, Finished, Options, Progress, run};
+pub use run::{END_OF_TIME, Ending, Finished, Options, Progress, run, run_across};

@@ -1,6 +1,7 @@
 //! What a simulation supplies to the kernel.
 
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Context, batch::Stretch};
 
@@ -11,7 +12,7 @@ pub trait Model: Sized + Sync + 'static {
     /// What crosses a link. It is held by value and moved often: keep it small.
     type Message: Message;
     /// What passes between nodes without a link.
-    type Signal: Send;
+    type Signal: Send + Serialize + DeserializeOwned;
     /// Statistics that the nodes of one thread share. Which nodes those are varies, so whatever
     /// is gathered here must merge to the same total in any order.
     type Tally: Send + Default;
@@ -75,7 +76,7 @@ pub trait Node<M: Model>: Send {
 }
 
 /// Something that crosses a link.
-pub trait Message: Send {
+pub trait Message: Send + Serialize + DeserializeOwned {
     /// Moves it out of an inbox. What is left behind is never read, and must own nothing.
     fn take(&mut self) -> Self;
 
@@ -86,5 +87,7 @@ pub trait Message: Send {
 }
 
 /// A node's number. Threads take runs of consecutive numbers, so neighbours should be close.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct NodeId(pub u32);

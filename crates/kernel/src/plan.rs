@@ -73,6 +73,11 @@ impl Plan {
         self
     }
 
+    /// How many nodes there are.
+    pub fn nodes(&self) -> u32 {
+        self.nodes
+    }
+
     /// The least time that a message takes between nodes that are not in one group.
     pub fn lookahead(&self) -> Time {
         self.lookahead
@@ -87,6 +92,11 @@ impl Plan {
     pub(crate) fn group_of(&self, node: NodeId) -> Option<Range<u32>> {
         let after = self.groups.partition_point(|group| group.end <= node.0);
         self.groups.get(after).filter(|group| group.start <= node.0).cloned()
+    }
+
+    /// The nodes that must stay on one thread with `node`, itself included.
+    pub(crate) fn unit_of(&self, node: NodeId) -> Range<u32> {
+        self.group_of(node).unwrap_or(node.0..node.0 + 1)
     }
 
     pub(crate) fn has_sides(&self) -> bool {

@@ -13,7 +13,7 @@ use packetloom_units::Time;
 
 use crate::event::{Arrival, Notice};
 use crate::window::{Window, step_of};
-use crate::{Message, Model, NodeId, Plan, active::ActiveSet, exchange::Parcel};
+use crate::{Message, Model, NodeId, Plan, active::ActiveSet, parcel::Parcel};
 use crate::{calendar::Calendar, prefetch_line};
 
 /// What is due within this many steps of a window's end is looked at in each window.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use packetloom_units::Time;
 
 use crate::event::{Class, Place};
-use crate::{Context, Control, END_OF_TIME, Ending, Finished, Progress};
+use crate::{Context, Control, END_OF_TIME, Effort, Ending, Finished, Progress};
 use crate::{Message, Model, Node, NodeId, Plan};
 
 enum Event<M: Model> {
@@ -73,5 +73,5 @@ pub fn run_reference<M: Model>(
     for node in nodes.into_values() {
         model.retire(node, progress.now, &mut tally);
     }
-    Finished { ending, progress, tallies: vec![tally] }
+    Finished { ending, progress, tallies: vec![tally], effort: Effort::default() }
 }

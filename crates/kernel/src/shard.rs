@@ -1,36 +1,41 @@
 //! A run of consecutive nodes, which one thread takes through each window.
 
-use std::{mem, sync::Arc};
+use std::{mem, ops::Range, sync::Arc};
 
 use packetloom_units::Time;
 
-use crate::exchange::{Exchange, Parcel};
-use crate::{Context, Message, Model, Plan, batch::Batch, visit::Slot, window::Window};
+use crate::{Context, Message, Model, Plan, batch::Batch, visit::Slot};
+use crate::{exchange::Exchange, meter::Meter, parcel::Parcel, window::Window};
 
 /// Aligned so that no two threads write to one cache line.
 #[repr(align(128))]
 pub(crate) struct Shard<M: Model> {
-    number: usize,
+    /// Among this process's shards.
+    pub(crate) index: usize,
     pub(crate) slots: Vec<Slot<M>>,
     pub(crate) context: Context<M>,
     pub(crate) batch: Batch<M>,
     pub(crate) agenda: Vec<u32>,
     /// Parcels just collected and, once emptied, kept to send in.
     parcels: Vec<Parcel<M>>,
-    /// Events run in the last window.
-    pub(crate) events: u64,
+    pub(crate) meter: Meter,
 }
 
 impl<M: Model> Shard<M> {
-    /// Shard `number`, where `bounds` holds the first node of each shard and then the node count.
-    pub(crate) fn new(number: usize, bounds: &[u32], plan: Arc<Plan>) -> Self {
-        let nodes = bounds[number]..bounds[number + 1];
-        let mut context = Context::new(plan, nodes.clone());
-        context.post.cuts = bounds[1..bounds.len() - 1].to_vec();
-        context.post.outboxes.resize_with(bounds.len() - 1, Parcel::default);
-        let slots = nodes.map(|_| Slot::default()).collect();
-        let (agenda, parcels) = (Vec::new(), Vec::new());
-        Self { number, slots, context, batch: Batch::default(), agenda, parcels, events: 0 }
+    pub(crate) fn new(index: usize, nodes: Range<u32>, plan: Arc<Plan>) -> Self {
+        Self {
+            index,
+            slots: nodes.clone().map(|_| Slot::default()).collect(),
+            context: Context::new(plan, nodes),
+            batch: Batch::default(),
+            agenda: Vec::new(),
+            parcels: Vec::new(),
+            meter: Meter::default(),
+        }
+    }
+
+    pub(crate) fn nodes(&self) -> Range<u32> {
+        self.context.post.first..self.context.post.first + self.slots.len() as u32
     }
 
     /// No event that this shard holds or has just sent is earlier than this.
@@ -38,16 +43,11 @@ impl<M: Model> Shard<M> {
         self.context.post.earliest()
     }
 
-    pub(crate) fn run_window(&mut self, model: &M, window: Window, exchange: &Exchange<M>) {
-        self.events = 0;
+    /// Starts a window, and brings in what the calendar has for it. That must come
+    /// before the mail, which is newer.
+    pub(crate) fn open(&mut self, window: Window) {
         self.context.post.open(window);
-        self.receive_until(self.context.post.horizon, exchange);
-        self.visit_all(model);
-        self.send_parcels(exchange);
-    }
-
-    /// Brings in the calendar up to `end`, and then what other shards have sent, which is newer.
-    pub(crate) fn receive_until(&mut self, end: Time, exchange: &Exchange<M>) {
+        let end = self.context.post.horizon;
         while let Some(mut page) = self.context.post.calendar.pop_before(end) {
             let post = &mut self.context.post;
             page.parcel.drain_arrivals(|to, time, message| post.receive(to, time, message));
@@ -56,28 +56,57 @@ impl<M: Model> Shard<M> {
             }
             self.unpack(&mut page.parcel);
         }
-        let mut parcels = mem::take(&mut self.parcels);
-        parcels.truncate(self.context.post.outboxes.len());
-        exchange.collect(self.number, &mut parcels);
-        parcels.iter_mut().for_each(|parcel| self.unpack(parcel));
-        self.parcels = parcels;
     }
 
-    fn unpack(&mut self, parcel: &mut Parcel<M>) {
+    /// Brings in what other shards have sent, and says whether there was any.
+    pub(crate) fn receive_mail(&mut self, exchange: &Exchange<M>) -> bool {
+        if !exchange.has_mail(self.index) {
+            return false;
+        }
+        let mut parcels = mem::take(&mut self.parcels);
+        parcels.truncate(self.context.post.outboxes.len());
+        let spares = parcels.len();
+        exchange.collect(self.index, &mut parcels, |batch| self.unpack_batch(batch));
+        parcels[spares..].iter_mut().for_each(|parcel| self.unpack(parcel));
+        self.parcels = parcels;
+        true
+    }
+
+    pub(crate) fn unpack(&mut self, parcel: &mut Parcel<M>) {
         self.context.post.receive_all(parcel);
         parcel.notices.drain(..).for_each(|(to, notice)| self.receive_notice(to, notice));
     }
 
-    fn send_parcels(&mut self, exchange: &Exchange<M>) {
-        let outboxes = self.context.post.outboxes.iter_mut().enumerate();
-        for (to, outbox) in outboxes.filter(|(_, outbox)| !outbox.is_empty()) {
-            exchange.post(to, mem::replace(outbox, self.parcels.pop().unwrap_or_default()));
+    #[inline(never)]
+    fn unpack_batch(&mut self, mut batch: &[u8]) {
+        while !batch.is_empty() {
+            let post = &mut self.context.post;
+            let notices = Parcel::<M>::decode(&mut batch, |to, time, message| {
+                post.receive(to, time, message)
+            });
+            notices.into_iter().for_each(|(to, notice)| self.receive_notice(to, notice));
         }
     }
 
+    pub(crate) fn send_mail(&mut self, exchange: &Exchange<M>) {
+        let outboxes = &mut self.context.post.outboxes;
+        // Each shard starts at its own place, so that they do not all queue at one mailbox.
+        let own = exchange.number_of(self.index);
+        for to in (own + 1..outboxes.len()).chain(0..own) {
+            if !outboxes[to].is_empty() {
+                exchange.post(to, &mut outboxes[to], &mut self.parcels);
+            }
+        }
+    }
+
+    /// Takes the load that each node has had since the last time.
+    pub(crate) fn weigh(&mut self) {
+        let first = self.context.post.first;
+        self.meter.weigh(|node| mem::take(&mut self.slots[(node.0 - first) as usize].load));
+    }
+
     /// Hands the model every node and every message in flight.
-    pub(crate) fn retire(&mut self, model: &M, now: Time, exchange: &Exchange<M>) {
-        self.receive_until(Time::ZERO, exchange);
+    pub(crate) fn retire(&mut self, model: &M, now: Time) {
         let Context { post, tally, .. } = &mut self.context;
         post.drain_arrivals(|to, _, message| model.retire_message(to, message.take(), tally));
         for node in self.slots.drain(..).filter_map(|slot| slot.node) {

@@ -106,8 +106,7 @@ impl<M: Model> Shard<M> {
             mem::swap(&mut context.timers, &mut slot.timers);
             slot.signals_sent = context.signals_sent;
             slot.timers.sweep();
-            slot.load += events;
-            self.events += events;
+            self.meter.count(context.node, &mut slot.load, events);
             slot.idle_visits = 0;
         } else if inbox.is_empty() {
             slot.idle_visits += 1;

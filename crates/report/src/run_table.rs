@@ -25,6 +25,7 @@ impl fmt::Display for Summary {
             writeln!(f, "Unused    {} never acted", human::list(&self.never_acted))?;
         }
         writeln!(f, "Engine    {}", self.engine)?;
+        write_sharing(f, &self.engine)?;
         if !self.findings.is_empty() {
             writeln!(f)?;
         }
@@ -123,6 +124,20 @@ impl fmt::Display for Network {
         let mut happened = events.into_iter().filter(|&(count, _)| count > 0);
         happened.try_for_each(|(count, noun)| write!(f, ", {}", human::counted(count, noun)))
     }
+}
+
+fn write_sharing(f: &mut fmt::Formatter<'_>, engine: &Engine) -> fmt::Result {
+    let Engine { work_s, exchange_s, waiting_s, projected_speedup, .. } = engine;
+    if projected_speedup.is_empty() {
+        return Ok(());
+    }
+    let gains = projected_speedup.iter().map(|(threads, gain)| format!("{gain:.1}× on {threads}"));
+    writeln!(
+        f,
+        "Threads   work {work_s:.2} s, exchange {exchange_s:.2} s, waiting {waiting_s:.2} s; \
+         projected speed-up {}",
+        gains.collect::<Vec<_>>().join(", ")
+    )
 }
 
 impl fmt::Display for Engine {

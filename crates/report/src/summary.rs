@@ -221,6 +221,15 @@ pub struct Engine {
     pub threads: usize,
     /// Processes.
     pub processes: usize,
-    /// The most memory that the process has held; 0 where the system does not say.
+    /// The most memory that any one process has held; 0 where the system does not say.
     pub peak_rss_bytes: u64,
+    /// Seconds that a thread spent running events, on average.
+    pub work_s: f64,
+    /// Seconds that it spent passing events to and from other threads and processes.
+    pub exchange_s: f64,
+    /// Seconds that it spent waiting for them.
+    pub waiting_s: f64,
+    /// By number of threads, the speed-up over one thread that the balance of this run's load
+    /// allows. It is a projection and no measurement: it takes sharing to be free.
+    pub projected_speedup: BTreeMap<usize, f64>,
 }

@@ -184,8 +184,7 @@ fn any_number_of_threads_gives_the_reference_outcome() {
         let reference = simulation.run_reference(&RunOptions::default()).unwrap();
         assert_eq!(reference.status, Status::Complete);
         for threads in [1, 3] {
-            let mut outcome = run_on(threads, case.stirred());
-            outcome.threads = reference.threads;
+            let outcome = run_on(threads, case.stirred());
             assert!(outcome == reference, "seed {} on {threads} threads", case.setup.seed);
         }
     }

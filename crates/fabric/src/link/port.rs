@@ -3,6 +3,7 @@
 use packetloom_kernel::NodeId;
 use packetloom_topology::{Device, LinkId, Port as Cable, PortId};
 use packetloom_units::{Bytes, Random, Rate, Time};
+use serde::{Deserialize, Serialize};
 
 use super::{Shape, Sizing};
 use crate::{Packet, node::Context, timer::Timer, world::World};
@@ -49,7 +50,7 @@ pub(super) struct PortLog {
 }
 
 /// The state of a link under whatever faults it has.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Condition {
     pub(crate) rate: Rate,
     pub(crate) loss: f64,

@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, ops::Range};
 
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
 
 use super::Io;
 use crate::packet::Flag;
@@ -11,6 +12,7 @@ use crate::{Kind, Packet, short_queue::ShortQueue};
 
 /// A message that is about to arrive. Real packets say this in their headers; it goes ahead of
 /// ours instead, so that they stay small.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Announcement {
     pub(super) queue_pair: u32,
     pub(super) packets: Range<u64>,

@@ -1,18 +1,20 @@
 use hdrhistogram::Histogram;
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
 
 const SIGNIFICANT_DIGITS: u8 = 2;
 
 /// Many times, summarised. The count, the mean and the extremes are exact; other quantiles are
 /// within 1%.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Distribution(Option<Box<Recorded>>);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Recorded {
     sum: u128,
     min: Time,
     max: Time,
+    #[serde(with = "counts")]
     histogram: Histogram<u64>,
 }
 
@@ -64,5 +66,29 @@ impl Recorded {
     fn empty() -> Box<Self> {
         let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("a valid number of digits");
         Box::new(Self { sum: 0, min: Time::MAX, max: Time::ZERO, histogram })
+    }
+}
+
+/// A histogram as the values that it has counted, each with its count.
+mod counts {
+    use serde::{Deserializer, Serializer};
+
+    use super::{Deserialize, Histogram, Recorded, Serialize};
+
+    pub(super) fn serialize<S: Serializer>(of: &Histogram<u64>, to: S) -> Result<S::Ok, S::Error> {
+        let counts = of.iter_recorded().map(|at| (at.value_iterated_to(), at.count_at_value()));
+        Vec::from_iter(counts).serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Histogram<u64>, D::Error> {
+        let mut histogram = Recorded::empty().histogram;
+        for (value, count) in Vec::deserialize(from)? {
+            if histogram.record_n(value, count).is_err() {
+                histogram.saturating_record_n(value, count);
+            }
+        }
+        Ok(histogram)
     }
 }

@@ -3,6 +3,7 @@
 use packetloom_collectives::{Message, Rank};
 use packetloom_units::{Bytes, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::{server::Letter, world::World};
 
@@ -30,7 +31,7 @@ pub struct FlowRecord {
 
 type Moments = Vec<((u32, Rank, u64), Time)>;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct FlowLog {
     pub(super) sent: Vec<Letter>,
     pub(super) delivered: Moments,

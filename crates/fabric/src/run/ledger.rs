@@ -1,5 +1,7 @@
 //! Double-entry accounts of bytes and credits, which every run must balance.
 
+use serde::{Deserialize, Serialize};
+
 /// Bytes or credits were not conserved. A model lost, made or misreported a packet.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{what} not conserved: {left} against {right}")]
@@ -10,7 +12,7 @@ pub struct Violation {
 }
 
 /// All in bytes on the wire.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Ledger {
     /// Data that NICs and stages have sent.
     pub(crate) made: u64,

@@ -2,6 +2,7 @@
 
 mod bound;
 mod distribution;
+mod expected;
 mod flows;
 mod ledger;
 mod outcome;
@@ -11,7 +12,9 @@ mod tally;
 
 use std::{num::NonZeroUsize, ops::ControlFlow, sync::Arc};
 
-use packetloom_kernel::{Control, END_OF_TIME, Options};
+use packetloom_kernel::{
+    Alone, Control, END_OF_TIME, Options, Processes, run_across, run_reference,
+};
 use packetloom_units::Time;
 
 use crate::node::{Fabric, Signal};
@@ -52,7 +55,7 @@ pub struct RunOptions {
 pub struct Progress {
     /// The simulated time.
     pub now: Time,
-    /// Events handled so far.
+    /// Events handled so far, by this process.
     pub events: u64,
 }
 
@@ -96,35 +99,46 @@ impl Simulation {
         options: &RunOptions,
         watch: &mut dyn FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Outcome, Violation> {
+        self.run_across(&Alone, options, watch)
+    }
+
+    /// Does this process's part of [`Self::run_watched`]. All `processes` must call it, with the
+    /// same set-up and `stop_at`. All get the same outcome, but that only the first has its
+    /// `links`, `flows` and `watched`.
+    pub fn run_across(
+        &self,
+        processes: &dyn Processes,
+        options: &RunOptions,
+        watch: &mut dyn FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Outcome, Violation> {
         let world = &self.fabric.0;
         let mut kernel = Options::default();
-        kernel.threads = options.threads.map_or_else(|| self.useful_threads(), NonZeroUsize::get);
+        let useful = || self.useful_threads(processes);
+        kernel.threads = options.threads.map_or_else(useful, NonZeroUsize::get);
         kernel.stop_at = options.stop_at.unwrap_or(END_OF_TIME);
-        let mut watch =
-            |at: &packetloom_kernel::Progress| watch(Progress { now: at.now, events: at.events });
-        let plan = &world.layout.plan;
-        Outcome::gather(
-            world,
-            packetloom_kernel::run(&self.fabric, plan, self.controls(), &kernel, &mut watch),
-        )
+        if processes.count() > 1 {
+            kernel.expected_loads = expected::loads(world);
+        }
+        let watch = &mut |at: &packetloom_kernel::Progress| {
+            watch(Progress { now: at.now, events: at.events })
+        };
+        let (plan, controls) = (&world.layout.plan, self.controls());
+        let finished = run_across(processes, &self.fabric, plan, controls, &kernel, watch);
+        Outcome::gather(world, finished, processes)
     }
 
     /// Runs slowly, from one queue of events with no windows and no threads, and panics if any
     /// packet breaks the lookahead. Every other way of running must give this outcome.
     pub fn run_reference(&self, options: &RunOptions) -> Result<Outcome, Violation> {
         let (world, stop_at) = (&self.fabric.0, options.stop_at.unwrap_or(END_OF_TIME));
-        let plan = &world.layout.plan;
-        Outcome::gather(
-            world,
-            packetloom_kernel::run_reference(&self.fabric, plan, self.controls(), stop_at),
-        )
+        let finished = run_reference(&self.fabric, &world.layout.plan, self.controls(), stop_at);
+        Outcome::gather(world, finished, &Alone)
     }
 
-    fn useful_threads(&self) -> usize {
+    fn useful_threads(&self, processes: &dyn Processes) -> usize {
         let topology = &self.fabric.0.topology;
         let nodes = topology.nic_count() as usize + topology.switch_count() as usize;
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        (nodes / NODES_PER_THREAD).clamp(1, cores)
+        (nodes / processes.count() / NODES_PER_THREAD).clamp(1, processes.cores())
     }
 
     /// Faults come first, so that a job meets any that begin as it starts.

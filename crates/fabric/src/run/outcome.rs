@@ -3,17 +3,19 @@
 use std::collections::BTreeMap;
 
 use packetloom_collectives::Activity;
-use packetloom_kernel::{Ending, Finished};
+use packetloom_kernel::{Effort, Ending, Finished, Processes};
 use packetloom_topology::LinkId;
 use packetloom_units::{Bytes, Rate, Time};
+use serde::{Deserialize, Serialize};
 
 use super::ledger::balance;
 use super::tally::JobTally;
 use super::{Distribution, FlowRecord, Job, LinkCount, Tally, Violation, stuck};
 use crate::{Counters, config::FlowControl, node::Fabric, watch::Observations, world::World};
 
-/// The result of a run. Only `threads` depends on how it was run.
-#[derive(Clone, Debug, PartialEq)]
+/// The result of a run. Only `threads` and `effort` depend on how it was run, and `==` leaves
+/// them out.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome {
     /// How it ended.
@@ -34,8 +36,19 @@ pub struct Outcome {
     pub watched: Observations,
     /// Arrivals, timers and signals handled.
     pub events: u64,
-    /// How many threads shared the work.
+    /// How many threads shared the work, in each process.
     pub threads: usize,
+    /// Where the time went.
+    pub effort: Effort,
+}
+
+impl PartialEq for Outcome {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { status, end, totals, counters, jobs, links, flows, watched, events, .. } = self;
+        (status, end, totals, events) == (&other.status, &other.end, &other.totals, &other.events)
+            && (counters, jobs, watched) == (&other.counters, &other.jobs, &other.watched)
+            && (links, flows) == (&other.links, &other.flows)
+    }
 }
 
 /// How a run ended.
@@ -55,7 +68,7 @@ pub enum Status {
 macro_rules! totals {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         /// Counts over the whole fabric.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
         #[non_exhaustive]
         pub struct Totals {
             $($(#[$doc])* pub $name: u64,)*
@@ -145,9 +158,13 @@ pub struct LinkRecord {
 }
 
 impl Outcome {
-    pub(super) fn gather(world: &World, finished: Finished<Fabric>) -> Result<Self, Violation> {
+    pub(super) fn gather(
+        world: &World,
+        finished: Finished<Fabric>,
+        processes: &dyn Processes,
+    ) -> Result<Self, Violation> {
         let threads = finished.tallies.len();
-        let mut tally = finished.tallies.into_iter().reduce(Tally::merge).unwrap_or_default();
+        let mut tally = Tally::of_all(finished.tallies, processes);
         tally.ledger.check(world.sizing.switch.flow_control == FlowControl::Credit)?;
         tally.jobs.resize_with(world.jobs.len(), JobTally::default);
         let is_complete =
@@ -174,18 +191,25 @@ impl Outcome {
             tally.totals.flows_unfinished += unfinished_flows(job, &counted);
             JobOutcome::new(job, counted)
         });
-        Ok(Self {
+        let mut outcome = Self {
             jobs: jobs.collect(),
             status,
             end,
             totals: tally.totals,
             counters: tally.counters,
-            links: link_records(world, &tally.links, end),
-            flows: tally.flows.into_records(world),
-            watched: tally.watched.into_observations(world, end),
+            links: Vec::new(),
+            flows: Vec::new(),
+            watched: Observations::default(),
             events: finished.progress.events,
             threads,
-        })
+            effort: finished.effort,
+        };
+        if processes.rank() == 0 {
+            outcome.links = link_records(world, &tally.links, end);
+            outcome.flows = tally.flows.into_records(world);
+            outcome.watched = tally.watched.into_observations(world, end);
+        }
+        Ok(outcome)
     }
 }
 

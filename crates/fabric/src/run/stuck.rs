@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
 
 use super::tally::{PortLane, Tally};
 use crate::{server::Letter, world::World};
 
 /// A message that its NIC gave up on.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Failure {
     pub(super) time: Time,
     pub(super) letter: Letter,

@@ -1,10 +1,13 @@
 //! What one thread's nodes count. Tallies merge to the same whole however the nodes were shared.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use packetloom_collectives::{Activity, Milestone, Rank};
+use packetloom_kernel::Processes;
 use packetloom_topology::LinkId;
 use packetloom_units::{Bytes, Time};
+use serde::{Deserialize, Serialize};
 
 use super::{Distribution, Ledger, Totals, flows::FlowLog, stuck::Failure};
 use crate::{Counters, offload::Posted, server::Letter, world::World};
@@ -15,7 +18,7 @@ const RANKS_NAMED: usize = 4;
 /// One lane of the buffer behind one port, named by the link that leaves that port.
 pub(crate) type PortLane = (LinkId, u8);
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Tally {
     pub(crate) totals: Totals,
     pub(crate) ledger: Ledger,
@@ -30,7 +33,7 @@ pub(crate) struct Tally {
     pub(crate) watched: crate::watch::Log,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct JobTally {
     pub(crate) latency: Distribution,
     pub(super) messages_delivered: u64,
@@ -50,6 +53,7 @@ pub(crate) struct JobTally {
     pub(super) waiting: BTreeMap<Rank, String>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct LinkCount {
     pub(crate) link: LinkId,
     pub(crate) payload_bytes: u64,
@@ -121,7 +125,17 @@ impl Tally {
         world.jobs[letter.job as usize].records_flows.then_some(&mut self.flows)
     }
 
-    pub(super) fn merge(mut self, mut other: Self) -> Self {
+    /// The whole of every thread's of every process. Only the first process gets the records of
+    /// links, flows and what is watched, which can be large.
+    pub(super) fn of_all(tallies: Vec<Self>, processes: &dyn Processes) -> Self {
+        let mut own = tallies.into_iter().reduce(Self::merge).unwrap_or_default();
+        let (links, flows) = (take(&mut own.links), take(&mut own.flows));
+        let records = Self { links, flows, watched: take(&mut own.watched), ..Self::default() };
+        let parts = processes.gather(records).into_iter().chain(processes.share(own));
+        parts.reduce(Self::merge).unwrap_or_default()
+    }
+
+    fn merge(mut self, mut other: Self) -> Self {
         self.totals.merge(&other.totals);
         self.ledger.merge(&other.ledger);
         (0..).zip(other.jobs).for_each(|(index, job)| self.job(index).merge(job));

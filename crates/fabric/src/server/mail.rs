@@ -4,13 +4,14 @@ use packetloom_collectives::{Message, Rank};
 use packetloom_topology::{GpuId, NicId};
 use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::{Server, Task};
 use crate::{nic::Io, node::Context};
 
 /// A message, and what the receiver must know of it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Letter {
     pub(crate) job: u32,
     pub(crate) message: Message,

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use packetloom_collectives::{Boundary, Steering};
 use packetloom_kernel::{Control, NodeId};
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
 
 use super::Server;
 use crate::node::{Context, Signal};
@@ -16,6 +17,7 @@ use crate::supervisor::{Situation, Supervisor, SupervisorModel};
 use crate::world::World;
 
 /// The first three go to the office, the others to a job's servers.
+#[derive(Serialize, Deserialize)]
 pub(crate) enum Memo {
     Review,
     RankFinished { job: u32 },

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 
 use packetloom_collectives::Rank;
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
 
 use super::track::{Grid, Track};
 use super::{Gauge, Hop, Observations, Operation, Series, Watch};
 use crate::world::World;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Log {
     chosen: BTreeMap<Gauge, Track>,
     /// The highest area first.
@@ -22,6 +23,7 @@ pub(crate) struct Log {
 }
 
 /// A rank's operation has begun, with this name, or has ended.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Note {
     pub(crate) operation: u32,
     pub(crate) name: Option<String>,

@@ -10,6 +10,7 @@ mod track;
 use packetloom_collectives::Rank;
 use packetloom_topology::{LinkId, NicId};
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
 
 pub(crate) use log::{Log, Note};
 pub(crate) use probe::attach;
@@ -58,7 +59,7 @@ pub struct Series {
 }
 
 /// A quantity that can be sampled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Gauge {
     /// What waits for a link in a switch.
@@ -70,7 +71,7 @@ pub enum Gauge {
 }
 
 /// A watched packet crossing one link.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Hop {
     /// The flow's index in [`Watch::flows`].

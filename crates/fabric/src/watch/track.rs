@@ -1,6 +1,7 @@
 //! Samples that are stored only when they change, on a grid that can be coarsened later.
 
 use packetloom_units::Time;
+use serde::{Deserialize, Serialize};
 
 use crate::world::World;
 
@@ -57,7 +58,7 @@ impl Grid {
 }
 
 /// Each value with the first instant at which it held. Before the first, the value is zero.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Track(Vec<(Time, u64)>);
 
 impl Track {

@@ -128,9 +128,13 @@ proptest! {
         let simulation = simulation(&setup, dice.flows(setup.topology.gpu_count()));
         let mut options = on_threads(1 + dice.below(4) as usize);
         options.stop_at = dice.pick(&[None, None, Some(Time::from_us(30))]);
-        let mut outcome = simulation.run(&options).unwrap();
-        outcome.threads = 1;
-        prop_assert_eq!(outcome, simulation.run_reference(&options).unwrap());
+        let reference = simulation.run_reference(&options).unwrap();
+        prop_assert_eq!(&simulation.run(&options).unwrap(), &reference);
+        let parts = packetloom_kernel::imitate_processes(2 + dice.below(3) as usize, |processes| {
+            simulation.run_across(processes, &options, &mut |_| std::ops::ControlFlow::Continue(())).unwrap()
+        });
+        prop_assert_eq!(&parts[0], &reference);
+        prop_assert!(parts.iter().all(|part| (&part.status, &part.jobs) == (&reference.status, &reference.jobs)));
     }
 
     #[test]

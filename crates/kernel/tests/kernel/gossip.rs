@@ -2,6 +2,7 @@
 
 use packetloom_kernel::{Context, Control, Message, Model, Node, NodeId, Plan};
 use packetloom_units::{Time, mix};
+use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy)]
 pub struct Gossip {
@@ -87,7 +88,7 @@ impl Model for Gossip {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Rumour {
     from: u16,
     text: u64,

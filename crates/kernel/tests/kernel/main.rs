@@ -1,6 +1,8 @@
 //! The windowed kernel against the one-queue reference.
 
 mod gossip;
+mod processes;
+mod projection;
 
 use std::ops::ControlFlow;
 
@@ -44,11 +46,13 @@ proptest! {
         lookahead in prop::sample::select(vec![4, 1000, 1 << 26]),
         stop_after in prop::option::of(1..60u64),
         threads in 1..6usize,
+        thin_window in prop::sample::select(vec![0, 0, 1, 10]),
     ) {
         let lookahead = Time::from_ps(lookahead);
         let group_size = if has_sides { 1 } else { group_size };
         let model = Gossip { seed, nodes, group_size, has_sides, lookahead, ..Gossip::default() };
         let mut options = eager(threads);
+        options.thin_window = thin_window;
         options.stop_at = stop_after.map_or(options.stop_at, |windows| lookahead * windows);
         let expected = run_reference(&model, &model.plan(), model.controls(), options.stop_at);
         prop_assert_eq!(outcome(run_gossip(&model, &options)), outcome(expected));
