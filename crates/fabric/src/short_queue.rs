@@ -43,6 +43,14 @@ impl<T> ShortQueue<T> {
         std::mem::replace(&mut self.first, self.rest.pop_front())
     }
 
+    /// Moves the first item to the back.
+    #[inline(always)]
+    pub(crate) fn rotate(&mut self) {
+        if let Some(next) = self.rest.pop_front() {
+            self.rest.extend(self.first.replace(next));
+        }
+    }
+
     #[inline]
     pub(crate) fn get(&self, index: usize) -> Option<&T> {
         index.checked_sub(1).map_or(self.front(), |index| self.rest.get(index))

@@ -26,6 +26,7 @@ mod loads;
 mod meter;
 mod model;
 mod moving;
+mod order;
 mod parcel;
 mod plan;
 mod post;

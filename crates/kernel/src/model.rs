@@ -3,7 +3,7 @@
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Context, batch::Stretch};
+use crate::{Context, batch::Batch, batch::Work};
 
 /// A whole simulation: its types, and how its nodes begin and end.
 pub trait Model: Sized + Sync + 'static {
@@ -70,8 +70,13 @@ pub trait Node<M: Model>: Send {
 
     /// Compiled once for each type of node, so that a window costs one dynamic call.
     #[doc(hidden)]
-    fn run_stretch(&mut self, stretch: Stretch<'_, M::Message>, context: &mut Context<M>) -> usize {
-        stretch.run(self, context)
+    fn run_batch(
+        &mut self,
+        batch: &mut Batch<M>,
+        work: Work<'_, M>,
+        context: &mut Context<M>,
+    ) -> (u64, Time) {
+        batch.run(self, work, context)
     }
 }
 

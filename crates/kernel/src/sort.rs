@@ -38,14 +38,19 @@ impl Key {
 
 /// Buffers that are kept from one sort to the next.
 pub(crate) struct Sorter {
-    spare: Vec<Key>,
+    /// Long enough for any `u16`, which spares a check.
+    spare: Box<[Key; 1 << 16]>,
     /// For each bucket, its count and then where its next key goes. All zero between sorts.
     places: Box<[u16; MOST_BUCKETS]>,
 }
 
 impl Default for Sorter {
     fn default() -> Self {
-        Self { spare: Vec::new(), places: Box::new([0; MOST_BUCKETS]) }
+        let spare = vec![0; 1 << 16].into_iter().map(Key).collect::<Box<[Key]>>().try_into();
+        Self {
+            spare: spare.ok().expect("the length to be right"),
+            places: Box::new([0; MOST_BUCKETS]),
+        }
     }
 }
 
@@ -67,10 +72,7 @@ impl Sorter {
         let bucket_bits = (keys.len().ilog2() + 2).min(MOST_BUCKETS.ilog2());
         let shift = OFFSET_SHIFT + window_bits - bucket_bits;
         let bucket_of = |key: Key| (key.0 >> shift) as usize % MOST_BUCKETS;
-        if self.spare.len() < keys.len() {
-            self.spare.resize(keys.len(), Key::default());
-        }
-        let (places, spare) = (&mut *self.places, &mut self.spare[..keys.len()]);
+        let (places, spare) = (&mut *self.places, &mut *self.spare);
         keys.iter().for_each(|&key| places[bucket_of(key)] += 1);
         let is_crowded = count_before(&mut places[..1 << bucket_bits]);
         for &key in &*keys {
@@ -79,6 +81,7 @@ impl Sorter {
             *place += 1;
         }
         places[..1 << bucket_bits].fill(0);
+        let spare = &mut spare[..keys.len()];
         if is_crowded {
             spare
                 .chunk_by_mut(|&a, &b| bucket_of(a) == bucket_of(b))

@@ -5,7 +5,7 @@ use std::{cmp::Reverse, mem, ops::Range};
 use packetloom_units::Time;
 
 use crate::{Model, Node, NodeId, prefetch::prefetch_lines, shard::Shard};
-use crate::{event::Notice, timers::Timers};
+use crate::{batch::Work, event::Notice, post::List, timers::Timers};
 
 /// A window with no more busy nodes than this finds them in the cache.
 const NODES_IN_CACHE: usize = 64;
@@ -38,6 +38,15 @@ impl<M: Model> Default for Slot<M> {
             idle_visits: 0,
             load: 0,
         }
+    }
+}
+
+impl<M: Model> Slot<M> {
+    #[inline(always)]
+    fn has_work(&self, inbox: &List<M>, end: Time) -> bool {
+        inbox.iter().any(|arrival| arrival.time < end)
+            || self.timers.next() < end
+            || self.notices.iter().any(|notice| notice.place.time < end)
     }
 }
 
@@ -81,10 +90,11 @@ impl<M: Model> Shard<M> {
         if let Some(node) = &self.slots[next as usize].node {
             let inbox = &self.context.post.inboxes[next as usize];
             // In steps of several lines, so that small inboxes all take the same branches.
-            let mut first = 0;
-            while first <= inbox.len().min(256) {
-                prefetch_lines::<4, _>(inbox.as_ptr().wrapping_add(first));
-                first += 6;
+            let mut rest = &inbox[..inbox.len().min(256)];
+            prefetch_lines::<5, _>(rest.as_ptr());
+            while let Some(after) = rest.get(8..) {
+                prefetch_lines::<5, _>(after.as_ptr());
+                rest = after;
             }
             node.warm_up(inbox.len());
         }
@@ -94,30 +104,32 @@ impl<M: Model> Shard<M> {
     #[inline(always)]
     fn visit(&mut self, model: &M, index: usize, end: Time) -> Time {
         let (slot, context) = (&mut self.slots[index], &mut self.context);
-        let mut inbox = mem::take(&mut context.post.inboxes[index]);
-        let span = context.post.window.start..end;
-        let due = self.batch.load(&inbox, &mut slot.notices, span.clone());
-        if due > 0 || slot.timers.next() < end {
+        let inbox = &mut context.post.inboxes[index];
+        let mut next = Time::MAX;
+        if slot.has_work(inbox, end) {
+            let (mut inbox, span) = (mem::take(inbox), context.post.window.start..end);
             context.node = NodeId(context.post.first + index as u32);
             context.signals_sent = slot.signals_sent;
             mem::swap(&mut context.timers, &mut slot.timers);
             let node = slot.node.get_or_insert_with(|| model.build(context.node));
-            let events = (due + self.batch.run(node, &mut inbox, span, context)) as u64;
+            let work = Work { inbox: &mut inbox, notices: &mut slot.notices, span };
+            let events;
+            (events, next) = node.run_batch(&mut self.batch, work, context);
             mem::swap(&mut context.timers, &mut slot.timers);
-            slot.signals_sent = context.signals_sent;
+            (slot.signals_sent, slot.idle_visits) = (context.signals_sent, 0);
             slot.timers.sweep();
             self.meter.count(context.node, &mut slot.load, events);
-            slot.idle_visits = 0;
-        } else if inbox.is_empty() {
+            let sent_to_self = mem::replace(&mut context.post.inboxes[index], inbox);
+            assert!(sent_to_self.capacity() == 0, "a node sent a message to itself");
+        } else if let Some(first) = inbox.iter().map(|arrival| arrival.time).min() {
+            next = first;
+        } else {
             slot.idle_visits += 1;
             if slot.idle_visits > PATIENCE {
-                (inbox, slot.idle_visits) = (Vec::new(), 0);
+                (*inbox, slot.idle_visits) = (Vec::new(), 0);
             }
         }
-        let next = self.batch.unload(&mut inbox).min(slot.timers.next());
-        let sent_to_self = mem::replace(&mut context.post.inboxes[index], inbox);
-        assert!(sent_to_self.capacity() == 0, "a node sent a message to itself");
-        mem::forget(sent_to_self);
+        let next = next.min(slot.timers.next());
         let next = slot.notices.iter().fold(next, |next, notice| next.min(notice.place.time));
         if !context.post.notices.is_empty() {
             self.file_notices();

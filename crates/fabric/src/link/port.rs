@@ -100,10 +100,11 @@ impl Port {
         (self.data_end <= now) & !self.is_waking & !is_held_up
     }
 
-    /// With one lane: from when it is clear, or a time beyond the end of any run. There is no branch.
+    /// With one lane: from when it is clear to an arrival, or a time beyond the end of any run. A
+    /// port that is waking is not yet free, as timers run before arrivals.
     #[inline(always)]
     pub(super) fn clear_at(&self) -> Time {
-        let hindrance = u64::from(self.blocked | self.backlog | u16::from(self.is_waking));
+        let hindrance = u64::from(self.blocked | self.backlog);
         Time::from_ps(self.data_end.as_ps() | hindrance.wrapping_neg())
     }
 

@@ -38,23 +38,24 @@ impl Outbox {
     }
 
     /// The payload of a packet, and whether that is the last of its message.
-    #[inline]
+    #[inline(always)]
     pub(super) fn packet(&mut self, number: u64) -> (u16, bool) {
-        let holds = |message: &Outgoing| message.packets.contains(&number);
-        if !self.messages.get(self.sending as usize).is_some_and(holds) {
-            self.sending = self.place_of(number) as u32;
-        }
-        let message = self.messages.get(self.sending as usize);
-        let message = message.expect("a packet that is sent to have been posted");
+        let message = match self.messages.get(self.sending as usize) {
+            Some(message) if message.packets.contains(&number) => message,
+            _ => {
+                self.sending = self.place_of(number) as u32;
+                let message = self.messages.get(self.sending as usize);
+                message.expect("a packet that is sent to have been posted")
+            }
+        };
         let left = message.bytes.end - self.offset_in(message, number);
         (left.min(self.mtu.into()) as u16, number + 1 == message.packets.end)
     }
 
-    /// The payload of all packets before this one.
-    #[inline]
-    pub(super) fn offset_of(&self, number: u64) -> u64 {
-        let message = self.messages.get(self.place_of(number));
-        message.map_or(self.posted, |message| self.offset_in(message, number))
+    /// The payload of all packets before `acked`, once [`Self::pop_acked`] has no more to give.
+    #[inline(always)]
+    pub(super) fn payload_before(&self, acked: u64) -> u64 {
+        self.messages.front().map_or(self.posted, |message| self.offset_in(message, acked))
     }
 
     #[inline]
@@ -62,7 +63,7 @@ impl Outbox {
         message.bytes.start + (number - message.packets.start) * u64::from(self.mtu)
     }
 
-    #[inline]
+    #[inline(never)]
     fn place_of(&self, number: u64) -> usize {
         self.messages.partition_point(|message| message.packets.end <= number)
     }

@@ -8,7 +8,7 @@ use packetloom_units::{Bytes, Purpose, Random, Time, mix};
 use super::scoreboard::{Flight, Scoreboard};
 use super::{Connection, Io, Rules, outbox::Outbox, throttle::Throttle};
 use crate::balance::EntropyChooser;
-use crate::congestion::{Ack, Loss, LossCause, Sent};
+use crate::congestion::{Ack, Loss, LossCause};
 use crate::packet::{Flag, distance};
 use crate::server::{Task, Ticket};
 use crate::{Kind, Packet, run::Tally, switch::Router, world::World};
@@ -122,6 +122,12 @@ impl QueuePair {
             && self.state != State::Failed
     }
 
+    /// Whether it may send, and its pace allows that by `time`.
+    #[inline(always)]
+    pub(super) fn is_ready(&self, time: Time) -> bool {
+        self.may_send() && self.throttle.ready_at <= time
+    }
+
     #[inline]
     fn awaits_ack(&self) -> bool {
         self.flight.packets > self.unasked
@@ -163,7 +169,7 @@ impl QueuePair {
         self.flight.bytes += u64::from(payload);
         self.flight.packets += 1;
         let size = payload + io.world.sizing.header;
-        self.throttle.on_sent(Sent { now, size: Bytes::new(size.into()) });
+        self.throttle.on_sent(now, size);
         let asks = (self.unasked + 1 >= io.world.nic.ack_every.into())
             | ends_message
             | resend.is_some()
@@ -228,12 +234,15 @@ impl QueuePair {
     fn acknowledge(&mut self, reply: &Packet, io: &mut Io<'_>) -> u64 {
         let (before, packets_before) = (self.acked, self.flight.packets);
         self.acked += reply.distance_from(before).unwrap_or(0);
+        while let Some(ticket) = self.outbox.pop_acked(self.acked) {
+            io.agenda.add_now(Task::Acked(ticket), io.context);
+        }
         let newly_acked = if let Some(scoreboard) = &mut self.scoreboard {
             let early = reply.extension.iter().flat_map(|extension| &extension.arrived_early);
             let early = early.filter_map(|&sequence| Some(before + distance(sequence, before)?));
             scoreboard.on_ack(self.acked, early, &mut self.flight)
         } else {
-            let acked_bytes = self.outbox.offset_of(self.acked);
+            let acked_bytes = self.outbox.payload_before(self.acked);
             let payload = acked_bytes - std::mem::replace(&mut self.acked_bytes, acked_bytes);
             self.next = self.next.max(self.acked);
             self.flight.bytes = self.flight.bytes.saturating_sub(payload);
@@ -245,9 +254,6 @@ impl QueuePair {
             (self.waiting_since, self.retries, self.rewinds) = (io.context.now(), 0, 0);
         }
         self.unasked = self.unasked.min(self.flight.packets);
-        while let Some(ticket) = self.outbox.pop_acked(self.acked) {
-            io.agenda.add_now(Task::Acked(ticket), io.context);
-        }
         newly_acked
     }
 

@@ -15,12 +15,13 @@ pub(super) struct Receivers {
 }
 
 impl Receivers {
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&mut self, queue_pair: u32) -> Option<&mut Receiver> {
-        if self.all.get(self.last).is_none_or(|last| last.queue_pair != queue_pair) {
+        let all = &mut self.all[..];
+        if all.get(self.last).is_none_or(|last| last.queue_pair != queue_pair) {
             self.last = *self.by_queue_pair.get(&queue_pair)? as usize;
         }
-        Some(&mut self.all[self.last])
+        Some(&mut all[self.last])
     }
 
     /// Tells a receiver of its next message. The first message of a connection makes it.

@@ -46,8 +46,9 @@ impl Throttle {
     }
 
     #[inline]
-    pub(super) fn on_sent(&mut self, sent: Sent) {
+    pub(super) fn on_sent(&mut self, now: Time, size: u16) {
         if let Some(control) = &mut self.control {
+            let sent = Sent { now, size: Bytes::new(size.into()) };
             control.last_sent = sent;
             self.tell(sent.now, |controller| controller.on_sent(&sent));
         }

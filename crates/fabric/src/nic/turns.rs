@@ -101,19 +101,15 @@ impl Turns {
         io.links.wake(self.first_port + own_port, io.context);
     }
 
-    /// Takes the first in line for the next of the port's ready lanes, and gives that lane too.
+    /// The next of the port's ready lanes.
     #[inline(always)]
-    fn next_in_line(&mut self, shape: Shape, port: usize, links: &mut Links) -> (u32, u8) {
+    fn next_lane(&mut self, shape: Shape, port: usize, links: &Links) -> u8 {
         if shape.lane_count() > 1 {
             let after_last = u32::from(self.last_lane) + 1;
             let skipped = links.ready_lanes(port).rotate_right(after_last).trailing_zeros();
             self.last_lane = ((after_last + skipped) % u16::BITS) as u8;
         }
-        let lane = shape.lane(self.last_lane);
-        let line = &mut self.lines[shape.index(port - self.first_port, lane)];
-        let slot = line.pop_front().expect("a lane with a backlog to have a line");
-        links.set_backlog(shape, port, lane, !line.is_empty());
-        (slot, lane)
+        shape.lane(self.last_lane)
     }
 
     #[inline(always)]
@@ -171,33 +167,39 @@ impl Nic {
         port: usize,
         io: &mut Io<'_>,
     ) -> Option<(u32, u8)> {
-        match self.turns.next_in_line(shape, port, io.links) {
-            (slot @ ..FIRST_STREAM, _) => self.send_own(shape, slot, port, io),
-            (TRANSIT, lane) => self.send_relayed(port, lane, io),
-            (slot, lane) => return Some((slot - FIRST_STREAM, lane)),
+        let lane = self.turns.next_lane(shape, port, io.links);
+        let line = &mut self.turns.lines[shape.index(port - self.turns.first_port, lane)];
+        let slot = *line.front().expect("a lane with a backlog to have a line");
+        if let Some(queue_pair) = self.queue_pairs.get_mut(slot as usize) {
+            if queue_pair.is_ready(io.context.now()) {
+                let mut packet = queue_pair.next_packet(io);
+                if io.world.nic.feedback.telemetry {
+                    let mut extension = self.spare_extensions.pop().unwrap_or_default();
+                    extension.clear();
+                    extension.collects_telemetry = true;
+                    packet.extension = Some(extension);
+                }
+                io.context.tally().ledger.made += u64::from(packet.size());
+                io.links.send(shape, port, packet, io.context);
+            }
+            // The usual case, in which `schedule` would only put it back in this line.
+            let stays = queue_pair.is_timed && self.turns.router.is_none();
+            if stays && queue_pair.is_ready(io.links.data_end(port).max(io.context.now())) {
+                line.rotate();
+                io.links.wake(port, io.context);
+                return None;
+            }
+            queue_pair.turn = Turn::Idle;
+        }
+        line.pop_front();
+        io.links.set_backlog(shape, port, lane, !line.is_empty());
+        match slot {
+            ..FIRST_STREAM => self.schedule(slot, io),
+            TRANSIT => self.send_relayed(port, lane, io),
+            _ => return Some((slot - FIRST_STREAM, lane)),
         }
         io.links.wake(port, io.context);
         None
-    }
-
-    #[inline(always)]
-    fn send_own(&mut self, shape: Shape, slot: u32, port: usize, io: &mut Io<'_>) {
-        let queue_pair = &mut self.queue_pairs[slot as usize];
-        queue_pair.turn = Turn::Idle;
-        if queue_pair.may_send() && queue_pair.throttle.ready_at <= io.context.now() {
-            let mut packet = queue_pair.next_packet(io);
-            if io.world.nic.feedback.telemetry {
-                let mut extension = self.spare_extensions.pop().unwrap_or_default();
-                extension.clear();
-                extension.collects_telemetry = true;
-                packet.extension = Some(extension);
-            }
-            io.context.tally().ledger.made += u64::from(packet.size());
-            io.links.send(shape, port, packet, io.context);
-        }
-        if self.turns.schedule(shape, (slot, queue_pair), io) {
-            self.close(slot, io);
-        }
     }
 
     /// Passes on a packet for another NIC, as the hosts of a fabric with no switches must.

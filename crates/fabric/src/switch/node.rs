@@ -230,13 +230,15 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
             return self.on_arrival(packet, context);
         }
         if IS_PLAIN && S::PASSES_WHEN_CLEAR && packet.extension.is_none() {
-            if links.try_send_at_once(egress.index(), packet, context) {
-                return;
+            if !links.try_send_at_once(egress.index(), packet, context) {
+                let chassis = &mut Chassis { links, context, shape };
+                self.model.on_packet(packet.take(), egress, chassis);
             }
-        } else if !packet.is_data() {
-            return links.send_express(shape, egress.index(), packet.take(), context);
+        } else if packet.is_data() {
+            self.model.on_packet(packet.take(), egress, &mut Chassis { links, context, shape });
+        } else {
+            links.send_express(shape, egress.index(), packet.take(), context);
         }
-        self.model.on_packet(packet.take(), egress, &mut Chassis { links, context, shape });
     }
 
     fn warm_up(&self, arrivals: usize) {

@@ -43,15 +43,14 @@ impl Queues {
         if self.free == NONE {
             self.add_cell();
         }
-        let index = self.free;
-        self.free = self.next[index as usize];
+        let (index, next, ends) = (self.free, &mut self.next[..], &mut self.ends[queue]);
+        let Ends { head, tail } = *ends;
+        self.free = next[index as usize];
+        next[select_unpredictable(head == NONE, index, tail) as usize] = index;
+        next[index as usize] = NONE;
+        *ends = Ends { head: select_unpredictable(head == NONE, index, head), tail: index };
         // A free cell owns nothing, and to drop it would wait for it to be read from memory.
         mem::forget(mem::replace(&mut self.cells[index as usize].0, packet));
-        let ends = &mut self.ends[queue];
-        let is_first = ends.head == NONE;
-        self.next[select_unpredictable(is_first, index, ends.tail) as usize] = index;
-        self.next[index as usize] = NONE;
-        *ends = Ends { head: select_unpredictable(is_first, index, ends.head), tail: index };
     }
 
     #[inline(never)]
