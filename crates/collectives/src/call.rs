@@ -70,15 +70,33 @@ pub struct Tuning {
     pub channels: Option<u32>,
     /// The largest message of a pipelined algorithm.
     pub chunk: Bytes,
+    /// How ranks tell each other that data has arrived. It decides the defaults of what follows.
+    pub protocol: Protocol,
     /// The fixed part of the time from having a step's data to sending it on: synchronising and
-    /// posting the send.
-    pub step_latency: Time,
-    /// From calling a collective to its first step. See [`Tuning::launch`] for the default.
+    /// posting the send. By default NCCL's figure for the protocol and the kind of hop. Zero also
+    /// removes the two overheads below, unless they are set.
+    pub step_latency: Option<Time>,
+    /// From calling a collective to its first step. By default NCCL's figure for the protocol.
     pub launch_latency: Option<Time>,
-    /// How fast a GPU reduces or copies what it sends. See [`Tuning::copying`] for the default.
+    /// How fast a GPU reduces or copies what it sends. By default 80% of its scale-up rate.
     pub copy_rate: Option<Rate>,
     /// Decides which members of a skewed all-to-all are popular.
     pub seed: u64,
+}
+
+/// NCCL's ways to tell a receiver that data has arrived, which trade latency against bandwidth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Protocol {
+    /// For a ring or a tree, whichever an estimate finds fastest for the size. Otherwise `simple`.
+    Auto,
+    /// A memory fence and a flag after each slice: the full bandwidth, and the longest steps.
+    Simple,
+    /// A flag in every 128 bytes.
+    Ll128,
+    /// A flag with every 4 bytes: the shortest steps, at half the bandwidth or less.
+    Ll,
 }
 
 impl Call {
@@ -125,22 +143,6 @@ impl Default for Library {
 impl Tuning {
     /// The most channels that a collective can have.
     pub const MAX_CHANNELS: u32 = 256;
-
-    /// The launch latency in force. Unless set it is 20 µs, or nothing if steps take no time
-    /// either, so that one setting removes every software overhead.
-    pub fn launch(&self) -> Time {
-        let usual = if self.step_latency == Time::ZERO { Time::ZERO } else { Time::from_us(20) };
-        self.launch_latency.unwrap_or(usual)
-    }
-
-    /// How long one of `channels`, which share the copy rate equally, takes to prepare a message.
-    /// A message longer than a chunk starts to leave after its first. Unless set, the rate is that
-    /// of an H100's NVLink, which NCCL's kernels are sized to fill; or no limit if steps take no time.
-    pub fn copying(&self, message: Bytes, channels: u32) -> Time {
-        let usual = (self.step_latency > Time::ZERO).then_some(Rate::from_gbps(3600));
-        let bytes = message.min(self.chunk).saturating_mul(channels.into());
-        self.copy_rate.or(usual).map_or(Time::ZERO, |rate| rate.time_to_send(bytes))
-    }
 }
 
 impl Default for Tuning {
@@ -148,7 +150,8 @@ impl Default for Tuning {
         Self {
             channels: None,
             chunk: Bytes::from_kib(512),
-            step_latency: Time::from_us(4),
+            protocol: Protocol::Auto,
+            step_latency: None,
             launch_latency: None,
             copy_rate: None,
             seed: 0,

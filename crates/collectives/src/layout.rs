@@ -34,7 +34,7 @@ pub struct Seat {
     pub rack: u32,
 }
 
-/// Nominal speeds. They steer the automatic choice of an algorithm and nothing else.
+/// Nominal speeds. They steer the choice of an algorithm and a protocol, and how fast a GPU copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Speeds {

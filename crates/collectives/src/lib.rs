@@ -10,6 +10,7 @@ mod executor;
 mod flows;
 mod layout;
 mod message;
+mod pace;
 mod plan;
 mod program;
 mod replica_groups;
@@ -17,7 +18,7 @@ mod schedule;
 mod steering;
 pub mod training;
 
-pub use call::{Call, Library, Operation, Tuning};
+pub use call::{Call, Library, Operation, Protocol, Tuning};
 pub use collective_job::CollectiveJob;
 pub use flows::{
     BetweenPoints, Flow, FlowError, FlowList, FlowSizes, OpenLoop, Pattern, Start, Trigger,

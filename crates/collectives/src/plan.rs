@@ -9,7 +9,8 @@ use std::ops::Range;
 
 use packetloom_units::Bytes;
 
-use crate::{Call, Layout, Operation, Rank, Sum, Tuning};
+use crate::pace::Style;
+use crate::{Call, Layout, Operation, Protocol, Rank, Sum, Tuning};
 
 /// A way to carry out collectives.
 pub trait Algorithm: Debug + Send + Sync {
@@ -124,17 +125,20 @@ pub struct Pipeline {
     channels: u32,
     pieces_per_channel: u32,
     lanes_per_channel: u32,
+    style: Style,
 }
 
-/// Messages are not cut below this just to fill a pipeline.
+/// Messages are not cut below this just to fill a pipeline. Nor are NCCL's (`device/prims_simple.h`).
 const SMALLEST_SLICE: u64 = 32 << 10;
+/// NCCL's buffer for a connection holds this many chunks (`include/device.h`).
+const SLOTS: u64 = 8;
 const MAX_LANES_PER_CHANNEL: u64 = 128;
 const MAX_PIECES_PER_CHANNEL: u64 = 1 << 23;
 
 impl Pipeline {
     /// For an algorithm whose messages are `1 / blocks` of a piece, and which needs `depth`
-    /// pieces under way on each channel to keep its links busy. Twice as many may be, once
-    /// the pieces have grown to whole chunks.
+    /// pieces under way on each channel to keep its links busy. Twice as many may be, and at
+    /// least eight, once the pieces have grown to whole chunks.
     pub fn new(size: Bytes, channels: u32, blocks: u32, depth: u32, tuning: &Tuning) -> Self {
         let channels = channels.clamp(1, Tuning::MAX_CHANNELS);
         let grain = u64::from(blocks.max(1));
@@ -142,7 +146,7 @@ impl Pipeline {
         let to_fill = (uncut_message / SMALLEST_SLICE).clamp(1, u64::from(depth.max(1)));
         let to_fit = uncut_message.div_ceil(tuning.chunk.get().max(1));
         let pieces = to_fill.max(to_fit).min(MAX_PIECES_PER_CHANNEL);
-        let lanes = pieces.min(2 * u64::from(depth.max(1))).min(MAX_LANES_PER_CHANNEL);
+        let lanes = pieces.min((2 * u64::from(depth)).clamp(SLOTS, MAX_LANES_PER_CHANNEL));
         Self {
             size: size.get(),
             grain,
@@ -150,6 +154,7 @@ impl Pipeline {
             // A last round with idle lanes would leave the links idle too.
             pieces_per_channel: pieces.next_multiple_of(lanes) as u32,
             lanes_per_channel: lanes as u32,
+            style: Style { is_ring: false, protocol: tuning.protocol },
         }
     }
 
@@ -162,6 +167,7 @@ impl Pipeline {
             channels: channels.clamp(1, Tuning::MAX_CHANNELS),
             pieces_per_channel: pieces,
             lanes_per_channel: window.clamp(1, MAX_LANES_PER_CHANNEL as u32).min(pieces),
+            style: Style { is_ring: false, protocol: Protocol::Simple },
         }
     }
 
@@ -179,6 +185,14 @@ impl Pipeline {
         };
         let (index, channel) = (number / self.channels, number % self.channels);
         Piece { index, channel, data: edge(number)..edge(number + 1) }
+    }
+
+    pub(crate) fn styled(self, style: Style) -> Self {
+        Self { style, ..self }
+    }
+
+    pub(crate) fn style(&self) -> Style {
+        self.style
     }
 
     pub(crate) fn pieces_per_channel(&self) -> u32 {

@@ -50,7 +50,7 @@ pub fn add_job(
     };
     let layout = Layout::new((0..).zip(&gpus).map(seat).collect());
     let mut tuning = Tuning::default();
-    tuning.step_latency = Time::ZERO;
+    tuning.step_latency = Some(Time::ZERO);
     let workload = schedule.workload(&layout, &Library::new(algorithm, tuning)).unwrap();
     setup.jobs.push(Job::new(format!("job{}", setup.jobs.len()), gpus, workload));
 }

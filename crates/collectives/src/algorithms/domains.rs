@@ -6,7 +6,7 @@ use crate::{Layout, Seat, Tuning};
 
 /// The members of a group, domain by domain. Each channel lines up a domain's members starting
 /// from another NIC, which spreads the channels over the rails.
-pub(super) struct Domains {
+pub(crate) struct Domains {
     seats: Vec<Seat>,
     domains: Vec<Domain>,
     links_per_member: u32,
@@ -22,7 +22,7 @@ struct Domain {
 
 /// A place in one channel's line-up.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Place {
+pub(crate) struct Place {
     pub domain: u32,
     /// 0 is the member by which the channel enters the domain.
     pub offset: u32,
@@ -46,6 +46,10 @@ impl Domains {
     pub fn enter_at(&mut self, member: u32) {
         let (domain, index) = self.places[member as usize];
         self.domains[domain as usize].entries = vec![index];
+    }
+
+    pub fn members(&self) -> u32 {
+        self.seats.len() as u32
     }
 
     pub fn count(&self) -> u32 {

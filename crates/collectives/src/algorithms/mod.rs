@@ -3,6 +3,7 @@
 mod auto;
 mod direct;
 mod domains;
+mod estimate;
 mod halving_doubling;
 mod hierarchical;
 mod in_network;
@@ -11,6 +12,7 @@ mod tree;
 
 pub use auto::Auto;
 pub use direct::Direct;
+pub(crate) use domains::Domains;
 pub use halving_doubling::HalvingDoubling;
 pub use hierarchical::Hierarchical;
 pub use in_network::InNetwork;
@@ -18,7 +20,8 @@ pub use ring::Ring;
 pub use tree::Tree;
 
 /// Pieces under way on a channel whose ranks all send in every step. While one is on the wire,
-/// the other covers the latency of the link and of the step. NCCL too sends a step in two slices.
+/// the other covers the latency of the link and of the step. NCCL too sends a step in two slices
+/// (`include/collectives.h`).
 const USUAL_DEPTH: u32 = 2;
 
 /// Pieces for each hop of a chain or tree. Filling it then adds an eighth to the time at most.

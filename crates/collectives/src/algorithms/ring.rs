@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::domains::{Domains, Place};
+use super::estimate::Estimate;
 use super::{PIECES_PER_HOP, USUAL_DEPTH};
 use crate::plan::sends_step_by_step;
 use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
@@ -27,8 +28,9 @@ impl Algorithm for Ring {
             Operation::Broadcast | Operation::Reduce => (1, PIECES_PER_HOP * members),
             _ => (members, USUAL_DEPTH),
         };
-        let pipeline =
-            Pipeline::new(call.size, domains.channels(call.size, tuning), blocks, depth, tuning);
+        let style = Estimate { call, domains: &domains, speeds: group.speeds(), tuning }.best(true);
+        let channels = domains.channels(call.size, tuning);
+        let pipeline = Pipeline::new(call.size, channels, blocks, depth, tuning).styled(style);
         let (mut places, mut starts) = (Vec::new(), Vec::new());
         for domain in 0..domains.count() {
             starts.push(places.len() as u32);

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PIECES_PER_HOP;
 use super::domains::{Domains, Place};
+use super::estimate::Estimate;
 use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
 
 /// Two binary trees over the scale-up domains, each carrying half of the data. A domain that
@@ -22,6 +23,8 @@ impl Algorithm for Tree {
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
         let mut domains = Domains::new(group);
         let channels = domains.channels(call.size, tuning);
+        let style =
+            Estimate { call, domains: &domains, speeds: group.speeds(), tuning }.best(false);
         let mut hops = height(&domains);
         if call.operation == Operation::Allreduce {
             hops *= 2;
@@ -30,7 +33,8 @@ impl Algorithm for Tree {
         }
         Box::new(TreePlan {
             operation: call.operation,
-            pipeline: Pipeline::new(call.size, channels, 1, PIECES_PER_HOP * hops, tuning),
+            pipeline: Pipeline::new(call.size, channels, 1, PIECES_PER_HOP * hops, tuning)
+                .styled(style),
             root_domain: domains.place(call.root, 0).domain,
             domains,
         })

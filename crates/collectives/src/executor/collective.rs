@@ -7,6 +7,8 @@ use packetloom_units::Time;
 use rustc_hash::FxHashMap;
 
 use super::Token;
+use super::copier::Copier;
+use crate::pace::Pace;
 use crate::{
     Message, Pipeline, Plan, Rank, Slot, Steering, Step, Sum, Transfer, Transport, Tuning,
 };
@@ -14,6 +16,9 @@ use crate::{
 /// One rank's part in one collective.
 pub(crate) struct Part {
     pub plan: Arc<dyn Plan>,
+    pub pace: Pace,
+    /// Each rank's scale-up domain.
+    pub domains: Arc<[u32]>,
     pub rank: Rank,
     pub member: u32,
     /// The same on every member, and different for every other collective under way.
@@ -31,7 +36,7 @@ pub(super) struct Collectives {
     /// Messages that no step has consumed yet. A peer can be steps or whole collectives ahead.
     arrived: FxHashMap<(u64, Slot), u32>,
     unacked: u64,
-    tuning: Tuning,
+    copier: Copier,
     scratch: Step,
 }
 
@@ -53,8 +58,10 @@ struct Lane {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
-    /// About to begin the step, with this much latency to add to the step's own.
-    Due(Time),
+    /// About to begin the step, and if it is the first, to add the launch's latency to its own.
+    Due {
+        is_first: bool,
+    },
     /// The step's sends wait for a timer.
     Delayed,
     /// The timer has expired.
@@ -72,7 +79,7 @@ impl Collectives {
             running: Vec::new(),
             arrived: FxHashMap::default(),
             unacked: 0,
-            tuning: *tuning,
+            copier: Copier::new(tuning.chunk),
             scratch: Step::default(),
         }
     }
@@ -81,7 +88,7 @@ impl Collectives {
     pub fn start(&mut self, part: Part, token: Token, transport: &mut dyn Transport) -> bool {
         let (pipeline, steps) = (part.plan.pipeline(), part.plan.steps());
         let count = if steps == 0 { 0 } else { pipeline.lanes() };
-        let state = State::Due(self.tuning.launch());
+        let state = State::Due { is_first: true };
         let lane = |piece| Lane { slot: Slot { piece, step: 0 }, state, unacked: 0 };
         let lanes = (0..count).map(lane).collect();
         self.running.push(Run { part, token, pipeline, steps, lanes, busy_lanes: count });
@@ -148,7 +155,7 @@ impl Collectives {
             let lane = &current.lanes[usize::from(number)];
             match lane.state {
                 State::Delayed | State::Done => return,
-                State::Due(_) | State::Sending => self.begin_step(run, number, transport),
+                State::Due { .. } | State::Sending => self.begin_step(run, number, transport),
                 State::Waiting { receives, awaits_acks } => {
                     let key = (current.part.tag, lane.slot);
                     let arrived = self.arrived.get(&key).copied().unwrap_or(0);
@@ -156,7 +163,7 @@ impl Collectives {
                         return;
                     }
                     self.arrived.remove(&key);
-                    current.end_step(number, State::Due(Time::ZERO));
+                    current.end_step(number, State::Due { is_first: false });
                 }
             }
         }
@@ -168,20 +175,21 @@ impl Collectives {
         let lane = &mut run.lanes[usize::from(number)];
         let token = run.token.in_lane(Some(number)).into();
         let channel = run.part.fill(step, &run.pipeline, lane.slot);
-        let delay = match (lane.state, step.sends.first()) {
-            (State::Due(launch), Some(first)) => {
-                let copying = self.tuning.copying(first.bytes(), run.pipeline.channels());
-                [launch, self.tuning.step_latency, copying].into_iter().sum()
+        let now = transport.now();
+        let due = match lane.state {
+            State::Due { is_first } if !step.sends.is_empty() => {
+                let launch = if is_first { run.part.pace.launch } else { Time::ZERO };
+                let channels = run.pipeline.channels();
+                self.copier.prepare(&run.part, &step.sends, channels, now).saturating_add(launch)
             }
-            _ => Time::ZERO,
+            _ => now,
         };
-        let due = transport.now().saturating_add(delay);
         let due = run.part.steering.window.map_or(due, |window| window.next_open(due));
         if step.sends.is_empty() && step.receives.is_empty() {
             // An empty step is free, and passes any launch latency on to the next.
             let state = lane.state;
             run.end_step(number, state);
-        } else if !step.sends.is_empty() && due > transport.now() {
+        } else if !step.sends.is_empty() && due > now {
             lane.state = State::Delayed;
             transport.wake_at(due, token);
         } else {

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod collective;
+mod copier;
 mod matching;
 mod revisions;
 mod token;

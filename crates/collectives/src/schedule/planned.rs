@@ -29,6 +29,8 @@ struct Planned {
     reversed: OnceLock<Vec<Plans>>,
     /// The row of each rank's first send.
     first_rows: Vec<u64>,
+    /// Each rank's scale-up domain.
+    domains: Arc<[u32]>,
 }
 
 impl PlannedSchedule {
@@ -37,11 +39,9 @@ impl PlannedSchedule {
         layout: &Layout,
         library: &Library,
     ) -> Result<Self, ScheduleError> {
-        if !seat_numbers(layout)
-            .iter()
-            .map(|&seat| layout.seats()[seat as usize].rank)
-            .eq(0..schedule.ranks)
-        {
+        let numbers = seat_numbers(layout);
+        let seats = numbers.iter().map(|&seat| layout.seats()[seat as usize]);
+        if !seats.clone().map(|seat| seat.rank).eq(0..schedule.ranks) {
             let (ranks, given) = (schedule.ranks, layout.members());
             let problem = format!("{ranks} ranks need a GPU each, but the job has {given}");
             return Err(ScheduleError::new(problem));
@@ -59,13 +59,14 @@ impl PlannedSchedule {
             communicators: plan_all(schedule, layout, library),
             reversed: OnceLock::new(),
             first_rows: (0..schedule.ranks).map(first_row).collect(),
+            domains: seats.map(|seat| seat.domain).collect(),
         };
         Ok(Self { planned: Arc::new(planned), steering: Arc::default() })
     }
 
     /// The same schedule with its rings in the order of `key`. Equal keys keep their order.
     pub fn sorted_by<K: Ord>(&self, key: impl Fn(&Seat) -> K) -> Self {
-        let Planned { schedule, layout, library, first_rows, .. } = &*self.planned;
+        let Planned { schedule, layout, library, first_rows, domains, .. } = &*self.planned;
         let mut members: Vec<_> = (0..layout.members()).collect();
         members.sort_by_key(|&member| key(&layout.seats()[member as usize]));
         let layout = layout.select(members);
@@ -75,6 +76,7 @@ impl PlannedSchedule {
             schedule: schedule.clone(),
             library: library.clone(),
             first_rows: first_rows.clone(),
+            domains: Arc::clone(domains),
             layout,
         };
         Self { planned: Arc::new(planned), steering: Arc::default() }
@@ -172,6 +174,8 @@ impl PlannedSchedule {
         let group = schedule.parts.communicators[id.0 as usize].group_of[&rank];
         Part {
             plan: Arc::clone(&plans.plans[group as usize][kind]),
+            pace: plans.paces[group as usize][kind],
+            domains: Arc::clone(&self.planned.domains),
             rank,
             member: plans.member_of[&rank],
             tag: 0,

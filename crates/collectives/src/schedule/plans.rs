@@ -5,7 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::{Communicator, Schedule};
-use crate::algorithms::Auto;
+use crate::algorithms::{Auto, Domains};
+use crate::pace::Pace;
 use crate::{Algorithm, Call, Layout, Library, Plan, Rank};
 
 /// One communicator's plans. Equal calls share theirs.
@@ -16,6 +17,8 @@ pub(super) struct Plans {
     pub repeats: Vec<u64>,
     /// By group, then by distinct call.
     pub plans: Vec<Vec<Arc<dyn Plan>>>,
+    /// In the same order.
+    pub paces: Vec<Vec<Pace>>,
     pub member_of: FxHashMap<Rank, u32>,
     /// By group: the sums before each call of an iteration, and in all. Empty if it has none.
     turns: Vec<Vec<u32>>,
@@ -39,7 +42,7 @@ impl Plans {
         let (distinct, kinds) = distinct_calls(&communicator.calls);
         let mut repeats = vec![0; distinct.len()];
         kinds.iter().for_each(|&kind| repeats[kind] += 1);
-        let (mut plans, mut member_of) = (Vec::new(), FxHashMap::default());
+        let (mut plans, mut paces, mut member_of) = (Vec::new(), Vec::new(), FxHashMap::default());
         for ranks in &communicator.groups {
             let mut seats: Vec<_> = ranks.iter().map(|&rank| seat_of[rank as usize]).collect();
             seats.sort_unstable();
@@ -49,10 +52,12 @@ impl Plans {
                 let root = member_of[&ranks[call.root as usize]];
                 plan_call(&Call { size: call.size.scaled(scale), root, ..*call }, &group, library)
             };
-            plans.push(distinct.iter().map(plan).collect());
+            let planned: Vec<_> = distinct.iter().map(plan).collect();
+            paces.push(paces_of(&planned, &group, library));
+            plans.push(planned);
         }
         let turns = plans.iter().map(|plans: &Vec<_>| count_turns(plans, &kinds)).collect();
-        Self { kinds, repeats, plans, member_of, turns }
+        Self { kinds, repeats, plans, paces, member_of, turns }
     }
 
     pub fn has_sums(&self) -> bool {
@@ -86,6 +91,12 @@ fn plan_call(call: &Call, group: &Layout, library: &Library) -> Arc<dyn Plan> {
     } else {
         Auto::default().plan(call, group, &library.tuning).into()
     }
+}
+
+fn paces_of(plans: &[Arc<dyn Plan>], group: &Layout, library: &Library) -> Vec<Pace> {
+    let domains = Domains::new(group);
+    let pace = |style| Pace::new(style, &domains, group.speeds(), &library.tuning);
+    plans.iter().map(|plan| pace(plan.pipeline().style())).collect()
 }
 
 /// The distinct calls, and which of them each call is.

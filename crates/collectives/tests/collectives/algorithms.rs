@@ -18,7 +18,7 @@ fn workload(
     step_latency: Time,
 ) -> Arc<dyn Workload> {
     let mut library = Library::new(Arc::new(algorithm), Tuning::default());
-    library.tuning.step_latency = step_latency;
+    library.tuning.step_latency = Some(step_latency);
     CollectiveJob::new(call).schedule(layout.members()).unwrap().workload(layout, &library).unwrap()
 }
 

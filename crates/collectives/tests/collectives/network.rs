@@ -68,7 +68,7 @@ impl Network {
     /// Runs a schedule with one rank on each host, rings, and no software latency.
     pub fn run_schedule(self, schedule: &Schedule) -> Outcome {
         let mut library = Library::new(Arc::new(Ring::default()), Tuning::default());
-        library.tuning.step_latency = Time::ZERO;
+        library.tuning.step_latency = Some(Time::ZERO);
         self.run(&*schedule.workload(&Layout::one_per_host(schedule.ranks()), &library).unwrap())
     }
 

@@ -98,7 +98,7 @@ impl Stage for Post {
 /// Hosts 0 and 1 of four swap their parts.
 fn swapping() -> Setup {
     let mut tuning = Tuning::default();
-    tuning.step_latency = Time::ZERO;
+    tuning.step_latency = Some(Time::ZERO);
     let call = Call::new(Operation::Allreduce, Bytes::new(PACKETS * MTU));
     let library = Library::new(Arc::new(InNetwork::default()), tuning);
     let schedule = CollectiveJob::new(call).schedule(2).unwrap();

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use packetloom_collectives::{Library, Tuning};
+use packetloom_collectives::{Library, Protocol, Tuning};
 use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,19 +19,23 @@ struct TuningKeys {
     channels: Option<NonZeroU32>,
     /// The largest message of a pipelined algorithm.
     chunk: Bytes,
-    /// From having a step's data to sending it on.
-    step_latency: Time,
-    /// From calling a collective to its first step; by default none if `step_latency` is zero.
-    launch_latency: Option<Time>,
-    /// How fast a GPU reduces or copies what it sends; by default 3600Gbps, or no limit if
+    /// NCCL's protocol, which decides the default latencies.
+    protocol: Protocol,
+    /// From having a step's data to sending it on; by default NCCL's figure for the kind of hop.
+    step_latency: Option<Time>,
+    /// From calling a collective to its first step; by default NCCL's figure, or none if
     /// `step_latency` is zero.
+    launch_latency: Option<Time>,
+    /// How fast a GPU reduces or copies what it sends; by default 80% of `scale_up.rate`, or no
+    /// limit if `step_latency` is zero.
     copy_rate: Option<Rate>,
 }
 
 impl Default for TuningKeys {
     fn default() -> Self {
-        let Tuning { chunk, step_latency, launch_latency, .. } = Tuning::default();
-        Self { channels: None, chunk, step_latency, launch_latency, copy_rate: None }
+        let Tuning { chunk, protocol, step_latency, launch_latency, copy_rate, .. } =
+            Tuning::default();
+        Self { channels: None, chunk, protocol, step_latency, launch_latency, copy_rate }
     }
 }
 
@@ -41,6 +45,7 @@ pub(super) fn read(table: &mut Table, registry: &Registry) -> Result<Library> {
     let mut tuning = Tuning::default();
     tuning.channels = keys.channels.map(NonZeroU32::get);
     tuning.chunk = keys.chunk;
+    tuning.protocol = keys.protocol;
     tuning.step_latency = keys.step_latency;
     tuning.launch_latency = keys.launch_latency;
     tuning.copy_rate = keys.copy_rate;

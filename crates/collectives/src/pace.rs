@@ -1,0 +1,95 @@
+//! The time that a collective library itself takes.
+//!
+//! Every figure here is NCCL's (2.26), from `graph/tuning.cc` unless another file is named. Where
+//! NCCL has several, it is the one for Hopper GPUs on Intel hosts.
+
+use packetloom_units::{Bytes, Rate, Time};
+
+use crate::algorithms::Domains;
+use crate::{Protocol, Speeds, Tuning};
+
+/// The software's part in the time of one collective.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pace {
+    pub launch: Time,
+    /// The latency of a step that stays in its scale-up domain, and of one that leaves it.
+    pub within: Time,
+    pub across: Time,
+    /// How fast a GPU copies, over all channels.
+    pub rate: Option<Rate>,
+    /// Whether that also limits what it sends to the network.
+    pub limits_network: bool,
+}
+
+/// What a collective's pace depends on, besides its ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Style {
+    pub is_ring: bool,
+    pub protocol: Protocol,
+}
+
+/// NCCL counts on 20 GB/s of an NVLink's 25, and on 40 of 50 (`graph/topo.h`).
+const SCALE_UP_EFFICIENCY: f64 = 0.8;
+
+/// What posting to the network costs every step of a ring that crosses it.
+const POSTING: Time = Time::from_us(1);
+
+impl Pace {
+    pub fn new(style: Style, domains: &Domains, speeds: Speeds, tuning: &Tuning) -> Self {
+        let [launch, within, across] = latencies(style, domains);
+        let is_ideal = tuning.step_latency == Some(Time::ZERO);
+        let copy_rate = tuning.copy_rate.or((!is_ideal).then(|| usable(speeds.scale_up)));
+        let limits_network = matches!(style.protocol, Protocol::Ll | Protocol::Ll128) && !is_ideal;
+        let limit =
+            |rate| if limits_network { flagged(style, rate, domains, speeds) } else { rate };
+        Self {
+            launch: tuning.launch_latency.unwrap_or(if is_ideal { Time::ZERO } else { launch }),
+            within: tuning.step_latency.unwrap_or(within),
+            across: tuning.step_latency.unwrap_or(across),
+            rate: copy_rate.map(limit),
+            limits_network,
+        }
+    }
+
+    pub fn time_to_copy(&self, bytes: Bytes) -> Time {
+        self.rate.map_or(Time::ZERO, |rate| rate.time_to_send(bytes))
+    }
+}
+
+/// Of the launch, of a hop within a scale-up domain, and of a hop across the network.
+fn latencies(Style { is_ring, protocol }: Style, domains: &Domains) -> [Time; 3] {
+    // Ranks that share a domain hide part of the network's latency from a ring.
+    let is_hidden = is_ring && domains.largest() > 1;
+    let [launch, within, across] = match (protocol, is_ring) {
+        (Protocol::Ll, true) => [6_600, 600, if is_hidden { 2_700 } else { 5_000 }],
+        (Protocol::Ll, false) => [6_800, 600, 5_000],
+        (Protocol::Ll128, true) => [14_000, 1_900, if is_hidden { 4_000 } else { 8_500 }],
+        (Protocol::Ll128, false) => [14_000, 1_250, 8_500],
+        (Protocol::Simple | Protocol::Auto, true) => [8_400, 3_400, 14_000],
+        (Protocol::Simple | Protocol::Auto, false) => [8_400, 4_000, 14_000],
+    }
+    .map(Time::from_ns);
+    [launch, if is_ring && domains.count() > 1 { within.max(POSTING) } else { within }, across]
+}
+
+/// The rate of a protocol that sends flags among its data, on a GPU that copies at `copy_rate`.
+fn flagged(style: Style, copy_rate: Rate, domains: &Domains, speeds: Speeds) -> Rate {
+    let gigabytes = |rate: Rate| rate.as_bps() as f64 / 8e9;
+    let nics = if domains.count() == 1 { f64::INFINITY } else { f64::from(domains.nics()) };
+    let links = gigabytes(copy_rate).min(nics * gigabytes(speeds.nic));
+    let (share, most) = match (style.protocol, domains.count()) {
+        (Protocol::Ll, count) => {
+            let most = [141.0, 39.0, 20.4][count.clamp(1, 3) as usize - 1];
+            (if style.is_ring { 0.5 } else { 1.0 / 3.8 }, most)
+        }
+        _ if style.is_ring => (0.92, 36.7 * nics),
+        (_, 1) => (7.0 / 9.0, f64::INFINITY),
+        (_, 2) => (120.0 / 128.0, 36.7 * nics),
+        _ => (120.0 / 128.0, 29.0 * nics),
+    };
+    Rate::from_bps((((share * links).min(most) * 8e9) as u64).max(1))
+}
+
+fn usable(scale_up: Rate) -> Rate {
+    Rate::from_bps(((scale_up.as_bps() as f64 * SCALE_UP_EFFICIENCY) as u64).max(1))
+}
