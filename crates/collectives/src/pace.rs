@@ -12,9 +12,11 @@ use crate::{Protocol, Speeds, Tuning};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Pace {
     pub launch: Time,
-    /// The latency of a step that stays in its scale-up domain, and of one that leaves it.
-    pub within: Time,
-    pub across: Time,
+    /// From having a step's data to sending it on.
+    pub step: Time,
+    /// What a hop across the network takes beyond that. The host's proxy thread spends it, so the
+    /// GPU goes on meanwhile.
+    pub landing: Time,
     /// How fast a GPU copies, over all channels.
     pub rate: Option<Rate>,
     /// Whether that also limits what it sends to the network.
@@ -44,8 +46,8 @@ impl Pace {
             |rate| if limits_network { flagged(style, rate, domains, speeds) } else { rate };
         Self {
             launch: tuning.launch_latency.unwrap_or(if is_ideal { Time::ZERO } else { launch }),
-            within: tuning.step_latency.unwrap_or(within),
-            across: tuning.step_latency.unwrap_or(across),
+            step: tuning.step_latency.unwrap_or(within),
+            landing: if tuning.step_latency.is_some() { Time::ZERO } else { across - within },
             rate: copy_rate.map(limit),
             limits_network,
         }

@@ -50,8 +50,8 @@ impl Estimate<'_> {
             let sending = filling * (nic_volume * over_nics).max(scale_up_volume * over_scale_up);
             (tree::height(domains), tree::height(domains) + 1 - domains.largest(), sending)
         };
-        let one_way = f64::from(hops - crossings) * pace.within.as_secs_f64()
-            + f64::from(crossings) * (pace.across.as_secs_f64() + speeds.latency.as_secs_f64());
+        let one_way = f64::from(hops) * pace.step.as_secs_f64()
+            + f64::from(crossings) * (pace.landing.as_secs_f64() + speeds.latency.as_secs_f64());
         let ways = if call.operation == Operation::Allreduce { 2.0 } else { 1.0 };
         pace.launch.as_secs_f64() + ways * one_way + sending
     }

@@ -34,10 +34,18 @@ pub(crate) struct Part {
 pub(super) struct Collectives {
     running: Vec<Run>,
     /// Messages that no step has consumed yet. A peer can be steps or whole collectives ahead.
-    arrived: FxHashMap<(u64, Slot), u32>,
+    arrived: FxHashMap<(u64, Slot), Arrivals>,
     unacked: u64,
     copier: Copier,
     scratch: Step,
+}
+
+/// The messages of one step.
+#[derive(Clone, Copy, Default)]
+struct Arrivals {
+    count: u32,
+    /// When the last of them came from the network, or zero if none did.
+    landed: Time,
 }
 
 struct Run {
@@ -70,6 +78,9 @@ enum State {
         receives: u32,
         awaits_acks: bool,
     },
+    /// All has arrived, and a timer runs until the GPU sees it.
+    Landing,
+    Landed,
     Done,
 }
 
@@ -101,9 +112,14 @@ impl Collectives {
         &mut self,
         tag: u64,
         slot: Slot,
+        is_remote: bool,
         transport: &mut dyn Transport,
     ) -> Option<u32> {
-        *self.arrived.entry((tag, slot)).or_default() += 1;
+        let arrivals = self.arrived.entry((tag, slot)).or_default();
+        arrivals.count += 1;
+        if is_remote {
+            arrivals.landed = transport.now();
+        }
         let run = self.running.iter().position(|run| run.part.tag == tag)?;
         self.advance(run, (slot.piece % self.running[run].pipeline.lanes()) as u16, transport);
         self.retire(run)
@@ -115,7 +131,10 @@ impl Collectives {
     }
 
     pub fn on_wake(&mut self, token: Token, transport: &mut dyn Transport) -> Option<u32> {
-        self.update(token, |lane| lane.state = State::Sending, transport)
+        let wake = |lane: &mut Lane| {
+            lane.state = if lane.state == State::Landing { State::Landed } else { State::Sending };
+        };
+        self.update(token, wake, transport)
     }
 
     pub fn unacked(&self) -> u64 {
@@ -154,16 +173,17 @@ impl Collectives {
             let current = &mut self.running[run];
             let lane = &current.lanes[usize::from(number)];
             match lane.state {
-                State::Delayed | State::Done => return,
+                State::Delayed | State::Landing | State::Done => return,
+                State::Landed => current.end_step(number, State::Due { is_first: false }),
                 State::Due { .. } | State::Sending => self.begin_step(run, number, transport),
                 State::Waiting { receives, awaits_acks } => {
                     let key = (current.part.tag, lane.slot);
-                    let arrived = self.arrived.get(&key).copied().unwrap_or(0);
-                    if arrived < receives || (awaits_acks && lane.unacked > 0) {
+                    let arrived = self.arrived.get(&key).copied().unwrap_or_default();
+                    if arrived.count < receives || (awaits_acks && lane.unacked > 0) {
                         return;
                     }
                     self.arrived.remove(&key);
-                    current.end_step(number, State::Due { is_first: false });
+                    current.land(number, arrived.landed, transport);
                 }
             }
         }
@@ -204,6 +224,17 @@ impl Collectives {
 }
 
 impl Run {
+    /// A message's own latency runs from its arrival, so it overlaps the steps before it.
+    fn land(&mut self, number: u16, landed: Time, transport: &mut dyn Transport) {
+        let seen = landed.saturating_add(self.part.pace.landing);
+        let state = &mut self.lanes[usize::from(number)].state;
+        *state = State::Landed;
+        if landed > Time::ZERO && seen > transport.now() {
+            *state = State::Landing;
+            transport.wake_at(seen, self.token.in_lane(Some(number)).into());
+        }
+    }
+
     fn end_step(&mut self, number: u16, next: State) {
         let lane = &mut self.lanes[usize::from(number)];
         lane.state = next;

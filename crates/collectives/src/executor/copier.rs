@@ -31,6 +31,6 @@ impl Copier {
             let work = limited.map(|send| pace.time_to_copy(send.bytes()));
             self.free_at = work.fold(self.free_at.max(now), Time::saturating_add);
         }
-        copied.saturating_add(if sends.iter().all(stays) { pace.within } else { pace.across })
+        copied.saturating_add(pace.step)
     }
 }

@@ -190,7 +190,12 @@ impl RankProgram for Executor {
 
     fn on_received(&mut self, message: &Message, transport: &mut dyn Transport) {
         let finished = match message.slot {
-            Some(slot) => self.collectives.on_received(message.tag, slot, transport),
+            Some(slot) => self.collectives.on_received(
+                message.tag,
+                slot,
+                self.planned.is_remote(message),
+                transport,
+            ),
             None => self.matcher.arrive(message.src, message.tag),
         };
         self.carry_on(finished, transport);

@@ -121,6 +121,12 @@ impl PlannedSchedule {
         self.planned.schedule.iterations
     }
 
+    /// Whether `message` passes through a NIC.
+    pub(crate) fn is_remote(&self, message: &Message) -> bool {
+        let domain = |rank: Rank| self.planned.domains.get(rank as usize);
+        domain(message.src) != domain(message.dst)
+    }
+
     pub(crate) fn scale(&self) -> f64 {
         self.planned.schedule.scale
     }
