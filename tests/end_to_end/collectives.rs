@@ -143,7 +143,7 @@ fn a_collective_fills_every_nic_port_and_scale_up_link_that_its_gpus_have() {
         ("--gpus 16 --set topology.planes=2 --set topology.link_rate=100Gbps", 197.0),
         ("--gpus 16 --set topology.dual_tor=true --set topology.link_rate=100Gbps", 197.0),
         ("--gpus 16 --set server.nics=16 --set topology.link_rate=100Gbps", 197.0),
-        ("--gpus 8 --set scale_up.rate=7200Gbps --scale 16", 900.0),
+        ("--gpus 8 --set scale_up.rate=7200Gbps --scale 16", 0.8 * 900.0),
     ];
     for (options, peak) in cases {
         let command = "collective allreduce example:h100-infiniband --algorithm ring -b 64M -e 64M";

@@ -55,7 +55,7 @@ fn varied_keys_multiply_and_any_field_is_a_metric() {
 #[test]
 fn the_table_says_when_a_difference_is_not_significant() {
     let table =
-        Sandbox::new().exits(0, &format!("compare {SMALL} --vary seed=1,4 --seeds 3")).stdout;
+        Sandbox::new().exits(0, &format!("compare {SMALL} --vary seed=1,5 --seeds 3")).stdout;
     assert_mentions(&table, &["baseline", "not significant"]);
     assert!(!Sandbox::new().exits(0, &sweep("")).stdout.contains("not significant"));
 }

@@ -57,7 +57,7 @@ fn job_times_agree_where_no_queue_spreads_congestion() {
         "topology = { kind = 'leaf-spine', leaves = 4, spines = 1, hosts_per_leaf = 4, link_rate = '100Gbps' }
         job = [
             { hosts = [0, 4], collective = 'allreduce', size = '4MiB' },
-            { hosts = [1, 5], collective = 'allreduce', size = '8MiB' },
+            { hosts = [1, 5], collective = 'allreduce', size = '4MiB', iterations = 2 },
             { hosts = [8, 9, 12, 13], collective = 'alltoall', size = '4MiB' },
             { hosts = [2, 3], collective = 'allreduce', size = '4MiB', compute = '200us' },
         ]",

@@ -91,7 +91,7 @@ fn a_ring_turns_round_when_the_other_direction_is_free() {
 fn locality_and_fair_paths_reach_the_hosts_rate_on_the_testbed() {
     let settings = "--set mccs.rings=locality --set mccs.flow_assignment=fair";
     let result = Sandbox::new()
-        .json(&format!("collective allreduce example:mccs-testbed -b 32M -e 32M {settings}"));
+        .json(&format!("collective allreduce example:mccs-testbed -b 128M -e 128M {settings}"));
     assert_near(&result["rows"][0]["busbw_GBps"], 83.9 / 8.0, 0.03);
 }
 

@@ -150,7 +150,7 @@ impl Default for Tuning {
         Self {
             channels: None,
             chunk: Bytes::from_kib(512),
-            protocol: Protocol::Auto,
+            protocol: Protocol::Simple,
             step_latency: None,
             launch_latency: None,
             copy_rate: None,

@@ -130,15 +130,15 @@ pub struct Pipeline {
 
 /// Messages are not cut below this just to fill a pipeline. Nor are NCCL's (`device/prims_simple.h`).
 const SMALLEST_SLICE: u64 = 32 << 10;
-/// NCCL's buffer for a connection holds this many chunks (`include/device.h`).
-const SLOTS: u64 = 8;
+/// A step of NCCL's ring fills this many chunks of a connection's buffer (`include/collectives.h`).
+const CHUNKS_PER_STEP: u64 = 4;
 const MAX_LANES_PER_CHANNEL: u64 = 128;
 const MAX_PIECES_PER_CHANNEL: u64 = 1 << 23;
 
 impl Pipeline {
     /// For an algorithm whose messages are `1 / blocks` of a piece, and which needs `depth`
-    /// pieces under way on each channel to keep its links busy. Twice as many may be, and at
-    /// least eight, once the pieces have grown to whole chunks.
+    /// pieces under way on each channel to keep its links busy. At least twice as many may
+    /// be, once the pieces have grown to whole chunks.
     pub fn new(size: Bytes, channels: u32, blocks: u32, depth: u32, tuning: &Tuning) -> Self {
         let channels = channels.clamp(1, Tuning::MAX_CHANNELS);
         let grain = u64::from(blocks.max(1));
@@ -146,7 +146,9 @@ impl Pipeline {
         let to_fill = (uncut_message / SMALLEST_SLICE).clamp(1, u64::from(depth.max(1)));
         let to_fit = uncut_message.div_ceil(tuning.chunk.get().max(1));
         let pieces = to_fill.max(to_fit).min(MAX_PIECES_PER_CHANNEL);
-        let lanes = pieces.min((2 * u64::from(depth)).clamp(SLOTS, MAX_LANES_PER_CHANNEL));
+        // Left to itself, NCCL runs two channels where we have one (`graph/connect.cc`).
+        let least = if tuning.channels.is_some() { CHUNKS_PER_STEP } else { 2 * CHUNKS_PER_STEP };
+        let lanes = pieces.min((2 * u64::from(depth)).clamp(least, MAX_LANES_PER_CHANNEL));
         Self {
             size: size.get(),
             grain,

@@ -1,17 +1,17 @@
 //! The MCCS testbed: the bandwidth of one job, and the completion times of three tenants.
-//!
-//! Both are scaled down for speed. That makes latency weigh more, so it costs a little bandwidth.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::simulate::{finishes, mean, scenario};
+use packetloom::Document;
+
+use crate::simulate::{complete, finishes, mean, scenario};
 use crate::{Result, Table};
 
 /// As many as the runs that the authors averaged.
 const SEEDS: u64 = 20;
 
-const MEASURED_BYTES: &str = "536870912";
-const SIMULATED_BYTES: u64 = 32 << 20;
+const BYTES: u64 = 512 << 20;
 
 /// The authors' name for each column, or its ending, and its settings.
 const COLUMNS: [(&str, &str, &str); 3] = [
@@ -28,10 +28,11 @@ const POLICIES: [(&str, &str, &str, bool); 4] = [
     ("qosv2", "PFA+TS", "priority", true),
 ];
 
-/// The authors' name for each tenant, ours, and the share of its iterations that the scenario has.
-const TENANTS: [(&str, &str, f64); 3] =
-    [("vgg", "a", 4.0 / 101.0), ("gpt_1", "b", 60.0 / 1501.0), ("gpt_2", "c", 120.0 / 3001.0)];
-const TENANT_SCALE: f64 = 0.05;
+/// The authors' name for each tenant and its iterations, and ours. Sizes and times are theirs.
+const TENANTS: [(&str, u32, &str, u32); 3] =
+    [("vgg", 101, "a", 2), ("gpt_1", 1501, "b", 30), ("gpt_2", 3001, "c", 60)];
+/// Few, for speed.
+const TENANT_SEEDS: u64 = 4;
 
 /// A measured change smaller than this is taken for none.
 const NOISE: f64 = 0.01;
@@ -55,47 +56,60 @@ pub fn check(folder: &Path, table: &mut Table) -> Result {
 fn bandwidths(table: &mut Table, measurements: &str, operation: &str, gpus: u32) -> Result {
     for (solution, rings, flows) in COLUMNS {
         let is_wanted =
-            |row: &[&str]| row[0].ends_with(solution) && row.get(2) == Some(&MEASURED_BYTES);
+            |row: &[&str]| row[0].ends_with(solution) && row.get(2) == Some(&&*BYTES.to_string());
         let document = scenario(
             "mccs-testbed.toml",
             &[
                 format!("job.collective={operation}"),
                 format!("job.gpus={gpus}"),
-                format!("job.size={SIMULATED_BYTES}B"),
+                format!("job.size={BYTES}B"),
                 format!("mccs.rings={rings}"),
                 format!("mccs.flow_assignment={flows}"),
             ],
         )?;
         let (seeds, tolerance) = if flows == "none" { (SEEDS, 0.15) } else { (1, 0.10) };
-        let bandwidth = |seed| Ok(SIMULATED_BYTES as f64 / finishes(&document, seed)?[0] / 1e9);
-        let found = (1..=seeds).map(bandwidth).collect::<Result<Vec<_>>>()?;
+        let mut found = Vec::new();
+        for alike in seeds_by_collisions(&document, seeds)? {
+            let bandwidth = BYTES as f64 / finishes(&document, alike[0])?[0] / 1e9;
+            found.extend(alike.iter().map(|_| bandwidth));
+        }
         let measure = format!("{rings} ring, {} paths, GB/s", flows.replace("none", "ECMP"));
         table.near(&measure, column_mean(measurements, is_wanted, 5)?, mean(&found), tolerance);
     }
     Ok(())
 }
 
+/// Gathers the seeds whose hashes load the links alike, so that one run can stand for them all.
+fn seeds_by_collisions(document: &Document, seeds: u64) -> Result<Vec<Vec<u64>>> {
+    let mut small = document.clone();
+    small.set("job.size=64KiB")?;
+    let mut alike = BTreeMap::<_, Vec<_>>::new();
+    for seed in 1..=seeds {
+        let mut loads = Vec::from_iter(complete(&small, seed)?.links.iter().map(|it| it.payload));
+        loads.sort_unstable();
+        alike.entry(loads).or_default().push(seed);
+    }
+    Ok(alike.into_values().collect())
+}
+
 /// Only the direction of each change is required. The errors are shown, with no limit.
 fn tenants(table: &mut Table, measurements: &str) -> Result {
     let mut before: Option<[[f64; 2]; 3]> = None;
     for (theirs, policy, flows, is_scheduled) in POLICIES {
-        let document = scenario(
-            "mccs-tenants.toml",
-            &[
-                format!("scale={TENANT_SCALE}"),
-                format!("job.chunk={}B", (TENANT_SCALE * 524_288.0).round()),
-                format!("mccs.flow_assignment={flows}"),
-                format!("mccs.traffic_scheduling={is_scheduled}"),
-            ],
-        )?;
-        let seeds = if flows == "none" { SEEDS } else { 1 };
+        let mut settings = vec![
+            format!("mccs.flow_assignment={flows}"),
+            format!("mccs.traffic_scheduling={is_scheduled}"),
+        ];
+        settings.extend(TENANTS.map(|(.., name, count)| format!("job.{name}.iterations={count}")));
+        let document = scenario("mccs-tenants.toml", &settings)?;
+        let seeds = if flows == "none" { TENANT_SEEDS } else { 1 };
         let runs = (1..=seeds).map(|seed| finishes(&document, seed)).collect::<Result<Vec<_>>>()?;
         let mut times = [[0.0; 2]; 3];
-        for (job, (model, name, share)) in TENANTS.into_iter().enumerate() {
+        for (job, (model, all, name, simulated)) in TENANTS.into_iter().enumerate() {
             let measured =
                 column_mean(measurements, |row| row.starts_with(&[theirs, model]), 2)? / 1e3;
-            let found =
-                mean(&Vec::from_iter(runs.iter().map(|run| run[job]))) / share / TENANT_SCALE;
+            let found = mean(&Vec::from_iter(runs.iter().map(|run| run[job]))) * f64::from(all)
+                / f64::from(simulated);
             table.near(&format!("{policy}: {name}, s"), measured, found, f64::INFINITY);
             times[job] = [measured, found];
             if let Some(before) = before {

@@ -1,4 +1,4 @@
-//! A ring allreduce against nccl-tests on H100 servers. The largest sizes are left out for speed.
+//! A ring allreduce against nccl-tests on H100 servers, and within an H200 one. The largest sizes are left out for speed.
 
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -10,10 +10,11 @@ use crate::simulate::{finishes, scenario};
 use crate::{Result, Table};
 
 /// A published run, a range of its sizes in MiB, and the tolerance there.
-const RUNS: [(&str, RangeInclusive<u64>, f64); 3] = [
+const RUNS: [(&str, RangeInclusive<u64>, f64); 4] = [
     ("h100_ib_b_2n_ring", 1..=128, 0.25),
     ("h100_ib_b_2n_ring", 256..=1024, 0.05),
     ("h100_ib_b_8n_tuned", 1024..=1024, 0.15),
+    ("h200_8gpu_nvls_off", 8192..=8192, 0.05),
 ];
 
 pub fn check(folder: &Path, table: &mut Table) -> Result {

@@ -41,7 +41,11 @@ impl Estimate<'_> {
         let (hops, crossings, sending) = if style.is_ring {
             let hops = domains.members() - 1;
             let volume = call.operation.bus_factor(domains.members());
-            (hops, domains.count() - 1, volume * over_nics.max(over_scale_up))
+            let share_within = match domains.count() {
+                count if count == 1 || pace.limits_network => 1.0,
+                count => 1.0 - f64::from(count) / f64::from(domains.members()),
+            };
+            (hops, domains.count() - 1, volume * over_nics.max(share_within * over_scale_up))
         } else {
             // A domain of a tree sends the buffer twice, unless it has only one other to send to.
             let nic_volume = f64::from((domains.count() - 1).min(2));

@@ -66,21 +66,22 @@ struct Lane {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
-    /// About to begin the step, and if it is the first, to add the launch's latency to its own.
-    Due {
-        is_first: bool,
-    },
-    /// The step's sends wait for a timer.
-    Delayed,
-    /// The timer has expired.
-    Sending,
+    /// About to begin its first step that is not empty.
+    New,
+    /// About to begin the step.
+    Due,
+    /// The step's data is ready to leave.
+    Prepared,
     Waiting {
         receives: u32,
         awaits_acks: bool,
     },
-    /// All has arrived, and a timer runs until the GPU sees it.
+    /// The step is over.
+    Ended,
+    /// A timer runs, and leads to `Due`, `Prepared` or `Ended`.
+    Launching,
+    Preparing,
     Landing,
-    Landed,
     Done,
 }
 
@@ -99,8 +100,7 @@ impl Collectives {
     pub fn start(&mut self, part: Part, token: Token, transport: &mut dyn Transport) -> bool {
         let (pipeline, steps) = (part.plan.pipeline(), part.plan.steps());
         let count = if steps == 0 { 0 } else { pipeline.lanes() };
-        let state = State::Due { is_first: true };
-        let lane = |piece| Lane { slot: Slot { piece, step: 0 }, state, unacked: 0 };
+        let lane = |piece| Lane { slot: Slot { piece, step: 0 }, state: State::New, unacked: 0 };
         let lanes = (0..count).map(lane).collect();
         self.running.push(Run { part, token, pipeline, steps, lanes, busy_lanes: count });
         let run = self.running.len() - 1;
@@ -132,7 +132,11 @@ impl Collectives {
 
     pub fn on_wake(&mut self, token: Token, transport: &mut dyn Transport) -> Option<u32> {
         let wake = |lane: &mut Lane| {
-            lane.state = if lane.state == State::Landing { State::Landed } else { State::Sending };
+            lane.state = match lane.state {
+                State::Launching => State::Due,
+                State::Landing => State::Ended,
+                _ => State::Prepared,
+            };
         };
         self.update(token, wake, transport)
     }
@@ -173,9 +177,11 @@ impl Collectives {
             let current = &mut self.running[run];
             let lane = &current.lanes[usize::from(number)];
             match lane.state {
-                State::Delayed | State::Landing | State::Done => return,
-                State::Landed => current.end_step(number, State::Due { is_first: false }),
-                State::Due { .. } | State::Sending => self.begin_step(run, number, transport),
+                State::Launching | State::Preparing | State::Landing | State::Done => return,
+                State::Ended => current.end_step(number, State::Due),
+                State::New | State::Due | State::Prepared => {
+                    self.begin_step(run, number, transport)
+                }
                 State::Waiting { receives, awaits_acks } => {
                     let key = (current.part.tag, lane.slot);
                     let arrived = self.arrived.get(&key).copied().unwrap_or_default();
@@ -195,23 +201,30 @@ impl Collectives {
         let lane = &mut run.lanes[usize::from(number)];
         let token = run.token.in_lane(Some(number)).into();
         let channel = run.part.fill(step, &run.pipeline, lane.slot);
-        let now = transport.now();
-        let due = match lane.state {
-            State::Due { is_first } if !step.sends.is_empty() => {
-                let launch = if is_first { run.part.pace.launch } else { Time::ZERO };
-                let channels = run.pipeline.channels();
-                self.copier.prepare(&run.part, &step.sends, channels, now).saturating_add(launch)
+        let (now, channels) = (transport.now(), run.pipeline.channels());
+        let (due, meanwhile) = match lane.state {
+            _ if step.sends.is_empty() => (now, State::Preparing),
+            State::New => {
+                // A channel copies one slice after another, so its lanes do not all start at once.
+                let ahead = u64::from(number) / u64::from(channels);
+                let copying = self.copier.slice_time(&run.part, &step.sends, channels);
+                let wait = run.part.pace.launch.saturating_add(copying.saturating_mul(ahead));
+                (now.saturating_add(wait), State::Launching)
             }
-            _ => now,
+            State::Due => {
+                (self.copier.prepare(&run.part, &step.sends, channels, now), State::Preparing)
+            }
+            _ => (now, State::Preparing),
         };
         let due = run.part.steering.window.map_or(due, |window| window.next_open(due));
         if step.sends.is_empty() && step.receives.is_empty() {
-            // An empty step is free, and passes any launch latency on to the next.
             let state = lane.state;
             run.end_step(number, state);
         } else if !step.sends.is_empty() && due > now {
-            lane.state = State::Delayed;
+            lane.state = meanwhile;
             transport.wake_at(due, token);
+        } else if meanwhile == State::Launching {
+            lane.state = State::Due;
         } else {
             let messages = run.part.messages(step, lane.slot.piece, channel);
             messages.for_each(|message| transport.send(message, token));
@@ -228,7 +241,7 @@ impl Run {
     fn land(&mut self, number: u16, landed: Time, transport: &mut dyn Transport) {
         let seen = landed.saturating_add(self.part.pace.landing);
         let state = &mut self.lanes[usize::from(number)].state;
-        *state = State::Landed;
+        *state = State::Ended;
         if landed > Time::ZERO && seen > transport.now() {
             *state = State::Landing;
             transport.wake_at(seen, self.token.in_lane(Some(number)).into());

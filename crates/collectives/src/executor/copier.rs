@@ -17,14 +17,18 @@ impl Copier {
         Self { chunk, free_at: Time::ZERO }
     }
 
-    /// When `sends`, whose data is there `now`, can leave. A slice is passed on only once it is
-    /// copied whole, at its channel's share of the rate; of a longer message, the first chunk.
+    /// How long the first slice of `sends` takes at its channel's share of the rate. A slice is
+    /// passed on only once it is copied whole; of a longer message, the first chunk.
+    pub fn slice_time(&self, part: &Part, sends: &[Transfer], channels: u32) -> Time {
+        let slice = sends.first().map_or(Bytes::ZERO, Transfer::bytes).min(self.chunk);
+        part.pace.time_to_copy(slice.saturating_mul(channels.into()))
+    }
+
+    /// When `sends`, whose data is there `now`, can leave.
     pub fn prepare(&mut self, part: &Part, sends: &[Transfer], channels: u32, now: Time) -> Time {
         let (pace, home) = (&part.pace, part.domains[part.rank as usize]);
         let stays = |send: &Transfer| part.domains.get(send.to as usize) == Some(&home);
-        let slice = sends.first().map_or(Bytes::ZERO, Transfer::bytes).min(self.chunk);
-        let mut copied =
-            now.saturating_add(pace.time_to_copy(slice.saturating_mul(channels.into())));
+        let mut copied = now.saturating_add(self.slice_time(part, sends, channels));
         let mut limited = sends.iter().filter(|send| pace.limits_network || stays(send)).peekable();
         if limited.peek().is_some() {
             copied = copied.max(self.free_at);

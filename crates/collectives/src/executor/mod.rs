@@ -215,7 +215,9 @@ impl RankProgram for Executor {
     fn on_wake(&mut self, token: u64, transport: &mut dyn Transport) {
         let token = Token::from(token);
         let finished = if token.lane.is_some() {
-            self.collectives.on_wake(token, transport)
+            // What a GPU does with the last message is part of the job.
+            let finished = self.collectives.on_wake(token, transport);
+            finished.inspect(|_| transport.reach(Milestone::ComputeEnded))
         } else {
             self.end_compute(token.op, transport);
             None

@@ -33,8 +33,8 @@ fn a_ring_sends_the_closed_form_and_keeps_its_link_busy() {
     let outcome = Network::USUAL.run(&*ring);
     assert!((0..8).all(|rank| outcome.bytes_from(rank) == 176_160_768));
     // The launch, the first step's latency and copy, and the last hop are all that is not hidden.
-    let exposed =
-        Time::from_us(20 + 4 + 2) + Rate::from_gbps(3600).time_to_send(Bytes::from_kib(512));
+    let exposed = Time::from_ns(8_400 + 4_000 + 2_000)
+        + Rate::from_gbps(2880).time_to_send(Bytes::from_kib(512));
     assert_eq!(outcome.completed(), Time::from_ps(3_523_215_360) + exposed);
 }
 

@@ -3,6 +3,7 @@
 mod algorithms;
 mod contributions;
 mod network;
+mod pace;
 mod schedules;
 mod steering;
 mod training;
