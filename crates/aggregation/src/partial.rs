@@ -22,12 +22,14 @@ impl Partial {
     pub fn add(&mut self, part: &Segment, places: &Range<u32>) -> Option<Segment> {
         let new = &part.places;
         let first = self.parts.partition_point(|(old, _)| old.end <= new.start);
-        let end = self.parts.partition_point(|(old, _)| old.start < new.end);
+        let end =
+            first + self.parts[first..].iter().take_while(|(old, _)| old.start < new.end).count();
         if self.parts[first..end].iter().any(|(old, _)| old.len() >= new.len()) {
             return None;
         }
-        let replaced = self.parts.splice(first..end, [(new.clone(), part.values.clone())]);
-        self.covered += new.len() - replaced.map(|(old, _)| old.len()).sum::<usize>();
+        let replaced = self.parts.drain(first..end).map(|(old, _)| old.len()).sum::<usize>();
+        self.parts.insert(first, (new.clone(), part.values.clone()));
+        self.covered += new.len() - replaced;
         self.wanted = hull(&self.wanted, &part.wanted);
         self.is_marked |= part.is_marked;
         (self.covered == places.len()).then(|| self.total(part, places))

@@ -43,6 +43,6 @@ pub use packet::{Kind, Packet};
 use packetloom_kernel::encoding;
 pub use packetloom_kernel::{Effort, Processes};
 pub use run::{
-    Distribution, FlowRecord, Job, JobOutcome, LinkRecord, Models, Outcome, Progress, RunOptions,
-    Setup, SetupError, Simulation, Status, Totals, Violation,
+    Distribution, FlowRecord, Flows, Job, JobOutcome, LinkRecord, Models, Outcome, Progress,
+    RunOptions, Scratch, Setup, SetupError, Simulation, Status, Totals, Violation,
 };

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 
 /// Less than any run has been seen to take: for a rank that sends, and for a flow that is listed.
 const LEAST_PER_RANK: Bytes = Bytes::from_kib(2);
-const LEAST_PER_FLOW: Bytes = Bytes::new(200);
+const LEAST_PER_FLOW: Bytes = Bytes::new(160);
 /// A need below this is not worth asking the system about.
 const TRIVIAL: Bytes = Bytes::from_mib(32);
 

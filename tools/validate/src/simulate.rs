@@ -21,7 +21,8 @@ pub fn complete(document: &Document, seed: u64) -> Result<Outcome> {
 
 /// Microseconds from each flow's start to its last ACK, which is where htsim and ns-3 stop the clock.
 pub fn completion_times(outcome: &Outcome) -> Vec<f64> {
-    outcome.flows.iter().filter_map(|flow| Some((flow.acked? - flow.start?).as_us_f64())).collect()
+    let flows = outcome.flows.to_vec().expect("records that are in memory to be read");
+    flows.iter().filter_map(|flow| Some((flow.acked? - flow.start?).as_us_f64())).collect()
 }
 
 pub fn mean(values: &[f64]) -> f64 {

@@ -1,11 +1,17 @@
 //! A record for each message, joined from what its sender and its receiver noted.
 
+use std::{fmt, io, sync::Arc};
+
 use packetloom_collectives::{Message, Rank};
 use packetloom_units::{Bytes, Time};
-use rustc_hash::{FxHashMap, FxHashSet};
-use serde::{Deserialize, Serialize};
 
-use crate::{server::Letter, world::World};
+use super::flow_log::{Entries, Entry, FlowLog, Step};
+use crate::world::World;
+
+/// The messages of the jobs that record flows: by job, then a job's listed flows in their own
+/// order, and others by sender in the order sent. Reading fails only if the set-up's scratch does.
+#[derive(Clone, Default)]
+pub struct Flows(Option<Arc<(Arc<World>, FlowLog)>>);
 
 /// One message of a job that records its flows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,53 +35,94 @@ pub struct FlowRecord {
     pub ideal: Time,
 }
 
-type Moments = Vec<((u32, Rank, u64), Time)>;
-
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct FlowLog {
-    pub(super) sent: Vec<Letter>,
-    pub(super) delivered: Moments,
-    pub(super) acked: Moments,
-}
-
-impl FlowLog {
-    pub(super) fn merge(&mut self, mut other: Self) {
-        self.sent.append(&mut other.sent);
-        self.delivered.append(&mut other.delivered);
-        self.acked.append(&mut other.acked);
+impl Flows {
+    pub(super) fn new(world: &Arc<World>, mut log: FlowLog) -> Self {
+        log.sort();
+        let is_wanted = world.jobs.iter().any(|job| job.records_flows);
+        Self(is_wanted.then(|| Arc::new((Arc::clone(world), log))))
     }
 
-    /// By job; then a trace's flows in its own order, and others by sender in the order sent.
-    pub(super) fn into_records(self, world: &World) -> Vec<FlowRecord> {
-        let delivered: FxHashMap<_, _> = self.delivered.into_iter().collect();
-        let acked: FxHashMap<_, _> = self.acked.into_iter().collect();
-        let record_of = |letter: &Letter| {
-            let mut record = unsent(world, letter.job as usize, &letter.message);
-            record.start = Some(letter.started);
-            record.delivered = delivered.get(&letter.key()).copied();
-            record.acked = acked.get(&letter.key()).copied();
-            ((record.job, letter.message.row, record.src, letter.ordinal), record)
-        };
-        let mut records: Vec<_> = self.sent.iter().map(record_of).collect();
-        let sent: FxHashSet<_> = records.iter().map(|((job, row, ..), _)| (*job, *row)).collect();
-        for (index, job) in world.jobs.iter().enumerate().filter(|(_, job)| job.records_flows) {
+    /// Visits each record in turn, holding few of them in memory. Stops at the first error.
+    pub fn try_for_each(
+        &self,
+        mut visit: impl FnMut(FlowRecord) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Some((world, log)) = self.0.as_deref() else { return Ok(()) };
+        let mut reader = Reader { world, entries: log.entries()?, visit: &mut visit };
+        for (index, job) in (0..).zip(&world.jobs).filter(|(_, job)| job.records_flows) {
+            let mut result = Ok(());
             job.workload.listed_flows(&mut |message| {
-                if !sent.contains(&(index, message.row)) {
-                    records.push((
-                        (index, message.row, message.src, 0),
-                        unsent(world, index, message),
-                    ));
+                if result.is_ok() {
+                    result = reader.visit_through(index, message);
                 }
             });
+            result?;
         }
-        records.sort_unstable_by_key(|(place, _)| *place);
-        records.into_iter().map(|(_, record)| record).collect()
+        while reader.visit_next_if(|_| true)? {}
+        Ok(())
+    }
+
+    /// All the records.
+    pub fn to_vec(&self) -> io::Result<Vec<FlowRecord>> {
+        let mut records = Vec::new();
+        self.try_for_each(|record| {
+            records.push(record);
+            Ok(())
+        })?;
+        Ok(records)
     }
 }
 
-fn unsent(world: &World, job: usize, message: &Message) -> FlowRecord {
+impl PartialEq for Flows {
+    fn eq(&self, other: &Self) -> bool {
+        matches!((self.to_vec(), other.to_vec()), (Ok(own), Ok(other)) if own == other)
+    }
+}
+
+impl fmt::Debug for Flows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_vec().fmt(f)
+    }
+}
+
+struct Reader<'a> {
+    world: &'a World,
+    entries: Entries<'a>,
+    visit: &'a mut dyn FnMut(FlowRecord) -> io::Result<()>,
+}
+
+impl Reader<'_> {
+    /// Visits whatever comes before a listed flow, and then that flow, whether it was sent or not.
+    fn visit_through(&mut self, job: u32, listed: &Message) -> io::Result<()> {
+        let order =
+            |entry: &Entry| (entry.job, entry.row, entry.src).cmp(&(job, listed.row, listed.src));
+        while self.visit_next_if(|entry| order(entry).is_lt())? {}
+        if self.visit_next_if(|entry| order(entry).is_eq())? {
+            return Ok(());
+        }
+        (self.visit)(unsent(self.world, job, listed))
+    }
+
+    /// Visits the next message that was sent if it `is_due`, and says whether it did.
+    fn visit_next_if(&mut self, is_due: impl Fn(&Entry) -> bool) -> io::Result<bool> {
+        let Some(Entry { job, src, time, step: Step::Sent { dst, bytes, rail }, .. }) =
+            self.entries.pop_if(is_due)?
+        else {
+            return Ok(false);
+        };
+        let mut message = Message::new(src, dst, bytes);
+        message.rail = rail;
+        let mut time_of =
+            |step| self.entries.pop_if(|entry| entry.step == step).map(|it| Some(it?.time));
+        let (delivered, acked) = (time_of(Step::Delivered)?, time_of(Step::Acked)?);
+        let record = unsent(self.world, job, &message);
+        (self.visit)(FlowRecord { start: Some(time), delivered, acked, ..record }).map(|()| true)
+    }
+}
+
+fn unsent(world: &World, job: u32, message: &Message) -> FlowRecord {
+    let (job, Message { src, dst, bytes, rail, .. }) = (job as usize, *message);
     let (from, to) = world.jobs[job].ends_of(message);
-    let Message { src, dst, bytes, rail, .. } = *message;
     let ideal = world.idle_time(from, to, rail, bytes);
     FlowRecord { job, src, dst, bytes, start: None, delivered: None, acked: None, ideal }
 }

@@ -3,6 +3,7 @@
 mod bound;
 mod distribution;
 mod expected;
+mod flow_log;
 mod flows;
 mod ledger;
 mod outcome;
@@ -21,7 +22,8 @@ use crate::node::{Fabric, Signal};
 use crate::world::World;
 
 pub use distribution::Distribution;
-pub use flows::FlowRecord;
+pub use flow_log::Scratch;
+pub use flows::{FlowRecord, Flows};
 pub(crate) use ledger::Ledger;
 pub use ledger::Violation;
 pub use outcome::{JobOutcome, LinkRecord, Outcome, Status, Totals};

@@ -1,6 +1,6 @@
 //! What came of a run.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use packetloom_collectives::Activity;
 use packetloom_kernel::{Effort, Ending, Finished, Processes};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ledger::balance;
 use super::tally::JobTally;
-use super::{Distribution, FlowRecord, Job, LinkCount, Tally, Violation, stuck};
+use super::{Distribution, Flows, Job, LinkCount, Tally, Violation, stuck};
 use crate::{Counters, config::FlowControl, node::Fabric, watch::Observations, world::World};
 
 /// The result of a run. Only `threads` and `effort` depend on how it was run, and `==` leaves
@@ -31,7 +31,7 @@ pub struct Outcome {
     /// By [`LinkId`], if the set-up records links.
     pub links: Vec<LinkRecord>,
     /// Of the jobs that record flows, in a fixed order.
-    pub flows: Vec<FlowRecord>,
+    pub flows: Flows,
     /// What the set-up asked to watch.
     pub watched: Observations,
     /// Arrivals, timers and signals handled.
@@ -159,7 +159,7 @@ pub struct LinkRecord {
 
 impl Outcome {
     pub(super) fn gather(
-        world: &World,
+        world: &Arc<World>,
         finished: Finished<Fabric>,
         processes: &dyn Processes,
     ) -> Result<Self, Violation> {
@@ -198,7 +198,7 @@ impl Outcome {
             totals: tally.totals,
             counters: tally.counters,
             links: Vec::new(),
-            flows: Vec::new(),
+            flows: Flows::default(),
             watched: Observations::default(),
             events: finished.progress.events,
             threads,
@@ -206,7 +206,7 @@ impl Outcome {
         };
         if processes.rank() == 0 {
             outcome.links = link_records(world, &tally.links, end);
-            outcome.flows = tally.flows.into_records(world);
+            outcome.flows = Flows::new(world, tally.flows);
             outcome.watched = tally.watched.into_observations(world, end);
         }
         Ok(outcome)

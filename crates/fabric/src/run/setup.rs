@@ -7,6 +7,7 @@ use packetloom_kernel::END_OF_TIME;
 use packetloom_topology::{GpuId, Topology};
 use packetloom_units::{Bytes, Rate, Time};
 
+use super::Scratch;
 use crate::balance::{BalancerModel, Ecmp};
 use crate::config::{Fault, FlowControl, NicConfig, RoutingConfig, SwitchConfig};
 use crate::congestion::{CongestionModel, LineRate};
@@ -49,6 +50,8 @@ pub struct Setup {
     pub checks_routes: bool,
     /// What else the outcome tells of.
     pub watch: Watch,
+    /// Where the records of flows wait for the end of the run. By default in memory.
+    pub scratch: Option<Arc<dyn Scratch>>,
 }
 
 /// The parts of a fabric that can be replaced.
@@ -167,6 +170,7 @@ impl Setup {
             records_links: true,
             checks_routes: true,
             watch: Watch::default(),
+            scratch: None,
         }
     }
 

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use packetloom_collectives::{Activity, Milestone, Rank};
+use packetloom_collectives::{Activity, Message, Milestone, Rank};
 use packetloom_kernel::Processes;
 use packetloom_topology::LinkId;
 use packetloom_units::{Bytes, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Distribution, Ledger, Totals, flows::FlowLog, stuck::Failure};
+use super::flow_log::{FlowLog, Step};
+use super::{Distribution, Ledger, Totals, stuck::Failure};
 use crate::{Counters, offload::Posted, server::Letter, world::World};
 
 /// A stuck run names this many of each job's waiting ranks.
@@ -78,7 +79,8 @@ impl Tally {
         job.messages_sent += 1;
         job.listed_messages_sent += u64::from(letter.message.row.is_some());
         job.bytes_sent = job.bytes_sent.saturating_add(letter.message.bytes.get());
-        self.log_for(letter, world).into_iter().for_each(|log| log.sent.push(*letter));
+        let Message { dst, bytes, rail, .. } = letter.message;
+        self.log(letter, Step::Sent { dst, bytes, rail }, letter.started, world);
     }
 
     pub(crate) fn note_delivered(&mut self, letter: &Letter, now: Time, world: &World) {
@@ -88,9 +90,7 @@ impl Tally {
             job.completion.record(now - letter.started);
         }
         job.last_work = job.last_work.max(now);
-        self.log_for(letter, world)
-            .into_iter()
-            .for_each(|log| log.delivered.push((letter.key(), now)));
+        self.log(letter, Step::Delivered, now, world);
     }
 
     pub(crate) fn note_acked(&mut self, letter: &Letter, now: Time, world: &World) {
@@ -99,7 +99,7 @@ impl Tally {
         if world.jobs[letter.job as usize].is_warm_at(letter.started) {
             job.acknowledgement.record(now - letter.started);
         }
-        self.log_for(letter, world).into_iter().for_each(|log| log.acked.push((letter.key(), now)));
+        self.log(letter, Step::Acked, now, world);
     }
 
     pub(crate) fn note_posted(&mut self, job: u32) {
@@ -121,8 +121,11 @@ impl Tally {
         self.failures.push(Failure { time, letter: *letter, cause: cause.into() });
     }
 
-    fn log_for(&mut self, letter: &Letter, world: &World) -> Option<&mut FlowLog> {
-        world.jobs[letter.job as usize].records_flows.then_some(&mut self.flows)
+    #[inline]
+    fn log(&mut self, letter: &Letter, step: Step, time: Time, world: &World) {
+        if world.jobs[letter.job as usize].records_flows {
+            self.flows.note(letter, step, time, world.scratch.as_ref());
+        }
     }
 
     /// The whole of every thread's of every process. Only the first process gets the records of

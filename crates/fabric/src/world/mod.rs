@@ -12,7 +12,8 @@ use packetloom_collectives::Rank;
 use packetloom_topology::{GpuId, HostId, Topology};
 
 use crate::{
-    Job, Models, Setup, SetupError, config::RoutingConfig, link::Sizing, nic::Rules, watch::Watch,
+    Job, Models, Scratch, Setup, SetupError, config::RoutingConfig, link::Sizing, nic::Rules,
+    watch::Watch,
 };
 
 pub(crate) use faults::{Faults, RouteHistory};
@@ -32,6 +33,7 @@ pub(crate) struct World {
     pub(crate) jobs: Vec<Job>,
     pub(crate) records_links: bool,
     pub(crate) watch: Watch,
+    pub(crate) scratch: Option<Arc<dyn Scratch>>,
     /// Every rank's scale-up domain, job and number, in that order.
     pub(crate) ranks: Vec<(u32, u32, Rank)>,
 }
@@ -68,6 +70,7 @@ impl World {
             jobs: setup.jobs,
             records_links: setup.records_links,
             watch: setup.watch,
+            scratch: setup.scratch,
             ranks,
         };
         Ok((world, [survey.warnings, route_warnings].concat()))

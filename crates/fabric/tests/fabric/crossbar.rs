@@ -64,6 +64,7 @@ fn flows_that_do_not_meet_take_their_closed_form() {
 #[test]
 fn inputs_share_an_output_equally() {
     let outcome = complete(&crossbar(9, |_| {}), (1..9).map(|src| flow(src, 0, MIB)));
-    let first = outcome.flows.iter().filter_map(|flow| flow.delivered).min().unwrap();
+    let first =
+        outcome.flows.to_vec().unwrap().iter().filter_map(|flow| flow.delivered).min().unwrap();
     assert_eq!((first, finish(&outcome)), (closed_form(2048 - 7, 2), closed_form(2048, 2)));
 }

@@ -36,7 +36,7 @@ fn a_flow_that_is_delivered_but_never_acknowledged_is_complete() {
     let mut setup = star(2);
     let cut = |fault: &mut Fault| (fault.at, fault.down) = (Time::from_ns(500), true);
     setup.faults.push(on_link("host0", "leaf0", cut));
-    let record = complete(&setup, [flow(0, 1, MTU)]).flows[0];
+    let record = complete(&setup, [flow(0, 1, MTU)]).flows.to_vec().unwrap()[0];
     assert_eq!((record.delivered, record.acked), (Some(closed_form(1, 2)), None));
 }
 

@@ -29,7 +29,7 @@ fn the_ideal_time_is_what_a_lone_flow_takes() {
         let mut setup = star_of(&rates.map(rated));
         (setup.nic.header, setup.nic.latency) = (Bytes::new(64), Time::from_ns(7));
         for bytes in [0, 1, 4095, 4096, 4097, 100_000] {
-            let record = complete(&setup, [flow(0, 1, bytes)]).flows[0];
+            let record = complete(&setup, [flow(0, 1, bytes)]).flows.to_vec().unwrap()[0];
             assert_eq!(record.delivered, Some(record.ideal), "{bytes} B at {rates:?}");
         }
     }
@@ -90,7 +90,7 @@ fn no_port_wins_every_tie() {
     let rounds = (0..400)
         .flat_map(|round| (1..=8).map(move |src| Flow::new(src, 0, Bytes::new(MTU), at(round))));
     let mut wins = [0; 9];
-    for round in complete(&star(9), rounds).flows.chunks(8) {
+    for round in complete(&star(9), rounds).flows.to_vec().unwrap().chunks(8) {
         wins[round.iter().min_by_key(|flow| flow.delivered).unwrap().src as usize] += 1;
     }
     assert!(wins[1..].iter().all(|wins| (25..=85).contains(wins)), "{wins:?}");
@@ -99,7 +99,8 @@ fn no_port_wins_every_tie() {
 #[test]
 fn flows_of_one_nic_share_it_equally() {
     let outcome = complete(&star(5), (1..5).map(|dst| flow(0, dst, MIB)));
-    let ends: Vec<_> = outcome.flows.iter().map(|flow| flow.delivered.unwrap()).collect();
+    let ends: Vec<_> =
+        outcome.flows.to_vec().unwrap().iter().map(|flow| flow.delivered.unwrap()).collect();
     assert_eq!(ends, (1021..=1024).map(|packets| closed_form(packets, 2)).collect::<Vec<_>>());
 }
 
@@ -156,8 +157,11 @@ fn a_stopped_run_balances_its_accounts_and_keeps_its_unfinished_flows() {
         let flows = (1..9).map(|src| flow(src, 0, 64 * MIB)).chain([late]);
         let outcome = simulation(&setup, flows).run(&options).unwrap();
         assert_eq!((outcome.status, outcome.end), (Status::TimeLimit, Time::from_us(100)));
-        assert_eq!((outcome.totals.flows_unfinished, outcome.flows.len()), (9, 9));
-        assert_eq!(outcome.flows[8].start, None);
+        assert_eq!(
+            (outcome.totals.flows_unfinished, outcome.flows.to_vec().unwrap().len()),
+            (9, 9)
+        );
+        assert_eq!(outcome.flows.to_vec().unwrap()[8].start, None);
     }
 }
 

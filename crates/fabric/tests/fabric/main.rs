@@ -10,6 +10,7 @@ mod links;
 mod offloads;
 mod pairings;
 mod properties;
+mod records;
 mod recovery;
 mod servers;
 mod stages;

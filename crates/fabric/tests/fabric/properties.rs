@@ -160,6 +160,6 @@ proptest! {
         let bytes: u64 = flows.iter().map(|flow| flow.bytes.get()).sum();
         let outcome = complete(&setup, flows);
         prop_assert_eq!(outcome.totals.payload_bytes_delivered, bytes);
-        prop_assert!(outcome.flows.iter().all(|flow| flow.delivered <= flow.acked));
+        prop_assert!(outcome.flows.to_vec().unwrap().iter().all(|flow| flow.delivered <= flow.acked));
     }
 }

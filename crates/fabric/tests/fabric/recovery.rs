@@ -59,7 +59,9 @@ fn losing(recovery: Recovery, to_lose: &[(Kind, u32)]) -> (f64, u64) {
     let outcome = complete(&setup, [flow(0, 1, PACKETS * MTU)]);
     assert_eq!(outcome.totals.drops, to_lose.len() as u64);
     assert_eq!(outcome.totals.payload_bytes_delivered, PACKETS * MTU);
-    let delay = outcome.flows[0].acked.unwrap() - closed_form(PACKETS, 2) - MICROSECOND * 2;
+    let delay = outcome.flows.to_vec().unwrap()[0].acked.unwrap()
+        - closed_form(PACKETS, 2)
+        - MICROSECOND * 2;
     (ratio(delay, TIMEOUT), outcome.totals.retransmitted_packets)
 }
 

@@ -41,7 +41,7 @@ fn a_gpu_has_one_scale_up_port_each_way() {
     let fan_out = complete(&servers(4, 1), (1..4).map(|dst| flow(0, dst, 8 * MIB)));
     let fan_in = complete(&servers(4, 1), (1..4).map(|src| flow(src, 0, 8 * MIB)));
     assert_eq!([finish(&fan_out), finish(&fan_in)], [over_scale_up(24 * MIB); 2]);
-    assert_eq!(fan_out.flows[0].delivered, Some(over_scale_up(22 * MIB)));
+    assert_eq!(fan_out.flows.to_vec().unwrap()[0].delivered, Some(over_scale_up(22 * MIB)));
 }
 
 #[test]

@@ -77,6 +77,7 @@ pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
         threads: args.threads.chosen(),
         records_links: is_stored || args.explain,
         records_flows: is_stored,
+        scratch: args.output.out.as_deref(),
         watches: is_stored,
         ..Control::default()
     };

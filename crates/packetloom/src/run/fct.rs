@@ -14,10 +14,14 @@ pub(super) fn is_wanted(plan: &Plan<'_>) -> bool {
 
 pub(super) fn write(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
     let (topology, mtu) = (&plan.scenario.topology, plan.scenario.nic.config.mtu);
-    for flows in results.outcome.flows.chunk_by(|a, b| a.job == b.job) {
-        let placed = &plan.jobs[flows[0].job];
+    let mut by_job = vec![Vec::new(); plan.jobs.len()];
+    results.outcome.flows.try_for_each(|flow| {
+        by_job[flow.job]
+            .extend(flow_list(&plan.jobs[flow.job]).map(|_| flow.start.zip(flow.acked)));
+        Ok(())
+    })?;
+    for (placed, completions) in plan.jobs.iter().zip(by_job) {
         let Some(trace) = flow_list(placed) else { continue };
-        let completions: Vec<_> = flows.iter().map(|flow| flow.start.zip(flow.acked)).collect();
         output.write_all(
             ns3::fct_text(trace, topology, &placed.gpus, mtu, &completions).as_bytes(),
         )?;

@@ -69,7 +69,7 @@ fn scenario(plan: &Plan<'_>, _: &Results, output: &mut dyn Write) -> io::Result<
 fn flows(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
     let columns = "job src dst bytes start_ns delivered_ns acked_ns ideal_ns src_host dst_host";
     let mut file = CsvFile::new(output, &Vec::from_iter(columns.split(' ')))?;
-    for flow in &results.outcome.flows {
+    results.outcome.flows.try_for_each(|flow| {
         let (placed, ends) = (&plan.jobs[flow.job], [flow.src, flow.dst]);
         let node_ids = placed.job.traffic.trace().map_or(&[][..], |trace| &trace.node_ids);
         let [src, dst] = ends.map(|rank| node_ids.get(rank as usize).copied().unwrap_or(rank));
@@ -88,8 +88,8 @@ fn flows(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Resu
             Number(&Nanos(flow.ideal)),
             Number(&src_host),
             Number(&dst_host),
-        ])?;
-    }
+        ])
+    })?;
     file.finish()
 }
 

@@ -5,6 +5,7 @@ mod fct;
 mod files;
 mod forecast;
 mod perfetto;
+mod scratch;
 pub(crate) mod setup;
 mod summary;
 mod supervisor;
@@ -12,6 +13,7 @@ mod watched;
 
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
@@ -38,6 +40,8 @@ pub struct Control<'a> {
     pub records_links: bool,
     /// Keeps a record of each flow of the jobs that list their flows.
     pub records_flows: bool,
+    /// A folder in which those records wait, in a temporary file, and not in memory.
+    pub scratch: Option<&'a Path>,
     /// Keeps what the scenario's `[watch]` asks for.
     pub watches: bool,
 }
@@ -70,8 +74,8 @@ impl Plan<'_> {
                 Error::input("there is no job to run").help("add a [[job]] or a --trace; a job log goes to `replay`, or `compare --command replay`")
             );
         }
-        let listed =
-            self.jobs.iter().filter(|placed| control.records_flows && placed.job.lists_flows);
+        let holds_flows = control.records_flows && control.scratch.is_none();
+        let listed = self.jobs.iter().filter(|placed| holds_flows && placed.job.lists_flows);
         let mut flows = 0;
         listed.for_each(|placed| placed.workload.listed_flows(&mut |_| flows += 1));
         crate::memory::check_flows(flows)?;

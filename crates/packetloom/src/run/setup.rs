@@ -1,11 +1,13 @@
 //! A plan in the fabric's own terms.
 
+use std::sync::Arc;
+
 use packetloom_aggregation::ConfigError;
 use packetloom_fabric::config::Fault;
 use packetloom_fabric::{Job, Setup, SetupError};
 use packetloom_topology::{LinkId, Topology};
 
-use super::Control;
+use super::{Control, scratch::ScratchFile};
 use crate::error::{Error, Result};
 use crate::plan::PlacedJob;
 use crate::{Plan, Scenario};
@@ -26,6 +28,9 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     setup.faults = scenario.faults.clone();
     setup.faults.extend(faults_in_traces(plan)?);
     setup.records_links = control.records_links;
+    if let Some(folder) = control.scratch {
+        setup.scratch = Some(Arc::new(ScratchFile::new(folder)));
+    }
     if control.watches {
         setup.watch = scenario.watch.clone();
     }
