@@ -18,8 +18,9 @@ pub(crate) struct Slot<M: Model> {
     timers: Timers,
     notices: Vec<Notice<M::Signal>>,
     signals_sent: u64,
-    /// The last timer entered in the calendar, so that it is entered only once.
-    alarm: Time,
+    /// The last timer entered in the calendar and the most distant, so that each is entered only
+    /// once. A distant one is the node's next again after every nearer one.
+    alarms: [Time; 2],
     /// How many visits in a row have found nothing.
     idle_visits: u8,
     /// Events run since the load was last weighed.
@@ -34,7 +35,7 @@ impl<M: Model> Default for Slot<M> {
             timers,
             notices,
             signals_sent: 0,
-            alarm: Time::MAX,
+            alarms: [Time::ZERO; 2],
             idle_visits: 0,
             load: 0,
         }
@@ -164,7 +165,9 @@ impl<M: Model> Shard<M> {
         let post = &mut self.context.post;
         if (time < post.horizon) | (post.inboxes[index].capacity() > 0) {
             post.activate_on(post.window.side, index, time);
-        } else if time != Time::MAX && mem::replace(&mut self.slots[index].alarm, time) != time {
+        } else if time != Time::MAX && !self.slots[index].alarms.contains(&time) {
+            let alarms = &mut self.slots[index].alarms;
+            *alarms = [time, alarms[1].max(time)];
             post.calendar.page_for(time).alarms.push((NodeId(post.first + index as u32), time));
         }
     }

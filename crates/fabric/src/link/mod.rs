@@ -66,7 +66,7 @@ impl Links {
             slack: Slack::default(),
             data_packets: 0,
             records_pauses: world.records_links,
-            limits: Vec::new(),
+            limits: Vec::with_capacity(1),
             logs: Vec::with_capacity(count),
             marking: Random::new(world.seed, Purpose::Node, node),
             losing: Random::new(world.seed, Purpose::Faults, node),

@@ -31,7 +31,7 @@ pub(super) fn write(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) 
         )?;
     }
     let mut threads = plan.jobs.len();
-    for slices in slices(plan, results).chunk_by(|a, b| (a.job, a.rank) == (b.job, b.rank)) {
+    for slices in slices(plan, results)?.chunk_by(|a, b| (a.job, a.rank) == (b.job, b.rank)) {
         let (topology, pid, rank) = (&plan.scenario.topology, slices[0].job + 1, slices[0].rank);
         let host =
             topology.host_name(topology.host_of_gpu(plan.jobs[slices[0].job].gpus[rank as usize]));
@@ -59,7 +59,7 @@ pub(super) fn write(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) 
 }
 
 /// Operations that took time, and for jobs that have none, their flows. By job, rank and start.
-fn slices(plan: &Plan<'_>, results: &Results) -> Vec<Slice> {
+fn slices(plan: &Plan<'_>, results: &Results) -> io::Result<Vec<Slice>> {
     let outcome = &results.outcome;
     let slice = |job, rank, start: Time, end: Option<Time>, name: String| match end {
         Some(end) => Slice { job, rank, start, end, name },
@@ -70,18 +70,21 @@ fn slices(plan: &Plan<'_>, results: &Results) -> Vec<Slice> {
     let operations = &outcome.watched.operations;
     let has_operations =
         |job: usize| operations.binary_search_by_key(&job, |op| op.job as usize).is_ok();
-    let flows = outcome
-        .flows
-        .iter()
-        .filter(|flow| flow.src < plan.scenario.watch.ranks && !has_operations(flow.job));
-    let flows = flows.filter_map(|flow| {
-        let name = format!("send {} to rank {}", human::bytes(flow.bytes.get()), flow.dst);
-        Some(slice(flow.job, flow.src, flow.start?, flow.delivered, name))
-    });
+    let mut flows = Vec::new();
+    outcome.flows.try_for_each(|flow| {
+        if flow.src < plan.scenario.watch.ranks
+            && !has_operations(flow.job)
+            && let Some(start) = flow.start
+        {
+            let name = format!("send {} to rank {}", human::bytes(flow.bytes.get()), flow.dst);
+            flows.push(slice(flow.job, flow.src, start, flow.delivered, name));
+        }
+        Ok(())
+    })?;
     let operations = operations.iter().filter(|op| op.end != Some(op.start));
     let operations =
         operations.map(|op| slice(op.job as usize, op.rank, op.start, op.end, op.name.clone()));
     let mut slices: Vec<Slice> = operations.chain(flows).collect();
     slices.sort_by_key(|slice| (slice.job, slice.rank, slice.start));
-    slices
+    Ok(slices)
 }
