@@ -5,9 +5,13 @@ mod collectives;
 mod compare;
 mod engine_and_links;
 mod explain;
+#[cfg(not(feature = "mpi"))]
+mod launchers;
 mod loads;
 mod manual;
 mod mccs;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod output;
 mod replay;
 mod report;

@@ -17,6 +17,7 @@ fn the_summary_has_every_promised_field() {
         ("/network", "credit_stalls retransmitted_packets out_of_order_packets flows_unfinished"),
         ("/jobs/0", "name gpus hosts start_ns finish_ns bound_ns iteration_ns"),
         ("/engine", "events wall_s events_per_s threads processes peak_rss_bytes"),
+        ("/engine", "work_s exchange_s waiting_s projected_speedup"),
     ];
     for (table, names) in fields {
         for name in names.split(' ') {

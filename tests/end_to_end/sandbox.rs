@@ -119,7 +119,7 @@ impl Sandbox {
 }
 
 impl Printed {
-    fn by(command: &mut Command) -> Self {
+    pub fn by(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());

@@ -24,6 +24,7 @@ mod error;
 mod examples;
 mod explain;
 mod flow;
+mod launcher;
 mod loads;
 mod memory;
 mod plan;

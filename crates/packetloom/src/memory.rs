@@ -7,6 +7,7 @@ use packetloom_units::Bytes;
 
 use crate::Scenario;
 use crate::error::{Error, Result};
+use crate::launcher::Launch;
 
 /// Less than any run has been seen to take: for a rank that sends, and for a flow that is listed.
 const LEAST_PER_RANK: Bytes = Bytes::from_kib(2);
@@ -14,11 +15,12 @@ const LEAST_PER_FLOW: Bytes = Bytes::new(160);
 /// A need below this is not worth asking the system about.
 const TRIVIAL: Bytes = Bytes::from_mib(32);
 
-/// Refuses a scenario whose ranks alone cannot fit.
+/// Refuses a scenario if this process's share of its ranks alone cannot fit.
 pub(crate) fn check_ranks(scenario: &Scenario) -> Result<()> {
     let ranks: u64 = scenario.jobs.iter().map(|job| u64::from(job.gpus)).sum();
     // More ranks than GPUs is a mistake with a message of its own.
     let ranks = ranks.min(scenario.topology.gpu_count().into());
+    let ranks = ranks / Launch::detect().count as u64;
     require(LEAST_PER_RANK * ranks, &human::counted(ranks, "rank"))
 }
 

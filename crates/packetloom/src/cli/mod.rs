@@ -3,14 +3,18 @@
 mod collective;
 mod compare;
 mod completions;
+mod digest;
 mod examples;
 mod inspect;
 mod loads;
 mod models;
+#[cfg(feature = "mpi")]
+mod mpi;
 mod options;
 mod replay;
 mod report;
 mod run;
+mod team;
 mod terminal;
 
 use std::process::ExitCode;
@@ -20,6 +24,7 @@ use clap::{Parser, Subcommand};
 use crate::Registry;
 use crate::catalog::Catalog;
 use crate::error::Result;
+use team::{Failure, Team};
 
 /// Runs the whole `packetloom` command line, with the models in `registry`.
 ///
@@ -29,11 +34,26 @@ use crate::error::Result;
 /// }
 /// ```
 pub fn main(registry: Registry) -> ExitCode {
-    let status = Cli::parse().command.execute(&registry).unwrap_or_else(|error| {
-        terminal::note(&error);
-        error.exit_status()
-    });
-    ExitCode::from(status)
+    let mut team = Team::join();
+    let result = match Cli::try_parse() {
+        Ok(cli) => cli.command.execute(&registry, &mut team).map_err(Failure::from),
+        Err(usage) => answer(&usage, &mut team),
+    };
+    ExitCode::from(team.finish(result))
+}
+
+/// Answers `--help`, or a mistake in the command line.
+fn answer(usage: &clap::Error, team: &mut Team) -> Result<Exit, Failure> {
+    let status = usage.exit_code() as Exit;
+    if usage.use_stderr() && team.is_joined() {
+        return Err(Failure { status, text: usage.to_string().trim_end().to_owned() });
+    }
+    if !team.takes_part(false)? {
+        return Ok(SUCCESS);
+    }
+    // If the stream is closed, nobody is left to tell.
+    let _ = usage.print();
+    Ok(status)
 }
 
 /// A packet-level network simulator for AI superclusters.
@@ -83,9 +103,12 @@ type Exit = u8;
 const SUCCESS: Exit = 0;
 
 impl Command {
-    fn execute(self, registry: &Registry) -> Result<Exit> {
+    fn execute(self, registry: &Registry, team: &mut Team) -> Result<Exit> {
+        if !team.takes_part(matches!(self, Self::Run(_)))? {
+            return Ok(SUCCESS);
+        }
         match self {
-            Self::Run(args) => run::execute(&args, registry),
+            Self::Run(args) => run::execute(&args, registry, team),
             Self::Compare(args) => compare::execute(&args, registry),
             Self::Loads(args) => loads::execute(&args, registry),
             Self::Replay(args) => replay::execute(&args, registry),

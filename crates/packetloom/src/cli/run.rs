@@ -7,9 +7,9 @@ use packetloom_report::human;
 use packetloom_units::Time;
 use serde_json::Value;
 
-use super::Exit;
 use super::options::{OutputOptions, ScenarioOptions, Threads};
 use super::terminal::{self, Progress};
+use super::{Exit, SUCCESS, digest, team::Team};
 use crate::compare::{Measure, Trial};
 use crate::error::{Error, Result};
 use crate::run::FILES;
@@ -69,12 +69,14 @@ impl Args {
     }
 }
 
-pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
+pub(super) fn execute(args: &Args, registry: &Registry, team: &Team) -> Result<Exit> {
+    let processes = team.processes()?;
     let scenario = Scenario::resolve(&args.document()?, registry)?;
     let plan = Plan::new(&scenario)?;
     let is_stored = args.output.out.is_some();
     let control = Control {
         threads: args.threads.chosen(),
+        processes,
         records_links: is_stored || args.explain,
         records_flows: is_stored,
         scratch: args.output.out.as_deref(),
@@ -82,16 +84,24 @@ pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
         ..Control::default()
     };
     let run = plan.prepare(&control)?;
+    team.agree(|| digest::of(&scenario, (is_stored, args.explain, args.dry_run)))?;
     if args.dry_run {
+        if !team.is_first() {
+            return Ok(SUCCESS);
+        }
         terminal::warn(run.warnings());
         return args.output.deliver(&run.forecast()?, None, |_| Ok(()));
     }
     let files = FILES.iter().filter(|file| (file.is_wanted)(&plan)).map(|file| file.name);
-    let folder = args.output.folder(&Vec::from_iter(files), &scenario.input_files())?;
+    let open = || args.output.folder(&Vec::from_iter(files), &scenario.input_files());
+    let folder = if team.is_first() { open()? } else { None };
     let interrupt = terminal::catch_interrupts()?;
-    terminal::warn(run.warnings());
+    team.agree(|| 0)?;
+    if team.is_first() {
+        terminal::warn(run.warnings().into_iter().chain(binding_warning(&control)));
+    }
 
-    let bar = Progress::new();
+    let bar = team.is_first().then(Progress::new).flatten();
     let on_progress = |at, end| bar.iter().for_each(|bar| show(bar, &plan, at, end));
     let control =
         Control { interrupt: Some(&interrupt), on_progress: Some(&on_progress), ..control };
@@ -100,10 +110,22 @@ pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
         plan.explain(&mut results, &control)?;
     }
     drop(bar);
+    if !team.is_first() {
+        return Ok(SUCCESS);
+    }
 
     args.output.deliver(&results.summary, folder, |folder| plan.write_files(&results, folder))?;
     results.summary.stuck.iter().for_each(|cause| terminal::note(format_args!("stuck: {cause}")));
     Ok(results.summary.status.exit_status())
+}
+
+/// Unless it is told otherwise, `mpirun` may bind each process to a single core.
+fn binding_warning(control: &Control<'_>) -> Option<String> {
+    let (threads, cores) = (control.threads?, control.processes?.cores());
+    (threads > cores).then(|| {
+        let cores = human::counted(cores as u64, "core");
+        format!("each process has {cores} for {threads} threads; see how the launcher binds them")
+    })
 }
 
 /// Only a bound on the end is known, so the bar can be full while the run goes on.

@@ -45,6 +45,9 @@ impl Plan<'_> {
                 }
             });
         }
+        if control.processes.is_some_and(|processes| processes.rank() > 0) {
+            return Ok(());
+        }
         let evidence = Evidence::new(self, results, &solos);
         let diagnoses: Vec<Diagnosis> =
             (0..solos.len()).map(|job| diagnosis::of(&evidence.about(job))).collect();

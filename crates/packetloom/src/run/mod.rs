@@ -17,7 +17,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use packetloom_fabric::{Outcome, Progress, RunOptions, Simulation};
+use packetloom_fabric::{Outcome, Processes, Progress, RunOptions, Simulation};
 use packetloom_report::Summary;
 use packetloom_units::Time;
 
@@ -32,6 +32,9 @@ pub(crate) use files::FILES;
 pub struct Control<'a> {
     /// By default as many as the machine has and the run can keep busy.
     pub threads: Option<usize>,
+    /// The processes that share the run. All must make the same calls, and only the first gets the
+    /// records of links, flows and what is watched, and the findings of [`Plan::explain`].
+    pub processes: Option<&'a dyn Processes>,
     /// Ends the run early once it is set.
     pub interrupt: Option<&'a AtomicBool>,
     /// Called every few milliseconds, with a time before which the run cannot end.
@@ -78,7 +81,9 @@ impl Plan<'_> {
         let listed = self.jobs.iter().filter(|placed| holds_flows && placed.job.lists_flows);
         let mut flows = 0;
         listed.for_each(|placed| placed.workload.listed_flows(&mut |_| flows += 1));
-        crate::memory::check_flows(flows)?;
+        if control.processes.is_none_or(|processes| processes.rank() == 0) {
+            crate::memory::check_flows(flows)?;
+        }
         let simulation = Simulation::new(setup::of(self, control)?);
         Ok(Run { plan: self, simulation: simulation.map_err(|error| setup::locate(self, &error))? })
     }
@@ -96,15 +101,24 @@ impl Run<'_> {
         options.stop_at = self.plan.scenario.general.stop_at;
         let earliest_end = self.earliest_end();
         let started = Instant::now();
-        let outcome = self.simulation.run_watched(&options, &mut |progress| {
+        let watch = &mut |progress| {
             control.on_progress.iter().for_each(|show| show(progress, earliest_end));
             match control.interrupt {
                 Some(flag) if flag.load(Ordering::Relaxed) => ControlFlow::Break(()),
                 _ => ControlFlow::Continue(()),
             }
-        });
+        };
+        let outcome = match control.processes {
+            Some(processes) => self.simulation.run_across(processes, &options, watch),
+            None => self.simulation.run_watched(&options, watch),
+        };
         let outcome = outcome.map_err(Error::failure)?;
-        Ok(Results { summary: summary::of(self, &outcome, started.elapsed()), outcome })
+        let mut summary = summary::of(self, &outcome, started.elapsed());
+        if let Some(processes) = control.processes {
+            let peak = &mut summary.engine.peak_rss_bytes;
+            *peak = processes.share(*peak).into_iter().fold(0, u64::max);
+        }
+        Ok(Results { summary, outcome })
     }
 
     fn earliest_end(&self) -> Time {
