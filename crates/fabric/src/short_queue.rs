@@ -43,6 +43,11 @@ impl<T> ShortQueue<T> {
         std::mem::replace(&mut self.first, self.rest.pop_front())
     }
 
+    #[inline]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
+        self.first.iter().chain(&self.rest)
+    }
+
     /// Moves the first item to the back.
     #[inline(always)]
     pub(crate) fn rotate(&mut self) {

@@ -6,7 +6,7 @@ use packetloom_units::Time;
 
 use crate::event::{Arrival, Notice};
 use crate::order::Order;
-use crate::{Context, Message, Model, Node};
+use crate::{Context, Message, Model, Node, Waiting};
 
 /// What is kept from one visit to the next, so that none allocates.
 pub struct Batch<M: Model> {
@@ -37,6 +37,7 @@ impl<M: Model> Batch<M> {
         Work { inbox, notices, span }: Work<'_, M>,
         context: &mut Context<M>,
     ) -> (u64, Time) {
+        node.begin(Waiting { inbox, notices });
         let has_hints = node.previews(span.end);
         if has_hints {
             self.order.sort(inbox, span.clone(), &*node, N::preview);

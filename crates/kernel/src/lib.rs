@@ -47,7 +47,7 @@ pub use channels::imitate_processes;
 pub use context::Context;
 pub use effort::Effort;
 pub use event::Control;
-pub use model::{Message, Model, Node, NodeId};
+pub use model::{Message, Model, Node, NodeId, Waiting};
 pub use plan::Plan;
 pub use prefetch::{prefetch, prefetch_line};
 pub use processes::{Alone, Processes};

@@ -3,6 +3,7 @@
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::event::{Arrival, Notice};
 use crate::{Context, batch::Batch, batch::Work};
 
 /// A whole simulation: its types, and how its nodes begin and end.
@@ -58,9 +59,13 @@ pub trait Node<M: Model>: Send {
     /// A control or a signal is due.
     fn on_signal(&mut self, signal: M::Signal, context: &mut Context<M>);
 
-    /// The node is about to run, with so many `arrivals`. It may [`prefetch`](crate::prefetch) what
-    /// it points to; its own bytes have been asked for already.
-    fn warm_up(&self, _arrivals: usize) {}
+    /// The node runs after the next. It may [`prefetch`](crate::prefetch) what it points to; its
+    /// own bytes and what waits for it have been asked for already.
+    fn warm_up(&self, _waiting: Waiting<'_, M>) {}
+
+    /// The node is about to run: a chance to fetch what [`Self::warm_up`] could not yet find.
+    #[inline(always)]
+    fn begin(&self, _waiting: Waiting<'_, M>) {}
 
     /// Compiled for each type of node, so that its size is known and no loop is needed.
     #[doc(hidden)]
@@ -79,6 +84,34 @@ pub trait Node<M: Model>: Send {
         batch.run(self, work, context)
     }
 }
+
+/// What waits for a node, in no order. Not all of it need be due.
+pub struct Waiting<'a, M: Model> {
+    pub(crate) inbox: &'a [Arrival<M::Message>],
+    pub(crate) notices: &'a [Notice<M::Signal>],
+}
+
+impl<'a, M: Model> Waiting<'a, M> {
+    /// The messages.
+    #[inline]
+    pub fn messages(self) -> impl ExactSizeIterator<Item = &'a M::Message> {
+        self.inbox.iter().map(|arrival| &arrival.message)
+    }
+
+    /// The signals and controls.
+    #[inline]
+    pub fn signals(self) -> impl Iterator<Item = &'a M::Signal> {
+        self.notices.iter().map(|notice| &notice.signal)
+    }
+}
+
+impl<M: Model> Clone for Waiting<'_, M> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<M: Model> Copy for Waiting<'_, M> {}
 
 /// Something that crosses a link.
 pub trait Message: Send + Serialize + DeserializeOwned {

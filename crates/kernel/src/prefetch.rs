@@ -15,6 +15,19 @@ pub fn prefetch<T: ?Sized>(value: &T) {
     prefetch_line(start.wrapping_add(size_of_val(value).saturating_sub(1)));
 }
 
+/// Fetches the start of a list in steps of several lines, so that short lists all take the same
+/// branches. The processor follows a long one by itself.
+#[inline(always)]
+pub(crate) fn prefetch_some<T>(list: &[T]) {
+    const LINES: usize = 5;
+    let mut rest = &list[..list.len().min(256)];
+    prefetch_lines::<LINES, _>(rest.as_ptr());
+    while let Some(after) = rest.get((LINES * CACHE_LINE / size_of::<T>()).max(1)..) {
+        prefetch_lines::<LINES, _>(after.as_ptr());
+        rest = after;
+    }
+}
+
 #[inline(always)]
 pub(crate) fn prefetch_lines<const LINES: usize, T>(start: *const T) {
     (0..LINES).for_each(|line| prefetch_line(start.wrapping_byte_add(line * CACHE_LINE)));

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, mem, ops::Range};
 
 use packetloom_units::Time;
 
-use crate::{Model, Node, NodeId, prefetch::prefetch_lines, shard::Shard};
+use crate::{Model, Node, NodeId, Waiting, prefetch::prefetch_some, shard::Shard};
 use crate::{batch::Work, event::Notice, post::List, timers::Timers};
 
 /// A window with no more busy nodes than this finds them in the cache.
@@ -84,21 +84,24 @@ impl<M: Model> Shard<M> {
     #[inline]
     fn warm_up(&self, coming: &[u32]) {
         let [next, after, ..] = *coming else { return };
-        if let Slot { node: Some(node), timers, .. } = &self.slots[after as usize] {
+        if let Some((node, timers, Waiting { inbox, notices })) = self.look_at(after) {
             node.prefetch_self();
             timers.prefetch();
-        }
-        if let Some(node) = &self.slots[next as usize].node {
-            let inbox = &self.context.post.inboxes[next as usize];
-            // In steps of several lines, so that small inboxes all take the same branches.
-            let mut rest = &inbox[..inbox.len().min(256)];
-            prefetch_lines::<5, _>(rest.as_ptr());
-            while let Some(after) = rest.get(8..) {
-                prefetch_lines::<5, _>(after.as_ptr());
-                rest = after;
+            prefetch_some(inbox);
+            if !notices.is_empty() {
+                prefetch_some(notices);
             }
-            node.warm_up(inbox.len());
         }
+        if let Some((node, _, waiting)) = self.look_at(next) {
+            node.warm_up(waiting);
+        }
+    }
+
+    #[inline(always)]
+    fn look_at(&self, index: u32) -> Option<(&M::Node, &Timers, Waiting<'_, M>)> {
+        let Slot { node, timers, notices, .. } = &self.slots[index as usize];
+        let inbox = &self.context.post.inboxes[index as usize];
+        Some((node.as_deref()?, timers, Waiting { inbox, notices }))
     }
 
     /// Runs the events of one node that are due before `end`, and says when its next one is.

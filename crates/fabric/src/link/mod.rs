@@ -134,6 +134,11 @@ impl Links {
     }
 
     #[inline]
+    pub(crate) fn warm_up_port(&self, port: usize) {
+        packetloom_kernel::prefetch_line(self.ports.as_ptr().wrapping_add(port));
+    }
+
+    #[inline]
     pub(crate) fn warm_up_buffer(&self) {
         prefetch(&self.lanes[..]);
         prefetch(&self.limits[..]);

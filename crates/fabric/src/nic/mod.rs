@@ -8,9 +8,9 @@ mod rules;
 mod scoreboard;
 mod throttle;
 mod turns;
+mod warm_up;
 
 use packetloom_collectives::Rank;
-use packetloom_kernel::prefetch;
 use packetloom_topology::{NicId, ecmp};
 use packetloom_units::Bytes;
 use rustc_hash::FxHashMap;
@@ -142,16 +142,6 @@ impl Nic {
 
     pub(crate) fn on_close(&mut self, queue_pair: u32) {
         self.receivers.remove(queue_pair);
-    }
-
-    /// Fetches what does not lie in the NIC itself.
-    #[inline]
-    pub(crate) fn warm_up(&self) {
-        self.receivers.warm_up();
-        if self.queue_pairs.spilled() && self.queue_pairs.len() <= 4 {
-            prefetch(&self.queue_pairs[..]);
-        }
-        self.queue_pairs.iter().take(1).for_each(|queue_pair| queue_pair.throttle.warm_up());
     }
 
     #[inline(always)]

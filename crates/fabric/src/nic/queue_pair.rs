@@ -103,6 +103,11 @@ impl QueuePair {
         self.state == State::Closing && self.acked == self.outbox.end
     }
 
+    #[inline]
+    pub(super) fn first_ticket(&self) -> Option<Ticket> {
+        self.outbox.first_ticket()
+    }
+
     /// Adds a message, and returns the numbers of its packets.
     pub(super) fn post(&mut self, bytes: Bytes, ticket: Ticket, is_last: bool) -> Range<u64> {
         if self.is_open() {

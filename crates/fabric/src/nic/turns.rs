@@ -101,6 +101,10 @@ impl Turns {
         io.links.wake(self.first_port + own_port, io.context);
     }
 
+    pub(super) fn first_line(&self) -> impl Iterator<Item = u32> {
+        self.lines.iter().take(1).flat_map(ShortQueue::iter).copied()
+    }
+
     /// The next of the port's ready lanes.
     #[inline(always)]
     fn next_lane(&mut self, shape: Shape, port: usize, links: &Links) -> u8 {

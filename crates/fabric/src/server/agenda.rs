@@ -68,6 +68,11 @@ impl Agenda {
         self.alarm.ring_by(context.now(), Timer::Agenda, context);
     }
 
+    #[inline]
+    pub(super) fn warm_up(&self) {
+        packetloom_kernel::prefetch(&self.entries.as_slice()[..self.entries.len().min(64)]);
+    }
+
     /// After [`Timer::Agenda`], call this until it returns `None`.
     #[inline]
     pub(super) fn pop_due(&mut self, context: &mut Context) -> Option<Task> {

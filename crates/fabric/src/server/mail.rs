@@ -64,6 +64,11 @@ impl Mail {
         &self.unacked[ticket.0 as usize].letter
     }
 
+    #[inline]
+    pub(super) fn warm_up(&self, ticket: Ticket) {
+        packetloom_kernel::prefetch(&self.unacked[ticket.0 as usize]);
+    }
+
     fn is_last_part(&mut self, letter: &Letter) -> bool {
         letter.parts == 1 || {
             let arrived = self.parts_arrived.entry(letter.key()).or_default();

@@ -7,10 +7,11 @@ mod offloading;
 mod ranks;
 mod scale_up;
 mod supervision;
+mod warm_up;
 
 use std::sync::Arc;
 
-use packetloom_kernel::Node;
+use packetloom_kernel::{Node, Waiting};
 use packetloom_topology::{Device, NicId};
 use packetloom_units::Time;
 use smallvec::SmallVec;
@@ -87,7 +88,12 @@ impl Server {
 
     #[inline(always)]
     fn nic_at<'a>(&'a mut self, port: usize, context: &'a mut Context) -> (&'a mut Nic, Io<'a>) {
-        self.nic(self.nic_of_port.get(port).map_or(port, |&index| index.into()), context)
+        self.nic(self.nic_of(port), context)
+    }
+
+    #[inline(always)]
+    fn nic_of(&self, port: usize) -> usize {
+        self.nic_of_port.get(port).map_or(port, |&index| index.into())
     }
 
     fn index_of(&self, nic: NicId) -> usize {
@@ -206,13 +212,13 @@ impl<const IS_PLAIN: bool> Node<Fabric> for ServerNode<IS_PLAIN> {
         self.0.on_signal(signal, context);
     }
 
-    fn warm_up(&self, arrivals: usize) {
-        self.0.links.warm_up_ports(arrivals);
-        match &self.0.nics[..] {
-            [nic] => nic.warm_up(),
-            nics if arrivals >= nics.len() => packetloom_kernel::prefetch(nics),
-            _ => {}
-        }
+    fn warm_up(&self, waiting: Waiting<'_, Fabric>) {
+        self.0.warm_up_early(waiting);
+    }
+
+    #[inline(always)]
+    fn begin(&self, waiting: Waiting<'_, Fabric>) {
+        self.0.warm_up_late(waiting);
     }
 }
 

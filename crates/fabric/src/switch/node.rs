@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use packetloom_kernel::{Message, Node};
+use packetloom_kernel::{Message, Node, Waiting};
 use packetloom_topology::{Device, PortId, SwitchId, Topology};
 use packetloom_units::{Purpose, Random, Time};
 
@@ -241,11 +241,12 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
         }
     }
 
-    fn warm_up(&self, arrivals: usize) {
-        if self.links.warm_up_ports(arrivals) {
+    fn warm_up(&self, waiting: Waiting<'_, Fabric>) {
+        if self.links.warm_up_ports(waiting.messages().len()) {
             self.links.warm_up_buffer();
-            self.model.warm_up();
+            return self.model.warm_up();
         }
+        waiting.messages().for_each(|packet| self.links.warm_up_port(self.preview(packet).into()));
     }
 
     #[inline(always)]

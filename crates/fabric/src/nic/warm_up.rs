@@ -1,0 +1,71 @@
+//! Fetching what a NIC's events will touch. It changes nothing but speed.
+
+use packetloom_kernel::prefetch;
+
+use super::{Announcement, Nic, queue_pair::QueuePair};
+use crate::{Packet, server::Ticket, world::World};
+
+/// About as many queue pairs as get a turn in one window.
+const NEXT_SENDERS: usize = 8;
+
+impl Nic {
+    /// Whether its connections all lie in the NIC itself.
+    #[inline(always)]
+    pub(crate) fn is_small(&self) -> bool {
+        !self.queue_pairs.spilled() && self.receivers.is_small()
+    }
+
+    /// Those that send next, and the one that the next new connection gets.
+    #[inline]
+    pub(crate) fn warm_up_senders(&self) {
+        let free = self.free_slots.last().map(|&slot| &self.queue_pairs[slot as usize]);
+        self.next_senders().chain(free).for_each(prefetch);
+    }
+
+    #[inline]
+    pub(crate) fn warm_up_controllers(&self) {
+        match &self.queue_pairs[..] {
+            [only] => only.throttle.warm_up(),
+            _ => self.next_senders().for_each(|queue_pair| queue_pair.throttle.warm_up()),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn warm_up_for(&self, packet: &Packet, world: &World) {
+        if packet.is_data() {
+            self.warm_up_receiver(packet.connection());
+        } else if let Some(queue_pair) = self.answered_by(packet, world) {
+            prefetch(queue_pair);
+        }
+    }
+
+    /// Also gives the ticket of the message that the reply may complete.
+    #[inline]
+    pub(crate) fn warm_up_controller_for(&self, reply: &Packet, world: &World) -> Option<Ticket> {
+        let queue_pair = self.answered_by(reply, world)?;
+        queue_pair.throttle.warm_up();
+        queue_pair.first_ticket()
+    }
+
+    #[inline]
+    pub(crate) fn warm_up_announced(&self, announcement: &Announcement) {
+        prefetch(&*announcement.letter);
+        self.warm_up_receiver(announcement.queue_pair);
+    }
+
+    #[inline]
+    pub(crate) fn warm_up_receiver(&self, queue_pair: u32) {
+        self.receivers.warm_up(queue_pair);
+    }
+
+    #[inline]
+    fn answered_by(&self, reply: &Packet, world: &World) -> Option<&QueuePair> {
+        self.queue_pairs.get(world.nic.slot_of(reply.connection()) as usize)
+    }
+
+    #[inline]
+    fn next_senders(&self) -> impl Iterator<Item = &QueuePair> {
+        let slots = self.turns.first_line().take(NEXT_SENDERS);
+        slots.filter_map(|slot| self.queue_pairs.get(slot as usize))
+    }
+}

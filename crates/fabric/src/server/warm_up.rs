@@ -1,0 +1,68 @@
+//! Fetching what a server's events will touch. It changes nothing but speed.
+//!
+//! A server with many connections is spread over the heap, and on a large fabric each piece is a
+//! miss. Asked for together, the misses overlap. Each step here finds the addresses for the next.
+
+use packetloom_kernel::{Waiting, prefetch};
+
+use super::Server;
+use crate::node::{Fabric, Signal};
+
+impl Server {
+    /// While the node before it runs.
+    #[inline(always)]
+    pub(super) fn warm_up_early(&self, waiting: Waiting<'_, Fabric>) {
+        self.links.warm_up_ports(waiting.messages().len());
+        match &self.nics[..] {
+            [nic] if nic.is_small() => nic.warm_up_controllers(),
+            [_] => self.warm_up_connections(waiting),
+            nics => prefetch(nics),
+        }
+    }
+
+    /// As it starts to run.
+    #[inline(always)]
+    pub(super) fn warm_up_late(&self, waiting: Waiting<'_, Fabric>) {
+        match &self.nics[..] {
+            [nic] if nic.is_small() => {}
+            nics => {
+                if nics.len() > 1 {
+                    self.warm_up_connections(waiting);
+                }
+                self.warm_up_ends(waiting);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn warm_up_connections(&self, waiting: Waiting<'_, Fabric>) {
+        self.agenda.warm_up();
+        self.nics.iter().for_each(|nic| nic.warm_up_senders());
+        let mut last = None;
+        for packet in waiting.messages() {
+            if last.replace(packet.connection()) != Some(packet.connection()) {
+                let nic = &self.nics[self.nic_of(packet.ingress().index())];
+                nic.warm_up_for(packet, &self.world);
+            }
+        }
+        for signal in waiting.signals() {
+            match signal {
+                Signal::Announce(nic, it) => self.nics[self.index_of(*nic)].warm_up_announced(it),
+                Signal::Close(nic, id) => self.nics[self.index_of(*nic)].warm_up_receiver(*id),
+                _ => {}
+            }
+        }
+    }
+
+    /// What the end of a message touches.
+    #[inline(never)]
+    fn warm_up_ends(&self, waiting: Waiting<'_, Fabric>) {
+        self.nics.iter().for_each(|nic| nic.warm_up_controllers());
+        for reply in waiting.messages().filter(|packet| !packet.is_data()) {
+            let nic = &self.nics[self.nic_of(reply.ingress().index())];
+            if let Some(ticket) = nic.warm_up_controller_for(reply, &self.world) {
+                self.mail.warm_up(ticket);
+            }
+        }
+    }
+}
