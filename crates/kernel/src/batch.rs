@@ -5,8 +5,8 @@ use std::{cmp::Reverse, mem, ops::Range};
 use packetloom_units::Time;
 
 use crate::event::{Arrival, Notice};
-use crate::order::Order;
 use crate::{Context, Message, Model, Node, Waiting};
+use crate::{order::Order, sort::Key};
 
 /// What is kept from one visit to the next, so that none allocates.
 pub struct Batch<M: Model> {
@@ -48,7 +48,6 @@ impl<M: Model> Batch<M> {
             self.take_notices(notices, span.end);
         }
         let (mut rest, hints) = (self.order.due(), self.order.hints(inbox.len()));
-        let arrivals = &mut inbox[..];
         let mut events = rest.len() + self.notices.len();
         loop {
             let (end, keys) = match self.notices.last() {
@@ -59,20 +58,11 @@ impl<M: Model> Batch<M> {
                     (end, rest.split_off(..before).unwrap_or_default())
                 }
             };
-            // The loop in which a run spends its time.
-            for key in keys {
-                let time = span.start + key.offset();
-                if context.timers.next() <= time {
-                    events += run_timers(node, time, context);
-                }
-                context.now = time;
-                let message = &mut arrivals[key.index()].message;
-                match has_hints {
-                    true => node.on_previewed(message, hints[key.index()], context),
-                    false => node.on_arrival(message, context),
-                }
-                drop(message.take());
-            }
+            let arrivals = Arrivals { keys, hints, inbox, start: span.start };
+            events += match has_hints {
+                true => arrivals.run::<M, N, true>(node, context),
+                false => arrivals.run::<M, N, false>(node, context),
+            };
             if context.timers.next() < end {
                 events += run_timers(node, end - Time::from_ps(1), context);
             }
@@ -103,6 +93,43 @@ impl<M: Model> Batch<M> {
         // What was taken owns nothing, so it need not be looked at again.
         inbox.drain(kept..).for_each(mem::forget);
         earliest
+    }
+}
+
+/// Some arrivals of an inbox, in order.
+struct Arrivals<'a, T> {
+    keys: &'a [Key],
+    hints: &'a [u16],
+    inbox: &'a mut [Arrival<T>],
+    /// From which keys count.
+    start: Time,
+}
+
+impl<T: Message> Arrivals<'_, T> {
+    /// The loop in which a run spends its time. It merges the arrivals with the node's timers,
+    /// which may change as it runs. Says how many of those fired.
+    #[inline(always)]
+    fn run<M: Model<Message = T>, N: Node<M> + ?Sized, const HAS_HINTS: bool>(
+        self,
+        node: &mut N,
+        context: &mut Context<M>,
+    ) -> usize {
+        let mut fired = 0;
+        for key in self.keys {
+            let time = self.start + key.offset();
+            if context.timers.next() <= time {
+                fired += run_timers(node, time, context);
+            }
+            context.now = time;
+            let message = &mut self.inbox[key.index()].message;
+            if HAS_HINTS {
+                node.on_previewed(message, self.hints[key.index()], context);
+            } else {
+                node.on_arrival(message, context);
+                drop(message.take());
+            }
+        }
+        fired
     }
 }
 

@@ -65,6 +65,7 @@ impl<M: Model> Context<M> {
         if let Some(index) = self.post.inbox_with_room(to, time) {
             self.post.inboxes[index].push(Arrival { time, message });
         } else {
+            std::hint::cold_path();
             self.list_for(to, time).push(Arrival { time, message });
         }
     }

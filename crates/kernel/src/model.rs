@@ -47,10 +47,12 @@ pub trait Node<M: Model>: Send {
         0
     }
 
-    /// Must do just what [`Self::on_arrival`] would, and may be called in its place.
+    /// Must do just what [`Self::on_arrival`] would, and may be called in its place. It must leave
+    /// the message owning nothing.
     #[inline(always)]
     fn on_previewed(&mut self, message: &mut M::Message, _hint: u16, context: &mut Context<M>) {
         self.on_arrival(message, context);
+        drop(message.take());
     }
 
     /// A timer set with `token` is due.

@@ -1,5 +1,7 @@
 //! The shared buffer: what it admits, when it pauses a sender, and which packets it marks.
 
+use std::hint::cold_path;
+
 use super::{Limits, Links, Shape};
 use crate::config::FlowControl;
 use crate::packet::Flag;
@@ -155,6 +157,7 @@ impl Links {
         let Lane { queued, packets, .. } = *lane;
         self.ports[egress].set_backlog(shape, packet.lane(), packets > 0);
         if queued > self.slack.unmarked && packet.is_data() {
+            cold_path();
             let is_marked = self.draw_mark(index) & !packet.is_marked();
             context.tally().totals.ecn_marks += u64::from(is_marked);
             packet.set(Flag::Marked, is_marked | packet.is_marked());
@@ -216,6 +219,7 @@ impl Links {
         if shape.has_credits() {
             self.return_credit(index, size, context);
         } else if lane.occupied() < self.slack.stays_paused * u64::from(lane.pauses) {
+            cold_path();
             self.resume_if_drained(index, context);
         }
     }

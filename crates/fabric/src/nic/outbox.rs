@@ -43,6 +43,7 @@ impl Outbox {
         let message = match self.messages.get(self.sending as usize) {
             Some(message) if message.packets.contains(&number) => message,
             _ => {
+                std::hint::cold_path();
                 self.sending = self.place_of(number) as u32;
                 let message = self.messages.get(self.sending as usize);
                 message.expect("a packet that is sent to have been posted")

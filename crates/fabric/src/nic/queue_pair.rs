@@ -1,6 +1,6 @@
 //! The sending end of a reliable connection.
 
-use std::ops::Range;
+use std::{hint::cold_path, ops::Range};
 
 use packetloom_topology::NicId;
 use packetloom_units::{Bytes, Purpose, Random, Time, mix};
@@ -164,6 +164,7 @@ impl QueuePair {
         let (payload, ends_message) = self.outbox.packet(number);
         let is_resent = number < self.unsent;
         if is_resent {
+            cold_path();
             io.context.tally().totals.retransmitted_packets += 1;
         }
         self.next += u64::from(resend.is_none());
@@ -240,6 +241,7 @@ impl QueuePair {
         let (before, packets_before) = (self.acked, self.flight.packets);
         self.acked += reply.distance_from(before).unwrap_or(0);
         while let Some(ticket) = self.outbox.pop_acked(self.acked) {
+            cold_path();
             io.agenda.add_now(Task::Acked(ticket), io.context);
         }
         let newly_acked = if let Some(scoreboard) = &mut self.scoreboard {

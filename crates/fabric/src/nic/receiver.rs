@@ -171,6 +171,7 @@ impl Receiver {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn hand_over(&mut self, last: &Packet, io: &mut Io<'_>) {
         while self.expected >= self.message_end {

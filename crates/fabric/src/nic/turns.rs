@@ -80,6 +80,7 @@ impl Turns {
         false
     }
 
+    #[cold]
     #[inline(never)]
     fn time_out(&mut self, queue_pair: &mut QueuePair, io: &mut Io<'_>) {
         if let Some(deadline) = queue_pair.deadline(&io.world.nic) {

@@ -10,9 +10,16 @@ pub struct Chassis<'a> {
     pub(super) links: &'a mut Links,
     pub(super) context: &'a mut Context,
     pub(super) shape: Shape,
+    /// A port that has just been found not to be clear, which spares the model a second look.
+    pub(super) busy: Option<PortId>,
 }
 
-impl Chassis<'_> {
+impl<'a> Chassis<'a> {
+    #[inline(always)]
+    pub(super) fn new(shape: Shape, links: &'a mut Links, context: &'a mut Context) -> Self {
+        Self { links, context, shape, busy: None }
+    }
+
     /// The simulated time.
     #[inline]
     pub fn now(&self) -> Time {
@@ -29,7 +36,8 @@ impl Chassis<'_> {
     /// Whether a packet for `lane` could leave by `port` now, with none waiting ahead of it.
     #[inline]
     pub fn is_clear(&self, port: PortId, lane: u8) -> bool {
-        self.links.is_clear(port.index(), self.shape.lane(lane), self.now())
+        self.busy != Some(port)
+            && self.links.is_clear(port.index(), self.shape.lane(lane), self.now())
     }
 
     /// Sends a packet that has just arrived and found its port [clear](Self::is_clear).
@@ -68,6 +76,7 @@ impl Chassis<'_> {
     #[inline(always)]
     fn transmit(&mut self, egress: usize, packet: Packet) {
         if packet.extension.is_some() {
+            std::hint::cold_path();
             return transmit_extended(self.links, egress, packet.spill(), self.context);
         }
         self.links.send(self.shape, egress, packet, self.context);

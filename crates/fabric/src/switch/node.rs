@@ -1,6 +1,6 @@
 //! A switch as a kernel node: a model, fitted into everything that all switches share.
 
-use std::sync::Arc;
+use std::{hint::cold_path, sync::Arc};
 
 use packetloom_kernel::{Message, Node, Waiting};
 use packetloom_topology::{Device, PortId, SwitchId, Topology};
@@ -106,6 +106,22 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
         if IS_PLAIN { Shape::PLAIN } else { self.links.shape }
     }
 
+    #[inline(always)]
+    fn route_to(&mut self, egress: PortId, packet: &mut Packet, context: &mut Context) {
+        let (shape, links, packet) = (self.shape(), &mut self.links, packet.take());
+        if packet.is_data() {
+            self.model.on_packet(packet, egress, &mut Chassis::new(shape, links, context));
+        } else {
+            links.send_express(shape, egress.index(), packet, context);
+        }
+    }
+
+    /// Out of line, to keep the loop for other packets small.
+    #[inline(never)]
+    fn route_extended_to(&mut self, egress: PortId, packet: &mut Packet, context: &mut Context) {
+        self.route_to(egress, packet, context);
+    }
+
     #[inline]
     fn forward(&mut self, mut packet: Packet, context: &mut Context) {
         self.router.update(&self.world, context.now());
@@ -127,7 +143,7 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
         let (shape, links) = (self.shape(), &mut self.links);
         match egress {
             Some(egress) => {
-                self.model.on_packet(packet, egress, &mut Chassis { links, context, shape })
+                self.model.on_packet(packet, egress, &mut Chassis::new(shape, links, context))
             }
             None => {
                 links.pass(shape, &packet, context);
@@ -168,7 +184,7 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
                 }
                 Some(egress) => {
                     let (shape, links) = (self.shape(), &mut self.links);
-                    self.model.on_packet(packet, egress, &mut Chassis { links, context, shape });
+                    self.model.on_packet(packet, egress, &mut Chassis::new(shape, links, context));
                 }
             }
         }
@@ -181,7 +197,7 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
         match timer {
             Timer::CreditFlush(lane) => links.on_credit_timer(lane, context),
             Timer::Model(token) => {
-                self.model.on_timer(token, &mut Chassis { links, context, shape })
+                self.model.on_timer(token, &mut Chassis::new(shape, links, context))
             }
             Timer::Stage(token) => self.run_stage(context, |stage, at| stage.on_timer(token, at)),
             Timer::QueueReport => {
@@ -227,17 +243,17 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
     fn on_previewed(&mut self, packet: &mut Packet, hint: u16, context: &mut Context) {
         let (egress, shape, links) = (PortId(hint), self.shape(), &mut self.links);
         if packet.is_frame() || !links.has_port(egress.index()) {
+            cold_path();
             return self.on_arrival(packet, context);
         }
-        if IS_PLAIN && S::PASSES_WHEN_CLEAR && packet.extension.is_none() {
-            if !links.try_send_at_once(egress.index(), packet, context) {
-                let chassis = &mut Chassis { links, context, shape };
-                self.model.on_packet(packet.take(), egress, chassis);
-            }
-        } else if packet.is_data() {
-            self.model.on_packet(packet.take(), egress, &mut Chassis { links, context, shape });
-        } else {
-            links.send_express(shape, egress.index(), packet.take(), context);
+        if !(IS_PLAIN && S::PASSES_WHEN_CLEAR) {
+            self.route_to(egress, packet, context);
+        } else if packet.extension.is_some() {
+            self.route_extended_to(egress, packet, context);
+        } else if !links.try_send_at_once(egress.index(), packet, context) {
+            let chassis =
+                &mut Chassis { busy: Some(egress), ..Chassis::new(shape, links, context) };
+            self.model.on_packet(packet.take(), egress, chassis);
         }
     }
 
@@ -256,7 +272,7 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
         };
         let (shape, links) = (self.shape(), &mut self.links);
         if links.on_wake(port) {
-            self.model.on_port_ready(PortId(port as u16), &mut Chassis { links, context, shape });
+            self.model.on_port_ready(PortId(port as u16), &mut Chassis::new(shape, links, context));
         }
     }
 

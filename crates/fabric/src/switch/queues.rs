@@ -53,7 +53,7 @@ impl Queues {
         mem::forget(mem::replace(&mut self.cells[index as usize].0, packet));
     }
 
-    #[inline(never)]
+    #[cold]
     fn add_cell(&mut self) {
         self.free = self.cells.len() as u32;
         // Queues are much of a large run's memory, so the pool does not double.

@@ -170,8 +170,12 @@ impl Tree {
     #[inline(always)]
     pub fn port(&self, slot: u32, pick: impl Fn(usize) -> usize) -> Option<PortId> {
         let (is_below, child) = self.below.locate(slot);
-        let down = child as usize * usize::from(self.bundle) + pick(self.bundle.into());
-        let up = usize::from(self.first_up) + pick(self.ups.into());
+        // These two tests are the same for every packet, and are moved out of a loop over them.
+        let down = match self.bundle {
+            1 => child as usize,
+            bundle => child as usize * usize::from(bundle) + pick(bundle.into()),
+        };
+        let up = usize::from(self.first_up) + if self.ups > 1 { pick(self.ups.into()) } else { 0 };
         let port = select_unpredictable(is_below, down, up) as u16;
         (port != NO_PORT).then_some(PortId(port))
     }
