@@ -37,7 +37,7 @@ impl<M: Model> Batch<M> {
         Work { inbox, notices, span }: Work<'_, M>,
         context: &mut Context<M>,
     ) -> (u64, Time) {
-        node.begin(Waiting { inbox, notices });
+        node.begin(Waiting { inbox, notices }, context);
         let has_hints = node.previews(span.end);
         if has_hints {
             self.order.sort(inbox, span.clone(), &*node, N::preview);

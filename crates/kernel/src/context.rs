@@ -5,7 +5,9 @@ use std::{ops::Range, sync::Arc};
 use packetloom_units::Time;
 
 use crate::event::{Arrival, Class, Notice, Place};
-use crate::{Model, NodeId, Plan, post::List, post::Post, timers::Timers};
+use crate::{
+    Model, NodeId, Plan, post::List, post::Post, prefetch::prefetch_lines, timers::Timers,
+};
 
 /// The clock, the links and the timers of the running node. It shows nothing of the window.
 pub struct Context<M: Model> {
@@ -52,6 +54,14 @@ impl<M: Model> Context<M> {
     pub fn set_timer(&mut self, time: Time, token: u32) {
         assert!(time >= self.now, "a timer was set in the past");
         self.timers.set(time, token);
+    }
+
+    /// Starts to fetch the place where the next message for `to` will go. It changes only speed.
+    #[inline(always)]
+    pub fn warm_up(&self, to: NodeId) {
+        if let Some(index) = self.post.index_of(to) {
+            prefetch_lines::<2, _>(self.post.inboxes[index].as_ptr_range().end);
+        }
     }
 
     /// Has `message` arrive at another node at `time`.

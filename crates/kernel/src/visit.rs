@@ -4,7 +4,7 @@ use std::{cmp::Reverse, mem, ops::Range};
 
 use packetloom_units::Time;
 
-use crate::{Model, Node, NodeId, Waiting, prefetch::prefetch_some, shard::Shard};
+use crate::{Model, Node, NodeId, Waiting, prefetch, prefetch::prefetch_some, shard::Shard};
 use crate::{batch::Work, event::Notice, post::List, timers::Timers};
 
 /// A window with no more busy nodes than this finds them in the cache.
@@ -80,10 +80,11 @@ impl<M: Model> Shard<M> {
         self.agenda = agenda;
     }
 
-    /// Fetches the coming nodes in two steps, the first of which finds the addresses for the next.
+    /// Fetches the coming nodes in steps, each of which finds the addresses for the next.
     #[inline]
     fn warm_up(&self, coming: &[u32]) {
-        let [next, after, ..] = *coming else { return };
+        let [next, after, _, later, ..] = *coming else { return };
+        prefetch(&self.slots[later as usize]);
         if let Some((node, timers, Waiting { inbox, notices })) = self.look_at(after) {
             node.prefetch_self();
             timers.prefetch();

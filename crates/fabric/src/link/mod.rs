@@ -9,8 +9,9 @@ mod credit;
 mod limits;
 mod port;
 mod shape;
+mod warm_up;
 
-use packetloom_kernel::{Message, prefetch};
+use packetloom_kernel::Message;
 use packetloom_topology::{Device, LinkId};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 
@@ -118,30 +119,6 @@ impl Links {
     /// The link that leaves a port, if the node has that port.
     pub(crate) fn link(&self, port: usize) -> Option<LinkId> {
         self.logs.get(port).map(|log| log.link)
-    }
-
-    /// Fetches the ports, if enough `arrivals` are coming to touch most of them, and says so.
-    #[inline]
-    pub(crate) fn warm_up_ports(&self, arrivals: usize) -> bool {
-        let is_worthwhile = (arrivals + 1) * 2 >= self.lanes.len();
-        if is_worthwhile {
-            prefetch(&self.ports[..]);
-            if self.shape.has_credits() {
-                prefetch(&self.credits[..]);
-            }
-        }
-        is_worthwhile
-    }
-
-    #[inline]
-    pub(crate) fn warm_up_port(&self, port: usize) {
-        packetloom_kernel::prefetch_line(self.ports.as_ptr().wrapping_add(port));
-    }
-
-    #[inline]
-    pub(crate) fn warm_up_buffer(&self) {
-        prefetch(&self.lanes[..]);
-        prefetch(&self.limits[..]);
     }
 
     /// The port's rate at present, which a fault can lower.

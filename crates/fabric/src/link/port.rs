@@ -21,7 +21,7 @@ pub(super) struct Port {
     fraction_per_byte: u32,
     /// The part of a picosecond left over so far, so that no rounding builds up.
     carry: u32,
-    peer: NodeId,
+    pub(super) peer: NodeId,
     peer_port: PortId,
     /// A bit for each lane that is paused or out of credit.
     pub(super) blocked: u16,

@@ -266,6 +266,11 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
     }
 
     #[inline(always)]
+    fn begin(&self, waiting: Waiting<'_, Fabric>, context: &Context) {
+        self.links.warm_up_peers(waiting.messages().len(), context);
+    }
+
+    #[inline(always)]
     fn on_timer(&mut self, token: u32, context: &mut Context) {
         let Some(port) = Timer::port_of(token) else {
             return self.on_rare_timer(Timer::from_token(token), context);
