@@ -35,6 +35,18 @@ fn a_fallback_shows_in_the_table_the_json_and_the_explanation() {
 }
 
 #[test]
+fn a_slow_unit_is_named_and_a_fast_one_is_not() {
+    let cause = |rate| {
+        let settings = format!("--set job.count=1 --set aggregation.rate={rate}");
+        let result =
+            sandbox().json(&format!("run two.toml --explain --set preset=infiniband {settings}"));
+        result["jobs"][0]["limited_by"]["cause"].clone()
+    };
+    assert_eq!(cause("200Gbps"), "aggregation-rate");
+    assert_ne!(cause("10Tbps"), "aggregation-rate");
+}
+
+#[test]
 fn dps_keeps_off_the_switches_whose_memory_is_taken() {
     let fallbacks = |policy| {
         let run = format!("run two.toml --set topology.spines=2 --set placement.policy={policy}");

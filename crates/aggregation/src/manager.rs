@@ -18,6 +18,8 @@ pub(crate) struct Manager {
     down: Vec<LinkId>,
     /// The groups that have started, in the registry's order.
     groups: Vec<Standing>,
+    /// Those of them to try again at the next wake.
+    stranded: Vec<u32>,
     trees_planted: u32,
     findings: BTreeMap<u32, JobFindings>,
 }
@@ -36,6 +38,9 @@ enum Phase {
         silent: usize,
         reached: u64,
     },
+    /// An outage that leaves it no tree is already over. It will resume at this packet, or start,
+    /// when the routes know that.
+    Stranded(Option<u64>),
     Treeless,
 }
 
@@ -46,6 +51,7 @@ impl Manager {
             registry,
             down: Vec::new(),
             groups: Vec::new(),
+            stranded: Vec::new(),
             trees_planted: 0,
             findings: BTreeMap::new(),
         }
@@ -58,6 +64,11 @@ impl Manager {
             self.down = down.to_vec();
             self.forest.set_down(&self.down);
             (0..self.groups.len() as u32).for_each(|group| self.halt_if_broken(group, host));
+        }
+        for group in std::mem::take(&mut self.stranded) {
+            if let Phase::Stranded(resume) = self.groups[group as usize].phase {
+                self.plant(group, resume, host);
+            }
         }
         while let Some(group) = self.registry.groups.get(self.groups.len())
             && group.start <= host.now()
@@ -101,6 +112,10 @@ impl Manager {
                 findings.pool = Some(findings.pool.map_or(tree.pool, |pool| pool.min(tree.pool)));
                 Phase::Planted(self.announce(group, &tree, from, host), tree)
             }
+            Err(Refusal::NoRoot) if self.is_out_of_date(host) => {
+                self.stranded.push(group);
+                Phase::Stranded(resume)
+            }
             Err(refusal) => {
                 let reason = self.explain(refusal, resume.is_some());
                 self.findings(group).fallbacks.push(Fallback { at: host.now(), reason });
@@ -108,6 +123,12 @@ impl Manager {
                 Phase::Treeless
             }
         };
+    }
+
+    /// Whether it takes some links to be down, and the links have changed since.
+    fn is_out_of_date(&self, host: &OffloadContext<'_>) -> bool {
+        let known_by = host.now().saturating_add(self.registry.convergence);
+        !self.down.is_empty() && host.links_down().1.is_some_and(|change| change <= known_by)
     }
 
     /// Tells a tree's switches and members of it, and returns its id.
@@ -181,7 +202,10 @@ impl Manager {
         let reason = match refusal {
             Refusal::NoTree(switch) => format!("{} has no room for another tree", name(switch)),
             Refusal::NoSlots(switch) => format!("{} has too few free slots", name(switch)),
-            _ => "no switch that can aggregate reaches all its ranks".into(),
+            _ if self.down.is_empty() => {
+                "no switch that can aggregate reaches all its ranks".into()
+            }
+            _ => "no switch that can aggregate reached all its ranks while links were down".into(),
         };
         if has_broken { format!("its tree lost a link, and {reason}") } else { reason }
     }

@@ -23,6 +23,8 @@ pub(crate) struct Registry {
     pub resources: Arc<Resources>,
     /// Of a full packet.
     pub payload: u64,
+    /// How long the manager takes to learn that a link went down or came up.
+    pub convergence: Time,
     /// In the order in which they get their trees: by start, and then by job.
     pub groups: Vec<Group>,
     /// By job and rank.
@@ -65,6 +67,7 @@ impl Registry {
             topology: setup.topology.clone(),
             resources: Arc::new(resources),
             payload: config.payload(&setup.nic).get(),
+            convergence: setup.routing.convergence,
             groups,
             memberships,
         })

@@ -47,6 +47,8 @@ pub enum Cause {
     Loss,
     /// The switches had too little room to aggregate.
     AggregationSlots,
+    /// A switch's aggregation unit could not take its packets any faster.
+    AggregationRate,
     /// One rank computes for much longer than the others.
     Straggler,
     /// Its ranks compute for most of the time.

@@ -47,6 +47,18 @@ fn a_job_falls_back_in_mid_sum_if_no_other_tree_can_be_had() {
 }
 
 #[test]
+fn the_only_tree_comes_back_after_a_short_flap() {
+    for (style, at) in STYLES.into_iter().flat_map(|style| (40..50).map(move |at| (style, at))) {
+        let (mut setup, mut units) = iterating(style);
+        units.switches = Some(vec!["spine0".into()]);
+        setup.faults.push(outage("leaf0", "spine0", at..at + 8));
+        let job = &complete(&setup, &units).1.jobs[&0];
+        assert!(job.rebuilds == 1 && job.fallbacks.is_empty(), "{style:?} at {at}: {job:?}");
+        assert_eq!(job.bytes, 6 * 20 * 5000);
+    }
+}
+
+#[test]
 fn a_link_that_loses_everything_ends_the_run_as_stuck() {
     for style in STYLES {
         let (mut setup, units) = iterating(style);
