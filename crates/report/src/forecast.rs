@@ -51,7 +51,14 @@ impl fmt::Display for Forecast {
             ..7200.0 => (self.wall_s / 60.0, "min"),
             _ => (self.wall_s / 3600.0, "h"),
         };
-        writeln!(f, "Wall time       roughly {amount:.1} {unit} on one thread")?;
-        writeln!(f, "Memory          roughly {}", human::bytes(self.memory_bytes))
+        writeln!(
+            f,
+            "Wall time       roughly {amount:.1} {unit} on one thread; a third to four times that is usual"
+        )?;
+        writeln!(
+            f,
+            "Memory          roughly {}; long queues can treble that",
+            human::bytes(self.memory_bytes)
+        )
     }
 }
