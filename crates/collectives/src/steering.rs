@@ -9,6 +9,7 @@ use crate::{CommunicatorId, Message, Rank};
 
 /// Applies to collectives only. Point-to-point messages keep their connection, and so their order.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Steering {
     paths: BTreeMap<(Rank, Rank, u32), u16>,
     /// Whether rings run the other way round.

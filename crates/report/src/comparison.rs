@@ -62,7 +62,7 @@ pub struct Estimate {
 
 impl Estimate {
     /// Whether the difference's interval excludes zero. One seed cannot tell.
-    pub fn is_significant(&self) -> Option<bool> {
+    pub(crate) fn is_significant(&self) -> Option<bool> {
         Some(self.delta?.abs() > self.delta_ci95?)
     }
 }

@@ -245,7 +245,7 @@ impl ReplayJob {
     }
 
     /// From its arrival to its finish.
-    pub fn jct_s(&self) -> Option<f64> {
+    pub(crate) fn jct_s(&self) -> Option<f64> {
         Some(self.finish_s? - self.arrival_s)
     }
 

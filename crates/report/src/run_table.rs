@@ -35,7 +35,7 @@ impl fmt::Display for Summary {
 
 impl Summary {
     /// How the run ended, in one sentence.
-    pub fn headline(&self) -> String {
+    pub(crate) fn headline(&self) -> String {
         let jobs = human::counted(self.jobs.len() as u64, "job");
         let finished = self.jobs.iter().filter(|job| job.finish_ns.is_some()).count();
         let ending = match self.status {

@@ -40,9 +40,9 @@ pub struct Builder {
 
 impl Builder {
     /// The most GPUs, NICs or switches in a topology.
-    pub const MAX_DEVICES: u64 = 1 << 24;
+    pub(crate) const MAX_DEVICES: u64 = 1 << 24;
     /// The most cables in a topology.
-    pub const MAX_CABLES: u64 = 1 << 26;
+    pub(crate) const MAX_CABLES: u64 = 1 << 26;
 
     /// An empty topology with the scale-up domains of `settings`.
     pub fn new(settings: &Settings) -> Self {

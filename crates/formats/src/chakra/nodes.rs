@@ -10,7 +10,8 @@ use prost::Message;
 use super::groups::{self, Groups};
 use super::wire::{self, Value};
 use crate::input::quoted;
-use crate::{Error, Result, read_bytes};
+use crate::input::read_bytes;
+use crate::{Error, Result};
 
 pub(super) struct RankFile {
     name: String,

@@ -25,7 +25,7 @@ const NOT_TEXT: &[(&[u8], &str)] = &[
 ];
 
 /// The content of the file at `path`, decompressed if it is gzip or zstd.
-pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let bytes = read_file(path).map_err(|error| format!("cannot read it: {error}"));
     bytes.and_then(decompress).map_err(|message| Error::in_file(path.display(), message))
 }

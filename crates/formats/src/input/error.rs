@@ -19,17 +19,21 @@ pub struct Error {
 
 impl Error {
     /// An error about `file` as a whole.
-    pub fn in_file(file: impl fmt::Display, message: impl Into<String>) -> Self {
+    pub(crate) fn in_file(file: impl fmt::Display, message: impl Into<String>) -> Self {
         Self { file: file.to_string(), line: None, message: message.into() }
     }
 
     /// An error at `line` of `file`.
-    pub fn at_line(file: impl fmt::Display, line: usize, message: impl Into<String>) -> Self {
+    pub(crate) fn at_line(
+        file: impl fmt::Display,
+        line: usize,
+        message: impl Into<String>,
+    ) -> Self {
         Self { line: Some(line), ..Self::in_file(file, message) }
     }
 
     /// The same message and place, for a fault that does not stop the reading.
-    pub fn into_warning(self) -> Warning {
+    pub(crate) fn into_warning(self) -> Warning {
         Warning(self)
     }
 }

@@ -8,7 +8,7 @@ mod table;
 
 use std::path::Path;
 
-pub use decode::read_bytes;
+pub(crate) use decode::read_bytes;
 pub(crate) use error::quoted;
 pub use error::{Error, Parsed, Result, Warning};
 pub(crate) use lines::{Line, Words, lower_case};
@@ -62,7 +62,7 @@ impl Source {
     }
 
     /// A warning about the file as a whole.
-    pub fn warning(&self, message: impl Into<String>) -> Warning {
+    pub(crate) fn warning(&self, message: impl Into<String>) -> Warning {
         self.error(message).into_warning()
     }
 }

@@ -68,7 +68,7 @@ pub enum Routing {
 
 impl Routing {
     /// Whether each flow keeps to one path, which a hash picks.
-    pub fn is_hashed(self) -> bool {
+    pub(crate) fn is_hashed(self) -> bool {
         matches!(self, Self::Ecmp | Self::ValiantEcmp)
     }
 }

@@ -54,7 +54,7 @@ impl Tenant {
     }
 
     /// Whether it has collectives for the provider to steer.
-    pub fn is_managed(&self) -> bool {
+    pub(crate) fn is_managed(&self) -> bool {
         self.workload.as_planned().is_some_and(PlannedSchedule::has_collectives)
     }
 }
