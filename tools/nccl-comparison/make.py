@@ -112,8 +112,7 @@ def main() -> None:
     parser.add_argument("--binary", default=ROOT / "target/release/packetloom")
     arguments, page = parser.parse_args(), PAGE.read_text()
     runs, points = (
-        list(csv.DictReader((arguments.folder / name).read_text().splitlines()))
-        for name in ("runs.csv", "points.csv")
+        list(csv.DictReader((arguments.folder / name).read_text().splitlines())) for name in ("runs.csv", "points.csv")
     )
     runs = [run for run in runs if int(run["ranks"]) <= MOST_RANKS]
     for protocol in PROTOCOLS:
