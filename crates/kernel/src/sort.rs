@@ -8,7 +8,6 @@ const OFFSET_SHIFT: u32 = u64::BITS - OFFSET_BITS;
 
 /// Insertion would be slow in a bucket of this many. A power of two.
 const CROWDED_BUCKET: u64 = 16;
-const MOST_BUCKETS: usize = 1 << 14;
 
 /// No window is longer, so that a [`Key`] fits a word.
 pub(crate) const LONGEST_WINDOW: Time = Time::from_ps(1 << OFFSET_BITS);
@@ -40,8 +39,6 @@ impl Key {
 pub(crate) struct Sorter {
     /// Long enough for any `u16`, which spares a check.
     spare: Box<[Key; 1 << 16]>,
-    /// For each bucket, its count and then where its next key goes. All zero between sorts.
-    places: Box<[u16; MOST_BUCKETS]>,
 }
 
 impl Default for Sorter {
@@ -49,7 +46,7 @@ impl Default for Sorter {
         let spare = vec![0; 1 << 16].into_iter().map(Key).collect::<Box<[Key]>>().try_into();
         Self {
             spare: spare.ok().expect("the length to be right"),
-            places: Box::new([0; MOST_BUCKETS]),
+            
         }
     }
 }
@@ -61,26 +58,31 @@ impl Sorter {
         match keys.len() {
             0 | 1 => {}
             2..=4 => sort_few::<4>(keys),
-            5..=0xffff => self.sort_by_buckets(keys, window),
+            5..32 => self.sort_by_buckets::<64>(keys, window),
+            32..96 => self.sort_by_buckets::<128>(keys, window),
+            96..384 => self.sort_by_buckets::<512>(keys, window),
+            384..1536 => self.sort_by_buckets::<2048>(keys, window),
+            1536..=0xffff => self.sort_by_buckets::<8192>(keys, window),
             _ => keys.sort_unstable(),
         }
     }
 
-    /// Arrivals spread over the window, so one counting pass leaves little to compare.
-    fn sort_by_buckets(&mut self, keys: &mut [Key], window: Time) {
+    /// Arrivals spread over the window, so one counting pass leaves little to compare. With a fixed
+    /// number of buckets, the loops over those have no branch to guess.
+    #[inline(never)]
+    fn sort_by_buckets<const BUCKETS: usize>(&mut self, keys: &mut [Key], window: Time) {
         let window_bits = window.as_ps().next_power_of_two().ilog2();
-        let bucket_bits = (keys.len().ilog2() + 2).min(MOST_BUCKETS.ilog2());
-        let shift = OFFSET_SHIFT + window_bits - bucket_bits;
-        let bucket_of = |key: Key| (key.0 >> shift) as usize % MOST_BUCKETS;
-        let (places, spare) = (&mut *self.places, &mut *self.spare);
+        let shift = OFFSET_SHIFT + window_bits - BUCKETS.ilog2();
+        let bucket_of = |key: Key| (key.0 >> shift) as usize % BUCKETS;
+        // For each bucket, its count and then where its next key goes.
+        let (mut places, spare) = ([0u16; BUCKETS], &mut *self.spare);
         keys.iter().for_each(|&key| places[bucket_of(key)] += 1);
-        let is_crowded = count_before(&mut places[..1 << bucket_bits]);
+        let is_crowded = count_before(&mut places);
         for &key in &*keys {
             let place = &mut places[bucket_of(key)];
             spare[usize::from(*place)] = key;
             *place += 1;
         }
-        places[..1 << bucket_bits].fill(0);
         let spare = &mut spare[..keys.len()];
         if is_crowded {
             spare
@@ -95,15 +97,16 @@ impl Sorter {
 
 /// Replaces each count by the sum of those before it, four at a time, and says whether any count
 /// was that of a crowded bucket.
-#[inline]
+#[inline(always)]
 fn count_before(counts: &mut [u16]) -> bool {
     const ONES: u64 = 0x0001_0001_0001_0001;
     let (mut before, mut any) = (0, 0);
     for four in counts.as_chunks_mut::<4>().0 {
         let word = four.iter().rev().fold(0, |word, &count| word << 16 | u64::from(count));
-        let sums = (word + before).wrapping_mul(ONES);
-        *four = std::array::from_fn(|at| ((sums - word) >> (16 * at)) as u16);
-        (before, any) = (sums >> 48, any | word);
+        let sums = word.wrapping_mul(ONES);
+        let places = (before * ONES) + sums - word;
+        *four = std::array::from_fn(|at| (places >> (16 * at)) as u16);
+        (before, any) = (before + (sums >> 48), any | word);
     }
     any & !(ONES * (CROWDED_BUCKET - 1)) != 0
 }
