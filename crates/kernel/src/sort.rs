@@ -44,10 +44,7 @@ pub(crate) struct Sorter {
 impl Default for Sorter {
     fn default() -> Self {
         let spare = vec![0; 1 << 16].into_iter().map(Key).collect::<Box<[Key]>>().try_into();
-        Self {
-            spare: spare.ok().expect("the length to be right"),
-            
-        }
+        Self { spare: spare.ok().expect("the length to be right") }
     }
 }
 

@@ -1,25 +1,32 @@
 //! One node's timers.
 
-use std::hint::select_unpredictable;
+use std::mem;
 
 use packetloom_units::Time;
 
 use crate::prefetch::prefetch_lines;
 
-const FEW: usize = 4;
+type Timer = (Time, u32);
 
-/// A sorted list. A node has about one timer per busy port, and a new one nearly always falls due
+const VACANT: Timer = (Time::MAX, 0);
+
+/// A sorted ring. A node has about one timer per busy port, and a new one nearly always falls due
 /// first or last, so this beats a heap.
 pub(crate) struct Timers {
-    /// When the first that has not fired is due. Every arrival is compared with this.
+    /// When the first is due. Every arrival is compared with this.
     next: Time,
-    sorted: Vec<(Time, u32)>,
-    fired: usize,
+    /// No timer is later.
+    last: Time,
+    /// Empty, or a power of two long with at least one place vacant.
+    ring: Box<[Timer]>,
+    /// These count on round the ring, and wrap.
+    head: u32,
+    tail: u32,
 }
 
 impl Default for Timers {
     fn default() -> Self {
-        Self { next: Time::MAX, sorted: Vec::new(), fired: 0 }
+        Self { next: Time::MAX, last: Time::ZERO, ring: Box::default(), head: 0, tail: 0 }
     }
 }
 
@@ -27,32 +34,54 @@ impl Timers {
     /// Adds a timer after all others that are due no later.
     #[inline(always)]
     pub(crate) fn set(&mut self, time: Time, token: u32) {
-        if self.sorted.last().is_none_or(|last| last.0 <= time) {
-            self.sorted.push((time, token));
-        } else if time < self.next && self.fired > 0 {
-            self.fired -= 1;
-            self.sorted[self.fired] = (time, token);
+        if self.tail.wrapping_sub(self.head) as usize + 1 >= self.ring.len() {
+            self.grow();
+        }
+        if time >= self.last {
+            *self.at(self.tail) = (time, token);
+            (self.tail, self.last) = (self.tail.wrapping_add(1), time);
+            self.next = self.next.min(time);
+        } else if time < self.next {
+            (self.head, self.next) = (self.head.wrapping_sub(1), time);
+            *self.at(self.head) = (time, token);
         } else {
             self.insert(time, token);
         }
-        self.next = self.next.min(time);
     }
 
+    /// For a timer that is neither first nor last.
     #[inline(never)]
     fn insert(&mut self, time: Time, token: u32) {
-        self.sorted.push((time, token));
-        let waiting = &mut self.sorted[self.fired..];
-        let mut place = waiting.len() - 1;
-        while place > 0 && waiting[place - 1].0 > time {
-            waiting[place] = waiting[place - 1];
-            place -= 1;
+        let mut place = self.tail;
+        while let before @ (later, _) = *self.at(place.wrapping_sub(1))
+            && later > time
+        {
+            *self.at(place) = before;
+            place = place.wrapping_sub(1);
         }
-        waiting[place] = (time, token);
+        *self.at(place) = (time, token);
+        self.tail = self.tail.wrapping_add(1);
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let count = self.tail.wrapping_sub(self.head);
+        let mut ring = vec![VACANT; (self.ring.len() * 2).max(4)];
+        for (ahead, place) in (0..count).zip(&mut ring) {
+            *place = *self.at(self.head.wrapping_add(ahead));
+        }
+        (self.ring, self.head, self.tail) = (ring.into(), 0, count);
+    }
+
+    #[inline(always)]
+    fn at(&mut self, place: u32) -> &mut Timer {
+        &mut self.ring[place as usize & (self.ring.len() - 1)]
     }
 
     #[inline]
     pub(crate) fn prefetch(&self) {
-        prefetch_lines::<2, _>(self.sorted.as_ptr().wrapping_add(self.fired));
+        let first = self.head as usize & self.ring.len().wrapping_sub(1);
+        prefetch_lines::<2, _>(self.ring.as_ptr().wrapping_add(first));
     }
 
     /// When the first is due, or `Time::MAX`.
@@ -63,21 +92,35 @@ impl Timers {
 
     /// Takes the first, which must exist.
     #[inline(always)]
-    pub(crate) fn pop(&mut self) -> (Time, u32) {
-        let timer = self.sorted[self.fired];
-        self.fired += 1;
-        let (last, is_left) = (self.sorted.len() - 1, self.fired < self.sorted.len());
-        self.next = select_unpredictable(is_left, self.sorted[self.fired.min(last)].0, Time::MAX);
+    pub(crate) fn pop(&mut self) -> Timer {
+        let (ring, head) = (&mut *self.ring, self.head as usize);
+        let mask = ring.len() - 1;
+        let timer = mem::replace(&mut ring[head & mask], VACANT);
+        (self.next, self.head) = (ring[(head + 1) & mask].0, self.head.wrapping_add(1));
         timer
     }
+}
 
-    /// Forgets the timers that have fired, once they are many. The place of one is kept, for a
-    /// new timer that falls due first.
-    #[inline]
-    pub(crate) fn sweep(&mut self) {
-        if self.fired > FEW {
-            self.sorted.drain(1..self.fired);
-            self.fired = 1;
+#[cfg(test)]
+mod tests {
+    use packetloom_units::mix;
+
+    use super::*;
+
+    #[test]
+    fn fires_as_a_stable_sort_would_across_the_wrap() {
+        let mut timers = Timers { head: u32::MAX - 1, tail: u32::MAX - 1, ..Timers::default() };
+        let (mut expected, mut now): (Vec<Timer>, _) = (Vec::new(), Time::ZERO);
+        for (token, draw) in (0..20_000).map(|token| (token, mix(token.into()))) {
+            if draw % 2 == 0 || expected.is_empty() {
+                let time = now + Time::from_ps((draw >> 8) % 6);
+                timers.set(time, token);
+                expected.insert(expected.partition_point(|timer| timer.0 <= time), (time, token));
+            } else {
+                now = expected[0].0;
+                assert_eq!(timers.pop(), expected.remove(0));
+            }
+            assert_eq!(timers.next(), expected.first().map_or(Time::MAX, |timer| timer.0));
         }
     }
 }

@@ -122,7 +122,6 @@ impl<M: Model> Shard<M> {
             (events, next) = node.run_batch(&mut self.batch, work, context);
             mem::swap(&mut context.timers, &mut slot.timers);
             (slot.signals_sent, slot.idle_visits) = (context.signals_sent, 0);
-            slot.timers.sweep();
             self.meter.count(context.node, &mut slot.load, events);
             let sent_to_self = mem::replace(&mut context.post.inboxes[index], inbox);
             assert!(sent_to_self.capacity() == 0, "a node sent a message to itself");

@@ -140,7 +140,9 @@ impl QueuePair {
 
     #[inline]
     fn next_to_resend(&self) -> Option<u64> {
-        self.scoreboard.as_ref()?.next_to_resend()
+        let scoreboard = self.scoreboard.as_ref()?;
+        cold_path();
+        scoreboard.next_to_resend()
     }
 
     /// Which of its NIC's ports to use: all in turn if packets may be reordered.
@@ -176,13 +178,14 @@ impl QueuePair {
         self.flight.packets += 1;
         let size = payload + io.world.sizing.header;
         self.throttle.on_sent(now, size);
-        let asks = (self.unasked + 1 >= io.world.nic.ack_every.into())
-            | ends_message
-            | resend.is_some()
-            | (is_resent & (number == self.acked))
-            | (self.flight.bytes >= self.throttle.window);
+        let asks = self.unasked + 1 >= io.world.nic.ack_every.into()
+            || ends_message
+            || resend.is_some()
+            || (is_resent && number == self.acked)
+            || self.flight.bytes >= self.throttle.window;
         self.unasked = if asks { 0 } else { self.unasked + 1 };
         if let Some(scoreboard) = &mut self.scoreboard {
+            cold_path();
             scoreboard.on_sent(number, payload, asks, now);
         }
 
@@ -228,6 +231,7 @@ impl QueuePair {
             });
         }
         if let Some(scoreboard) = &mut self.scoreboard {
+            cold_path();
             let lost = scoreboard.lose_overtaken(rules.reordering_allowed, &mut self.flight);
             if lost > 0 {
                 self.on_loss(LossCause::Gap, lost, now);
@@ -245,6 +249,7 @@ impl QueuePair {
             io.agenda.add_now(Task::Acked(ticket), io.context);
         }
         let newly_acked = if let Some(scoreboard) = &mut self.scoreboard {
+            cold_path();
             let early = reply.extension.iter().flat_map(|extension| &extension.arrived_early);
             let early = early.filter_map(|&sequence| Some(before + distance(sequence, before)?));
             scoreboard.on_ack(self.acked, early, &mut self.flight)

@@ -179,6 +179,7 @@ impl Nic {
             if queue_pair.is_ready(io.context.now()) {
                 let mut packet = queue_pair.next_packet(io);
                 if io.world.nic.feedback.telemetry {
+                    std::hint::cold_path();
                     let mut extension = self.spare_extensions.pop().unwrap_or_default();
                     extension.clear();
                     extension.collects_telemetry = true;
