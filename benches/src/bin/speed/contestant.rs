@@ -10,6 +10,8 @@ use crate::Result;
 
 pub struct Contestant {
     pub name: String,
+    /// The words before the program.
+    launcher: Vec<OsString>,
     program: PathBuf,
     arguments: Vec<OsString>,
 }
@@ -39,7 +41,7 @@ impl Measurement {
 impl Contestant {
     pub fn new(name: &str, program: &Path, words: &str) -> Self {
         let arguments = words.split_whitespace().map(OsString::from).collect();
-        Self { name: name.into(), program: program.into(), arguments }
+        Self { name: name.into(), launcher: Vec::new(), program: program.into(), arguments }
     }
 
     /// `run`, of some build of the command line.
@@ -53,13 +55,20 @@ impl Contestant {
         self
     }
 
+    /// Has a `launcher`, such as `mpirun -np 2`, start it.
+    pub fn under(self, launcher: &str) -> Self {
+        Self { launcher: launcher.split_whitespace().map(OsString::from).collect(), ..self }
+    }
+
     /// A program that prints no count of its own, as htsim does not, is credited with `our_hops`.
     pub fn run(&self, folder: &Path, our_hops: Option<f64>) -> Result<Measurement> {
         let cannot_run = |error| format!("cannot run {}: {error}", self.program.display());
-        let mut command = Command::new(self.program.canonicalize().map_err(cannot_run)?);
+        let program = self.program.canonicalize().map_err(cannot_run)?;
+        let words = [&self.launcher[..], &[program.into()], &self.arguments].concat();
+        let cannot_run = |error| format!("cannot run {}: {error}", words[0].display());
+        let mut command = Command::new(&words[0]);
         let started = Instant::now();
-        let output =
-            command.args(&self.arguments).current_dir(folder).output().map_err(cannot_run)?;
+        let output = command.args(&words[1..]).current_dir(folder).output().map_err(cannot_run)?;
         let seconds = started.elapsed().as_secs_f64();
         if !output.status.success() {
             return Err(

@@ -11,17 +11,8 @@ const COLUMNS: [&str; 6] = ["Run", "M hops", "M events", "Seconds", "M hops/s", 
 
 /// The small run is made before the large one and after it, so that drift shows.
 pub fn supercluster(bench: &Bench) -> Result<()> {
-    let (scenario, flags) = match &bench.arguments.supercluster {
-        Some(file) => (absolute(file)?, ""),
-        None => (bench.scenario("hierarchical"), "--set job.gpus=1024"),
-    };
-    let with_jobs = |name, jobs: u32| {
-        let size = format!("--set topology.servers={} --set job.count={jobs}", 128 * jobs);
-        let flags = format!("--threads 2 {flags} {size}");
-        Contestant::run_of(name, &bench.arguments.packetloom, &scenario, &flags)
-    };
-    let contestants = [("8,192 GPUs", 8), ("131,072 GPUs", 128), ("8,192 GPUs again", 8)]
-        .map(|(name, jobs)| with_jobs(name, jobs));
+    let of = |name, jobs| with_jobs(bench, name, jobs, "--threads 2");
+    let contestants = [of("8,192 GPUs", 8)?, of("131,072 GPUs", 128)?, of("8,192 GPUs again", 8)?];
     let all = rounds::run(bench, &contestants, 1)?;
     print_head(&[&COLUMNS[..], &["× the first's hops/s"]].concat());
     for (contestant, own) in contestants.iter().zip(&all) {
@@ -29,6 +20,17 @@ pub fn supercluster(bench: &Bench) -> Result<()> {
         print_row(&[&contestant.name], &[&figures(own)[..], &[ratio]].concat());
     }
     Ok(())
+}
+
+/// As much of the supercluster as so many of its `jobs` fill.
+pub fn with_jobs(bench: &Bench, name: &str, jobs: u32, flags: &str) -> Result<Contestant> {
+    let (scenario, job) = match &bench.arguments.supercluster {
+        Some(file) => (absolute(file)?, ""),
+        None => (bench.scenario("hierarchical"), "--set job.gpus=1024"),
+    };
+    let flags =
+        format!("{flags} {job} --set topology.servers={} --set job.count={jobs}", 128 * jobs);
+    Ok(Contestant::run_of(name, &bench.arguments.packetloom, &scenario, &flags))
 }
 
 pub fn zettafly(bench: &Bench) -> Result<()> {

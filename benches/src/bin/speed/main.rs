@@ -8,6 +8,7 @@ mod duration;
 mod inputs;
 mod large;
 mod permutations;
+mod processes;
 mod rounds;
 mod table;
 mod workloads;
@@ -44,10 +45,13 @@ struct Arguments {
     /// A scenario of 128 jobs on 16,384 servers, in place of the built-in supercluster
     #[arg(long, value_name = "FILE")]
     supercluster: Option<PathBuf>,
+    /// The command that starts MPI processes, with any options but -np
+    #[arg(long, value_name = "COMMAND", default_value = "mpirun")]
+    mpirun: String,
     /// The folder with aicb_gpt13b_sp.txt and fork_gpt175b_1024.txt
     #[arg(long, value_name = "DIR")]
     simai: Option<PathBuf>,
-    /// Run only the permutations and workloads with these names
+    /// Run only the permutations, workloads and MPI runs with these names
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
     /// How many times to run each contestant. What takes minutes is run once
@@ -65,6 +69,8 @@ enum Suite {
     Duration,
     /// 131,072 busy GPUs, against 8,192 (minutes)
     Supercluster,
+    /// Two MPI processes against one (minutes; needs a build with --features mpi)
+    Processes,
     /// A permutation on a million endpoints (a minute, and gigabytes)
     Zettafly,
     /// An iteration of GPT 13B on 128 GPUs (a minute; needs --simai)
@@ -87,6 +93,7 @@ fn measure(arguments: Arguments) -> Result<()> {
             Suite::Workloads => workloads::measure(&bench),
             Suite::Duration => duration::measure(&bench),
             Suite::Supercluster => large::supercluster(&bench),
+            Suite::Processes => processes::measure(&bench),
             Suite::Zettafly => large::zettafly(&bench),
             Suite::Gpt13b => large::training(&bench, "aicb_gpt13b_sp.txt", 128, 1.0),
             Suite::Gpt175b => large::training(&bench, "fork_gpt175b_1024.txt", 1024, 0.125),
