@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use packetloom_units::Time;
 
 use crate::balance::{Balancer, cut_evenly};
+use crate::directory::Directory;
 use crate::effort::{Account, Effort};
 use crate::tasks::{Task, Workshop};
 use crate::{Control, END_OF_TIME, Ending, Model, Options, Processes, Progress};
@@ -177,11 +178,11 @@ impl<'a, M: Model> Conductor<'a, M> {
     fn deal(&mut self, controls: Vec<Control<M::Signal>>) {
         let (plan, shards) = (&self.workshop.plan, self.workshop.shard_count());
         let of_part = |part: &[u32]| cut_evenly(plan, part[0]..part[1], shards);
-        let bounds = join(self.parts.windows(2).map(of_part).collect());
+        let directory = Directory::new(&Vec::from_iter(self.parts.windows(2).map(of_part)));
         // The best guess at the size of the first window.
         self.events = controls.len() as u64;
-        self.workshop.deliver(controls, &bounds);
-        self.round(Task::Settle(bounds));
+        self.workshop.deliver(controls, &directory);
+        self.round(Task::Settle(Arc::new(directory)));
     }
 
     /// Weighs the load since the last time, and says whether the cuts should move.
@@ -199,9 +200,10 @@ impl<'a, M: Model> Conductor<'a, M> {
     }
 
     fn move_nodes(&mut self) {
-        let bounds = join(self.processes.share(self.balancer.bounds.clone()));
-        self.round(Task::Pack(bounds.clone()));
-        self.round(Task::Settle(bounds));
+        let directory =
+            Arc::new(Directory::new(&self.processes.share(self.balancer.bounds.clone())));
+        self.round(Task::Pack(directory.clone()));
+        self.round(Task::Settle(directory));
     }
 
     fn round(&mut self, task: Task) {
@@ -225,10 +227,4 @@ impl<'a, M: Model> Conductor<'a, M> {
             exchange: self.trading + meters().map(|meter| meter.exchange).sum(),
         }
     }
-}
-
-/// The bounds of all shards, from those of each process's.
-fn join(parts: Vec<Vec<u32>>) -> Arc<[u32]> {
-    let ends = parts.iter().flat_map(|bounds| &bounds[1..]);
-    [0].into_iter().chain(ends.copied()).collect()
 }

@@ -18,6 +18,7 @@ mod channels;
 mod conductor;
 mod context;
 mod crew;
+mod directory;
 mod effort;
 pub mod encoding;
 mod event;

@@ -1,11 +1,11 @@
 //! Moving nodes between the shards of one process: all shards pack, and then all settle in.
 
-use std::{mem, ops::Range};
+use std::{mem, ops::Range, sync::Arc};
 
 use packetloom_units::Time;
 
 use crate::{Message, Model, NodeId, balance::shard_of, event::Arrival};
-use crate::{parcel::Parcel, shard::Shard, visit::Slot};
+use crate::{directory::Directory, parcel::Parcel, shard::Shard, visit::Slot};
 
 /// Nodes that go from one shard to one shard, and all that waits for them.
 pub(crate) struct Consignment<M: Model> {
@@ -71,11 +71,10 @@ impl<M: Model> Shard<M> {
         }
     }
 
-    /// Sets where its mail goes. `bounds` are those of all shards of all processes.
-    pub(crate) fn address_by(&mut self, bounds: &[u32]) {
-        let post = &mut self.context.post;
-        post.cuts = bounds[1..bounds.len() - 1].to_vec();
-        post.outboxes.resize_with(bounds.len() - 1, Parcel::default);
+    /// Sets where its mail goes.
+    pub(crate) fn address_by(&mut self, directory: &Arc<Directory>) {
+        self.context.post.directory = directory.clone();
+        self.context.post.outboxes.resize_with(directory.shards(), Parcel::default);
     }
 }
 

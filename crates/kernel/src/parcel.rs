@@ -3,7 +3,10 @@
 use packetloom_units::Time;
 
 use crate::event::{Arrival, Notice};
-use crate::{Message, Model, NodeId, encoding};
+use crate::{Message, Model, NodeId, encoding, prefetch_line};
+
+/// A parcel was last in another core's cache, so it is fetched this many arrivals ahead.
+const FETCH_AHEAD: usize = 8;
 
 /// Events for several nodes, in the order sent.
 pub(crate) struct Parcel<M: Model> {
@@ -24,9 +27,15 @@ impl<M: Model> Parcel<M> {
         self.arrivals.is_empty() && self.notices.is_empty()
     }
 
+    /// Whether it is mostly room. Parcels go from hand to hand, so each would grow to the largest.
+    pub(crate) fn is_oversized(&self) -> bool {
+        self.arrivals.capacity() > 4 * self.arrivals.len() + 64
+    }
+
     /// The list on which the caller must push one arrival for `to`.
     #[inline]
     pub(crate) fn list_for(&mut self, to: NodeId) -> &mut Vec<Arrival<M::Message>> {
+        prefetch_line(self.arrivals.as_ptr().wrapping_add(self.arrivals.len() + FETCH_AHEAD));
         self.addressees.push(to);
         &mut self.arrivals
     }
@@ -35,6 +44,7 @@ impl<M: Model> Parcel<M> {
     #[inline(always)]
     pub(crate) fn drain_arrivals(&mut self, mut visit: impl FnMut(NodeId, Time, &mut M::Message)) {
         for (&to, arrival) in self.addressees.iter().zip(&mut self.arrivals) {
+            prefetch_line(std::ptr::from_ref(arrival).wrapping_add(2 * FETCH_AHEAD));
             visit(to, arrival.time, &mut arrival.message);
         }
         self.addressees.clear();

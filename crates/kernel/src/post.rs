@@ -14,7 +14,7 @@ use packetloom_units::Time;
 use crate::event::{Arrival, Notice};
 use crate::window::{Window, step_of};
 use crate::{Message, Model, NodeId, Plan, active::ActiveSet, parcel::Parcel};
-use crate::{calendar::Calendar, prefetch_line};
+use crate::{calendar::Calendar, directory::Directory, prefetch_line};
 
 /// What is due within this many steps of a window's end is looked at in each window.
 const NEAR_STEPS: u64 = 6;
@@ -34,8 +34,7 @@ pub(crate) struct Post<M: Model> {
     active: [ActiveSet; 2],
     earliest: [Time; 2],
     pub(crate) calendar: Calendar<M>,
-    /// The first node of each shard but the first.
-    pub(crate) cuts: Vec<u32>,
+    pub(crate) directory: Arc<Directory>,
     pub(crate) outboxes: Vec<Parcel<M>>,
     /// Signals sent by the running node, which the shard files once that node has returned.
     pub(crate) notices: Vec<(NodeId, Notice<M::Signal>)>,
@@ -56,7 +55,7 @@ impl<M: Model> Post<M> {
             active: [(); 2].map(|()| ActiveSet::new(nodes.len())),
             earliest: [Time::MAX; 2],
             calendar: Calendar::new(step_of(&plan)),
-            cuts: Vec::new(),
+            directory: Arc::new(Directory::new(&[vec![0, 0]])),
             outboxes: vec![Parcel::default()],
             notices: Vec::new(),
             group_queue: BinaryHeap::new(),
@@ -158,20 +157,24 @@ impl<M: Model> Post<M> {
     /// that no window starts too late.
     #[inline(never)]
     pub(crate) fn receive_all(&mut self, parcel: &mut Parcel<M>) {
-        parcel.drain_arrivals(|to, time, message| {
-            let inbox = &mut self.inboxes[(to.0 - self.first) as usize];
-            prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
-            if time < self.horizon && inbox.len() != inbox.capacity() {
-                inbox.push(Arrival { time, message: message.take() });
-            } else {
-                self.receive(to, time, message);
-            }
-        });
+        parcel.drain_arrivals(|to, time, message| self.receive_sent(to, time, message));
+    }
+
+    /// One message of [`Self::receive_all`].
+    #[inline(always)]
+    pub(crate) fn receive_sent(&mut self, to: NodeId, time: Time, message: &mut M::Message) {
+        let inbox = &mut self.inboxes[(to.0 - self.first) as usize];
+        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
+        if time < self.horizon && inbox.len() != inbox.capacity() {
+            inbox.push(Arrival { time, message: message.take() });
+        } else {
+            self.receive(to, time, message);
+        }
     }
 
     #[inline]
     pub(crate) fn outbox(&mut self, to: NodeId) -> &mut Parcel<M> {
-        &mut self.outboxes[self.cuts.partition_point(|&cut| cut <= to.0)]
+        &mut self.outboxes[self.directory.shard_of(to)]
     }
 
     /// Makes every node inactive, and gives each with the time by which it must be visited.

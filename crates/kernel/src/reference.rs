@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use packetloom_units::Time;
 
+use crate::directory::Directory;
 use crate::event::{Class, Place};
 use crate::{Context, Control, END_OF_TIME, Effort, Ending, Finished, Progress};
 use crate::{Message, Model, Node, NodeId, Plan};
@@ -30,6 +31,7 @@ pub fn run_reference<M: Model>(
     }
     // A context that holds no nodes puts all that is sent in its outbox.
     let mut context = Context::<M>::new(Arc::new(plan.clone()), 0..0);
+    context.post.directory = Arc::new(Directory::new(&[vec![0, plan.nodes]]));
     let mut nodes = BTreeMap::new();
     let mut progress = Progress::default();
     let mut sequence = 0;

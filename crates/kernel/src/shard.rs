@@ -7,6 +7,9 @@ use packetloom_units::Time;
 use crate::{Context, Message, Model, Plan, batch::Batch, visit::Slot};
 use crate::{exchange::Exchange, meter::Meter, parcel::Parcel, window::Window};
 
+/// A shard keeps so many parcels for the next window, besides its outboxes.
+const SPARE_PARCELS: usize = 2;
+
 /// Aligned so that no two threads write to one cache line.
 #[repr(align(128))]
 pub(crate) struct Shard<M: Model> {
@@ -64,10 +67,15 @@ impl<M: Model> Shard<M> {
             return false;
         }
         let mut parcels = mem::take(&mut self.parcels);
-        parcels.truncate(self.context.post.outboxes.len());
         let spares = parcels.len();
         exchange.collect(self.index, &mut parcels, |batch| self.unpack_batch(batch));
-        parcels[spares..].iter_mut().for_each(|parcel| self.unpack(parcel));
+        for parcel in &mut parcels[spares..] {
+            let is_oversized = parcel.is_oversized();
+            self.unpack(parcel);
+            if is_oversized {
+                *parcel = Parcel::default();
+            }
+        }
         self.parcels = parcels;
         true
     }
@@ -82,7 +90,7 @@ impl<M: Model> Shard<M> {
         while !batch.is_empty() {
             let post = &mut self.context.post;
             let notices = Parcel::<M>::decode(&mut batch, |to, time, message| {
-                post.receive(to, time, message)
+                post.receive_sent(to, time, message)
             });
             notices.into_iter().for_each(|(to, notice)| self.receive_notice(to, notice));
         }
@@ -97,6 +105,7 @@ impl<M: Model> Shard<M> {
                 exchange.post(to, &mut outboxes[to], &mut self.parcels);
             }
         }
+        self.parcels.truncate(SPARE_PARCELS);
     }
 
     /// Takes the load that each node has had since the last time.

@@ -8,9 +8,11 @@ use packetloom_units::Time;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::{Control, Model, Plan, Processes, balance::shard_of};
-use crate::{exchange::Exchange, moving::Consignment, shard::Shard, window::Window};
+use crate::{
+    directory::Directory, exchange::Exchange, moving::Consignment, shard::Shard, window::Window,
+};
 
-/// What is done to every shard in one round. Bounds are those of all shards of all processes.
+/// What is done to every shard in one round.
 pub(crate) enum Task {
     /// Takes the shards from `first` on through a window.
     Run {
@@ -18,8 +20,8 @@ pub(crate) enum Task {
         first: usize,
     },
     Weigh,
-    Pack(Arc<[u32]>),
-    Settle(Arc<[u32]>),
+    Pack(Arc<Directory>),
+    Settle(Arc<Directory>),
     Retire(Time),
 }
 
@@ -66,8 +68,8 @@ impl<'a, M: Model> Workshop<'a, M> {
         match &*task {
             Task::Run { window, .. } => return self.run_timed(shard, window, began),
             Task::Weigh => shard.weigh(),
-            Task::Pack(bounds) => self.pack(shard, bounds),
-            Task::Settle(bounds) => self.settle(shard, bounds),
+            Task::Pack(directory) => self.pack(shard, self.own(directory)),
+            Task::Settle(directory) => self.settle(shard, directory),
             Task::Retire(now) => {
                 shard.receive_mail(&self.exchange);
                 shard.retire(self.model, *now);
@@ -114,7 +116,6 @@ impl<'a, M: Model> Workshop<'a, M> {
     }
 
     fn pack(&self, shard: &mut Shard<M>, bounds: &[u32]) {
-        let bounds = self.own(bounds);
         if shard.nodes() != (bounds[shard.index]..bounds[shard.index + 1]) {
             shard.receive_mail(&self.exchange);
             let packed = shard.pack(bounds).into_iter().zip(&self.doorsteps);
@@ -124,18 +125,18 @@ impl<'a, M: Model> Workshop<'a, M> {
         }
     }
 
-    fn settle(&self, shard: &mut Shard<M>, bounds: &[u32]) {
-        let (index, own) = (shard.index, self.own(bounds));
+    fn settle(&self, shard: &mut Shard<M>, directory: &Arc<Directory>) {
+        let (index, own) = (shard.index, self.own(directory));
         if shard.nodes() != (own[index]..own[index + 1]) {
             shard.settle(own[index]..own[index + 1], mem::take(&mut self.doorsteps[index].lock()));
             self.exchange.report(index, shard.earliest(), false);
         }
-        shard.address_by(bounds);
+        shard.address_by(directory);
     }
 
     /// Leaves the controls for this process's nodes where the shards find them as they settle.
-    pub(crate) fn deliver(&self, controls: Vec<Control<M::Signal>>, bounds: &[u32]) {
-        let bounds = self.own(bounds);
+    pub(crate) fn deliver(&self, controls: Vec<Control<M::Signal>>, directory: &Directory) {
+        let bounds = self.own(directory);
         let nodes = bounds[0]..bounds[self.shards.len()];
         let mut packed: Vec<_> = self.shards.iter().map(|_| Consignment::<M>::default()).collect();
         for (sequence, control) in controls.into_iter().enumerate() {
@@ -147,9 +148,9 @@ impl<'a, M: Model> Workshop<'a, M> {
         self.doorsteps.iter().zip(packed).for_each(|(doorstep, one)| doorstep.lock().push(one));
     }
 
-    /// The bounds of this process's shards, out of those of all.
-    fn own<'b>(&self, bounds: &'b [u32]) -> &'b [u32] {
-        &bounds[self.exchange.number_of(0)..][..=self.shards.len()]
+    /// The bounds of this process's shards.
+    fn own<'b>(&self, directory: &'b Directory) -> &'b [u32] {
+        directory.bounds_of(self.exchange.number_of(0)..self.exchange.number_of(self.shards.len()))
     }
 
     pub(crate) fn shard_count(&self) -> usize {
