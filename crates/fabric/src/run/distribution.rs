@@ -1,94 +1,105 @@
-use hdrhistogram::Histogram;
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
-const SIGNIFICANT_DIGITS: u8 = 2;
+/// A time is counted in a bucket by this many of its leading bits.
+const LEADING_BITS: u32 = 8;
+const BUCKETS_PER_DOUBLING: usize = 1 << (LEADING_BITS - 1);
 
 /// Many times, summarised. The count, the mean and the extremes are exact; other quantiles are
 /// within 1%.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Distribution(Option<Box<Recorded>>);
-
+// An HDR histogram. Every packet is recorded, and the library's took 3% of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Recorded {
+pub struct Distribution {
     sum: u128,
-    min: Time,
-    max: Time,
-    #[serde(with = "counts")]
-    histogram: Histogram<u64>,
+    min: u64,
+    max: u64,
+    /// As far as the bucket of `max`.
+    counts: Vec<u64>,
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        Self { sum: 0, min: u64::MAX, max: 0, counts: Vec::new() }
+    }
 }
 
 impl Distribution {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(&mut self, time: Time) {
-        let recorded = self.0.get_or_insert_with(Recorded::empty);
-        recorded.sum += u128::from(time.as_ps());
-        (recorded.min, recorded.max) = (recorded.min.min(time), recorded.max.max(time));
-        if recorded.histogram.record(time.as_ps()).is_err() {
-            recorded.histogram.saturating_record(time.as_ps());
+        let (time, bucket) = (time.as_ps(), bucket_of(time.as_ps()));
+        self.sum += u128::from(time);
+        (self.min, self.max) = (self.min.min(time), self.max.max(time));
+        if bucket >= self.counts.len() {
+            std::hint::cold_path();
+            self.counts.resize(bucket + 1, 0);
         }
+        self.counts[bucket] += 1;
     }
 
     /// Adds all the times of another.
     pub fn merge(&mut self, other: &Self) {
-        let Some(other) = &other.0 else { return };
-        let recorded = self.0.get_or_insert_with(Recorded::empty);
-        recorded.sum += other.sum;
-        (recorded.min, recorded.max) = (recorded.min.min(other.min), recorded.max.max(other.max));
-        recorded.histogram.add(&other.histogram).expect("a histogram that grows to fit");
+        self.sum += other.sum;
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.counts.resize(self.counts.len().max(other.counts.len()), 0);
+        self.counts.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more);
     }
 
     /// How many times there are.
     pub fn count(&self) -> u64 {
-        self.0.as_ref().map_or(0, |recorded| recorded.histogram.len())
+        self.counts.iter().sum()
     }
 
     /// Their mean, or zero if there are none.
     pub fn mean(&self) -> Time {
-        let mean = |recorded: &Recorded| recorded.sum / u128::from(self.count());
-        Time::from_ps(self.0.as_deref().map_or(0, mean) as u64)
+        Time::from_ps(self.sum.checked_div(self.count().into()).unwrap_or(0) as u64)
     }
 
     /// The time that this share of them, from 0 to 1, does not exceed; zero if there are none.
     pub fn quantile(&self, share: f64) -> Time {
-        let Some(Recorded { min, max, histogram, .. }) = self.0.as_deref() else {
-            return Time::ZERO;
+        let (rank, mut seen) = ((share.min(1.0) * self.count() as f64).ceil() as u64, 0);
+        let reaches_rank = |count: &u64| {
+            seen += count;
+            seen >= rank
         };
-        match share {
-            ..=0.0 => *min,
-            _ => Time::from_ps(histogram.value_at_quantile(share)).clamp(*min, *max),
+        match self.counts.iter().position(reaches_rank) {
+            None => Time::ZERO,
+            Some(bucket) => Time::from_ps(last_in(bucket).clamp(self.min, self.max)),
         }
     }
 }
 
-impl Recorded {
-    #[cold]
-    fn empty() -> Box<Self> {
-        let histogram = Histogram::new(SIGNIFICANT_DIGITS).expect("a valid number of digits");
-        Box::new(Self { sum: 0, min: Time::MAX, max: Time::ZERO, histogram })
-    }
+#[inline(always)]
+fn bucket_of(time: u64) -> usize {
+    let dropped = (time >> (LEADING_BITS - 1) | 1).ilog2();
+    dropped as usize * BUCKETS_PER_DOUBLING + (time >> dropped) as usize
 }
 
-/// A histogram as the values that it has counted, each with its count.
-mod counts {
-    use serde::{Deserializer, Serializer};
+fn last_in(bucket: usize) -> u64 {
+    let dropped = (bucket / BUCKETS_PER_DOUBLING).saturating_sub(1);
+    ((bucket - dropped * BUCKETS_PER_DOUBLING) as u64) << dropped | ((1 << dropped) - 1)
+}
 
-    use super::{Deserialize, Histogram, Recorded, Serialize};
+#[cfg(test)]
+mod tests {
+    use packetloom_units::mix;
 
-    pub(super) fn serialize<S: Serializer>(of: &Histogram<u64>, to: S) -> Result<S::Ok, S::Error> {
-        let counts = of.iter_recorded().map(|at| (at.value_iterated_to(), at.count_at_value()));
-        Vec::from_iter(counts).serialize(to)
-    }
+    use super::*;
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<Histogram<u64>, D::Error> {
-        let mut histogram = Recorded::empty().histogram;
-        for (value, count) in Vec::deserialize(from)? {
-            if histogram.record_n(value, count).is_err() {
-                histogram.saturating_record_n(value, count);
-            }
+    #[test]
+    fn merged_quantiles_are_within_a_hundredth_of_the_sorted_times() {
+        let mut times: Vec<u64> = (0..5000).map(|n| mix(n) >> (n % 64)).collect();
+        let mut halves = [Distribution::default(), Distribution::default()];
+        times.iter().for_each(|&time| halves[time as usize % 2].record(Time::from_ps(time)));
+        let [mut all, odd] = halves;
+        all.merge(&odd);
+        times.sort_unstable();
+        assert_eq!([0.0, 1.0].map(|share| all.quantile(share).as_ps()), [times[0], times[4999]]);
+        for (rank, &exact) in (1..).zip(&times) {
+            let found = all.quantile((f64::from(rank) - 0.5) / 5000.0).as_ps();
+            assert!(exact <= found && found - exact <= exact / 128, "{found} for {exact}");
         }
-        Ok(histogram)
+        let sum: u128 = times.iter().map(|&time| u128::from(time)).sum();
+        assert_eq!((all.count(), all.mean().as_ps()), (5000, (sum / 5000) as u64));
+        assert_eq!(Distribution::default().quantile(0.5), Time::ZERO);
     }
 }
