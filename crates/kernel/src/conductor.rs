@@ -20,6 +20,8 @@ use crate::{crew::Leader, loads::Loads, projection::Projection, window::Window};
 const WORK_BETWEEN_LOOKS: u64 = 50_000;
 /// What an empty window costs, in events.
 const WORK_OF_A_WINDOW: u64 = 10;
+/// What it can cost between processes that must take turns on a core.
+const WORK_OF_A_REDUCTION: u64 = 10_000;
 /// However few nodes are busy, weighings are as far apart as this many thin windows.
 const THIN_WINDOWS_PER_WEIGHING: u64 = 1000;
 
@@ -95,6 +97,7 @@ impl<'a, M: Model> Conductor<'a, M> {
 
     fn run_windows(&mut self, watch: &mut dyn FnMut(&Progress) -> ControlFlow<()>) -> Ending {
         let stop_at = self.options.stop_at.min(END_OF_TIME);
+        let work_of_a_window = if self.has_peers { WORK_OF_A_REDUCTION } else { WORK_OF_A_WINDOW };
         let (mut window, mut unwatched) = (Window::default(), 0);
         loop {
             let is_watched = unwatched >= WORK_BETWEEN_LOOKS;
@@ -106,7 +109,7 @@ impl<'a, M: Model> Conductor<'a, M> {
             };
             let news = if self.has_peers { self.confer(&own) } else { own };
             unwatched = if is_watched { 0 } else { unwatched };
-            unwatched += news.most_events + WORK_OF_A_WINDOW;
+            unwatched += news.most_events + work_of_a_window;
             let start = news.earliest;
             if start == Time::MAX {
                 return Ending::Drained;
