@@ -218,6 +218,12 @@ impl Packet {
         self.extension.as_ref()?.header()
     }
 
+    /// Starts to fetch its extension, which another node wrote.
+    #[inline]
+    pub(crate) fn warm_up_extension(&self) {
+        self.extension.as_deref().into_iter().for_each(packetloom_kernel::prefetch);
+    }
+
     /// Adds a model's own header, or replaces it.
     pub fn set_header<H: Header>(&mut self, header: &H) {
         self.extension.get_or_insert_default().set_header(header);

@@ -81,26 +81,31 @@ impl Domains {
         &self.seats[member as usize]
     }
 
+    #[inline]
     pub fn place(&self, member: u32, channel: u32) -> Place {
         let (domain, index) = self.places[member as usize];
         let (size, entry) = (self.size(domain), self.domains[domain as usize].entry(channel));
-        Place { domain, offset: (index + size - entry) % size }
+        Place { domain, offset: wrap(index + size - entry, size) }
     }
 
+    #[inline]
     pub fn member(&self, place: Place, channel: u32) -> u32 {
         let domain = &self.domains[place.domain as usize];
-        domain.members[(domain.entry(channel) + place.offset) as usize % domain.members.len()]
+        domain.members[wrap(domain.entry(channel) + place.offset, self.size(place.domain)) as usize]
     }
 
     /// The rail that keeps a message from `src` to `dst` on `dst`'s rail, if that takes a hop over
     /// the scale-up domain. A NIC that none of the group's ranks uses may be another job's.
     pub fn rail(&self, src: u32, dst: u32, channel: u32) -> Option<u16> {
         let (from, to) = (self.seat(src), self.seat(dst));
+        if from.domain == to.domain {
+            return None;
+        }
         let domain_of = |member: u32| &self.domains[self.places[member as usize].0 as usize];
         // Once the channels have been round the members, they take each member's next NIC.
         let round = channel / domain_of(dst).entries.len() as u32;
         let rail = to.rail + (round % u32::from(to.nics)) as u16;
-        if from.domain == to.domain || (from.rail, to.rail) == (rail, rail) {
+        if (from.rail, to.rail) == (rail, rail) {
             return None;
         }
         let has_rail = |seat: &Seat| {
@@ -108,6 +113,13 @@ impl Domains {
         };
         domain_of(src).members.iter().any(|&member| has_rail(self.seat(member))).then_some(rail)
     }
+}
+
+/// `value % count`, with no division where the value has gone round at most once.
+#[inline]
+pub(crate) fn wrap(value: u32, count: u32) -> u32 {
+    let value = value.min(value.wrapping_sub(count));
+    if value < count { value } else { value % count }
 }
 
 impl Domain {
@@ -122,6 +134,6 @@ impl Domain {
     }
 
     fn entry(&self, channel: u32) -> u32 {
-        self.entries[channel as usize % self.entries.len()]
+        self.entries[wrap(channel, self.entries.len() as u32) as usize]
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::domains::{Domains, Place};
+use super::domains::{Domains, Place, wrap};
 use super::estimate::Estimate;
 use super::{PIECES_PER_HOP, USUAL_DEPTH};
 use crate::plan::sends_step_by_step;
@@ -112,10 +112,13 @@ impl RingPlan {
         reduces: bool,
         step: &mut Step,
     ) {
-        let block = self.ahead(member, self.members - behind, piece);
-        let data = piece.blocks(block..block + 1, self.members);
-        step.sends.push(self.to_next(member, piece, Transfer::new(0, index, data, reduces)));
-        self.receive_from_previous(member, piece, step);
+        let position = self.position(member, piece);
+        let [block, next, previous] = [self.members - behind, 1, self.members - 1]
+            .map(|distance| self.member_at(position + distance, piece));
+        let transfer =
+            Transfer::new(0, index, piece.blocks(block..block + 1, self.members), reduces);
+        step.sends.push(self.addressed(transfer, (member, next), piece));
+        step.receives.push(self.domains.seat(previous).rank);
     }
 
     /// A broadcast or a reduce is a chain: receive the whole piece, then pass it on.
@@ -123,7 +126,7 @@ impl RingPlan {
         let reduces = self.call.operation == Operation::Reduce;
         let first = self.ahead(self.call.root, u32::from(reduces), piece);
         if index == 0 && member != first {
-            self.receive_from_previous(member, piece, step);
+            step.receives.push(self.domains.seat(self.ahead(member, self.members - 1, piece)).rank);
         } else if index == 1 && self.ahead(member, 1, piece) != first {
             let transfer = Transfer::new(0, 0, piece.data.clone(), reduces);
             step.sends.push(self.to_next(member, piece, transfer));
@@ -132,21 +135,28 @@ impl RingPlan {
     }
 
     fn to_next(&self, member: u32, piece: &Piece, transfer: Transfer) -> Transfer {
-        let next = self.ahead(member, 1, piece);
-        let (to, rail) =
-            (self.domains.seat(next).rank, self.domains.rail(member, next, piece.channel));
-        Transfer { to, rail, ..transfer }
+        self.addressed(transfer, (member, self.ahead(member, 1, piece)), piece)
     }
 
-    fn receive_from_previous(&self, member: u32, piece: &Piece, step: &mut Step) {
-        step.receives.push(self.domains.seat(self.ahead(member, self.members - 1, piece)).rank);
+    fn addressed(&self, transfer: Transfer, (src, dst): (u32, u32), piece: &Piece) -> Transfer {
+        let (to, rail) = (self.domains.seat(dst).rank, self.domains.rail(src, dst, piece.channel));
+        Transfer { to, rail, ..transfer }
     }
 
     /// The member `distance` places on from `member`, around the ring of `piece`'s channel.
     fn ahead(&self, member: u32, distance: u32, piece: &Piece) -> u32 {
+        self.member_at(self.position(member, piece) + distance, piece)
+    }
+
+    #[inline]
+    fn position(&self, member: u32, piece: &Piece) -> u32 {
         let place = self.domains.place(member, piece.channel);
-        let position = self.starts[place.domain as usize] + place.offset + distance;
-        self.domains.member(self.places[(position % self.members) as usize], piece.channel)
+        self.starts[place.domain as usize] + place.offset
+    }
+
+    #[inline]
+    fn member_at(&self, position: u32, piece: &Piece) -> u32 {
+        self.domains.member(self.places[wrap(position, self.members) as usize], piece.channel)
     }
 }
 

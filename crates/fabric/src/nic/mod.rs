@@ -6,6 +6,7 @@ mod receiver;
 mod receivers;
 mod rules;
 mod scoreboard;
+mod slots;
 mod throttle;
 mod turns;
 mod warm_up;
@@ -13,10 +14,9 @@ mod warm_up;
 use packetloom_collectives::Rank;
 use packetloom_topology::{NicId, ecmp};
 use packetloom_units::Bytes;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use self::{queue_pair::QueuePair, receivers::Receivers, turns::Turns};
+use self::{queue_pair::QueuePair, receivers::Receivers, slots::Slots, turns::Turns};
 use crate::node::{Context, Signal};
 use crate::server::{Agenda, Letter, Task, Ticket};
 use crate::switch::Queues;
@@ -34,7 +34,7 @@ pub(crate) struct Nic {
     /// Other NICs' packets, in a fabric with no switches.
     transit: Option<Box<Queues>>,
     free_slots: SmallVec<[u32; 4]>,
-    slots: FxHashMap<Connection, u32>,
+    slots: Slots,
     #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
     spare_extensions: Vec<Box<Extension>>,
 }
@@ -78,7 +78,7 @@ impl Nic {
             queue_pairs: SmallVec::new(),
             transit: world.topology.nics_forward().then(|| Box::new(Queues::new(lanes))),
             free_slots: SmallVec::new(),
-            slots: FxHashMap::default(),
+            slots: Slots::default(),
             spare_extensions: Vec::new(),
         }
     }
@@ -113,7 +113,7 @@ impl Nic {
     }
 
     fn slot_for(&mut self, connection: Connection, io: &mut Io<'_>) -> Option<u32> {
-        if let Some(&slot) = self.slots.get(&connection) {
+        if let Some(slot) = self.slots.find(&connection, &self.queue_pairs) {
             return Some(slot);
         }
         let slot = self.free_slots.pop().or_else(|| {
@@ -132,7 +132,7 @@ impl Nic {
         queue_pair.close(io.context.tally());
         io.context
             .send_ahead(io.world.layout.node_of(dst.into()), Signal::Close(dst, queue_pair.id));
-        self.slots.remove(&queue_pair.connection);
+        self.slots.remove(&queue_pair.connection, slot);
         self.free_slots.push(slot);
     }
 

@@ -6,6 +6,7 @@
 use packetloom_kernel::{Waiting, prefetch};
 
 use super::Server;
+use crate::Packet;
 use crate::node::{Fabric, Signal};
 
 impl Server {
@@ -23,6 +24,9 @@ impl Server {
     /// As it starts to run.
     #[inline(always)]
     pub(super) fn warm_up_late(&self, waiting: Waiting<'_, Fabric>) {
+        if self.offloading.is_some() {
+            waiting.messages().for_each(Packet::warm_up_extension);
+        }
         match &self.nics[..] {
             [nic] if nic.is_small() => {}
             nics => {
