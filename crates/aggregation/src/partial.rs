@@ -1,6 +1,6 @@
 //! A sum under way, which counts each place once however often it is sent.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use crate::wire::Segment;
 
@@ -11,7 +11,9 @@ use crate::wire::Segment;
 #[derive(Default)]
 pub(crate) struct Partial {
     /// Apart from each other, and in order.
-    parts: Vec<(Range<u32>, Vec<u32>)>,
+    parts: Vec<Range<u32>>,
+    /// By the first place of their part. Empty unless sums are checked.
+    values: BTreeMap<u32, Vec<u32>>,
     covered: usize,
     wanted: Range<u32>,
     is_marked: bool,
@@ -21,14 +23,19 @@ impl Partial {
     /// Adds a part, and returns the sum if it now covers `places`.
     pub fn add(&mut self, part: &Segment, places: &Range<u32>) -> Option<Segment> {
         let new = &part.places;
-        let first = self.parts.partition_point(|(old, _)| old.end <= new.start);
-        let end =
-            first + self.parts[first..].iter().take_while(|(old, _)| old.start < new.end).count();
-        if self.parts[first..end].iter().any(|(old, _)| old.len() >= new.len()) {
-            return None;
+        let first = self.parts.partition_point(|old| old.end <= new.start);
+        let mut replaced = 0;
+        while let Some(old) = self.parts.get(first).filter(|old| old.start < new.end) {
+            if old.len() >= new.len() {
+                return None;
+            }
+            replaced += old.len();
+            self.values.remove(&self.parts.remove(first).start);
         }
-        let replaced = self.parts.drain(first..end).map(|(old, _)| old.len()).sum::<usize>();
-        self.parts.insert(first, (new.clone(), part.values.clone()));
+        self.parts.insert(first, new.clone());
+        if !part.values.is_empty() {
+            self.values.insert(new.start, part.values.clone());
+        }
         self.covered += new.len() - replaced;
         self.wanted = hull(&self.wanted, &part.wanted);
         self.is_marked |= part.is_marked;
@@ -37,7 +44,7 @@ impl Partial {
 
     fn total(&self, last: &Segment, places: &Range<u32>) -> Segment {
         let mut values = vec![0u32; last.values.len()];
-        for (_, part) in &self.parts {
+        for part in self.values.values() {
             values.iter_mut().zip(part).for_each(|(sum, value)| *sum = sum.wrapping_add(*value));
         }
         let (places, wanted) = (places.clone(), self.wanted.clone());

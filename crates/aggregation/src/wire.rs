@@ -8,7 +8,7 @@ use packetloom_units::{Bytes, Time};
 use serde::{Deserialize, Serialize};
 
 /// One packet's worth of a sum.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Segment {
     pub tree: u32,
     pub leg: Leg,
@@ -22,14 +22,13 @@ pub(crate) struct Segment {
     /// In a result: whether an end host had to finish the sum.
     pub needed_host: bool,
     /// Whether it, or any part of it, met congestion.
-    #[serde(skip)]
     pub is_marked: bool,
     /// Empty unless sums are checked.
     pub values: Vec<u32>,
 }
 
 /// Where a segment is heading.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Leg {
     /// Toward the root, to be summed on the way.
     Up,
@@ -43,20 +42,60 @@ pub(crate) enum Leg {
     Down,
 }
 
-impl Header for Segment {
+const LEGS: [Leg; 5] = [Leg::Up, Leg::Again, Leg::ToHost, Leg::FromHost, Leg::Down];
+
+/// A segment but for its values. It is read and written at every hop, and whole words are several
+/// times quicker to encode than the fields would be.
+#[derive(Serialize, Deserialize)]
+struct Words(u64, u64, u64, u64);
+
+#[derive(Serialize, Deserialize)]
+struct Values(Vec<u32>);
+
+impl Header for Words {
     const NAME: &'static str = "aggregation segment";
 }
 
+impl Header for Values {
+    const NAME: &'static str = "aggregation values";
+}
+
 impl Segment {
+    #[inline]
     pub fn of(packet: &Packet) -> Option<Self> {
-        Some(Self { is_marked: packet.is_marked(), ..packet.header()? })
+        let Words(number, places, wanted, rest) = packet.header()?;
+        let range = |word: u64| word as u32..(word >> 32) as u32;
+        let [leg, needed_host, low, high, ..] = rest.to_le_bytes();
+        Some(Self {
+            tree: (rest >> 32) as u32,
+            leg: LEGS[usize::from(leg)],
+            number,
+            bytes: u16::from_le_bytes([low, high]),
+            places: range(places),
+            wanted: range(wanted),
+            needed_host: needed_host != 0,
+            is_marked: packet.is_marked(),
+            values: packet.header().map_or_else(Vec::new, |Values(values)| values),
+        })
+    }
+
+    fn words(&self) -> Words {
+        let word = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
+        let [low, high] = self.bytes.to_le_bytes();
+        let small = u32::from_le_bytes([self.leg as u8, self.needed_host.into(), low, high]);
+        let Self { places, wanted, .. } = self;
+        let (places, wanted) = (word(places.start, places.end), word(wanted.start, wanted.end));
+        Words(self.number, places, wanted, word(small, self.tree))
     }
 
     /// Puts it into the datagram that `make` gives for its payload.
     pub fn packed(&self, make: impl FnOnce(Bytes) -> Packet) -> Packet {
         let is_bare = self.leg == Leg::Down && overlap(&self.places, &self.wanted).is_empty();
         let mut packet = make(Bytes::new(if is_bare { 0 } else { self.bytes.into() }));
-        packet.set_header(self);
+        packet.set_header(&self.words());
+        if !self.values.is_empty() {
+            packet.set_header(&Values(self.values.clone()));
+        }
         if self.is_marked {
             packet.mark();
         }

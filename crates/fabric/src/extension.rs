@@ -46,11 +46,13 @@ pub(crate) struct Extension {
 }
 
 impl Extension {
+    #[inline]
     pub(crate) fn header<H: Header>(&self) -> Option<H> {
         let (_, bytes) = self.headers.iter().find(|(key, _)| *key == const { key_of(H::NAME) })?;
         bytes.read()
     }
 
+    #[inline]
     pub(crate) fn set_header<H: Header>(&mut self, header: &H) {
         let (key, bytes) = (const { key_of(H::NAME) }, Packed::new(header));
         match self.headers.iter_mut().find(|(other, _)| *other == key) {

@@ -21,7 +21,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
 
 /// A value that is written and read at every hop: integers keep their width, which is quicker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Packed(SmallVec<[u8; 48]>);
+pub struct Packed(SmallVec<[u8; 32]>);
 
 impl Packed {
     /// Packs a value.

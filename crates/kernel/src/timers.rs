@@ -49,18 +49,25 @@ impl Timers {
         }
     }
 
-    /// For a timer that is neither first nor last.
+    /// For a timer that is neither first nor last. The shorter side of the ring makes room.
     #[inline(never)]
     fn insert(&mut self, time: Time, token: u32) {
-        let mut place = self.tail;
-        while let before @ (later, _) = *self.at(place.wrapping_sub(1))
-            && later > time
-        {
-            *self.at(place) = before;
-            place = place.wrapping_sub(1);
+        let (head, count) = (self.head as usize, self.tail.wrapping_sub(self.head) as usize);
+        let ring = &mut *self.ring;
+        let Some(mask) = ring.len().checked_sub(1) else { return };
+        let mut place;
+        if time < ring[(head + count / 2) & mask].0 {
+            (place, self.head) = (head + mask, self.head.wrapping_sub(1));
+            while ring[(place + 1) & mask].0 <= time {
+                (ring[place & mask], place) = (ring[(place + 1) & mask], place + 1);
+            }
+        } else {
+            (place, self.tail) = (head + count, self.tail.wrapping_add(1));
+            while ring[(place - 1) & mask].0 > time {
+                (ring[place & mask], place) = (ring[(place - 1) & mask], place - 1);
+            }
         }
-        *self.at(place) = (time, token);
-        self.tail = self.tail.wrapping_add(1);
+        ring[place & mask] = (time, token);
     }
 
     #[cold]

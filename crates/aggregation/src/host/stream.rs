@@ -143,10 +143,14 @@ impl Stream {
                 io.host.fail(posted, &format!("the sum of packet {} is wrong", segment.number));
             }
         }
-        let (base, window) = (seat.window.base(), seat.charter.window);
-        for position in self.sums.position(old_base)..self.sums.position(base) {
-            let entry = &mut self.sums.entries[position];
-            complete(entry, entry.bytes, &mut self.findings, io);
+        // The base moves only for the first packet that was unanswered.
+        let (base, window, end_of_sum) =
+            (seat.window.base(), seat.charter.window, entry.packets.end);
+        if base >= end_of_sum {
+            for position in self.sums.position(old_base)..self.sums.position(base) {
+                let entry = &mut self.sums.entries[position];
+                complete(entry, entry.bytes, &mut self.findings, io);
+            }
         }
         self.sums.forget_before(base.saturating_sub(window.into()));
     }

@@ -42,7 +42,16 @@ impl Sums {
 
     /// The place of the first sum that has a packet numbered `number` or later.
     pub fn position(&self, number: u64) -> usize {
-        self.entries.partition_point(|entry| entry.packets.end <= number)
+        // The sums of one collective are mostly of one size, so a guess from the first is good.
+        let is_passed = |entry: &Entry| entry.packets.end <= number;
+        let Some(Range { start, end }) = self.entries.front().map(|first| &first.packets) else {
+            return 0;
+        };
+        let guess = (number.saturating_sub(*start) / (end - start).max(1)) as usize;
+        match self.entries.get(guess) {
+            Some(entry) if entry.packets.contains(&number) => guess,
+            _ => self.entries.partition_point(is_passed),
+        }
     }
 
     pub fn holding(&mut self, number: u64) -> &mut Entry {
@@ -52,7 +61,7 @@ impl Sums {
 
     /// Forgets the sums that end before `number`.
     pub fn forget_before(&mut self, number: u64) {
-        self.entries.drain(..self.position(number));
+        while self.entries.pop_front_if(|first| first.packets.end <= number).is_some() {}
     }
 }
 
