@@ -97,6 +97,15 @@ fn a_dry_run_counts_the_packets_of_the_real_one() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_dry_run_charges_no_memory_for_idle_links() {
+    let run = "run --topology fat-tree:radix=48 --set job.pattern=shift --set job.gpus=16";
+    let [forecast, real] =
+        ["--dry-run", "--threads 1"].map(|flags| Sandbox::new().json(&format!("{run} {flags}")));
+    assert_near(&forecast["memory_bytes"], real["engine"]["peak_rss_bytes"].as_f64().unwrap(), 0.5);
+}
+
+#[test]
 fn the_collective_command_has_the_sizes_and_columns_of_nccl_tests() {
     let sandbox = Sandbox::new();
     let command =

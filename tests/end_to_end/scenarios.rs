@@ -100,6 +100,16 @@ fn a_run_that_cannot_fit_in_memory_says_so() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn ranks_that_stay_idle_do_not_get_a_run_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("one.csv", "src,dst,bytes\n0,999999,1000\n");
+    let crowd = "--topology star:hosts=1000 --set server={gpus=1000,nics=1} --trace one.csv";
+    let printed = sandbox.limited("ulimit -v 1000000", &format!("run {crowd} --threads 1"));
+    assert_eq!(printed.status, 0, "{}", printed.stderr);
+}
+
+#[test]
 fn a_file_beats_its_preset_and_the_command_line_beats_both() {
     let text = "preset = 'roce'\nseed = 2\nnic.congestion_control = 'none'";
     let scenario = resolved(text, "--set seed=3");

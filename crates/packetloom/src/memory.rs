@@ -9,19 +9,29 @@ use crate::Scenario;
 use crate::error::{Error, Result};
 use crate::launcher::Launch;
 
-/// Less than any run has been seen to take: for a rank that sends, and for a flow that is listed.
-const LEAST_PER_RANK: Bytes = Bytes::from_kib(2);
+/// Less than any run has been seen to take: for a rank that runs a collective, for one that may
+/// stay idle, and for a flow that is listed.
+const LEAST_PER_BUSY_RANK: Bytes = Bytes::new(1536);
+const LEAST_PER_RANK: Bytes = Bytes::new(128);
 const LEAST_PER_FLOW: Bytes = Bytes::new(160);
 /// A need below this is not worth asking the system about.
 const TRIVIAL: Bytes = Bytes::from_mib(32);
 
 /// Refuses a scenario if this process's share of its ranks alone cannot fit.
 pub(crate) fn check_ranks(scenario: &Scenario) -> Result<()> {
-    let ranks: u64 = scenario.jobs.iter().map(|job| u64::from(job.gpus)).sum();
+    let (mut ranks, mut busy) = (0, 0);
+    for job in &scenario.jobs {
+        let starts = scenario.general.stop_at.is_none_or(|stop| job.start < stop);
+        let uses_every_rank = !job.traffic.is_point_to_point() && job.traffic.trace().is_none();
+        ranks += u64::from(job.gpus);
+        busy += if starts && uses_every_rank { u64::from(job.gpus) } else { 0 };
+    }
     // More ranks than GPUs is a mistake with a message of its own.
-    let ranks = ranks.min(scenario.topology.gpu_count().into());
-    let ranks = ranks / Launch::detect().count as u64;
-    require(LEAST_PER_RANK * ranks, &human::counted(ranks, "rank"))
+    let [ranks, busy] = [ranks, busy].map(|count| {
+        count.min(scenario.topology.gpu_count().into()) / Launch::detect().count as u64
+    });
+    let need = LEAST_PER_BUSY_RANK * busy + LEAST_PER_RANK * (ranks - busy);
+    require(need, &human::counted(ranks, "rank"))
 }
 
 /// Refuses to list more flows than can be held until the run ends.

@@ -53,7 +53,7 @@ impl fmt::Display for Forecast {
         };
         writeln!(
             f,
-            "Wall time       roughly {amount:.1} {unit} on one thread; a third to four times that is usual"
+            "Wall time       roughly {amount:.1} {unit} on one thread; half to three times that is usual"
         )?;
         writeln!(
             f,

@@ -8,11 +8,16 @@ use packetloom_units::{Bytes, Time};
 use super::Run;
 use crate::error::{Error, Result};
 
-/// Round figures for one thread of a recent x86 core; see `docs/training.md`.
-const HOPS_PER_SECOND: f64 = 10e6;
-const MESSAGES_PER_SECOND: f64 = 0.5e6;
-const MEMORY_PER_LINK: Bytes = Bytes::from_kib(2);
-const MEMORY_PER_RANK: Bytes = Bytes::from_kib(16);
+// Fitted to runs on one thread; `docs/training.md` says how, and how well they hold.
+const SECONDS_PER_HOP: f64 = 160e-9;
+const SECONDS_PER_MESSAGE: f64 = 0.5e-6;
+const SECONDS_PER_CONNECTION: f64 = 2e-6;
+const SECONDS_PER_RANK: f64 = 20e-6;
+const MEMORY_OF_ENGINE: Bytes = Bytes::from_mib(8);
+const MEMORY_PER_RANK: Bytes = Bytes::from_kib(3);
+const MEMORY_PER_PACKET: Bytes = Bytes::new(48);
+/// The packets that a busy link is taken to hold at once, in flight and in its queue.
+const PACKETS_PER_LINK: u8 = 64;
 
 impl Run<'_> {
     pub(crate) fn forecast(&self) -> Result<Forecast> {
@@ -24,7 +29,8 @@ impl Run<'_> {
         let mtu = scenario.nic.config.mtu.get() as f64;
 
         let (mut bytes, mut packets, mut hops) = (0.0, 0.0, 0.0);
-        let mut messages = 0.0;
+        let (mut messages, mut connections) = (0.0, 0.0);
+        let mut packets_on = vec![0_u8; scenario.topology.link_count() as usize];
         for (placed, &bound) in jobs.iter().zip(self.simulation.bounds()) {
             let traffic = model.traffic(&Demand::of(placed.workload.clone()), &placed.gpus);
             let share = share_before(scenario.general.stop_at, placed.job.start, bound);
@@ -32,9 +38,12 @@ impl Run<'_> {
             for flow in traffic.map_err(Error::input)?.flows {
                 let count = (share * flow.bytes / mtu).ceil();
                 (bytes, packets) = (bytes + share * flow.bytes, packets + count);
-                model
-                    .routes()
-                    .trace(scenario.seed(), flow.src, flow.dst, flow.entropy, |_| hops += count);
+                connections += count.min(1.0);
+                model.routes().trace(scenario.seed(), flow.src, flow.dst, flow.entropy, |port| {
+                    hops += count;
+                    let on_link = &mut packets_on[port.link.index()];
+                    *on_link = on_link.saturating_add(count as u8).min(PACKETS_PER_LINK);
+                });
             }
         }
 
@@ -44,10 +53,14 @@ impl Run<'_> {
         [forecast.payload_bytes, forecast.data_packets, forecast.data_packet_hops] =
             [bytes, packets, hops].map(|count| count as u64);
         forecast.sim_time_ns = Nanos(self.earliest_end());
-        forecast.wall_s = hops / HOPS_PER_SECOND + messages / MESSAGES_PER_SECOND;
+        forecast.wall_s = hops * SECONDS_PER_HOP
+            + messages * SECONDS_PER_MESSAGE
+            + connections * SECONDS_PER_CONNECTION
+            + forecast.gpus as f64 * SECONDS_PER_RANK;
         forecast.messages = messages as u64;
-        let links = MEMORY_PER_LINK * scenario.topology.link_count().into();
-        forecast.memory_bytes = (held + links + MEMORY_PER_RANK * forecast.gpus).get();
+        let under_way = MEMORY_PER_PACKET * packets_on.into_iter().map(u64::from).sum::<u64>();
+        let ranks = MEMORY_PER_RANK * forecast.gpus;
+        forecast.memory_bytes = (held + MEMORY_OF_ENGINE + ranks + under_way).get();
         forecast.warnings = self.warnings();
         Ok(forecast)
     }
