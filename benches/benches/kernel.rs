@@ -45,7 +45,7 @@ impl Model for Relay {
         Box::new(Station(id.0))
     }
 
-    fn retire(&self, _: Box<Station>, _: Time, (): &mut ()) {}
+    fn retire(&self, _: Box<Station>, (): &mut ()) {}
 
     fn retire_message(&self, _: NodeId, _: Baton, (): &mut ()) {}
 }

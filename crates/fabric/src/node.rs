@@ -65,7 +65,7 @@ impl Model for Fabric {
         crate::watch::attach(&self.0, id, node)
     }
 
-    fn retire(&self, node: Box<dyn FabricNode>, _: Time, tally: &mut Tally) {
+    fn retire(&self, node: Box<dyn FabricNode>, tally: &mut Tally) {
         node.retire(tally);
     }
 

@@ -89,7 +89,7 @@ impl<'a, M: Model> Conductor<'a, M> {
         let began = Instant::now();
         self.deal(controls);
         let ending = self.run_windows(watch);
-        self.round(Task::Retire(self.progress.now));
+        self.round(Task::Retire);
         let accounts = self.processes.share(self.account(began.elapsed()));
         self.progress.events = accounts.iter().map(|account| account.events).sum();
         (ending, self.progress, Effort::of(&accounts))

@@ -5,6 +5,8 @@
 //! window, each node that has work sorts its own inbox and runs all its events while its state is
 //! in cache, and processes and their threads share the nodes out.
 //!
+//! This crate is internal to Packetloom, and its interface may change with any version.
+//!
 //! **Invariant:** a node sees its events in one total order, whatever the threads. At one instant:
 //! controls, signals sent ahead, its own timers in the order set, arrivals by link and then in the
 //! order sent, and last other signals, by sender and then in the order sent.

@@ -21,8 +21,8 @@ pub trait Model: Sized + Sync + 'static {
     /// Makes a node, when its first event is due and on the thread that will run it.
     fn build(&self, id: NodeId) -> Box<Self::Node>;
 
-    /// Takes back a node that was built, once every event up to `now` has run.
-    fn retire(&self, node: Box<Self::Node>, now: Time, tally: &mut Self::Tally);
+    /// Takes back a node that was built, when the run ends.
+    fn retire(&self, node: Box<Self::Node>, tally: &mut Self::Tally);
 
     /// Takes back a message that was still on its way to `to` when the run ended.
     fn retire_message(&self, to: NodeId, message: Self::Message, tally: &mut Self::Tally);

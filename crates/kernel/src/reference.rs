@@ -73,7 +73,7 @@ pub fn run_reference<M: Model>(
         }
     }
     for node in nodes.into_values() {
-        model.retire(node, progress.now, &mut tally);
+        model.retire(node, &mut tally);
     }
     Finished { ending, progress, tallies: vec![tally], effort: Effort::default() }
 }

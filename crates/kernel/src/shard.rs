@@ -115,11 +115,11 @@ impl<M: Model> Shard<M> {
     }
 
     /// Hands the model every node and every message in flight.
-    pub(crate) fn retire(&mut self, model: &M, now: Time) {
+    pub(crate) fn retire(&mut self, model: &M) {
         let Context { post, tally, .. } = &mut self.context;
         post.drain_arrivals(|to, _, message| model.retire_message(to, message.take(), tally));
         for node in self.slots.drain(..).filter_map(|slot| slot.node) {
-            model.retire(node, now, tally);
+            model.retire(node, tally);
         }
     }
 }

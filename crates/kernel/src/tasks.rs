@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{mem, time::Instant};
 
-use packetloom_units::Time;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use crate::{Control, Model, Plan, Processes, balance::shard_of};
@@ -22,7 +21,7 @@ pub(crate) enum Task {
     Weigh,
     Pack(Arc<Directory>),
     Settle(Arc<Directory>),
-    Retire(Time),
+    Retire,
 }
 
 /// A window, and its number from 1.
@@ -70,9 +69,9 @@ impl<'a, M: Model> Workshop<'a, M> {
             Task::Weigh => shard.weigh(),
             Task::Pack(directory) => self.pack(shard, self.own(directory)),
             Task::Settle(directory) => self.settle(shard, directory),
-            Task::Retire(now) => {
+            Task::Retire => {
                 shard.receive_mail(&self.exchange);
-                shard.retire(self.model, *now);
+                shard.retire(self.model);
                 return shard.meter.work += began.elapsed();
             }
         }

@@ -79,7 +79,7 @@ impl Model for Gossip {
         Box::new(Talker { model: *self, id: id.0, digest: 0 })
     }
 
-    fn retire(&self, node: Box<Talker>, _: Time, tally: &mut Self::Tally) {
+    fn retire(&self, node: Box<Talker>, tally: &mut Self::Tally) {
         tally.push((node.id, node.digest));
     }
 

@@ -28,7 +28,7 @@ impl Model for Clocks {
         Box::new(Clock { model: *self, id: id.0 })
     }
 
-    fn retire(&self, _: Box<Clock>, _: Time, (): &mut ()) {}
+    fn retire(&self, _: Box<Clock>, (): &mut ()) {}
 
     fn retire_message(&self, _: NodeId, _: Rumour, (): &mut ()) {}
 }
