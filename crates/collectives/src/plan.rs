@@ -248,5 +248,8 @@ impl Transfer {
 /// `whole × numerator / denominator`, rounded down, for a fraction of at most one.
 pub(crate) fn fraction(whole: u64, numerator: u32, denominator: u32) -> u64 {
     let (numerator, denominator) = (u64::from(numerator), u64::from(denominator));
-    whole / denominator * numerator + whole % denominator * numerator / denominator
+    match whole.checked_mul(numerator) {
+        Some(product) => product / denominator,
+        None => whole / denominator * numerator + whole % denominator * numerator / denominator,
+    }
 }

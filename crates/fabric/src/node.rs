@@ -5,7 +5,6 @@ use std::sync::Arc;
 use packetloom_collectives::Rank;
 use packetloom_kernel::{Model, Node, NodeId};
 use packetloom_topology::{Device, NicId};
-use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::link::{Condition, Links};

@@ -115,13 +115,23 @@ impl Collectives {
         is_remote: bool,
         transport: &mut dyn Transport,
     ) -> Option<u32> {
-        let arrivals = self.arrived.entry((tag, slot)).or_default();
-        arrivals.count += 1;
-        if is_remote {
-            arrivals.landed = transport.now();
+        let landed = if is_remote { transport.now() } else { Time::ZERO };
+        let lane_in = |run: &Run| (slot.piece % run.pipeline.lanes()) as u16;
+        let run = self.running.iter().position(|run| run.part.tag == tag);
+        let waiter = run.map(|run| (run, lane_in(&self.running[run])));
+        match waiter {
+            // The usual case, which need not go through the map.
+            Some((run, lane)) if self.running[run].lanes[usize::from(lane)].lacks_only(slot) => {
+                self.running[run].land(lane, landed, transport);
+            }
+            _ => {
+                let arrivals = self.arrived.entry((tag, slot)).or_default();
+                (arrivals.count, arrivals.landed) =
+                    (arrivals.count + 1, arrivals.landed.max(landed));
+            }
         }
-        let run = self.running.iter().position(|run| run.part.tag == tag)?;
-        self.advance(run, (slot.piece % self.running[run].pipeline.lanes()) as u16, transport);
+        let (run, lane) = waiter?;
+        self.advance(run, lane, transport);
         self.retire(run)
     }
 
@@ -233,6 +243,14 @@ impl Collectives {
             let (receives, awaits_acks) = (step.receives.len() as u32, step.awaits_acks);
             lane.state = State::Waiting { receives, awaits_acks };
         }
+    }
+}
+
+impl Lane {
+    /// Whether one message for `slot` is all that its step waits for.
+    fn lacks_only(&self, slot: Slot) -> bool {
+        let State::Waiting { receives: 1, awaits_acks } = self.state else { return false };
+        self.slot == slot && !(awaits_acks && self.unacked > 0)
     }
 }
 

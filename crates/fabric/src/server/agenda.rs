@@ -1,12 +1,9 @@
 //! A server's own queue, for all that happens inside it.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
-
 use packetloom_topology::{GpuId, NicId};
 use packetloom_units::{Bytes, Time};
 
-use super::{Letter, Ticket};
+use super::{Letter, Ticket, timetable::Timetable};
 use crate::node::Context;
 use crate::offload::Posted;
 use crate::short_queue::ShortQueue;
@@ -46,10 +43,9 @@ pub(crate) enum Task {
 /// Tasks by time, and then in the order added.
 #[derive(Default)]
 pub(crate) struct Agenda {
-    entries: BinaryHeap<Entry>,
+    entries: Timetable<Task>,
     /// Added for the present instant, and so after every entry that is due.
     immediate: ShortQueue<Task>,
-    added: u64,
     alarm: Alarm,
 }
 
@@ -58,8 +54,7 @@ impl Agenda {
         if time <= context.now() {
             return self.add_now(task, context);
         }
-        self.entries.push(Entry { place: (time, self.added), task });
-        self.added += 1;
+        self.entries.push(time, task);
         self.alarm.ring_by(time, Timer::Agenda, context);
     }
 
@@ -70,15 +65,15 @@ impl Agenda {
 
     #[inline]
     pub(super) fn warm_up(&self) {
-        packetloom_kernel::prefetch(&self.entries.as_slice()[..self.entries.len().min(64)]);
+        self.entries.warm_up();
     }
 
     /// After [`Timer::Agenda`], call this until it returns `None`.
     #[inline]
     pub(super) fn pop_due(&mut self, context: &mut Context) -> Option<Task> {
-        let next = self.entries.peek().map(|entry| entry.place.0);
+        let next = self.entries.next();
         if next.is_some_and(|time| time <= context.now()) {
-            return self.entries.pop().map(|entry| entry.task);
+            return self.entries.pop();
         }
         if !self.immediate.is_empty() {
             return self.immediate.pop_front();
@@ -88,31 +83,3 @@ impl Agenda {
         None
     }
 }
-
-struct Entry {
-    place: (Time, u64),
-    task: Task,
-}
-
-/// The earliest is the greatest, as the heap wants.
-impl Ord for Entry {
-    fn cmp(&self, other: &Self) -> Ordering {
-        // As one number, which is compared without a branch.
-        let wide = |(time, added): (Time, u64)| u128::from(time.as_ps()) << 64 | u128::from(added);
-        wide(other.place).cmp(&wide(self.place))
-    }
-}
-
-impl PartialOrd for Entry {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Entry {
-    fn eq(&self, other: &Self) -> bool {
-        self.place == other.place
-    }
-}
-
-impl Eq for Entry {}

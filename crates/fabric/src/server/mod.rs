@@ -7,6 +7,7 @@ mod offloading;
 mod ranks;
 mod scale_up;
 mod supervision;
+mod timetable;
 mod warm_up;
 
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use std::{hint::select_unpredictable, mem};
 
-use packetloom_kernel::{Message, prefetch, prefetch_line};
+use packetloom_kernel::{Message, prefetch_line};
 
 use crate::Packet;
 
@@ -74,6 +74,7 @@ impl Queues {
         self.free = index as u32;
         let coming = if *head == NONE { index } else { *head as usize };
         prefetch_line(self.cells.as_ptr().wrapping_add(coming));
+        prefetch_line(self.next.as_ptr().wrapping_add(coming));
         Some(self.cells[index].0.take())
     }
 
@@ -87,10 +88,10 @@ impl Queues {
     #[inline]
     pub fn prefetch(&self) {
         let last = self.cells.len().saturating_sub(1);
-        for ends in &self.ends {
-            prefetch_line(self.cells.as_ptr().wrapping_add(last.min(ends.head as usize)));
+        for first in self.ends.iter().map(|ends| ends.head).chain([self.free]) {
+            prefetch_line(self.cells.as_ptr().wrapping_add(last.min(first as usize)));
+            prefetch_line(self.next.as_ptr().wrapping_add(last.min(first as usize)));
         }
-        prefetch(&self.next[..self.next.len().min(16 * self.ends.len())]);
     }
 
     /// Every packet, with the number of its queue.
