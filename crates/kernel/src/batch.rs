@@ -37,7 +37,10 @@ impl<M: Model> Batch<M> {
         Work { inbox, notices, span }: Work<'_, M>,
         context: &mut Context<M>,
     ) -> (u64, Time) {
-        node.begin(Waiting { inbox, notices }, context);
+        // A member of a group comes here for each of its short steps, and stays in the cache.
+        if span.end == context.post.window.end {
+            node.begin(Waiting { inbox, notices }, context);
+        }
         let has_hints = node.previews(span.end);
         if has_hints {
             self.order.sort(inbox, span.clone(), &*node, N::preview);

@@ -1,6 +1,6 @@
 //! The order in which the arrivals of one inbox run.
 
-use std::{hint::select_unpredictable, ops::Range};
+use std::ops::Range;
 
 use packetloom_units::Time;
 
@@ -18,7 +18,7 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    /// Sorts the arrivals that fall in `span`, and notes a hint for each. It is a function of its
+    /// Sorts the arrivals that fall in `span`, and notes their hints. It is a function of its
     /// own so that the compiler can see that `adviser` does not change.
     #[inline(never)]
     pub(crate) fn sort<T: Message, A: ?Sized>(
@@ -30,16 +30,19 @@ impl Order {
     ) {
         self.make_room(inbox.len());
         let (keys, hints) = (&mut self.keys[..inbox.len()], &mut self.hints[..inbox.len()]);
-        let mut later = 0;
+        let (mut due, mut later) = (0, inbox.len());
         for index in 0..inbox.len() {
             let Arrival { time, message } = &inbox[index];
-            hints[index] = hint_for(adviser, message);
-            let is_later = *time >= span.end;
-            keys[select_unpredictable(is_later, inbox.len() - 1, index) - later] =
-                Key::new(*time - span.start, message.precedence(*time), index);
-            later += usize::from(is_later);
+            if *time < span.end {
+                hints[index] = hint_for(adviser, message);
+                keys[due] = Key::new(*time - span.start, message.precedence(*time), index);
+                due += 1;
+            } else {
+                later -= 1;
+                keys[later] = Key::new(Time::ZERO, 0, index);
+            }
         }
-        self.due = inbox.len() - later;
+        self.due = due;
         self.sorter.sort(&mut keys[..self.due], span.end - span.start);
     }
 
