@@ -44,6 +44,24 @@ fn poisson_traffic_offers_its_load_and_its_warm_up_is_not_measured() {
 }
 
 #[test]
+fn a_stopped_pattern_has_rows_for_just_the_flows_that_fell_due() {
+    let sandbox = Sandbox::new();
+    let job = "[[job]]\npattern = 'poisson'\nsize = '16KiB'\nstart = '5us'\nduration = '100us'";
+    sandbox.write_ideal_with("load.toml", job);
+    sandbox.json("run load.toml --out whole");
+    let stopped = sandbox.json("run load.toml --set stop_at=20us --out part");
+    let starts =
+        |file| Vec::from_iter(sandbox.rows(file).iter().map(|row| row["start_ns"].clone()));
+    let mut due = starts("whole/flows.csv");
+    due.retain(|start| start.parse::<f64>().unwrap() <= 20_000.0);
+    assert_eq!(starts("part/flows.csv"), due);
+    let rows = sandbox.rows("part/flows.csv");
+    let undelivered = rows.iter().filter(|row| row["delivered_ns"].is_empty()).count();
+    assert!(0 < undelivered && undelivered < due.len());
+    assert_eq!(stopped["network"]["flows_unfinished"], undelivered);
+}
+
+#[test]
 fn an_ns3_config_runs_as_it_is_and_leaves_fct_txt() {
     let sandbox = Sandbox::new();
     let read = |name| std::fs::read_to_string(example(name)).unwrap();

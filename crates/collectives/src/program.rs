@@ -23,6 +23,12 @@ pub trait Workload: Send + Sync {
     /// Every message that has a `row`, in that order, so that one never sent is still reported.
     fn listed_flows(&self, _visit: &mut dyn FnMut(&Message)) {}
 
+    /// Those of them that are reported for a run that ends `elapsed` after the job's start, or
+    /// with `None` before it. A workload that draws its flows as they fall due may leave out those that never did.
+    fn listed_flows_by(&self, _elapsed: Option<Time>, visit: &mut dyn FnMut(&Message)) {
+        self.listed_flows(visit);
+    }
+
     /// What the compute of `rank` contributes to a lower bound on the job's duration.
     fn compute_bound(&self, _rank: Rank) -> ComputeBound {
         ComputeBound::default()

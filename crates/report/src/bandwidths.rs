@@ -78,7 +78,10 @@ impl fmt::Display for Bandwidths {
             write!(f, "{size:>12}  {:>12}     float", size / 4 / shards)?;
             writeln!(f, " {time_us:>10.1} {algorithm_bandwidth:>8.2} {bus_bandwidth:>8.2}")?;
         }
+        if self.rows.is_empty() {
+            return Ok(());
+        }
         let total: f64 = self.rows.iter().map(|row| row.bus_bandwidth).sum();
-        writeln!(f, "# Avg bus bandwidth    : {:.2}", total / self.rows.len().max(1) as f64)
+        writeln!(f, "# Avg bus bandwidth    : {:.2}", total / self.rows.len() as f64)
     }
 }

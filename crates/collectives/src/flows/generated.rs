@@ -96,8 +96,13 @@ impl Workload for Generated {
     }
 
     fn listed_flows(&self, visit: &mut dyn FnMut(&Message)) {
+        self.listed_flows_by(Some(Time::MAX), visit);
+    }
+
+    fn listed_flows_by(&self, elapsed: Option<Time>, visit: &mut dyn FnMut(&Message)) {
         let mut senders = self.senders.clone();
-        let place = |sender: &Sender| Some(Reverse((sender.due(&self.rules)?, sender.rank)));
+        let due = |sender: &Sender| sender.due(&self.rules).filter(|&due| Some(due) <= elapsed);
+        let place = |sender: &Sender| Some(Reverse((due(sender)?, sender.rank)));
         let mut line: BinaryHeap<_> = senders.iter().filter_map(place).collect();
         while let Some(mut first) = line.peek_mut() {
             let Reverse((_, rank)) = *first;

@@ -5,13 +5,14 @@ use std::{fmt, io, sync::Arc};
 use packetloom_collectives::{Message, Rank};
 use packetloom_units::{Bytes, Time};
 
+use super::Job;
 use super::flow_log::{Entries, Entry, FlowLog, Step};
 use crate::world::World;
 
 /// The messages of the jobs that record flows: by job, then a job's listed flows in their own
 /// order, and others by sender in the order sent. Reading fails only if the set-up's scratch does.
 #[derive(Clone, Default)]
-pub struct Flows(Option<Arc<(Arc<World>, FlowLog)>>);
+pub struct Flows(Option<Arc<(Arc<World>, FlowLog, Time)>>);
 
 /// One message of a job that records its flows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,10 +37,10 @@ pub struct FlowRecord {
 }
 
 impl Flows {
-    pub(super) fn new(world: &Arc<World>, mut log: FlowLog) -> Self {
+    pub(super) fn new(world: &Arc<World>, mut log: FlowLog, end: Time) -> Self {
         log.sort();
         let is_wanted = world.jobs.iter().any(|job| job.records_flows);
-        Self(is_wanted.then(|| Arc::new((Arc::clone(world), log))))
+        Self(is_wanted.then(|| Arc::new((Arc::clone(world), log, end))))
     }
 
     /// Visits each record in turn, holding few of them in memory. Stops at the first error.
@@ -47,11 +48,11 @@ impl Flows {
         &self,
         mut visit: impl FnMut(FlowRecord) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Some((world, log)) = self.0.as_deref() else { return Ok(()) };
+        let Some((world, log, end)) = self.0.as_deref() else { return Ok(()) };
         let mut reader = Reader { world, entries: log.entries()?, visit: &mut visit };
         for (index, job) in (0..).zip(&world.jobs).filter(|(_, job)| job.records_flows) {
             let mut result = Ok(());
-            job.workload.listed_flows(&mut |message| {
+            job.listed_flows(*end, &mut |message| {
                 if result.is_ok() {
                     result = reader.visit_through(index, message);
                 }
@@ -70,6 +71,13 @@ impl Flows {
             Ok(())
         })?;
         Ok(records)
+    }
+}
+
+impl Job {
+    /// Those of a run that ended at `end`.
+    pub(super) fn listed_flows(&self, end: Time, visit: &mut dyn FnMut(&Message)) {
+        self.workload.listed_flows_by((end >= self.start).then(|| end - self.start), visit);
     }
 }
 

@@ -188,7 +188,7 @@ impl Outcome {
         let end = if was_stopped { finished.progress.now } else { tally.last_active };
         let jobs = world.jobs.iter().zip(tally.jobs);
         let jobs = jobs.map(|(job, counted)| {
-            tally.totals.flows_unfinished += unfinished_flows(job, &counted);
+            tally.totals.flows_unfinished += unfinished_flows(job, &counted, end);
             JobOutcome::new(job, counted)
         });
         let mut outcome = Self {
@@ -206,7 +206,7 @@ impl Outcome {
         };
         if processes.rank() == 0 {
             outcome.links = link_records(world, &tally.links, end);
-            outcome.flows = Flows::new(world, tally.flows);
+            outcome.flows = Flows::new(world, tally.flows, end);
             outcome.watched = tally.watched.into_observations(world, end);
         }
         Ok(outcome)
@@ -234,10 +234,10 @@ fn is_done(job: &Job, tally: &JobTally) -> bool {
         && tally.messages_delivered == tally.messages_sent
 }
 
-fn unfinished_flows(job: &Job, tally: &JobTally) -> u64 {
+fn unfinished_flows(job: &Job, tally: &JobTally, end: Time) -> u64 {
     let mut listed = 0u64;
     if !is_done(job, tally) {
-        job.workload.listed_flows(&mut |_| listed += 1);
+        job.listed_flows(end, &mut |_| listed += 1);
     }
     tally.messages_sent - tally.messages_delivered
         + listed.saturating_sub(tally.listed_messages_sent)
