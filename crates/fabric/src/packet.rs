@@ -213,7 +213,7 @@ impl Packet {
     }
 
     /// A model's own header, if it has been set.
-    #[inline]
+    #[inline(always)]
     pub fn header<H: Header>(&self) -> Option<H> {
         self.extension.as_ref()?.header()
     }
@@ -225,6 +225,7 @@ impl Packet {
     }
 
     /// Adds a model's own header, or replaces it.
+    #[inline(always)]
     pub fn set_header<H: Header>(&mut self, header: &H) {
         self.extension.get_or_insert_default().set_header(header);
     }

@@ -55,6 +55,14 @@ struct Output {
     next: u8,
 }
 
+impl Output {
+    /// The queue that sends next, if any is waiting.
+    fn turn(self) -> u8 {
+        (self.next + self.waiting.rotate_right(self.next.into()).trailing_zeros() as u8)
+            % QUEUES as u8
+    }
+}
+
 struct FairSwitch {
     queues: Queues,
     outputs: Vec<Output>,
@@ -64,8 +72,10 @@ struct FairSwitch {
 }
 
 impl FairSwitch {
-    #[cold]
+    /// Inlined, as a call that borrowed the packet would keep every packet out of the registers.
+    #[inline(always)]
     fn stamp(&mut self, packet: &mut Packet, queued: Bytes) {
+        std::hint::cold_path();
         let earlier = packet.header().map_or(Bytes::ZERO, |LongestQueue(bytes)| bytes);
         packet.set_header(&LongestQueue(queued.max(earlier)));
         self.stamped += 1;
@@ -81,7 +91,8 @@ impl Switch for FairSwitch {
             return chassis.pass(egress, packet);
         }
         let Some(packet) = chassis.admit(egress, packet) else { return };
-        let output = egress.index() * chassis.lanes() + usize::from(packet.lane());
+        let output =
+            egress.index() * chassis.lanes() + usize::from(packet.lane()) % chassis.lanes();
         let queue = (mix(packet.connection().into()) % QUEUES as u64) as usize;
         self.outputs[output].waiting |= 1 << queue;
         self.queues.push(output * QUEUES + queue, packet);
@@ -89,10 +100,10 @@ impl Switch for FairSwitch {
 
     #[inline(always)]
     fn on_port_ready(&mut self, port: PortId, chassis: &mut Chassis<'_>) {
-        let highest_lane = chassis.ready_lanes(port).ilog2() as usize;
+        let highest_lane = (chassis.ready_lanes(port) | 1).ilog2() as usize % chassis.lanes();
         let index = port.index() * chassis.lanes() + highest_lane;
+        let turn = self.outputs[index].turn();
         let Output { waiting, next } = &mut self.outputs[index];
-        let turn = (*next + waiting.rotate_right((*next).into()).trailing_zeros() as u8) % 8;
         let queue = index * QUEUES + usize::from(turn);
         let mut packet = self.queues.pop(queue).expect("a ready lane to have a packet");
         *waiting ^= u8::from(self.queues.front(queue).is_none()) << turn;
@@ -106,7 +117,8 @@ impl Switch for FairSwitch {
     }
 
     fn warm_up(&self) {
-        self.queues.prefetch();
+        let next = |(index, output): (usize, &Output)| index * QUEUES + usize::from(output.turn());
+        self.queues.prefetch_only(self.outputs.iter().enumerate().map(next));
     }
 
     fn for_each_queued(&self, visit: &mut dyn FnMut(PortId, &Packet)) {

@@ -97,7 +97,7 @@ impl<'a> Chassis<'a> {
     /// The admitted bytes that wait for one lane of `port`.
     #[inline]
     pub fn queued(&self, port: PortId, lane: u8) -> Bytes {
-        Bytes::new(self.links.queued_in(port.index(), lane))
+        Bytes::new(self.links.queued_in(port.index(), self.shape.lane(lane)))
     }
 
     /// The rate of `port` at present.

@@ -87,11 +87,20 @@ impl Queues {
     /// Starts to bring the front of every queue into the cache.
     #[inline]
     pub fn prefetch(&self) {
-        let last = self.cells.len().saturating_sub(1);
-        for first in self.ends.iter().map(|ends| ends.head).chain([self.free]) {
-            prefetch_line(self.cells.as_ptr().wrapping_add(last.min(first as usize)));
-            prefetch_line(self.next.as_ptr().wrapping_add(last.min(first as usize)));
-        }
+        self.prefetch_only(0..self.ends.len());
+    }
+
+    /// Likewise for some `queues`: those that will send next, where there are many.
+    #[inline]
+    pub fn prefetch_only(&self, queues: impl Iterator<Item = usize>) {
+        let fetch = |cell: u32| {
+            // That of an empty queue does not exist, and so is replaced by one that does.
+            let cell = self.cells.len().saturating_sub(1).min(cell as usize);
+            prefetch_line(self.cells.as_ptr().wrapping_add(cell));
+            prefetch_line(self.next.as_ptr().wrapping_add(cell));
+        };
+        queues.for_each(|queue| fetch(self.ends[queue].head));
+        fetch(self.free);
     }
 
     /// Every packet, with the number of its queue.
