@@ -30,7 +30,7 @@ struct Arguments {
     /// The binary to time, from `cargo build --release`
     #[arg(long, default_value = "target/release/packetloom")]
     packetloom: PathBuf,
-    /// A baseline that takes `window RADIX FLOW_BYTES GBPS` and prints JSON with `data_packet_hops`
+    /// A baseline that takes `window RADIX FLOW_BYTES GBPS THREADS` and prints JSON with `data_packet_hops`
     #[arg(long, conflicts_with = "htsim")]
     yardstick: Option<PathBuf>,
     /// A baseline: htsim's `htsim_roce`

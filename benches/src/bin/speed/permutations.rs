@@ -23,7 +23,7 @@ pub fn measure(bench: &Bench) -> Result<()> {
         let case = Permutation::new(bench, case)?;
         let mut contestants = case.ours();
         let baseline = contestants.len();
-        contestants.extend(case.baseline());
+        contestants.extend(case.baselines());
         let all = rounds::run(bench, &contestants, bench.arguments.rounds)?;
         for (contestant, own) in contestants.iter().zip(&all) {
             let figures = [
@@ -84,17 +84,19 @@ impl<'a> Permutation<'a> {
         all
     }
 
-    fn baseline(&self) -> Option<Contestant> {
+    /// The yardstick runs on two threads as well, which shows what the machine's second core is worth.
+    fn baselines(&self) -> Vec<Contestant> {
         let arguments = &self.bench.arguments;
-        let yardstick = arguments.yardstick.as_ref().map(|program| {
-            let words = format!("window {} {} 100", self.radix, self.flow_bytes);
-            Contestant::new("yardstick", program, &words)
-        });
-        yardstick.or_else(|| {
-            let words = format!("-nodes {} {HTSIM_FLAGS}", self.hosts());
-            let htsim = Contestant::new("htsim", arguments.htsim.as_ref()?, &words);
-            Some(htsim.with("-tm", &self.trace))
-        })
+        if let Some(program) = &arguments.yardstick {
+            let on = |(name, threads)| {
+                let words = format!("window {} {} 100 {threads}", self.radix, self.flow_bytes);
+                Contestant::new(name, program, &words)
+            };
+            return [("yardstick", 1), ("yardstick, two threads", 2)].map(on).into();
+        }
+        let words = format!("-nodes {} {HTSIM_FLAGS}", self.hosts());
+        let htsim = arguments.htsim.iter().map(|program| Contestant::new("htsim", program, &words));
+        htsim.map(|htsim| htsim.with("-tm", &self.trace)).collect()
     }
 
     fn hosts(&self) -> u32 {
