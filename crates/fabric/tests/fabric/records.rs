@@ -4,7 +4,7 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
-use packetloom_collectives::{OpenLoop, Pattern};
+use packetloom_collectives::{Flow, FlowList, OpenLoop, Pattern, Start};
 use packetloom_fabric::{FlowRecord, Job, RunOptions, Scratch, Simulation};
 use packetloom_topology::GpuId;
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
@@ -28,7 +28,7 @@ impl Scratch for Disk {
     }
 }
 
-/// Two jobs of 20,000 flows, stopped with some under way and some not begun.
+/// Two patterns of 20,000 flows, stopped nine tenths of the way, and a trace that is yet to start.
 fn records(scratch: Option<Arc<dyn Scratch>>, threads: usize) -> Vec<FlowRecord> {
     let mut setup = leaf_spine(2, 2, 4);
     setup.scratch = scratch;
@@ -43,6 +43,11 @@ fn records(scratch: Option<Arc<dyn Scratch>>, threads: usize) -> Vec<FlowRecord>
         job.records_flows = true;
         setup.jobs.push(job);
     }
+    let late = Flow::new(0, 1, Bytes::new(1000), Start::At(Time::from_us(460)));
+    let trace = Arc::new(FlowList::new(2, vec![late], Vec::new()).unwrap());
+    let mut job = Job::new("trace", vec![GpuId(0), GpuId(1)], trace);
+    job.records_flows = true;
+    setup.jobs.push(job);
     let mut options = RunOptions::default();
     (options.threads, options.stop_at) = (NonZeroUsize::new(threads), Some(Time::from_us(450)));
     Simulation::new(setup).unwrap().run(&options).unwrap().flows.to_vec().unwrap()
@@ -51,9 +56,9 @@ fn records(scratch: Option<Arc<dyn Scratch>>, threads: usize) -> Vec<FlowRecord>
 #[test]
 fn records_that_were_put_aside_come_back_whole_and_in_order() {
     let in_memory = records(None, 1);
-    assert!((39_000..41_000).contains(&in_memory.len()));
+    assert!((35_000..37_000).contains(&in_memory.len()));
     assert!(in_memory.is_sorted_by_key(|flow| (flow.job, flow.start.unwrap_or(Time::MAX))));
-    assert!(in_memory.iter().any(|flow| flow.start.is_none()));
+    assert!(in_memory.iter().filter(|flow| flow.start.is_none()).map(|flow| flow.job).eq([2]));
     assert!(in_memory.iter().any(|flow| flow.delivered.is_some() && flow.acked.is_none()));
     for (room, threads) in [(100, 1), (100, 2), (2, 1)] {
         let disk = Arc::new(Disk(Mutex::new((room, Vec::new()))));
