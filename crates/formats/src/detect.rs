@@ -101,12 +101,13 @@ impl Format {
         let lines = source.lines_without_comments('#').take(limits::TITLE_LINES + 1);
         let lines: Vec<&str> = lines.map(|line| line.text).collect();
         let first = *lines.first().ok_or_else(|| source.error("the file is empty"))?;
-        let format = by_keyword(&lines).or_else(|| by_header(source));
-        if let (None, Some(advice)) = (format, near_miss(&lines)) {
+        if let Some(format) = by_keyword(&lines).or_else(|| by_header(source)) {
+            return Ok(format);
+        }
+        if let Some(advice) = near_miss(&lines) {
             return Err(source.error(advice));
         }
-        let format = format.or_else(|| by_shape(&lines));
-        format.ok_or_else(|| {
+        by_shape(&lines).ok_or_else(|| {
             source.error(format!(
                 "cannot tell the format of a file that starts with {}; name it with --format: {}",
                 quoted(first),

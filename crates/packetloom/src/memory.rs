@@ -26,10 +26,10 @@ pub(crate) fn check_ranks(scenario: &Scenario) -> Result<()> {
         ranks += u64::from(job.gpus);
         busy += if starts && uses_every_rank { u64::from(job.gpus) } else { 0 };
     }
+    let processes = Launch::detect().count as u64;
     // More ranks than GPUs is a mistake with a message of its own.
-    let [ranks, busy] = [ranks, busy].map(|count| {
-        count.min(scenario.topology.gpu_count().into()) / Launch::detect().count as u64
-    });
+    let [ranks, busy] =
+        [ranks, busy].map(|count| count.min(scenario.topology.gpu_count().into()) / processes);
     let need = LEAST_PER_BUSY_RANK * busy + LEAST_PER_RANK * (ranks - busy);
     require(need, &human::counted(ranks, "rank"))
 }

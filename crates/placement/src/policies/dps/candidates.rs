@@ -101,8 +101,7 @@ impl<'a> Survey<'a> {
 
     /// Every worker loads its own link.
     pub fn least_possible_peak(&self) -> f64 {
-        let loads =
-            self.hosts.iter().flatten().map(|(_, it)| (it.load + self.demand) / it.capacity);
+        let loads = self.hosts.iter().flatten().map(|(_, it)| it.load_with(self.demand));
         loads.fold(f64::MAX, f64::min)
     }
 
@@ -116,7 +115,7 @@ impl<'a> Survey<'a> {
         let mut parent = 0;
         while let Some(&(switch, depth)) = switches.get(parent as usize) {
             for &(next, node) in &self.onward[switch.index()] {
-                let load = |node: &Node| (node.load + self.demand) / node.capacity;
+                let load = |node: &Node| node.load_with(self.demand);
                 match index_of[next.index()] {
                     None => {
                         index_of[next.index()] = Some(nodes.len());

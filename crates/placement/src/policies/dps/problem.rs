@@ -37,9 +37,16 @@ pub(super) enum Role {
     Full,
 }
 
+impl Node {
+    /// The load of its link, with `rate` more on it.
+    pub fn load_with(&self, rate: f64) -> f64 {
+        (self.load + rate) / self.capacity
+    }
+}
+
 impl Problem {
     pub fn load_with(&self, node: &Node, streams: u32) -> f64 {
-        (node.load + f64::from(streams) * self.demand) / node.capacity
+        node.load_with(f64::from(streams) * self.demand)
     }
 
     /// The most streams that may leave `node` if no load is to exceed `ceiling`.
