@@ -53,6 +53,7 @@ impl Pace {
         }
     }
 
+    #[inline]
     pub fn time_to_copy(&self, bytes: Bytes) -> Time {
         self.rate.map_or(Time::ZERO, |rate| rate.time_to_send(bytes))
     }

@@ -179,6 +179,7 @@ impl Pipeline {
     }
 
     /// The piece with this number, counted over all channels.
+    #[inline]
     pub fn piece(&self, number: u32) -> Piece {
         let grains = self.size / self.grain;
         let edge = |number| match number == self.pieces() {
@@ -213,6 +214,7 @@ impl Pipeline {
 
 impl Piece {
     /// The bytes of some consecutive blocks, when the piece is cut into `count` of them.
+    #[inline]
     pub fn blocks(&self, blocks: Range<u32>, count: u32) -> Range<u64> {
         let edge =
             |block| self.data.start + fraction(self.data.end - self.data.start, block, count);
@@ -246,6 +248,7 @@ impl Transfer {
 }
 
 /// `whole × numerator / denominator`, rounded down, for a fraction of at most one.
+#[inline]
 pub(crate) fn fraction(whole: u64, numerator: u32, denominator: u32) -> u64 {
     let (numerator, denominator) = (u64::from(numerator), u64::from(denominator));
     match whole.checked_mul(numerator) {

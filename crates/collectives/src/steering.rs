@@ -43,13 +43,12 @@ impl Steering {
         self.paths.get(&(demand.src, demand.dst, demand.connection)).copied()
     }
 
-    /// A connection keeps one path for life, so each path gets a connection of its own.
-    pub(crate) fn apply(&self, message: Message) -> Message {
-        let Some(entropy) = self.path_of(&message).filter(|_| message.sum.is_none()) else {
-            return message;
-        };
-        let connection = mix(u64::from(message.connection) << 16 | u64::from(entropy)) as u32;
-        Message { path: Some(entropy), connection: connection | 1 << 31, ..message }
+    /// The connection to use in place of one that is pinned, and its entropy. A connection keeps
+    /// one path for life, so each path gets a connection of its own.
+    #[inline]
+    pub(crate) fn pinned(&self, src: Rank, dst: Rank, connection: u32) -> Option<(u32, u16)> {
+        let entropy = *self.paths.get(&(src, dst, connection))?;
+        Some((mix(u64::from(connection) << 16 | u64::from(entropy)) as u32 | 1 << 31, entropy))
     }
 }
 

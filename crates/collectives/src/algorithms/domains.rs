@@ -88,7 +88,7 @@ impl Domains {
         Place { domain, offset: wrap(index + size - entry, size) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn member(&self, place: Place, channel: u32) -> u32 {
         let domain = &self.domains[place.domain as usize];
         domain.members[wrap(domain.entry(channel) + place.offset, self.size(place.domain)) as usize]
@@ -96,11 +96,14 @@ impl Domains {
 
     /// The rail that keeps a message from `src` to `dst` on `dst`'s rail, if that takes a hop over
     /// the scale-up domain. A NIC that none of the group's ranks uses may be another job's.
+    #[inline]
     pub fn rail(&self, src: u32, dst: u32, channel: u32) -> Option<u16> {
+        let is_local = self.seat(src).domain == self.seat(dst).domain;
+        if is_local { None } else { self.rail_across(src, dst, channel) }
+    }
+
+    fn rail_across(&self, src: u32, dst: u32, channel: u32) -> Option<u16> {
         let (from, to) = (self.seat(src), self.seat(dst));
-        if from.domain == to.domain {
-            return None;
-        }
         let domain_of = |member: u32| &self.domains[self.places[member as usize].0 as usize];
         // Once the channels have been round the members, they take each member's next NIC.
         let round = channel / domain_of(dst).entries.len() as u32;
@@ -119,7 +122,11 @@ impl Domains {
 #[inline]
 pub(crate) fn wrap(value: u32, count: u32) -> u32 {
     let value = value.min(value.wrapping_sub(count));
-    if value < count { value } else { value % count }
+    if value < count {
+        return value;
+    }
+    std::hint::cold_path();
+    value % count
 }
 
 impl Domain {
@@ -133,6 +140,7 @@ impl Domain {
         Self { members, entries }
     }
 
+    #[inline(always)]
     fn entry(&self, channel: u32) -> u32 {
         self.entries[wrap(channel, self.entries.len() as u32) as usize]
     }

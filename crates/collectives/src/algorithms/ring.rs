@@ -92,35 +92,29 @@ impl Plan for RingPlan {
 
     fn step(&self, member: u32, piece: &Piece, index: u32, step: &mut Step) {
         let lap = self.members - 1;
-        match self.call.operation {
-            Operation::Broadcast | Operation::Reduce => self.relay(member, piece, index, step),
-            Operation::Allgather => self.circulate(member, piece, index, index, false, step),
-            _ if index < lap => self.circulate(member, piece, index, index + 1, true, step),
-            _ => self.circulate(member, piece, index, index - lap, false, step),
-        }
+        let (behind, reduces) = match self.call.operation {
+            Operation::Broadcast | Operation::Reduce => {
+                return self.relay(member, piece, index, step);
+            }
+            Operation::Allgather => (index, false),
+            _ if index < lap => (index + 1, true),
+            _ => (index - lap, false),
+        };
+        // It sends on the block of the member `behind` places back, and waits for the next block.
+        let position = self.position(member, piece);
+        let block = self.member_at(position + self.members - behind, piece);
+        let transfer =
+            Transfer::new(0, index, piece.blocks(block..block + 1, self.members), reduces);
+        step.sends.push(self.addressed(
+            transfer,
+            (member, self.member_at(position + 1, piece)),
+            piece,
+        ));
+        step.receives.push(self.domains.seat(self.member_at(position + lap, piece)).rank);
     }
 }
 
 impl RingPlan {
-    /// Sends on the block of the member `behind` places back, and waits for the next block.
-    fn circulate(
-        &self,
-        member: u32,
-        piece: &Piece,
-        index: u32,
-        behind: u32,
-        reduces: bool,
-        step: &mut Step,
-    ) {
-        let position = self.position(member, piece);
-        let [block, next, previous] = [self.members - behind, 1, self.members - 1]
-            .map(|distance| self.member_at(position + distance, piece));
-        let transfer =
-            Transfer::new(0, index, piece.blocks(block..block + 1, self.members), reduces);
-        step.sends.push(self.addressed(transfer, (member, next), piece));
-        step.receives.push(self.domains.seat(previous).rank);
-    }
-
     /// A broadcast or a reduce is a chain: receive the whole piece, then pass it on.
     fn relay(&self, member: u32, piece: &Piece, index: u32, step: &mut Step) {
         let reduces = self.call.operation == Operation::Reduce;
@@ -138,6 +132,7 @@ impl RingPlan {
         self.addressed(transfer, (member, self.ahead(member, 1, piece)), piece)
     }
 
+    #[inline(always)]
     fn addressed(&self, transfer: Transfer, (src, dst): (u32, u32), piece: &Piece) -> Transfer {
         let (to, rail) = (self.domains.seat(dst).rank, self.domains.rail(src, dst, piece.channel));
         Transfer { to, rail, ..transfer }
@@ -154,7 +149,7 @@ impl RingPlan {
         self.starts[place.domain as usize] + place.offset
     }
 
-    #[inline]
+    #[inline(always)]
     fn member_at(&self, position: u32, piece: &Piece) -> u32 {
         self.domains.member(self.places[wrap(position, self.members) as usize], piece.channel)
     }

@@ -19,12 +19,14 @@ impl Copier {
 
     /// How long the first slice of `sends` takes at its channel's share of the rate. A slice is
     /// passed on only once it is copied whole; of a longer message, the first chunk.
+    #[inline]
     pub fn slice_time(&self, part: &Part, sends: &[Transfer], channels: u32) -> Time {
         let slice = sends.first().map_or(Bytes::ZERO, Transfer::bytes).min(self.chunk);
         part.pace.time_to_copy(slice.saturating_mul(channels.into()))
     }
 
     /// When `sends`, whose data is there `now`, can leave.
+    #[inline]
     pub fn prepare(&mut self, part: &Part, sends: &[Transfer], channels: u32, now: Time) -> Time {
         let (pace, home) = (&part.pace, part.domains[part.rank as usize]);
         let stays = |send: &Transfer| part.domains.get(send.to as usize) == Some(&home);

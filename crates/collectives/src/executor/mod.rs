@@ -3,7 +3,9 @@
 mod accounts;
 mod collective;
 mod copier;
+mod lane;
 mod matching;
+mod part;
 mod revisions;
 mod token;
 
@@ -15,8 +17,8 @@ use rustc_hash::FxHashMap;
 
 use accounts::Accounts;
 use collective::Collectives;
-pub(crate) use collective::Part;
 use matching::Matcher;
+pub(crate) use part::Part;
 use revisions::Revisions;
 use token::Token;
 
@@ -175,11 +177,14 @@ impl Executor {
         }
     }
 
+    #[inline(always)]
     fn carry_on(&mut self, finished: Option<u32>, transport: &mut dyn Transport) {
         if let Some(op) = finished {
             self.finish(op, transport);
         }
-        self.advance(transport);
+        if self.unfinished == 0 || !self.ready.is_empty() {
+            self.advance(transport);
+        }
     }
 }
 

@@ -15,6 +15,8 @@ pub(super) struct Generated {
     senders: Vec<Sender>,
     /// How many flows each rank receives.
     incoming: Vec<u32>,
+    /// When each rank's last flow starts.
+    last_starts: Vec<Time>,
 }
 
 /// The flows that one rank has yet to start.
@@ -34,21 +36,19 @@ impl Generated {
     /// Draws every flow once, to count them and to find each sender's places in the stream.
     pub(super) fn new(rules: Rules, random: &mut Random) -> Self {
         let mut incoming = vec![0; rules.ranks() as usize];
+        let mut last_starts = Vec::with_capacity(incoming.len());
         let sender = |rank| {
             let (start, timing) = (rules.first_start(rank, random), random.clone());
             let starts = successors(Some(start), |&last| Some(rules.start_after(last, random)));
-            let count = starts.take_while(|&start| start < rules.end()).count() as u32;
+            let starts = (1..).zip(starts.take_while(|&start| start < rules.end()));
+            let (count, last) = starts.last().unwrap_or_default();
+            last_starts.push(rules.scaled(last));
             let content = random.clone();
             (0..count).for_each(|_| incoming[rules.draw(rank, random).0 as usize] += 1);
             Sender { rank, sent: 0, count, start, timing, content }
         };
         let senders = (0..rules.ranks()).map(sender).collect();
-        Self { rules: Arc::new(rules), senders, incoming }
-    }
-
-    fn flows_of(&self, rank: Rank) -> impl Iterator<Item = (Time, Message)> {
-        let mut sender = self.senders[rank as usize].clone();
-        std::iter::from_fn(move || Some((sender.due(&self.rules)?, sender.take(&self.rules))))
+        Self { rules: Arc::new(rules), senders, incoming, last_starts }
     }
 }
 
@@ -59,16 +59,16 @@ impl Sender {
     }
 
     fn take(&mut self, rules: &Rules) -> Message {
-        let (dst, bytes) = rules.draw(self.rank, &mut self.content);
-        let message = Message {
-            connection: self.sent,
-            closes_connection: true,
-            row: Some(rules.scaled(self.start).as_ps()),
-            ..Message::new(self.rank, dst, bytes)
-        };
+        let row = Some(rules.scaled(self.start).as_ps());
         self.start = rules.start_after(self.start, &mut self.timing);
+        Message { row, ..self.draw(rules) }
+    }
+
+    /// Its next flow, whenever that starts.
+    fn draw(&mut self, rules: &Rules) -> Message {
+        let (connection, (dst, bytes)) = (self.sent, rules.draw(self.rank, &mut self.content));
         self.sent += 1;
-        message
+        Message { connection, closes_connection: true, ..Message::new(self.rank, dst, bytes) }
     }
 }
 
@@ -87,12 +87,12 @@ impl Workload for Generated {
     }
 
     fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
-        self.flows_of(src).for_each(|(_, message)| visit(&message));
+        let mut sender = self.senders[src as usize].clone();
+        (0..sender.count).for_each(|_| visit(&sender.draw(&self.rules)));
     }
 
     fn compute_bound(&self, rank: Rank) -> ComputeBound {
-        let last = self.flows_of(rank).last().map(|(start, _)| start);
-        ComputeBound::new(last.unwrap_or_default(), Time::ZERO)
+        ComputeBound::new(self.last_starts[rank as usize], Time::ZERO)
     }
 
     fn listed_flows(&self, visit: &mut dyn FnMut(&Message)) {

@@ -1,0 +1,201 @@
+//! Takes one piece after another through its steps.
+
+use packetloom_units::Time;
+use rustc_hash::FxHashMap;
+
+use super::copier::Copier;
+use super::part::{Draft, Part};
+use crate::{Pipeline, Slot, Step, Transport};
+
+pub(super) struct Lane {
+    pub slot: Slot,
+    state: State,
+    pub unacked: u32,
+    /// What has come for `slot`.
+    pub arrived: Arrivals,
+    /// While it is preparing: the step, if that need not be worked out again.
+    draft: Option<Draft>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// About to begin its first step that is not empty.
+    New,
+    /// About to begin the step.
+    Due,
+    /// The step's data is ready to leave.
+    Prepared,
+    Waiting {
+        receives: u32,
+        awaits_acks: bool,
+    },
+    /// The step is over.
+    Ended,
+    /// A timer runs, and leads to `Due`, `Prepared` or `Ended`.
+    Launching,
+    Preparing,
+    Landing,
+    Done,
+}
+
+/// The messages of one step.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Arrivals {
+    pub count: u32,
+    /// When the last of them came from the network, or zero if none did.
+    pub landed: Time,
+}
+
+/// What all the lanes of a rank share.
+pub(super) struct Shared {
+    /// Messages for steps that no lane has come to, by their collective's tag. A peer can be
+    /// steps or whole collectives ahead.
+    pub early: FxHashMap<(u64, Slot), Arrivals>,
+    pub unacked: u64,
+    pub copier: Copier,
+    pub scratch: Step,
+}
+
+/// What a lane works with.
+pub(super) struct Io<'a> {
+    pub part: &'a Part,
+    pub pipeline: &'a Pipeline,
+    pub steps: u32,
+    pub shared: &'a mut Shared,
+    pub transport: &'a mut dyn Transport,
+    pub token: u64,
+    pub now: Time,
+}
+
+impl Lane {
+    pub fn new(piece: u32) -> Self {
+        let (slot, arrived) = (Slot { piece, step: 0 }, Arrivals::default());
+        Self { slot, state: State::New, unacked: 0, arrived, draft: None }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.state == State::Done
+    }
+
+    pub fn awaits_acks(&self) -> bool {
+        matches!(self.state, State::Waiting { awaits_acks: true, .. })
+    }
+
+    pub fn on_wake(&mut self) {
+        self.state = match self.state {
+            State::Launching => State::Due,
+            State::Landing => State::Ended,
+            _ => State::Prepared,
+        };
+    }
+
+    /// Goes as far as it can now, and says whether that took it to its end.
+    #[inline(always)]
+    pub fn advance(&mut self, io: &mut Io<'_>) -> bool {
+        let was_done = self.is_done();
+        loop {
+            match (self.state, self.draft) {
+                (State::Launching | State::Preparing | State::Landing, _) => return false,
+                (State::Done, _) => return !was_done,
+                (State::Ended, _) => self.end_step(State::Due, io),
+                (State::Waiting { receives, awaits_acks }, _) => {
+                    if !self.has_received(receives, io) || (awaits_acks && self.unacked > 0) {
+                        return false;
+                    }
+                    self.land(io);
+                }
+                (State::Prepared, Some(draft)) if io.part.steering.window.is_none() => {
+                    io.transport.send(io.part.drafted_message(&draft, self.slot.piece), io.token);
+                    self.wait(1, draft.receives.into(), draft.awaits_acks, io);
+                }
+                (State::New | State::Due | State::Prepared, _) => self.begin_step(io),
+            }
+        }
+    }
+
+    /// Makes the step's sends, unless they must first wait for its latency or for their window.
+    #[inline(always)]
+    fn begin_step(&mut self, io: &mut Io<'_>) {
+        let channel = io.part.fill(&mut io.shared.scratch, io.pipeline, self.slot);
+        let due = self.sending_time(io);
+        let (step, is_new) = (&io.shared.scratch, self.state == State::New);
+        if step.sends.is_empty() && step.receives.is_empty() {
+            self.end_step(self.state, io);
+        } else if due > io.now {
+            self.state = if is_new { State::Launching } else { State::Preparing };
+            self.draft = Draft::of(step, channel);
+            io.transport.wake_at(due, io.token);
+        } else if is_new && !step.sends.is_empty() {
+            self.state = State::Due;
+        } else {
+            for transfer in &step.sends {
+                io.transport.send(io.part.message(transfer, self.slot.piece, channel), io.token);
+            }
+            self.wait(step.sends.len() as u32, step.receives.len() as u32, step.awaits_acks, io);
+        }
+    }
+
+    /// When the step that has just been worked out can go on.
+    #[inline(always)]
+    fn sending_time(&self, io: &mut Io<'_>) -> Time {
+        let Shared { copier, scratch: Step { sends, .. }, .. } = io.shared;
+        let (part, channels) = (io.part, io.pipeline.channels());
+        let due = match self.state {
+            _ if sends.is_empty() => return io.now,
+            State::New => {
+                // A channel copies one slice after another, so its lanes do not all start at once.
+                let ahead = self.slot.piece % io.pipeline.lanes() / channels;
+                let copying = copier.slice_time(part, sends, channels).saturating_mul(ahead.into());
+                io.now.saturating_add(part.pace.launch.saturating_add(copying))
+            }
+            State::Due => copier.prepare(part, sends, channels, io.now),
+            _ => io.now,
+        };
+        part.steering.window.map_or(due, |window| window.next_open(due))
+    }
+
+    #[inline(always)]
+    fn wait(&mut self, sends: u32, receives: u32, awaits_acks: bool, io: &mut Io<'_>) {
+        self.unacked += sends;
+        io.shared.unacked += u64::from(sends);
+        self.state = State::Waiting { receives, awaits_acks };
+    }
+
+    #[inline(always)]
+    fn has_received(&mut self, receives: u32, io: &mut Io<'_>) -> bool {
+        if self.arrived.count < receives && !io.shared.early.is_empty() {
+            self.arrived.add(io.shared.early.remove(&(io.part.tag, self.slot)).unwrap_or_default());
+        }
+        self.arrived.count >= receives
+    }
+
+    /// A message's own latency runs from its arrival, so it overlaps the steps before it.
+    #[inline(always)]
+    fn land(&mut self, io: &mut Io<'_>) {
+        let seen = self.arrived.landed.saturating_add(io.part.pace.landing);
+        self.state = State::Ended;
+        if self.arrived.landed > Time::ZERO && seen > io.now {
+            self.state = State::Landing;
+            io.transport.wake_at(seen, io.token);
+        }
+    }
+
+    #[inline(always)]
+    fn end_step(&mut self, next: State, io: &Io<'_>) {
+        (self.state, self.arrived) = (next, Arrivals::default());
+        self.slot.step += 1;
+        if self.slot.step == io.steps {
+            self.slot = Slot { piece: self.slot.piece + io.pipeline.lanes(), step: 0 };
+            if self.slot.piece >= io.pipeline.pieces() {
+                self.state = State::Done;
+            }
+        }
+    }
+}
+
+impl Arrivals {
+    #[inline]
+    pub fn add(&mut self, more: Self) {
+        (self.count, self.landed) = (self.count + more.count, self.landed.max(more.landed));
+    }
+}

@@ -1,0 +1,110 @@
+//! One rank's part in one collective: its steps, and the messages that they send.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use packetloom_units::Bytes;
+
+use crate::pace::Pace;
+use crate::{Message, Pipeline, Plan, Rank, Slot, Steering, Step, Sum, Transfer};
+
+pub(crate) struct Part {
+    pub plan: Arc<dyn Plan>,
+    pub pace: Pace,
+    /// Each rank's scale-up domain.
+    pub domains: Arc<[u32]>,
+    pub rank: Rank,
+    pub member: u32,
+    /// The same on every member, and different for every other collective under way.
+    pub tag: u64,
+    /// The connection of channel 0. Communicators do not share connections.
+    pub first_connection: u32,
+    pub steering: Arc<Steering>,
+    /// How many sums each channel has had in earlier collectives.
+    pub first_turn: u32,
+}
+
+/// A step with one send, as most are, in few enough bytes to keep while its data is prepared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Draft {
+    bytes: Bytes,
+    to: Rank,
+    step: u32,
+    rail: Option<u16>,
+    channel: u16,
+    pub receives: u16,
+    closes_connection: bool,
+    pub awaits_acks: bool,
+}
+
+impl Draft {
+    #[inline]
+    pub fn of(step: &Step, channel: u32) -> Option<Self> {
+        let [send @ Transfer { sum: None, .. }] = &step.sends[..] else { return None };
+        Some(Self {
+            bytes: send.bytes(),
+            to: send.to,
+            step: send.step,
+            rail: send.rail,
+            channel: channel.try_into().ok()?,
+            receives: step.receives.len().try_into().ok()?,
+            closes_connection: send.closes_connection,
+            awaits_acks: step.awaits_acks,
+        })
+    }
+}
+
+impl Part {
+    /// Visits all that the rank will send, without running anything. Each message comes with the
+    /// number of messages that it stands for.
+    pub fn for_each_message(&self, mut visit: impl FnMut(Message, u64)) {
+        let pipeline = self.plan.pipeline();
+        let period = self.plan.period().unwrap_or(u32::MAX).max(1);
+        let mut kinds = BTreeMap::new();
+        for number in 0..pipeline.pieces() {
+            let piece = pipeline.piece(number);
+            let kind = (piece.index % period, piece.channel, piece.data.end - piece.data.start);
+            kinds.entry(kind).or_insert((number, piece, 0)).2 += 1;
+        }
+        for (number, piece, count) in kinds.into_values() {
+            self.plan.for_each_send(self.member, &piece, &mut |transfer, alike| {
+                visit(self.message(transfer, number, piece.channel), count * alike);
+            });
+        }
+    }
+
+    /// Puts the step at `slot` into `step`, and returns its channel.
+    #[inline]
+    pub(super) fn fill(&self, step: &mut Step, pipeline: &Pipeline, slot: Slot) -> u32 {
+        let piece = pipeline.piece(slot.piece);
+        step.clear();
+        self.plan.step(self.member, &piece, slot.step, step);
+        piece.channel
+    }
+
+    #[inline(always)]
+    pub(super) fn drafted_message(&self, draft: &Draft, piece: u32) -> Message {
+        let Draft { to, step, rail, closes_connection, .. } = *draft;
+        let transfer = Transfer::new(to, step, 0..draft.bytes.get(), false);
+        self.message(&Transfer { rail, closes_connection, ..transfer }, piece, draft.channel.into())
+    }
+
+    #[inline(always)]
+    pub(super) fn message(&self, transfer: &Transfer, piece: u32, channel: u32) -> Message {
+        let connection = self.first_connection.wrapping_add(channel);
+        let pin = || self.steering.pinned(self.rank, transfer.to, connection);
+        let pin = transfer.sum.is_none().then(pin).flatten();
+        Message {
+            tag: self.tag,
+            slot: Some(Slot { piece, step: transfer.step }),
+            connection: pin.map_or(connection, |(connection, _)| connection),
+            path: pin.map(|(_, entropy)| entropy),
+            closes_connection: transfer.closes_connection,
+            rail: transfer.rail,
+            sum: transfer
+                .sum
+                .map(|sum| Sum { turn: sum.turn.wrapping_add(self.first_turn), ..sum }),
+            ..Message::new(self.rank, transfer.to, transfer.bytes())
+        }
+    }
+}
