@@ -3,18 +3,21 @@
 /// Exact for dividends below 2³¹.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Divisor {
-    /// 2⁶³ / divisor, rounded up. 2⁶⁴ would not fit for a divisor of 1.
+    /// 2 to the power `shift`, over the divisor, rounded up. It is at most 2³².
     reciprocal: u64,
+    shift: u32,
 }
 
 impl Divisor {
     pub fn new(divisor: u32) -> Self {
-        Self { reciprocal: (1u64 << 63).div_ceil(u64::from(divisor.max(1))) }
+        let divisor = u64::from(divisor.max(1));
+        let shift = 31 + divisor.next_power_of_two().ilog2();
+        Self { reciprocal: (1u64 << shift).div_ceil(divisor), shift }
     }
 
     #[inline]
     pub fn divide(self, dividend: u32) -> u32 {
-        ((u128::from(u64::from(dividend) * 2) * u128::from(self.reciprocal)) >> 64) as u32
+        (u64::from(dividend).wrapping_mul(self.reciprocal) >> self.shift) as u32
     }
 }
 

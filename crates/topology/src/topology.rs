@@ -117,12 +117,14 @@ impl Topology {
     }
 
     /// The NIC nearest to a GPU. A host's GPUs are dealt to its NICs in order.
+    #[inline]
     pub fn nic_of(&self, gpu: GpuId) -> NicId {
         let host = self.host_of_gpu(gpu);
         NicId(counterpart(gpu.0, self.gpus_of(host), self.nics_of(host)))
     }
 
     /// The first of the GPUs nearest to a NIC.
+    #[inline]
     pub fn gpu_of(&self, nic: NicId) -> GpuId {
         let host = self.host_of_nic(nic);
         GpuId(counterpart(nic.0, self.nics_of(host), self.gpus_of(host)))
@@ -152,7 +154,11 @@ impl Topology {
 
 /// The member of `others` that stands where `item` does in `own`. Rounding differs with the
 /// direction, so that going from the smaller range to the larger and back changes nothing.
+#[inline]
 fn counterpart(item: u32, own: Range<u32>, others: Range<u32>) -> u32 {
+    if own.len() == others.len() {
+        return others.start + (item - own.start);
+    }
     let scaled = u64::from(item - own.start) * others.len() as u64;
     let count = own.len() as u64;
     let offset = if others.len() > own.len() { scaled.div_ceil(count) } else { scaled / count };

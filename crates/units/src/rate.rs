@@ -57,7 +57,15 @@ impl Rate {
     }
 
     /// How long `size` takes at this rate, rounded down to the picosecond; `MAX` at rate zero.
+    #[inline]
     pub fn time_to_send(self, size: Bytes) -> Time {
+        match size.get().checked_mul(8 * SECOND).and_then(|product| product.checked_div(self.0)) {
+            Some(ps) => Time::from_ps(ps),
+            None => self.time_to_send_much(size),
+        }
+    }
+
+    fn time_to_send_much(self, size: Bytes) -> Time {
         let bit_picoseconds = u128::from(size.get()) * u128::from(8 * SECOND);
         let ps = bit_picoseconds.checked_div(u128::from(self.0));
         ps.and_then(|ps| u64::try_from(ps).ok()).map_or(Time::MAX, Time::from_ps)

@@ -23,6 +23,8 @@ struct Shared {
     topology: Arc<Topology>,
     /// Absent while a scheme's coordinates hold.
     tables: Option<Arc<Tables>>,
+    /// Whether it is known that every NIC reaches every other.
+    joins_all: bool,
     /// By node, for callers that follow paths across many devices.
     forwarding: OnceLock<Vec<OnceLock<Box<Forwarding>>>>,
 }
@@ -32,7 +34,14 @@ impl Routes {
     pub fn new(topology: &Arc<Topology>, down: &[LinkId]) -> Self {
         let by_tables = topology.parts.scheme.is_none() || !down.is_empty();
         let tables = by_tables.then(|| Arc::new(Tables::new(topology, down)));
-        Self(Arc::new(Shared { topology: topology.clone(), tables, forwarding: OnceLock::new() }))
+        let joins_all = topology.parts.scheme.as_deref().is_some_and(|scheme| {
+            let slots = scheme.slots();
+            let mut all = (0..topology.nic_count()).map(|nic| slots.of(NicId(nic)));
+            let reach = scheme.reach(0);
+            !by_tables && all.all(|slot| reach.contains(&slot))
+        });
+        let (topology, forwarding) = (topology.clone(), OnceLock::new());
+        Self(Arc::new(Shared { topology, tables, joins_all, forwarding }))
     }
 
     /// The topology that is routed.
@@ -52,8 +61,10 @@ impl Routes {
     }
 
     /// Whether a route leads from one NIC to another.
+    #[inline]
     pub fn reaches(&self, src: NicId, dst: NicId) -> bool {
         src == dst
+            || self.0.joins_all
             || match &self.0.tables {
                 Some(tables) => !tables.next_hops(src.0, dst).is_empty(),
                 None => self.scheme().is_some_and(|scheme| {

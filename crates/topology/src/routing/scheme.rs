@@ -19,7 +19,8 @@ pub trait RoutingScheme: Debug + Send + Sync {
     /// the search for that ends.
     fn max_hops(&self) -> u32;
 
-    /// The slots that a NIC in `slot` can send to, through any of its ports.
+    /// The slots that a NIC in `slot` can send to, through any of its ports. All of those can
+    /// send to each other.
     fn reach(&self, _slot: u32) -> Range<u32> {
         0..u32::MAX
     }
