@@ -19,7 +19,6 @@ pub mod config;
 pub mod conformance;
 pub mod congestion;
 mod counters;
-mod extension;
 mod link;
 mod nic;
 mod node;
@@ -29,6 +28,7 @@ mod packet;
 mod run;
 mod server;
 mod short_queue;
+mod spares;
 pub mod supervisor;
 pub mod switch;
 mod timer;
@@ -36,10 +36,8 @@ pub mod watch;
 mod world;
 
 pub use counters::Counters;
-use extension::Extension;
-pub use extension::{Header, HopRecord};
 pub use note::Note;
-pub use packet::{Kind, Packet};
+pub use packet::{Header, HopRecord, Kind, Packet};
 use packetloom_kernel::encoding;
 pub use packetloom_kernel::{Effort, Processes};
 pub use run::{

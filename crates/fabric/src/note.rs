@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Header, encoding, extension::key_of};
+use crate::{Header, encoding, packet::key_of};
 
 /// A [`Header`] of any type, away from any packet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

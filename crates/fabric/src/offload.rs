@@ -98,6 +98,7 @@ impl OffloadContext<'_> {
     ///
     /// # Panics
     /// If `stream` is 2³⁰ or more.
+    #[inline]
     pub fn ask_for_turn(&mut self, stream: u32, nic: NicId, port: PortId, class: u8) {
         let lane = self.io.world.lane_of_class(class);
         let nic = &mut self.nics[(nic.0 - self.first_nic) as usize];

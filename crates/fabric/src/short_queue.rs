@@ -48,12 +48,13 @@ impl<T> ShortQueue<T> {
         self.first.iter().chain(&self.rest)
     }
 
-    /// Moves the first item to the back.
+    /// Moves the first item to the back, and returns the new first if that is another.
     #[inline(always)]
-    pub(crate) fn rotate(&mut self) {
-        if let Some(next) = self.rest.pop_front() {
-            self.rest.extend(self.first.replace(next));
-        }
+    pub(crate) fn rotate(&mut self) -> Option<&T> {
+        let first = self.first.as_mut()?;
+        let last = std::mem::replace(first, self.rest.pop_front()?);
+        self.rest.push_back(last);
+        Some(first)
     }
 
     #[inline]

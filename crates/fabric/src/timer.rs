@@ -71,24 +71,36 @@ impl Timer {
 }
 
 /// Wakes its owner for the earliest of many deadlines, with few kernel timers.
-#[derive(Default)]
 pub(crate) struct Alarm {
-    /// The timers that are set, latest first.
-    armed: SmallVec<[Time; 2]>,
+    /// When the first of its timers is due, or `Time::MAX`.
+    first: Time,
+    /// What `first` will be after each firing, latest first.
+    later: SmallVec<[Time; 2]>,
+}
+
+impl Default for Alarm {
+    fn default() -> Self {
+        Self { first: Time::MAX, later: SmallVec::new() }
+    }
 }
 
 impl Alarm {
     /// Sees that `timer` fires by `time`. After it fires, the owner must ask again for what is left.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ring_by(&mut self, time: Time, timer: Timer, context: &mut Context) {
-        if self.armed.last().is_none_or(|&first| time < first) {
-            self.armed.push(time);
-            timer.set(time, context);
+        if time < self.first {
+            self.arm(time, timer, context);
         }
     }
 
     #[inline]
+    fn arm(&mut self, time: Time, timer: Timer, context: &mut Context) {
+        self.later.push(std::mem::replace(&mut self.first, time));
+        timer.set(time, context);
+    }
+
+    #[inline]
     pub(crate) fn on_fired(&mut self) {
-        self.armed.pop();
+        self.first = self.later.pop().unwrap_or(Time::MAX);
     }
 }

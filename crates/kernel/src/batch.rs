@@ -117,7 +117,7 @@ impl<T: Message> Arrivals<'_, T> {
         node: &mut N,
         context: &mut Context<M>,
     ) -> usize {
-        let mut fired = 0;
+        let (mut fired, hints) = (0, &self.hints[..self.inbox.len()]);
         for key in self.keys {
             let time = self.start + key.offset();
             if context.timers.next() <= time {
@@ -126,7 +126,7 @@ impl<T: Message> Arrivals<'_, T> {
             context.now = time;
             let message = &mut self.inbox[key.index()].message;
             if HAS_HINTS {
-                node.on_previewed(message, self.hints[key.index()], context);
+                node.on_previewed(message, hints[key.index()], context);
             } else {
                 node.on_arrival(message, context);
                 drop(message.take());

@@ -16,7 +16,6 @@ pub struct Context<M: Model> {
     pub(crate) timers: Timers,
     pub(crate) signals_sent: u64,
     pub(crate) post: Post<M>,
-    pub(crate) plan: Arc<Plan>,
     pub(crate) tally: M::Tally,
 }
 
@@ -27,8 +26,7 @@ impl<M: Model> Context<M> {
             node: NodeId::default(),
             timers: Timers::default(),
             signals_sent: 0,
-            post: Post::new(nodes, plan.clone()),
-            plan,
+            post: Post::new(nodes, plan),
             tally: M::Tally::default(),
         }
     }
@@ -71,7 +69,7 @@ impl<M: Model> Context<M> {
     /// moved to make it fit.
     #[inline(always)]
     pub fn send(&mut self, to: NodeId, time: Time, message: M::Message) {
-        debug_assert!(self.plan.may_send(self.node, to), "a message stayed on its own side");
+        debug_assert!(self.post.plan.may_send(self.node, to), "a message stayed on its own side");
         if let Some(index) = self.post.inbox_with_room(to, time) {
             self.post.inboxes[index].push(Arrival { time, message });
         } else {
@@ -82,7 +80,7 @@ impl<M: Model> Context<M> {
 
     #[inline(never)]
     fn list_for(&mut self, to: NodeId, time: Time) -> &mut List<M> {
-        if time < self.now + self.plan.lookahead {
+        if time < self.now + self.post.plan.lookahead {
             self.check_delay(to, time);
             if time < self.post.window.end {
                 return self.post.list_for_group(to, time);
@@ -95,7 +93,7 @@ impl<M: Model> Context<M> {
     #[cold]
     fn check_delay(&self, to: NodeId, time: Time) {
         let (now, from) = (self.now, self.node);
-        let least = self.plan.least_delay(from, to);
+        let least = self.post.plan.least_delay(from, to);
         assert!(
             time >= now + least,
             "at {now}, {from:?} sent {to:?} a message for {time}: sooner than the lookahead of {least}",
@@ -107,15 +105,18 @@ impl<M: Model> Context<M> {
     /// # Panics
     /// If that is too short for a node on the same [side](Plan::with_sides).
     pub fn signal(&mut self, to: NodeId, signal: M::Signal) {
-        let least = self.plan.least_delay(self.node, to);
-        assert!(self.plan.signal_delay >= least, "a signal to {to:?} must take at least {least}");
-        self.send_notice(to, self.plan.signal_delay, Class::Signal, signal);
+        let least = self.post.plan.least_delay(self.node, to);
+        assert!(
+            self.post.plan.signal_delay >= least,
+            "a signal to {to:?} must take at least {least}"
+        );
+        self.send_notice(to, self.post.plan.signal_delay, Class::Signal, signal);
     }
 
     /// Has `signal` reach a node before any message that is sent from now on can, by any path.
     /// It suits a description of what is about to arrive, which then need not travel in messages.
     pub fn send_ahead(&mut self, to: NodeId, signal: M::Signal) {
-        self.send_notice(to, self.plan.least_delay(self.node, to), Class::SentAhead, signal);
+        self.send_notice(to, self.post.plan.least_delay(self.node, to), Class::SentAhead, signal);
     }
 
     fn send_notice(&mut self, to: NodeId, delay: Time, class: Class, signal: M::Signal) {

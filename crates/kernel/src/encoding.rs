@@ -3,8 +3,7 @@
 use std::io::Write;
 
 use bincode::config::{legacy as fixed_width, standard};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use smallvec::SmallVec;
+use serde::{Serialize, de::DeserializeOwned};
 
 /// Writes a value compactly. The form may change with any version, so it is not for storing.
 ///
@@ -19,31 +18,16 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     bincode::serde::decode_from_slice(bytes, standard()).ok().map(|(value, _)| value)
 }
 
-/// A value that is written and read at every hop: integers keep their width, which is quicker.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Packed(SmallVec<[u8; 32]>);
+/// Writes a value that is read at every hop, if it fits. Integers keep their width, which is quicker.
+#[inline(always)]
+pub fn pack(value: &impl Serialize, room: &mut [u8]) -> bool {
+    bincode::serde::encode_into_slice(value, room, fixed_width()).is_ok()
+}
 
-impl Packed {
-    /// Packs a value.
-    ///
-    /// # Panics
-    /// Like [`encode`].
-    #[inline]
-    pub fn new(value: &impl Serialize) -> Self {
-        let mut inline = [0; _];
-        Self(match bincode::serde::encode_into_slice(value, &mut inline, fixed_width()) {
-            Ok(length) => SmallVec::from_buf_and_len(inline, length),
-            Err(_) => bincode::serde::encode_to_vec(value, fixed_width())
-                .expect("a value to encode")
-                .into(),
-        })
-    }
-
-    /// Unpacks it, as the type that was packed.
-    #[inline]
-    pub fn read<T: DeserializeOwned>(&self) -> Option<T> {
-        bincode::serde::decode_from_slice(&self.0, fixed_width()).ok().map(|(value, _)| value)
-    }
+/// Reads what [`pack`] wrote.
+#[inline(always)]
+pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    bincode::serde::decode_from_slice(bytes, fixed_width()).ok().map(|(value, _)| value)
 }
 
 /// Adds a value to a batch. Its numbers keep their full width, which takes no branches.

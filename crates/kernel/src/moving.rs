@@ -56,7 +56,7 @@ impl<M: Model> Shard<M> {
 
     /// Starts afresh with `nodes`. No window is open then, so all that waits goes to the calendar.
     pub(crate) fn settle(&mut self, nodes: Range<u32>, consignments: Vec<Consignment<M>>) {
-        let mut fresh = Self::new(self.index, nodes.clone(), self.context.plan.clone());
+        let mut fresh = Self::new(self.index, nodes.clone(), self.context.post.plan.clone());
         fresh.context.tally = mem::take(&mut self.context.tally);
         fresh.meter = mem::take(&mut self.meter);
         *self = fresh;

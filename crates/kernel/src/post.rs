@@ -40,7 +40,7 @@ pub(crate) struct Post<M: Model> {
     pub(crate) notices: Vec<(NodeId, Notice<M::Signal>)>,
     /// Members of the running group that have work left in this window.
     pub(crate) group_queue: BinaryHeap<Reverse<(Time, u32)>>,
-    plan: Arc<Plan>,
+    pub(crate) plan: Arc<Plan>,
 }
 
 impl<M: Model> Post<M> {

@@ -60,7 +60,7 @@ impl<M: Model> Shard<M> {
         let span = window.start..window.end;
         let mut rest = &agenda[..];
         while let Some(&index) = rest.first() {
-            let visited = match self.context.plan.group_of(NodeId(first + index)) {
+            let visited = match self.context.post.plan.group_of(NodeId(first + index)) {
                 None => {
                     if agenda.len() > NODES_IN_CACHE {
                         self.warm_up(&rest[1..]);
@@ -152,7 +152,7 @@ impl<M: Model> Shard<M> {
             if last.replace((time, index)) == Some((time, index)) {
                 continue;
             }
-            let end = window.end.min(time + self.context.plan.group_lookahead);
+            let end = window.end.min(time + self.context.post.plan.group_lookahead);
             match self.visit(model, index as usize, end) {
                 next if next < window.end => {
                     self.context.post.group_queue.push(Reverse((next, index)));
@@ -181,7 +181,7 @@ impl<M: Model> Shard<M> {
         for (to, notice) in notices.drain(..) {
             let (post, time) = (&mut self.context.post, notice.place.time);
             match post.index_of(to) {
-                Some(index) if time < post.window.end && !self.context.plan.has_sides() => {
+                Some(index) if time < post.window.end && !post.plan.has_sides() => {
                     post.group_queue.push(Reverse((time, index as u32)));
                     self.slots[index].notices.push(notice);
                 }

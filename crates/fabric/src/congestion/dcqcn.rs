@@ -54,7 +54,11 @@ impl Default for Dcqcn {
 
 impl CongestionModel for Dcqcn {
     fn feedback(&self) -> Feedback {
-        Feedback { cnp_interval: Some(self.cnp_interval), ..Feedback::default() }
+        Feedback {
+            cnp_interval: Some(self.cnp_interval),
+            waits_for_cnp: true,
+            ..Feedback::default()
+        }
     }
 
     fn connect(&self, path: &Path) -> Option<Box<dyn Controller>> {

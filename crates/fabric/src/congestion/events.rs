@@ -8,7 +8,8 @@ use crate::{Header, HopRecord, Packet};
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Path {
-    /// When the queue pair is opened.
+    /// When the queue pair is opened, or has its first CNP if its controller
+    /// [waits for one](super::Feedback::waits_for_cnp).
     pub now: Time,
     /// The rate at which its NIC can send it.
     pub line_rate: Rate,

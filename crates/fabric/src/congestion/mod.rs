@@ -113,6 +113,9 @@ pub struct Feedback {
     pub cnp_interval: Option<Time>,
     /// Each switch adds a [`HopRecord`](crate::HopRecord) to each data packet.
     pub telemetry: bool,
+    /// Until its first CNP a controller allows the line rate with no window, and heeds nothing.
+    /// It is then not made before that, which spares most short connections one.
+    pub waits_for_cnp: bool,
 }
 
 /// No congestion control: every queue pair sends at line rate, and flow control does the rest.

@@ -18,9 +18,10 @@ use smallvec::SmallVec;
 
 use self::{queue_pair::QueuePair, receivers::Receivers, slots::Slots, turns::Turns};
 use crate::node::{Context, Signal};
+use crate::packet::Extension;
 use crate::server::{Agenda, Letter, Task, Ticket};
 use crate::switch::Queues;
-use crate::{Extension, Kind, Packet, link::Links, link::Shape, run::Tally, world::World};
+use crate::{Kind, Packet, link::Links, link::Shape, run::Tally, world::World};
 
 pub(crate) use receiver::Announcement;
 pub(crate) use rules::Rules;
@@ -104,8 +105,8 @@ impl Nic {
             let share = (message.bytes.get() + u64::from(part)) / parts;
             let queue_pair = &mut self.queue_pairs[slot as usize];
             let packets = queue_pair.post(Bytes::new(share), ticket, message.closes_connection);
-            let letter = Box::new(*letter);
-            let announcement = Announcement { queue_pair: queue_pair.id, packets, letter };
+            let (job, letter) = (letter.job, io.context.tally().spare_letters.holding(*letter));
+            let announcement = Announcement { queue_pair: queue_pair.id, job, packets, letter };
             let node = io.world.layout.node_of(dst.into());
             io.context.send_ahead(node, Signal::Announce(dst, announcement));
             self.schedule(slot, io);
@@ -193,7 +194,7 @@ impl Nic {
             }
         }
         if io.world.nic.feedback.telemetry {
-            self.spare_extensions.extend(packet.extension.take());
+            self.spare_extensions.extend(packet.detach());
         }
     }
 
@@ -212,6 +213,7 @@ impl Nic {
     }
 
     pub(crate) fn retire(&mut self, links: &Links, tally: &mut Tally) {
+        tally.had_connections |= !self.queue_pairs.is_empty();
         self.queue_pairs.iter_mut().for_each(|queue_pair| queue_pair.close(tally));
         for (lane, packet) in self.transit.iter().flat_map(|queues| queues.iter()) {
             links.retire_packet(self.turns.first_port + lane / links.lane_count(), packet, tally);

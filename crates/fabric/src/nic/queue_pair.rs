@@ -75,13 +75,17 @@ impl QueuePair {
 
     pub(super) fn open(&mut self, src: NicId, connection: Connection, world: &World, now: Time) {
         let entropy = connection.entropy(world.seed, src);
-        let path = world.path(src, connection.dst, entropy, now);
-        let controller = world.models.congestion.connect(&path);
-        self.throttle = Throttle::new(controller, path.line_rate, world.nic.window, now);
-        let stream = mix(u64::from(src.0) << 32 | u64::from(connection.dst.0)) ^ u64::from(entropy);
-        let random = || Random::new(world.seed, Purpose::Hashing, stream);
-        let sprayer = || world.models.balancer.at_sender(&path, random());
-        self.sprayer = (world.nic.reorders && connection.path.is_none()).then(sprayer).flatten();
+        self.throttle = Throttle::new(world.nic.window);
+        let sprays = world.nic.reorders && connection.path.is_none();
+        if sprays || !world.nic.feedback.waits_for_cnp {
+            let path = world.path(src, connection.dst, entropy, now);
+            self.throttle.connect(&*world.models.congestion, &path);
+            let stream =
+                mix(u64::from(src.0) << 32 | u64::from(connection.dst.0)) ^ u64::from(entropy);
+            let random = || Random::new(world.seed, Purpose::Hashing, stream);
+            self.sprayer =
+                sprays.then(|| world.models.balancer.at_sender(&path, random())).flatten();
+        }
         self.scoreboard = world.nic.is_selective.then(|| Box::new(Scoreboard::new(self.acked)));
         self.outbox.set_mtu(world.sizing.mtu);
         self.lane = connection.class << world.sizing.virtual_lane_bits;
@@ -199,12 +203,21 @@ impl QueuePair {
 
     #[inline(always)]
     pub(super) fn on_reply(&mut self, reply: &Packet, io: &mut Io<'_>) {
-        let now = io.context.now();
         match reply.kind() {
             Kind::Ack => self.on_ack(reply, io),
             Kind::Nak => self.on_nak(reply, io),
-            _ => self.throttle.tell(now, |controller| controller.on_cnp(now)),
+            _ => self.on_cnp(io.world, io.context.now()),
         }
+    }
+
+    #[inline(never)]
+    fn on_cnp(&mut self, world: &World, now: Time) {
+        if world.nic.feedback.waits_for_cnp && !self.throttle.has_controller() {
+            let (src, dst) = (world.nic.sender_of(self.id), self.connection.dst);
+            self.throttle
+                .connect(&*world.models.congestion, &world.path(src, dst, self.entropy, now));
+        }
+        self.throttle.tell(now, |controller| controller.on_cnp(now));
     }
 
     #[inline(always)]
@@ -225,7 +238,7 @@ impl QueuePair {
                     in_flight: Bytes::new(flight.bytes),
                     acked_packets,
                     sent_packets,
-                    telemetry: ack.extension.as_ref().map_or(&[], |rest| &rest.telemetry),
+                    telemetry: ack.extension().map_or(&[], |rest| &rest.telemetry),
                     packet: Some(ack),
                 });
             });
@@ -250,7 +263,8 @@ impl QueuePair {
         }
         let newly_acked = if let Some(scoreboard) = &mut self.scoreboard {
             cold_path();
-            let early = reply.extension.iter().flat_map(|extension| &extension.arrived_early);
+            let early =
+                reply.extension().into_iter().flat_map(|extension| &extension.arrived_early);
             let early = early.filter_map(|&sequence| Some(before + distance(sequence, before)?));
             scoreboard.on_ack(self.acked, early, &mut self.flight)
         } else {

@@ -15,6 +15,8 @@ use crate::{Kind, Packet, short_queue::ShortQueue};
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Announcement {
     pub(super) queue_pair: u32,
+    /// The letter's, which need then not be read until its last packet has come.
+    pub(super) job: u32,
     pub(super) packets: Range<u64>,
     pub(super) letter: Box<Letter>,
 }
@@ -51,7 +53,7 @@ impl Receiver {
             queue_pair: first.queue_pair,
             expected: first.packets.start,
             message_end: u64::MAX,
-            job: first.letter.job,
+            job: first.job,
             past_gap: 0,
             next_cnp: Time::ZERO,
             reordering: None,
@@ -62,6 +64,14 @@ impl Receiver {
     pub(super) fn expect(&mut self, announcement: Announcement) {
         self.message_end = self.message_end.min(announcement.packets.end);
         self.messages.push_back((announcement.packets.end, announcement.letter));
+    }
+
+    #[inline]
+    pub(super) fn warm_up_letter(&self) {
+        self.messages
+            .front()
+            .into_iter()
+            .for_each(|(_, letter)| packetloom_kernel::prefetch(&**letter));
     }
 
     /// The CNP for a marked packet, if one is due.
@@ -145,7 +155,7 @@ impl Receiver {
             let mut ack = self.ack(packet, io);
             let is_early = |&early: &u32| crate::packet::distance(early, self.expected).is_some();
             for early in state.unreported.drain(..).filter(is_early) {
-                ack.extension.get_or_insert_default().arrived_early.push(early);
+                ack.extend().arrived_early.push(early);
             }
             ack
         });
@@ -201,6 +211,8 @@ fn answer(packet: &mut Packet, kind: Kind, sequence: u32, io: &Io<'_>) -> Packet
     reply.set(Flag::Marked, packet.is_marked());
     reply.address(rules.sender_of(packet.connection()), packet.connection(), packet.entropy());
     reply.number(sequence, packet.stamp());
-    reply.extension = packet.extension.take();
+    if let Some(extension) = packet.detach() {
+        reply.attach(extension);
+    }
     reply
 }

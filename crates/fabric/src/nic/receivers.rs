@@ -27,6 +27,11 @@ impl Receivers {
         places[place].as_mut()
     }
 
+    #[inline]
+    pub(super) fn get(&self, queue_pair: u32) -> Option<&Receiver> {
+        self.places[place_of(&self.places, queue_pair).ok()?].as_ref()
+    }
+
     /// Tells a receiver of its next message. The first message of a connection makes it.
     pub(super) fn expect(&mut self, announcement: Announcement) {
         if let Some(receiver) = self.find(announcement.queue_pair) {
@@ -34,11 +39,17 @@ impl Receivers {
         }
         self.count += 1;
         if self.count > (self.places.len() * 3).div_ceil(4) {
-            let larger = (0..self.places.len() * 2).map(|_| None).collect();
-            let old = std::mem::replace(&mut self.places, larger);
-            old.into_iter().flatten().for_each(|receiver| _ = self.insert(receiver));
+            self.resize(self.places.len() * 2);
+        } else if self.count.max(2) * 8 < self.places.len() {
+            // New connections land all over a table, so all of it has to be in the cache.
+            self.resize(self.places.len() / 2);
         }
         self.insert(Receiver::new(&announcement)).expect(announcement);
+    }
+
+    fn resize(&mut self, length: usize) {
+        let old = std::mem::replace(&mut self.places, (0..length).map(|_| None).collect());
+        old.into_iter().flatten().for_each(|receiver| _ = self.insert(receiver));
     }
 
     fn insert(&mut self, receiver: Receiver) -> &mut Receiver {
@@ -115,7 +126,7 @@ mod tests {
                 let queue_pair = ((draw >> 8) % ids) as u32;
                 if draw % 2 == 0 {
                     let letter = Box::new(letter);
-                    receivers.expect(Announcement { queue_pair, packets: 0..1, letter });
+                    receivers.expect(Announcement { queue_pair, job: 0, packets: 0..1, letter });
                     set.insert(queue_pair);
                 } else {
                     receivers.remove(queue_pair);

@@ -3,40 +3,66 @@
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
 use super::{Connection, queue_pair::QueuePair};
 
-/// Most NICs use no more slots than this, and then need no memory outside themselves.
-const FEW: usize = 16;
+/// So many marks are compared at once. Most NICs use no more slots, and need no memory for them.
+const ROW: usize = 16;
+/// Beyond so many slots a search would be slower than a map's misses.
+const MOST_MARKED: usize = 8 * ROW;
 const UNUSED: u16 = 0;
 
 #[derive(Default)]
 pub(super) struct Slots {
     /// For each of the first slots, a few bits of its connection's hash.
-    marks: [u16; FEW],
+    marks: SmallVec<[[u16; ROW]; 1]>,
     others: FxHashMap<Connection, u32>,
 }
 
 impl Slots {
     pub(super) fn find(&self, connection: &Connection, queue_pairs: &[QueuePair]) -> Option<u32> {
         let wanted = mark_of(connection);
-        let is_it =
-            |(&mark, it): (&u16, &QueuePair)| mark == wanted && it.connection == *connection;
-        let slot = self.marks.iter().zip(queue_pairs).position(is_it);
-        slot.map(|slot| slot as u32).or_else(|| self.others.get(connection).copied())
+        for (first, row) in (0..).step_by(ROW).zip(&self.marks) {
+            if row.iter().fold(false, |has, &mark| has | (mark == wanted)) {
+                let marked = (first..).zip(row).filter(|&(_, &mark)| mark == wanted);
+                let mut slots = marked.map(|(slot, _)| slot);
+                let found =
+                    slots.find(|&slot: &u32| queue_pairs[slot as usize].connection == *connection);
+                if found.is_some() {
+                    return found;
+                }
+            }
+        }
+        self.others.get(connection).copied()
     }
 
     pub(super) fn insert(&mut self, connection: Connection, slot: u32) {
-        match self.marks.get_mut(slot as usize) {
+        match self.mark_at(slot) {
             Some(mark) => *mark = mark_of(&connection),
             None => _ = self.others.insert(connection, slot),
         }
     }
 
     pub(super) fn remove(&mut self, connection: &Connection, slot: u32) {
-        match self.marks.get_mut(slot as usize) {
+        match self.mark_at(slot) {
             Some(mark) => *mark = UNUSED,
             None => _ = self.others.remove(connection),
+        }
+    }
+
+    fn mark_at(&mut self, slot: u32) -> Option<&mut u16> {
+        let slot = Some(slot as usize).filter(|&slot| slot < MOST_MARKED)?;
+        while self.marks.len() <= slot / ROW {
+            self.marks.push([UNUSED; ROW]);
+        }
+        Some(&mut self.marks[slot / ROW][slot % ROW])
+    }
+
+    #[inline]
+    pub(super) fn warm_up(&self) {
+        if self.marks.spilled() {
+            packetloom_kernel::prefetch(&self.marks[..]);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use packetloom_units::{Bytes, Rate, Time};
 
-use crate::congestion::{Allowance, Controller, Sent};
+use crate::congestion::{Allowance, CongestionModel, Controller, Path, Sent};
 use crate::run::Tally;
 
 #[derive(Default)]
@@ -10,12 +10,12 @@ pub(super) struct Throttle {
     /// The next packet may not start before this.
     pub(super) ready_at: Time,
     pub(super) window: u64,
+    last_sent: Sent,
     control: Option<Control>,
 }
 
 struct Control {
     controller: Box<dyn Controller>,
-    last_sent: Sent,
     line_rate: Rate,
     window_cap: Bytes,
     first: Allowance,
@@ -23,19 +23,22 @@ struct Control {
 }
 
 impl Throttle {
-    pub(super) fn new(
-        controller: Option<Box<dyn Controller>>,
-        line_rate: Rate,
-        window_cap: Bytes,
-        now: Time,
-    ) -> Self {
-        let control = controller.map(|mut controller| {
-            let (first, last_sent) = (controller.allowance(now), Sent::default());
-            Control { controller, last_sent, line_rate, window_cap, first, has_acted: false }
+    /// With no controller yet.
+    pub(super) fn new(window: Bytes) -> Self {
+        Self { window: window.get(), ..Self::default() }
+    }
+
+    pub(super) fn has_controller(&self) -> bool {
+        self.control.is_some()
+    }
+
+    /// Puts it under a controller, if the model has one for `path`.
+    pub(super) fn connect(&mut self, model: &dyn CongestionModel, path: &Path) {
+        self.control = model.connect(path).map(|mut controller| {
+            let (first, window_cap) = (controller.allowance(path.now), Bytes::new(self.window));
+            Control { controller, line_rate: path.line_rate, window_cap, first, has_acted: false }
         });
-        let mut throttle = Self { ready_at: Time::ZERO, window: window_cap.get(), control };
-        throttle.tell(now, |_| {});
-        throttle
+        self.tell(path.now, |_| {});
     }
 
     #[inline]
@@ -47,11 +50,9 @@ impl Throttle {
 
     #[inline]
     pub(super) fn on_sent(&mut self, now: Time, size: u16) {
-        if let Some(control) = &mut self.control {
-            let sent = Sent { now, size: Bytes::new(size.into()) };
-            control.last_sent = sent;
-            self.tell(sent.now, |controller| controller.on_sent(&sent));
-        }
+        let sent = Sent { now, size: Bytes::new(size.into()) };
+        self.last_sent = sent;
+        self.tell(now, |controller| controller.on_sent(&sent));
     }
 
     /// Tells the controller something. A new rate applies to the gap after the last packet too.
@@ -65,8 +66,8 @@ impl Throttle {
         self.ready_at = if rate >= control.line_rate {
             Time::ZERO
         } else {
-            let gap = control.last_sent.size.get() * 8_000_000_000_000 / rate.as_bps().max(1);
-            control.last_sent.now + Time::from_ps(gap)
+            let gap = self.last_sent.size.get() * 8_000_000_000_000 / rate.as_bps().max(1);
+            self.last_sent.now + Time::from_ps(gap)
         };
     }
 

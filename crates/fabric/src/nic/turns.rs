@@ -183,7 +183,7 @@ impl Nic {
                     let mut extension = self.spare_extensions.pop().unwrap_or_default();
                     extension.clear();
                     extension.collects_telemetry = true;
-                    packet.extension = Some(extension);
+                    packet.attach(extension);
                 }
                 io.context.tally().ledger.made += u64::from(packet.size());
                 io.links.send(shape, port, packet, io.context);
@@ -191,7 +191,11 @@ impl Nic {
             // The usual case, in which `schedule` would only put it back in this line.
             let stays = queue_pair.is_timed && self.turns.router.is_none();
             if stays && queue_pair.is_ready(io.links.data_end(port).max(io.context.now())) {
-                line.rotate();
+                if let Some(next) =
+                    line.rotate().and_then(|&next| self.queue_pairs.get(next as usize))
+                {
+                    packetloom_kernel::prefetch(next);
+                }
                 io.links.wake(port, io.context);
                 return None;
             }

@@ -2,11 +2,11 @@
 
 use packetloom_kernel::prefetch;
 
-use super::{Announcement, Nic, queue_pair::QueuePair};
+use super::{Announcement, Nic, queue_pair::QueuePair, receiver::Receiver};
 use crate::{Packet, server::Ticket, world::World};
 
-/// About as many queue pairs as get a turn in one window.
-const NEXT_SENDERS: usize = 8;
+/// Each turn fetches the next queue pair, but the first few come too soon for that.
+const NEXT_SENDERS: usize = 2;
 
 impl Nic {
     /// Whether its connections all lie in the NIC itself.
@@ -18,6 +18,7 @@ impl Nic {
     /// Those that send next, and the one that the next new connection gets.
     #[inline]
     pub(crate) fn warm_up_senders(&self) {
+        self.slots.warm_up();
         let free = self.free_slots.last().map(|&slot| &self.queue_pairs[slot as usize]);
         self.next_senders().chain(free).for_each(prefetch);
     }
@@ -47,9 +48,14 @@ impl Nic {
         queue_pair.first_ticket()
     }
 
+    /// The message that a data packet may complete.
+    #[inline]
+    pub(crate) fn warm_up_letter_for(&self, packet: &Packet) {
+        self.receivers.get(packet.connection()).into_iter().for_each(Receiver::warm_up_letter);
+    }
+
     #[inline]
     pub(crate) fn warm_up_announced(&self, announcement: &Announcement) {
-        prefetch(&*announcement.letter);
         self.warm_up_receiver(announcement.queue_pair);
     }
 

@@ -166,6 +166,9 @@ impl Outcome {
         let threads = finished.tallies.len();
         let mut tally = Tally::of_all(finished.tallies, processes);
         tally.ledger.check(world.sizing.switch.flow_control == FlowControl::Credit)?;
+        if tally.had_connections {
+            world.report_unmade_controllers(&mut tally.counters);
+        }
         tally.jobs.resize_with(world.jobs.len(), JobTally::default);
         let is_complete =
             world.jobs.iter().zip(&tally.jobs).all(|(job, tally)| is_done(job, tally));

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::flow_log::{FlowLog, Step};
 use super::{Distribution, Ledger, Totals, stuck::Failure};
-use crate::{Counters, offload::Posted, server::Letter, world::World};
+use crate::{Counters, offload::Posted, server::Letter, spares::Spares, world::World};
 
 /// A stuck run names this many of each job's waiting ranks.
 const RANKS_NAMED: usize = 4;
@@ -32,6 +32,10 @@ pub(crate) struct Tally {
     pub(super) failures: Vec<Failure>,
     pub(super) flows: FlowLog,
     pub(crate) watched: crate::watch::Log,
+    pub(crate) had_connections: bool,
+    /// No statistic, but the thread's own too.
+    #[serde(skip)]
+    pub(crate) spare_letters: Spares<Letter>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -66,12 +70,17 @@ pub(crate) struct LinkCount {
 }
 
 impl Tally {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn job(&mut self, job: u32) -> &mut JobTally {
         if job as usize >= self.jobs.len() {
-            self.jobs.resize_with(job as usize + 1, JobTally::default);
+            self.add_jobs(job);
         }
         &mut self.jobs[job as usize]
+    }
+
+    #[cold]
+    fn add_jobs(&mut self, last: u32) {
+        self.jobs.resize_with(last as usize + 1, JobTally::default);
     }
 
     pub(crate) fn note_sent(&mut self, letter: &Letter, world: &World) {
@@ -121,7 +130,7 @@ impl Tally {
         self.failures.push(Failure { time, letter: *letter, cause: cause.into() });
     }
 
-    #[inline]
+    #[inline(always)]
     fn log(&mut self, letter: &Letter, step: Step, time: Time, world: &World) {
         if world.jobs[letter.job as usize].records_flows {
             self.flows.note(letter, step, time, world.scratch.as_ref());
@@ -144,6 +153,7 @@ impl Tally {
         (0..).zip(other.jobs).for_each(|(index, job)| self.job(index).merge(job));
         self.counters.merge(&other.counters);
         self.last_active = self.last_active.max(other.last_active);
+        self.had_connections |= other.had_connections;
         self.links.append(&mut other.links);
         self.waits.append(&mut other.waits);
         self.failures.append(&mut other.failures);

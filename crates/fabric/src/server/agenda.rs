@@ -50,6 +50,7 @@ pub(crate) struct Agenda {
 }
 
 impl Agenda {
+    #[inline(always)]
     pub(crate) fn add(&mut self, time: Time, task: Task, context: &mut Context) {
         if time <= context.now() {
             return self.add_now(task, context);
@@ -58,6 +59,7 @@ impl Agenda {
         self.alarm.ring_by(time, Timer::Agenda, context);
     }
 
+    #[inline(always)]
     pub(crate) fn add_now(&mut self, task: Task, context: &mut Context) {
         self.immediate.push_back(task);
         self.alarm.ring_by(context.now(), Timer::Agenda, context);

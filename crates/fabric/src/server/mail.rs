@@ -50,7 +50,7 @@ struct Unacked {
 }
 
 impl Mail {
-    #[inline]
+    #[inline(always)]
     fn issue(&mut self, unacked: Unacked) -> Ticket {
         let Some(ticket) = self.free_tickets.pop() else {
             self.unacked.push(unacked);
@@ -110,6 +110,7 @@ impl Server {
     }
 
     /// Moves a message over the scale-up domain, and then does `next`.
+    #[inline(always)]
     fn carry(&mut self, from: GpuId, to: GpuId, bytes: Bytes, next: Task, context: &mut Context) {
         if from == to {
             return self.agenda.add_now(next, context);
@@ -135,11 +136,16 @@ impl Server {
             Some(relay) => {
                 self.carry(relay, dst, letter.message.bytes, Task::Deliver(letter), context)
             }
-            None => self.deliver(&letter, context),
+            None => self.deliver_boxed(letter, context),
         }
     }
 
-    pub(super) fn deliver(&mut self, letter: &Letter, context: &mut Context) {
+    pub(super) fn deliver_boxed(&mut self, letter: Box<Letter>, context: &mut Context) {
+        self.deliver(&letter, context);
+        context.tally().spare_letters.keep(letter);
+    }
+
+    fn deliver(&mut self, letter: &Letter, context: &mut Context) {
         let now = context.now();
         context.tally().note_delivered(letter, now, &self.world);
         let resident = self.ranks.find(letter.job, letter.message.dst);

@@ -137,7 +137,7 @@ impl Server {
             }
             Task::Post(ticket, nics) => self.post(ticket, nics, context),
             Task::Arrived(letter, nic) => self.on_arrived(letter, nic, context),
-            Task::Deliver(letter) => self.deliver(&letter, context),
+            Task::Deliver(letter) => self.deliver_boxed(letter, context),
             Task::DeliverLocal(ticket) => self.deliver_local(ticket, context),
             Task::Summed(posted, delivered) => self.on_summed(&posted, delivered, context),
             Task::SendForOffload(posted) => {

@@ -26,7 +26,7 @@ impl Offloading {
 }
 
 impl Server {
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn offload<T>(
         &mut self,
         context: &mut Context,
@@ -64,7 +64,7 @@ impl Server {
         self.offload(context, |offload, host| offload.on_wake(host));
     }
 
-    #[cold]
+    #[inline(never)]
     pub(super) fn on_datagram(&mut self, packet: &mut Packet, context: &mut Context) {
         let packet = packetloom_kernel::Message::take(packet);
         if packet.kind() == Kind::Data {
@@ -74,7 +74,7 @@ impl Server {
         }
     }
 
-    #[cold]
+    #[inline(never)]
     pub(super) fn give_turn(&mut self, turn: (u32, u8), port: usize, context: &mut Context) {
         let (stream, lane) = turn;
         // The offload may ask for its next turn, which must not come before this packet has left.

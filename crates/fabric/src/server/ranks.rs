@@ -16,7 +16,7 @@ pub(super) struct Ranks {
 pub(super) struct Resident {
     pub(super) job: u32,
     rank: Rank,
-    /// `None` until the job starts.
+    /// `None` until the job starts, and while it runs.
     program: Option<Box<dyn RankProgram>>,
     pub(super) messages_sent: u64,
     /// How many notes of its operations have been taken.
@@ -31,14 +31,6 @@ impl Resident {
         self.messages_acked == self.messages_sent
             && self.program.as_ref().is_some_and(|program| program.is_finished())
     }
-}
-
-/// What a program has asked for. It is done once the program has returned.
-enum Request {
-    Send(Message, u64),
-    WakeAt(Time, u64),
-    Notify(Rank, u64),
-    Reach(Milestone),
 }
 
 impl Ranks {
@@ -56,8 +48,15 @@ impl Ranks {
     }
 
     /// The place of a rank, or of the first one after it.
+    #[inline]
     pub(super) fn find(&self, job: u32, rank: Rank) -> usize {
-        self.residents.partition_point(|resident| (resident.job, resident.rank) < (job, rank))
+        let residents = &self.residents[..];
+        // Most servers hold consecutive ranks of one job.
+        let guess = rank.wrapping_sub(residents.first().map_or(0, |first| first.rank)) as usize;
+        if residents.get(guess).is_some_and(|it| (it.job, it.rank) == (job, rank)) {
+            return guess;
+        }
+        residents.partition_point(|resident| (resident.job, resident.rank) < (job, rank))
     }
 
     pub(super) fn of_job(&self, job: u32) -> std::ops::Range<usize> {
@@ -90,36 +89,19 @@ impl Server {
         }
     }
 
-    /// Calls the program of a resident, and does what that asks.
+    /// Calls the program of a resident.
+    #[inline]
     pub(super) fn call(
         &mut self,
         resident: usize,
         context: &mut Context,
         callback: impl FnOnce(&mut dyn RankProgram, &mut dyn Transport),
     ) {
-        let Resident { job, rank, program, notes, .. } = &mut self.ranks.residents[resident];
-        let (job, program) = (*job, program.as_mut().expect("a job to start on all ranks at once"));
-        let notebook = (*rank < self.world.watch.ranks).then(|| (*notes, Vec::new()));
-        let mut desk = Desk { now: context.now(), requests: SmallVec::new(), notebook };
-        callback(&mut **program, &mut desk);
-        if let Some((count, taken)) = desk.notebook.take() {
-            *notes = count;
-            context.tally().watched.add_notes((job, *rank), desk.now, taken);
-        }
-        let finished = (self.offloading.is_some() && program.is_finished()).then_some(*rank);
-        for request in &desk.requests {
-            match *request {
-                Request::Send(ref message, token) if message.sum.is_some() => {
-                    self.post_sum(job, *message, token, context);
-                }
-                Request::Send(ref message, token) => self.send(resident, message, token, context),
-                Request::WakeAt(time, token) => {
-                    self.agenda.add(time, Task::Wake { resident, token }, context);
-                }
-                Request::Notify(rank, token) => self.notify(job, rank, token, context),
-                Request::Reach(milestone) => context.tally().job(job).reach(milestone, desk.now),
-            }
-        }
+        let Resident { job, rank, ref mut program, .. } = self.ranks.residents[resident];
+        let mut program = program.take().expect("a job to start on all ranks at once");
+        callback(&mut *program, &mut Desk { server: self, context, resident, job, rank });
+        let finished = (self.offloading.is_some() && program.is_finished()).then_some(rank);
+        self.ranks.residents[resident].program = Some(program);
         if self.world.models.supervisor.is_some() {
             self.report_if_finished(resident, context);
         }
@@ -139,39 +121,47 @@ impl Server {
     }
 }
 
-/// Takes down a program's requests.
-struct Desk {
-    now: Time,
-    requests: SmallVec<[Request; 8]>,
-    /// For a watched rank: how many notes there have been, and the new ones.
-    notebook: Option<(u64, Vec<Note>)>,
+/// Does what a program asks. Whatever would call a program in turn goes through the agenda.
+struct Desk<'a> {
+    server: &'a mut Server,
+    context: &'a mut Context,
+    resident: usize,
+    job: u32,
+    rank: Rank,
 }
 
-impl Transport for Desk {
+impl Transport for Desk<'_> {
     fn now(&self) -> Time {
-        self.now
+        self.context.now()
     }
 
     fn send(&mut self, message: Message, token: u64) {
-        self.requests.push(Request::Send(message, token));
+        match message.sum {
+            Some(_) => self.server.post_sum(self.job, message, token, self.context),
+            None => self.server.send(self.resident, &message, token, self.context),
+        }
     }
 
     fn wake_at(&mut self, time: Time, token: u64) {
-        self.requests.push(Request::WakeAt(time, token));
+        self.server.agenda.add(time, Task::Wake { resident: self.resident, token }, self.context);
     }
 
     fn notify(&mut self, rank: Rank, token: u64) {
-        self.requests.push(Request::Notify(rank, token));
+        self.server.notify(self.job, rank, token, self.context);
     }
 
     fn reach(&mut self, milestone: Milestone) {
-        self.requests.push(Request::Reach(milestone));
+        let now = self.now();
+        self.context.tally().job(self.job).reach(milestone, now);
     }
 
     fn note(&mut self, operation: u32, begins: Option<&dyn std::fmt::Display>) {
-        if let Some((count, notes)) = &mut self.notebook {
-            notes.push(Note { operation, name: begins.map(ToString::to_string), ordinal: *count });
+        if self.rank < self.server.world.watch.ranks {
+            let count = &mut self.server.ranks.residents[self.resident].notes;
+            let note = Note { operation, name: begins.map(ToString::to_string), ordinal: *count };
             *count += 1;
+            let now = self.now();
+            self.context.tally().watched.add_note((self.job, self.rank), now, note);
         }
     }
 }

@@ -45,16 +45,28 @@ impl ScaleUp {
     }
 
     /// Returns true if `from` had nothing to send, and so needs a [`Task::NextChunk`].
+    #[inline(always)]
     pub(super) fn enqueue(&mut self, from: GpuId, to: GpuId, bytes: Bytes, next: Task) -> bool {
-        self.ports.resize_with(self.gpus.len(), GpuPort::default);
+        let (messages, was_idle) = self.messages_between(from, to);
+        messages.push_back((bytes, next));
+        was_idle
+    }
+
+    fn messages_between(
+        &mut self,
+        from: GpuId,
+        to: GpuId,
+    ) -> (&mut ShortQueue<(Bytes, Task)>, bool) {
+        if self.ports.is_empty() {
+            self.ports.resize_with(self.gpus.len(), GpuPort::default);
+        }
         let streams = &mut self.port(from).streams;
         let was_idle = streams.is_empty();
         let stream = match streams.iter().position(|stream| stream.to == to) {
             Some(index) => &mut streams[index],
             None => streams.push_back_mut(Stream { to, messages: ShortQueue::default() }),
         };
-        stream.messages.push_back((bytes, next));
-        was_idle
+        (&mut stream.messages, was_idle)
     }
 
     pub(super) fn send_chunk(
@@ -68,22 +80,25 @@ impl ScaleUp {
         if self.port(from).sent_at > now {
             return agenda.add(self.port(from).sent_at, Task::NextChunk(from), context);
         }
-        let mut stream = self.port(from).streams.pop_front().expect("a chunk for each task");
+        let stream = self.port(from).streams.front_mut().expect("a chunk for each task");
         let (left, _) = stream.messages.front_mut().expect("a message in each stream");
         let chunk = CHUNK.min(*left);
         *left -= chunk;
-        let is_last = *left == Bytes::ZERO;
+        let ended = (*left == Bytes::ZERO).then(|| stream.messages.pop_front()).flatten();
+        let (to, is_spent) = (stream.to, stream.messages.is_empty());
         context.tally().totals.scale_up_bytes += chunk.get();
         let duration = link.rate.time_to_send(chunk);
-        let received_at = &mut self.port(stream.to).received_at;
+        let received_at = &mut self.port(to).received_at;
         *received_at = (now + link.latency).max(*received_at).saturating_add(duration);
-        if is_last && let Some((_, next)) = stream.messages.pop_front() {
+        if let Some((_, next)) = ended {
             agenda.add(*received_at, next, context);
         }
         let port = self.port(from);
         port.sent_at = now.saturating_add(duration);
-        if !stream.messages.is_empty() {
-            port.streams.push_back(stream);
+        if is_spent {
+            port.streams.pop_front();
+        } else {
+            port.streams.rotate_left(1);
         }
         if !port.streams.is_empty() {
             agenda.add(port.sent_at, Task::NextChunk(from), context);

@@ -18,11 +18,24 @@ pub(super) struct Timetable<T> {
     free: u32,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Chain {
-    /// Its time and its number, as one word that compares without a branch.
-    place: u128,
-    first: u32,
+/// Its time, its number and its first cell, as one word that compares without a branch.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Chain(u128);
+
+const CELL_BITS: u32 = 26;
+
+impl Chain {
+    fn new(time: Time, number: u64, first: u32) -> Self {
+        Self(u128::from(time.as_ps()) << 64 | u128::from(number << CELL_BITS | u64::from(first)))
+    }
+
+    fn time(self) -> Time {
+        Time::from_ps((self.0 >> 64) as u64)
+    }
+
+    fn first(self) -> u32 {
+        self.0 as u32 % (1 << CELL_BITS)
+    }
 }
 
 impl<T> Default for Timetable<T> {
@@ -34,19 +47,32 @@ impl<T> Default for Timetable<T> {
 
 impl<T> Timetable<T> {
     /// `time` must be later than zero, and than that of any item that has been taken.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, time: Time, item: T) {
         if self.free == NONE {
-            self.free = self.cells.len() as u32;
-            self.cells.push((None, NONE));
+            self.add_cell();
         }
         let cell = self.free;
-        (_, self.free) = mem::replace(&mut self.cells[cell as usize], (Some(item), NONE));
+        let (place, next) = &mut self.cells[cell as usize];
+        // A free cell owns nothing.
+        mem::forget(place.replace(item));
+        self.free = mem::replace(next, NONE);
+        self.link(time, cell);
+    }
+
+    #[cold]
+    fn add_cell(&mut self) {
+        assert!(self.cells.len() < 1 << CELL_BITS, "too many tasks wait in one server");
+        self.free = self.cells.len() as u32;
+        self.cells.push((None, NONE));
+    }
+
+    #[inline(never)]
+    fn link(&mut self, time: Time, cell: u32) {
         if let Some((_, last)) = self.newest.iter_mut().find(|chain| chain.0 == time) {
             self.cells[mem::replace(last, cell) as usize].1 = cell;
         } else {
-            let place = u128::from(time.as_ps()) << 64 | u128::from(self.begun);
-            self.chains.push(Reverse(Chain { place, first: cell }));
+            self.chains.push(Reverse(Chain::new(time, self.begun, cell)));
             self.newest[self.begun as usize % self.newest.len()] = (time, cell);
             self.begun += 1;
         }
@@ -55,20 +81,22 @@ impl<T> Timetable<T> {
     /// When the first item is due.
     #[inline]
     pub(super) fn next(&self) -> Option<Time> {
-        self.chains.peek().map(|chain| Time::from_ps((chain.0.place >> 64) as u64))
+        self.chains.peek().map(|chain| chain.0.time())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<T> {
-        let cell = self.chains.peek()?.0.first;
-        let (item, next) = mem::replace(&mut self.cells[cell as usize], (None, self.free));
-        self.free = cell;
+        let cell = self.chains.peek()?.0.first();
+        let next =
+            mem::replace(&mut self.cells[cell as usize].1, mem::replace(&mut self.free, cell));
         if next == NONE {
             self.chains.pop();
         } else {
-            self.chains.peek_mut()?.0.first = next;
+            self.chains.peek_mut()?.0.0 ^= u128::from(cell ^ next);
         }
-        item
+        let coming = self.chains.peek().map_or(cell, |chain| chain.0.first());
+        packetloom_kernel::prefetch_line(self.cells.as_ptr().wrapping_add(coming as usize));
+        self.cells[cell as usize].0.take()
     }
 
     #[inline]

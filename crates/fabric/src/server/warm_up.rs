@@ -6,8 +6,8 @@
 use packetloom_kernel::{Waiting, prefetch};
 
 use super::Server;
-use crate::Packet;
 use crate::node::{Fabric, Signal};
+use crate::packet::{Flag, Packet};
 
 impl Server {
     /// While the node before it runs.
@@ -62,10 +62,13 @@ impl Server {
     #[inline(never)]
     fn warm_up_ends(&self, waiting: Waiting<'_, Fabric>) {
         self.nics.iter().for_each(|nic| nic.warm_up_controllers());
-        for reply in waiting.messages().filter(|packet| !packet.is_data()) {
-            let nic = &self.nics[self.nic_of(reply.ingress().index())];
-            if let Some(ticket) = nic.warm_up_controller_for(reply, &self.world) {
-                self.mail.warm_up(ticket);
+        for packet in waiting.messages() {
+            let nic = || &self.nics[self.nic_of(packet.ingress().index())];
+            if !packet.is_data() {
+                let ticket = nic().warm_up_controller_for(packet, &self.world);
+                ticket.into_iter().for_each(|ticket| self.mail.warm_up(ticket));
+            } else if packet.has(Flag::AsksForAck) {
+                nic().warm_up_letter_for(packet);
             }
         }
     }

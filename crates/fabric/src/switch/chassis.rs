@@ -75,7 +75,7 @@ impl<'a> Chassis<'a> {
 
     #[inline(always)]
     fn transmit(&mut self, egress: usize, packet: Packet) {
-        if packet.extension.is_some() {
+        if packet.is_extended() {
             std::hint::cold_path();
             return transmit_extended(self.links, egress, packet.spill(), self.context);
         }
@@ -126,7 +126,7 @@ impl<'a> Chassis<'a> {
 fn transmit_extended(links: &mut Links, egress: usize, mut packet: Packet, context: &mut Context) {
     packet.hand_in_receipt(context);
     if packet.is_data()
-        && let Some(extension) = &mut packet.extension
+        && let Some(extension) = packet.extension_mut()
         && extension.collects_telemetry
     {
         extension.telemetry.push(links.hop_record(egress, context.now()));

@@ -118,7 +118,10 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
 
     /// Out of line, to keep the loop for other packets small.
     #[inline(never)]
-    fn route_extended_to(&mut self, egress: PortId, packet: &mut Packet, context: &mut Context) {
+    fn on_unusual(&mut self, packet: &mut Packet, egress: PortId, context: &mut Context) {
+        if packet.is_frame() || !self.links.has_port(egress.index()) {
+            return self.on_arrival(packet, context);
+        }
         self.route_to(egress, packet, context);
     }
 
@@ -166,7 +169,7 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
     }
 
     /// Calls the stage, and then sends on what it injected.
-    #[inline(never)]
+    #[inline(always)]
     fn run_stage(
         &mut self,
         context: &mut Context,
@@ -175,6 +178,13 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
         let Some(stage) = &mut self.stage else { return };
         let (links, injections) = (&mut self.links, &mut self.injections);
         call(&mut **stage, &mut StageContext { world: &self.world, links, context, injections });
+        if !self.injections.is_empty() {
+            self.send_injections(context);
+        }
+    }
+
+    #[inline(never)]
+    fn send_injections(&mut self, context: &mut Context) {
         let mut injections = std::mem::take(&mut self.injections);
         for Injection { packet, egress } in injections.drain(..) {
             match egress {
@@ -242,14 +252,11 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
     #[inline(always)]
     fn on_previewed(&mut self, packet: &mut Packet, hint: u16, context: &mut Context) {
         let (egress, shape, links) = (PortId(hint), self.shape(), &mut self.links);
-        if packet.is_frame() || !links.has_port(egress.index()) {
+        if !(packet.is_ordinary() && links.has_port(egress.index())) {
             cold_path();
-            return self.on_arrival(packet, context);
-        }
-        if !(IS_PLAIN && S::PASSES_WHEN_CLEAR) {
+            self.on_unusual(packet, egress, context);
+        } else if !(IS_PLAIN && S::PASSES_WHEN_CLEAR) {
             self.route_to(egress, packet, context);
-        } else if packet.extension.is_some() {
-            self.route_extended_to(egress, packet, context);
         } else if !links.try_send_at_once(egress.index(), packet, context) {
             let chassis =
                 &mut Chassis { busy: Some(egress), ..Chassis::new(shape, links, context) };

@@ -74,6 +74,7 @@ impl StageContext<'_> {
     }
 
     /// Ends a packet here, and frees its buffer at once.
+    #[inline]
     pub fn consume(&mut self, packet: &Packet) {
         if packet.kind() == Kind::Data {
             self.links.pass(self.links.shape, packet, self.context);
@@ -118,6 +119,7 @@ impl StageContext<'_> {
 
     /// Sends a packet of the stage's own, through the same queues and flow control as any other:
     /// by `egress`, or else by its route. Inject a clone for each port to multicast.
+    #[inline(always)]
     pub fn inject(&mut self, mut packet: Packet, egress: Option<PortId>) {
         if packet.kind() == Kind::Data {
             self.context.tally().ledger.made += u64::from(packet.size());
@@ -130,8 +132,9 @@ impl StageContext<'_> {
     ///
     /// # Panics
     /// When it leaves, if `receipt` is 2²⁸ or more.
+    #[inline(always)]
     pub fn inject_with_receipt(&mut self, mut packet: Packet, egress: PortId, receipt: u32) {
-        packet.extension.get_or_insert_default().receipt = Some(receipt);
+        packet.extend().receipt = Some(receipt);
         self.inject(packet, Some(egress));
     }
 
@@ -164,19 +167,21 @@ impl StageContext<'_> {
 
 impl Packet {
     /// Tells the stage that injected it, if that asked, that it is out of its queue.
+    #[inline]
     pub(crate) fn report_departure(&self, context: &mut Context) {
-        if let Some(receipt) = self.extension.as_ref().and_then(|extension| extension.receipt) {
+        if let Some(receipt) = self.extension().and_then(|extension| extension.receipt) {
             Timer::Departed(receipt).set(context.now(), context);
         }
     }
 
     /// The same, for a packet that goes on.
+    #[inline]
     pub(crate) fn hand_in_receipt(&mut self, context: &mut Context) {
         // Only a stage's own packets have one, and the extension is likely not in the cache.
         if self.ingress() != Self::INTERNAL_PORT {
             return;
         }
         self.report_departure(context);
-        self.extension.iter_mut().for_each(|extension| extension.receipt = None);
+        self.extension_mut().into_iter().for_each(|extension| extension.receipt = None);
     }
 }

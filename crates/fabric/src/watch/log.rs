@@ -51,8 +51,8 @@ impl Log {
         }
     }
 
-    pub(crate) fn add_notes(&mut self, rank: (u32, Rank), now: Time, notes: Vec<Note>) {
-        self.notes.extend(notes.into_iter().map(|note| (rank, now, note)));
+    pub(crate) fn add_note(&mut self, rank: (u32, Rank), now: Time, note: Note) {
+        self.notes.push((rank, now, note));
     }
 
     pub(crate) fn merge(&mut self, mut other: Self) {

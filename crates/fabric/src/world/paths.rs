@@ -5,6 +5,7 @@ use packetloom_units::{Bytes, Rate, Time};
 use smallvec::SmallVec;
 
 use super::World;
+use crate::Counters;
 use crate::config::FlowControl;
 use crate::congestion::Path;
 
@@ -28,6 +29,7 @@ impl World {
         })
     }
 
+    #[inline]
     fn nic_for(&self, gpu: GpuId, rail: Option<u16>) -> NicId {
         rail.map_or(self.topology.nic_of(gpu), |rail| {
             let nics = self.topology.nics_of(self.topology.host_of_gpu(gpu));
@@ -36,6 +38,7 @@ impl World {
     }
 
     /// The GPU through which `gpu` reaches `nic`, unless it is next to that NIC itself.
+    #[inline]
     pub(crate) fn relay_for(&self, gpu: GpuId, nic: NicId) -> Option<GpuId> {
         let relay = self.topology.gpu_of(nic);
         (relay != gpu && self.topology.nic_of(gpu) != nic).then_some(relay)
@@ -67,6 +70,15 @@ impl World {
             self.measure(&mut path, &self.hops(src, dst, entropy));
         }
         path
+    }
+
+    /// Lets a congestion control's counters appear, though no queue pair may have had a controller.
+    pub(crate) fn report_unmade_controllers(&self, counters: &mut Counters) {
+        let (model, nic) = (&self.models.congestion, NicId(0));
+        if model.feedback().waits_for_cnp {
+            let unused = model.connect(&self.path(nic, nic, 0, Time::ZERO));
+            unused.iter().for_each(|controller| controller.report(counters));
+        }
     }
 
     fn measure(&self, path: &mut Path, hops: &[(Rate, Time)]) {

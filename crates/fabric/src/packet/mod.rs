@@ -1,43 +1,46 @@
 //! What crosses a link.
 
+mod extension;
+mod words;
+
 use std::fmt;
 
 use packetloom_topology::{NicId, PortId};
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::extension::{Extension, Header};
+use self::words::{IS_EXTENDED, Words};
 
-/// A packet or a control frame. It is held by value, and its 32 bytes are much of the speed.
+pub(crate) use extension::{Extension, key_of};
+pub use extension::{Header, HopRecord};
+
+/// A packet or a control frame. It is held by value, and its 24 bytes are much of the speed.
 // Its fields are packed in whole words. The compiler would otherwise move them one by one.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[repr(C)]
-pub struct Packet {
-    words: [u64; 3],
-    pub(crate) extension: Option<Box<Extension>>,
-}
+pub struct Packet(Words);
 
 /// Some of a packet's bits: their word, the lowest, and how many.
 #[derive(Clone, Copy)]
 struct Field(usize, u32, u32);
 
-// These two lie as the ECMP hash joins them.
-const ENTROPY: Field = Field(0, 0, 16);
-const DESTINATION: Field = Field(0, 16, 32);
 /// The port at which it arrives, or arrived.
-const PORT: Field = Field(0, 48, 16);
-const SEQUENCE: Field = Field(1, 0, 32);
-const STAMP: Field = Field(1, 32, 32);
-/// The five bits above it are [`Flag`]s.
-const KIND: Field = Field(2, 0, 3);
+const PORT: Field = Field(0, 0, 16);
+// These two lie as the ECMP hash joins them.
+const ENTROPY: Field = Field(0, 16, 16);
+const DESTINATION: Field = Field(0, 32, 32);
+/// The five bits above it are [`IS_EXTENDED`] and the [`Flag`]s.
+const KIND: Field = Field(1, 0, 3);
 /// The lane on which it leaves, and the one on which it came.
-const LANE: Field = Field(2, 8, LANE_BITS);
-const INGRESS_LANE: Field = Field(2, 12, LANE_BITS);
+const LANE: Field = Field(1, 8, LANE_BITS);
+const INGRESS_LANE: Field = Field(1, 12, LANE_BITS);
 /// On the wire.
-const SIZE: Field = Field(2, 16, 16);
-const CONNECTION: Field = Field(2, 32, 32);
+const SIZE: Field = Field(1, 16, 16);
+const CONNECTION: Field = Field(1, 32, 32);
+// Only the ends read these two, so it is they that make way for an extension.
+const SEQUENCE: Field = Field(2, 0, 32);
+const STAMP: Field = Field(2, 32, 32);
 
-const _: () = assert!(size_of::<Packet>() <= 32);
+const _: () = assert!(size_of::<Packet>() == 24);
 
 /// What a packet is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,22 +64,29 @@ pub enum Kind {
     Credit,
 }
 
-/// One bit of a packet, by its place in the word of the kind.
+/// One bit of a packet.
 #[derive(Clone, Copy)]
 pub(crate) enum Flag {
-    Marked = 3,
-    AsksForAck = 4,
+    Marked,
+    AsksForAck,
     /// In a NAK: about one trimmed packet, not a gap.
-    WasTrimmed = 5,
+    WasTrimmed,
     /// On its way to a waypoint.
-    Detouring = 6,
-    Datagram = 7,
+    Detouring,
+    Datagram,
 }
 
 impl Flag {
     #[inline(always)]
     fn field(self) -> Field {
-        Field(KIND.0, self as u32, 1)
+        let bit = match self {
+            Self::Marked => 4,
+            // No NAK asks for an ACK.
+            Self::AsksForAck | Self::WasTrimmed => 5,
+            Self::Detouring => 6,
+            Self::Datagram => 7,
+        };
+        Field(KIND.0, bit, 1)
     }
 }
 
@@ -98,13 +108,13 @@ impl Packet {
 
     #[inline(always)]
     fn field(&self, Field(word, lowest, count): Field) -> u32 {
-        (self.words[word] >> lowest & ((1 << count) - 1)) as u32
+        (self.0.get(word) >> lowest & ((1 << count) - 1)) as u32
     }
 
     #[inline(always)]
     fn set_field(&mut self, Field(word, lowest, count): Field, value: impl Into<u64>) {
-        let others = self.words[word] & !(((1 << count) - 1) << lowest);
-        self.words[word] = others | value.into() << lowest;
+        let others = self.0.get(word) & !(((1 << count) - 1) << lowest);
+        self.0.set(word, others | value.into() << lowest);
     }
 
     /// What it is for.
@@ -138,6 +148,12 @@ impl Packet {
     #[inline(always)]
     pub(crate) fn is_frame(&self) -> bool {
         self.field(KIND) >= Kind::Pause as u32
+    }
+
+    /// Whether it is data or a reply, with no extension.
+    #[inline(always)]
+    pub(crate) fn is_ordinary(&self) -> bool {
+        self.0.get(KIND.0) & (Kind::Trimmed as u64 | IS_EXTENDED) == 0
     }
 
     /// The same packet in a new place. Handing a call that is not inlined the packet itself would
@@ -215,19 +231,53 @@ impl Packet {
     /// A model's own header, if it has been set.
     #[inline(always)]
     pub fn header<H: Header>(&self) -> Option<H> {
-        self.extension.as_ref()?.header()
+        self.extension()?.header()
     }
 
     /// Starts to fetch its extension, which another node wrote.
     #[inline]
     pub(crate) fn warm_up_extension(&self) {
-        self.extension.as_deref().into_iter().for_each(packetloom_kernel::prefetch);
+        self.extension().into_iter().for_each(packetloom_kernel::prefetch);
     }
 
     /// Adds a model's own header, or replaces it.
     #[inline(always)]
     pub fn set_header<H: Header>(&mut self, header: &H) {
-        self.extension.get_or_insert_default().set_header(header);
+        self.extend().set_header(header);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_extended(&self) -> bool {
+        self.0.is_extended()
+    }
+
+    #[inline(always)]
+    pub(crate) fn extension(&self) -> Option<&Extension> {
+        self.0.extension()
+    }
+
+    #[inline(always)]
+    pub(crate) fn extension_mut(&mut self) -> Option<&mut Extension> {
+        self.0.extension_mut()
+    }
+
+    /// Its extension, which is made if there is none.
+    #[inline(always)]
+    pub(crate) fn extend(&mut self) -> &mut Extension {
+        if !self.is_extended() {
+            self.attach(Box::default());
+        }
+        self.extension_mut().expect("an extension to stay attached")
+    }
+
+    #[inline(always)]
+    pub(crate) fn attach(&mut self, extension: Box<Extension>) {
+        self.0.attach(extension);
+    }
+
+    #[inline(always)]
+    pub(crate) fn detach(&mut self) -> Option<Box<Extension>> {
+        self.0.detach()
     }
 
     #[inline(always)]
@@ -335,7 +385,7 @@ impl fmt::Debug for Packet {
 impl packetloom_kernel::Message for Packet {
     #[inline(always)]
     fn take(&mut self) -> Self {
-        Self { extension: self.extension.take(), ..*self }
+        Self(self.0.take())
     }
 
     /// A permutation of the ports that changes with the time, so that no port wins every tie.

@@ -1,10 +1,12 @@
 //! What only some packets carry. It is boxed, so that the others pay nothing for it.
 
+use std::num::NonZeroU64;
+
 use packetloom_units::{Bytes, Rate, Time};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
 
-use crate::encoding::Packed;
+use crate::encoding;
 
 /// A model's own header. It travels with a packet, and comes back in the ACK that answers it.
 /// It takes no room on the wire: count that in the NIC's `header`.
@@ -34,38 +36,62 @@ impl HopRecord {
     }
 }
 
+/// What a stage's packets need lies in its first cache line.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[repr(C)]
 pub(crate) struct Extension {
+    /// The word of the packet whose place this takes.
+    #[serde(skip)]
+    pub(super) displaced: u64,
+    /// Most have one short header, which needs no memory of its own.
+    short_key: Option<NonZeroU64>,
+    short_header: [u8; 32],
+    /// What the stage that injected it is told when it leaves.
+    pub(crate) receipt: Option<u32>,
     pub(crate) collects_telemetry: bool,
+    other_headers: Vec<(u64, Vec<u8>)>,
     pub(crate) telemetry: Vec<HopRecord>,
     /// In an ACK: packets that have arrived beyond a gap since the last ACK.
     pub(crate) arrived_early: SmallVec<[u32; 4]>,
-    /// What the stage that injected it is told when it leaves.
-    pub(crate) receipt: Option<u32>,
-    headers: SmallVec<[(u64, Packed); 1]>,
 }
 
 impl Extension {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn header<H: Header>(&self) -> Option<H> {
-        let (_, bytes) = self.headers.iter().find(|(key, _)| *key == const { key_of(H::NAME) })?;
-        bytes.read()
+        let key = const { key_of(H::NAME) };
+        if self.short_key.is_some_and(|short| short.get() == key) {
+            return encoding::unpack(&self.short_header);
+        }
+        encoding::decode(&self.other_headers.iter().find(|other| other.0 == key)?.1)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_header<H: Header>(&mut self, header: &H) {
-        let (key, bytes) = (const { key_of(H::NAME) }, Packed::new(header));
-        match self.headers.iter_mut().find(|(other, _)| *other == key) {
-            Some((_, old)) => *old = bytes,
-            None => self.headers.push((key, bytes)),
+        let key = const { NonZeroU64::new(key_of(H::NAME)).expect("a header to have a name") };
+        if self.short_key.is_none_or(|short| short == key) {
+            self.short_key = encoding::pack(header, &mut self.short_header).then_some(key);
+        }
+        if self.short_key != Some(key) || !self.other_headers.is_empty() {
+            self.set_other_header(key, header);
+        }
+    }
+
+    /// A header of varying length can move between the two places.
+    #[inline(never)]
+    fn set_other_header(&mut self, key: NonZeroU64, header: &impl Serialize) {
+        self.other_headers.retain(|other| other.0 != key.get());
+        if self.short_key != Some(key) {
+            let (_, bytes) = self.other_headers.push_mut((key.get(), Vec::new()));
+            encoding::encode(header, bytes);
         }
     }
 
     /// Empties it for another packet, keeping its memory.
     pub(crate) fn clear(&mut self) {
+        self.short_key = None;
+        self.other_headers.clear();
         self.telemetry.clear();
         self.arrived_early.clear();
-        self.headers.clear();
     }
 }
 
