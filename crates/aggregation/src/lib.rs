@@ -16,6 +16,7 @@ mod host;
 mod manager;
 mod partial;
 mod registry;
+mod sorted_map;
 mod switch;
 mod wire;
 

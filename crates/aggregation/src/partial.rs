@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, ops::Range};
 
+use smallvec::SmallVec;
+
 use crate::wire::Segment;
 
 /// The parts of one numbered packet that have come so far.
@@ -10,8 +12,8 @@ use crate::wire::Segment;
 /// contains the other.
 #[derive(Default)]
 pub(crate) struct Partial {
-    /// Apart from each other, and in order.
-    parts: Vec<Range<u32>>,
+    /// Apart from each other.
+    parts: SmallVec<[Range<u32>; 16]>,
     /// By the first place of their part. Empty unless sums are checked.
     values: BTreeMap<u32, Vec<u32>>,
     covered: usize,
@@ -23,20 +25,23 @@ impl Partial {
     /// Adds a part, and returns the sum if it now covers `places`.
     pub fn add(&mut self, part: &Segment, places: &Range<u32>) -> Option<Segment> {
         let new = &part.places;
-        let first = self.parts.partition_point(|old| old.end <= new.start);
-        let mut replaced = 0;
-        while let Some(old) = self.parts.get(first).filter(|old| old.start < new.end) {
-            if old.len() >= new.len() {
+        let meets = |old: &Range<u32>| (old.start < new.end) & (new.start < old.end);
+        // Parts come in any order, so a search would be guessed wrongly more than it saved.
+        if self.parts.iter().fold(false, |any, old| any | meets(old)) {
+            if self.parts.iter().any(|old| meets(old) && old.len() >= new.len()) {
                 return None;
             }
-            replaced += old.len();
-            self.values.remove(&self.parts.remove(first).start);
+            for replaced in self.parts.iter().filter(|old| meets(old)) {
+                self.covered -= replaced.len();
+                self.values.remove(&replaced.start);
+            }
+            self.parts.retain(|old| !meets(old));
         }
-        self.parts.insert(first, new.clone());
+        self.parts.push(new.clone());
         if !part.values.is_empty() {
             self.values.insert(new.start, part.values.clone());
         }
-        self.covered += new.len() - replaced;
+        self.covered += new.len();
         self.wanted = hull(&self.wanted, &part.wanted);
         self.is_marked |= part.is_marked;
         (self.covered == places.len()).then(|| self.total(part, places))

@@ -61,7 +61,7 @@ impl Header for Values {
 }
 
 impl Segment {
-    #[inline]
+    #[inline(never)]
     pub fn of(packet: &Packet) -> Option<Self> {
         let Words(number, places, wanted, rest) = packet.header()?;
         let range = |word: u64| word as u32..(word >> 32) as u32;
@@ -89,11 +89,13 @@ impl Segment {
     }
 
     /// Puts it into the datagram that `make` gives for its payload.
+    #[inline(always)]
     pub fn packed(&self, make: impl FnOnce(Bytes) -> Packet) -> Packet {
         let is_bare = self.leg == Leg::Down && overlap(&self.places, &self.wanted).is_empty();
         let mut packet = make(Bytes::new(if is_bare { 0 } else { self.bytes.into() }));
         packet.set_header(&self.words());
         if !self.values.is_empty() {
+            std::hint::cold_path();
             packet.set_header(&Values(self.values.clone()));
         }
         if self.is_marked {

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use self::agenda::Agenda;
 use self::stream::{Io, Stream};
 use crate::wire::{Leg, Member, Order, Segment, ToMember};
-use crate::{manager::Manager, registry::Registry};
+use crate::{manager::Manager, registry::Registry, sorted_map::SortedMap};
 
 pub(crate) struct Host {
     registry: Arc<Registry>,
@@ -27,7 +27,7 @@ pub(crate) struct Host {
     streams: Vec<Stream>,
     by_member: FxHashMap<Member, u32>,
     /// By tree and place.
-    by_place: FxHashMap<(u32, u32), u32>,
+    by_place: SortedMap<(u32, u32), u32>,
     members_of_tree: FxHashMap<u32, u32>,
     agenda: Agenda,
 }
@@ -39,7 +39,7 @@ impl Host {
             registry,
             streams: Vec::new(),
             by_member: FxHashMap::default(),
-            by_place: FxHashMap::default(),
+            by_place: SortedMap::default(),
             members_of_tree: FxHashMap::default(),
             agenda: Agenda::default(),
         }
@@ -53,6 +53,7 @@ impl Host {
     }
 
     /// Calls a stream, and then has it ask for the turn and the timer that it needs.
+    #[inline(always)]
     fn call<T>(
         &mut self,
         number: u32,
@@ -83,13 +84,13 @@ impl Offload for Host {
     }
 
     fn on_datagram(&mut self, packet: Packet, host: &mut OffloadContext<'_>) {
-        let Some(segment) = Segment::of(&packet) else { return };
+        let Some(segment) = &Segment::of(&packet) else { return };
         let place = match segment.leg {
             Leg::Down => Some(segment.places.start),
             _ => self.members_of_tree.get(&segment.tree).map(|&count| segment.finisher(count)),
         };
         if let Some(&stream) = place.and_then(|place| self.by_place.get(&(segment.tree, place))) {
-            self.call(stream, host, |stream, io| stream.on_segment(&segment, io));
+            self.call(stream, host, |stream, io| stream.on_segment(segment, io));
         }
     }
 

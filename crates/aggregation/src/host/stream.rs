@@ -44,6 +44,9 @@ struct Seat {
     finisher: Finisher,
     /// If sums are checked.
     total_weight: Option<u32>,
+    /// Where among the sums the last packet that was sent belonged, and the last result.
+    sent_sum: usize,
+    answered_sum: usize,
 }
 
 /// What a stream works with.
@@ -107,19 +110,30 @@ impl Stream {
                     Window::new(&charter, from, config.style == Style::Atp, io.host.loss_timeout());
                 let total_weight = config.check.then(|| values::total_weight(charter.members));
                 let finisher = Finisher::default();
-                Means::Tree(Box::new(Seat { charter, place, port, window, finisher, total_weight }))
+                Means::Tree(Box::new(Seat {
+                    charter,
+                    place,
+                    port,
+                    window,
+                    finisher,
+                    total_weight,
+                    sent_sum: 0,
+                    answered_sum: 0,
+                }))
             }
             Order::UseHosts { from } => Means::Hosts(from),
             Order::Halt | Order::Disband => Means::None,
         };
     }
 
+    #[inline(always)]
     pub fn on_turn(&mut self, io: &mut Io<'_, '_>) -> Option<Packet> {
         let port = self.in_line.take();
         let seat = self.means.seat().filter(|seat| Some(seat.port) == port)?;
-        let segment = seat.finisher.outbox.pop_front();
-        let segment = segment.or_else(|| seat.next_part(&mut self.sums, io))?;
-        Some(segment.packed(|payload| io.host.datagram(io.nic(), payload)))
+        if let Some(result) = seat.finisher.outbox.pop_front() {
+            return Some(io.pack(&result));
+        }
+        seat.next_part(&mut self.sums, io).map(|part| io.pack(&part))
     }
 
     pub fn on_segment(&mut self, segment: &Segment, io: &mut Io<'_, '_>) {
@@ -133,7 +147,7 @@ impl Stream {
         if !seat.window.on_result(segment.number, segment.is_marked, io.host.now()) {
             return;
         }
-        let entry = self.sums.holding(segment.number);
+        let entry = self.sums.holding(segment.number, &mut seat.answered_sum);
         entry.bytes_in_switches += if segment.needed_host { 0 } else { segment.bytes.into() };
         if let Some(weight) = seat.total_weight.filter(|_| io.needs_result(entry)) {
             let right = values::elements(weight, segment.number, segment.bytes);
@@ -186,13 +200,16 @@ impl Stream {
         match self.means {
             Means::None => {}
             Means::Tree(_) => self.carry_on_over_tree(io),
-            Means::Hosts(from) => {
-                while let Some(entry) = self.sums.entries.pop_front() {
-                    let left = entry.bytes - entry.bytes_before(from, io.registry.payload);
-                    let ended = self.collectives.start(entry, left, io);
-                    self.complete_on_hosts(ended, io);
-                }
-            }
+            Means::Hosts(from) => self.carry_on_with_hosts(from, io),
+        }
+    }
+
+    #[inline(never)]
+    fn carry_on_with_hosts(&mut self, from: u64, io: &mut Io<'_, '_>) {
+        while let Some(entry) = self.sums.entries.pop_front() {
+            let left = entry.bytes - entry.bytes_before(from, io.registry.payload);
+            let ended = self.collectives.start(entry, left, io);
+            self.complete_on_hosts(ended, io);
         }
     }
 
@@ -239,12 +256,13 @@ impl Means {
 }
 
 impl Seat {
+    #[inline(always)]
     fn next_part(&mut self, sums: &mut Sums, io: &mut Io<'_, '_>) -> Option<Segment> {
         let (number, leg) = self.window.send(sums.end, io.host.now())?;
         if leg == Leg::Again {
             io.host.count_retransmission();
         }
-        let (entry, payload) = (sums.holding(number), io.registry.payload);
+        let (entry, payload) = (sums.holding(number, &mut self.sent_sum), io.registry.payload);
         let bytes = (entry.bytes - entry.bytes_before(number, payload)).min(payload) as u16;
         let elements = || values::elements(values::weight(io.member.index), number, bytes);
         Some(Segment {
@@ -264,6 +282,11 @@ impl Seat {
 impl Io<'_, '_> {
     pub fn remind(&mut self, time: Time, due: Due) {
         self.agenda.add(time, self.stream, due, self.host);
+    }
+
+    #[inline(always)]
+    fn pack(&self, segment: &Segment) -> Packet {
+        segment.packed(|payload| self.host.datagram(self.nic(), payload))
     }
 
     fn nic(&self) -> NicId {

@@ -42,21 +42,16 @@ impl Sums {
 
     /// The place of the first sum that has a packet numbered `number` or later.
     pub fn position(&self, number: u64) -> usize {
-        // The sums of one collective are mostly of one size, so a guess from the first is good.
-        let is_passed = |entry: &Entry| entry.packets.end <= number;
-        let Some(Range { start, end }) = self.entries.front().map(|first| &first.packets) else {
-            return 0;
-        };
-        let guess = (number.saturating_sub(*start) / (end - start).max(1)) as usize;
-        match self.entries.get(guess) {
-            Some(entry) if entry.packets.contains(&number) => guess,
-            _ => self.entries.partition_point(is_passed),
-        }
+        self.entries.partition_point(|entry| entry.packets.end <= number)
     }
 
-    pub fn holding(&mut self, number: u64) -> &mut Entry {
-        let position = self.position(number);
-        &mut self.entries[position]
+    /// The sum of a packet. `place` is a guess at its place, and is put right.
+    #[inline(always)]
+    pub fn holding(&mut self, number: u64, place: &mut usize) -> &mut Entry {
+        if self.entries.get(*place).is_none_or(|entry| !entry.packets.contains(&number)) {
+            *place = self.position(number);
+        }
+        &mut self.entries[*place]
     }
 
     /// Forgets the sums that end before `number`.

@@ -82,6 +82,7 @@ impl Window {
     }
 
     /// Takes a packet that was lost, or else a new one that is before `end` and fits the window.
+    #[inline]
     pub fn send(&mut self, end: u64, now: Time) -> Option<(u64, Leg)> {
         let (number, leg) = if let Some(number) = self.pop_lost() {
             self.flights[(number - self.base) as usize] = Flight::SentAgain;
@@ -112,6 +113,7 @@ impl Window {
     }
 
     /// Returns whether this result is news.
+    #[inline]
     pub fn on_result(&mut self, number: u64, is_marked: bool, now: Time) -> bool {
         if !self.awaits(number) {
             return false;

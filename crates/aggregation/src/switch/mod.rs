@@ -11,15 +11,14 @@ use std::sync::Arc;
 use packetloom_fabric::switch::{Stage, StageContext};
 use packetloom_fabric::{Counters, Kind, Note, Packet};
 use packetloom_topology::{SwitchId, reduction::Junction};
-use rustc_hash::FxHashMap;
 
 use self::{hashed::Hashed, memory::Memory, pool::Pool, transit::Transit, unit::Unit};
 use crate::wire::{Charter, Leg, Segment, ToSwitch};
-use crate::{Style, registry::Registry};
+use crate::{Style, registry::Registry, sorted_map::SortedMap};
 
 pub(crate) struct Aggregator {
     registry: Arc<Registry>,
-    trees: FxHashMap<u32, Branching>,
+    trees: SortedMap<u32, Branching>,
     memory: Memory,
     unit: Unit,
     transit: Transit,
@@ -51,7 +50,7 @@ impl Aggregator {
     pub fn new(registry: Arc<Registry>, id: SwitchId) -> Self {
         let slots = registry.resources.units[id.index()].map_or(0, |unit| unit.slots);
         Self {
-            trees: FxHashMap::default(),
+            trees: SortedMap::default(),
             memory: Memory::new(id, slots),
             unit: Unit::new(&registry.config),
             transit: Transit::default(),
@@ -88,10 +87,9 @@ impl Stage for Aggregator {
         if !packet.is_datagram() {
             return switch.forward(packet);
         }
-        let segment = Segment::of(&packet).filter(|_| packet.kind() == Kind::Data);
-        let Some((tree, mut segment)) =
-            segment.and_then(|segment| Some((self.trees.get_mut(&segment.tree)?, segment)))
-        else {
+        let mut segment = Segment::of(&packet);
+        let tree = segment.as_ref().and_then(|segment| self.trees.get_mut(&segment.tree));
+        let (Some(segment), Some(tree), Kind::Data) = (&mut segment, tree, packet.kind()) else {
             // It was trimmed, or its tree is gone.
             return switch.consume(&packet);
         };
@@ -102,8 +100,8 @@ impl Stage for Aggregator {
         let Branching { charter, junction, slots, .. } = tree;
         let verdict = match slots {
             Slots::None => Verdict::Pass,
-            Slots::Reserved(pool) => pool.on_segment(&segment, charter, junction, &mut self.memory),
-            Slots::Hashed(tags) => tags.on_segment(&segment, charter, junction, &mut self.memory),
+            Slots::Reserved(pool) => pool.on_segment(segment, charter, junction, &mut self.memory),
+            Slots::Hashed(tags) => tags.on_segment(segment, charter, junction, &mut self.memory),
         };
         match verdict {
             Verdict::Pass => self.transit.send(segment, Some(packet), tree, switch),
@@ -112,7 +110,7 @@ impl Stage for Aggregator {
     }
 
     fn on_timer(&mut self, token: u32, switch: &mut StageContext<'_>) {
-        while let Some(segment) = self.unit.next_output(token, switch) {
+        while let Some(segment) = &mut self.unit.next_output(token, switch) {
             if let Some(tree) = self.trees.get(&segment.tree) {
                 self.transit.send(segment, None, tree, switch);
             }

@@ -6,16 +6,15 @@
 
 use packetloom_topology::reduction::Junction;
 use packetloom_units::Time;
-use rustc_hash::FxHashMap;
 
 use super::Verdict;
 use super::memory::{Claim, Memory};
 use crate::partial::Partial;
 use crate::wire::{Charter, Leg, Segment};
 
-/// A slot is made when it is first used.
+/// As far as the last slot that has been used.
 #[derive(Default)]
-pub(super) struct Pool(FxHashMap<u32, Slot>);
+pub(super) struct Pool(Vec<Slot>);
 
 #[derive(Default)]
 struct Slot {
@@ -40,7 +39,11 @@ impl Pool {
         junction: &Junction,
         memory: &mut Memory,
     ) -> Verdict {
-        let slot = self.0.entry((segment.number % u64::from(charter.window)) as u32).or_default();
+        let index = (segment.number % u64::from(charter.window)) as usize;
+        if index >= self.0.len() {
+            self.0.resize_with(index + 1, Slot::default);
+        }
+        let slot = &mut self.0[index];
         match &slot.shadow {
             Some(shadow) if shadow.number >= segment.number => {
                 let is_asked_again = shadow.number == segment.number && segment.leg != Leg::Down;
@@ -56,7 +59,7 @@ impl Pool {
     }
 
     pub fn abandon(self, memory: &mut Memory) {
-        self.0.into_values().flat_map(|slot| slot.work).for_each(|work| memory.abandon(work.claim));
+        self.0.into_iter().flat_map(|slot| slot.work).for_each(|work| memory.abandon(work.claim));
     }
 }
 

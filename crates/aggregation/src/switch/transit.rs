@@ -26,7 +26,7 @@ impl Transit {
     /// Sends a segment that has just come in `arrival`, or that the unit has made.
     pub fn send(
         &mut self,
-        mut segment: Segment,
+        segment: &mut Segment,
         arrival: Option<Packet>,
         tree: &Branching,
         switch: &mut StageContext<'_>,
@@ -38,7 +38,7 @@ impl Transit {
                 Some(packet) if charter.holds_buffers => switch.forward_by(packet, up),
                 _ => {
                     arrival.iter().for_each(|packet| switch.consume(packet));
-                    switch.inject(pack(&segment, tree, switch), Some(up));
+                    switch.inject(pack(segment, tree, switch), Some(up));
                 }
             };
         }
@@ -65,7 +65,7 @@ impl Transit {
             if segment.leg == Leg::Down {
                 segment.places = overlap(&targets, &branch.places);
             }
-            let copy = pack(&segment, tree, switch);
+            let copy = pack(segment, tree, switch);
             match receipt {
                 Some(receipt) => switch.inject_with_receipt(copy, branch.port, receipt),
                 None => switch.inject(copy, Some(branch.port)),
@@ -94,6 +94,7 @@ impl Transit {
     }
 }
 
+#[inline(always)]
 fn pack(segment: &Segment, tree: &Branching, switch: &StageContext<'_>) -> Packet {
     segment.packed(|payload| switch.datagram(UNROUTED, payload, tree.class))
 }

@@ -32,6 +32,7 @@ impl Unit {
     }
 
     /// Ends a packet here. Any `output` that it gives rise to is due when the unit is done with it.
+    #[inline(always)]
     pub fn take(
         &mut self,
         packet: &Packet,
