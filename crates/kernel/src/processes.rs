@@ -80,6 +80,7 @@ impl Processes for Alone {
     }
 }
 
-pub(crate) fn cores() -> usize {
+/// How many threads this process can run at once.
+pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }

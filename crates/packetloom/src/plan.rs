@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use packetloom_collectives::{PlannedSchedule, Workload};
+use packetloom_kernel::spread;
 use packetloom_placement::flow::{Conditions, FlowModel};
 use packetloom_placement::{JobId, PlacementError, Placer, Request};
 use packetloom_topology::{GpuId, HostId, Topology};
 use packetloom_units::{Purpose, Random};
+use rustc_hash::FxBuildHasher;
 
 use crate::error::Result;
 use crate::scenario::Job;
@@ -34,6 +36,11 @@ pub(crate) struct PlacedJob {
 impl<'a> Plan<'a> {
     /// Places the jobs of `scenario`: those that are pinned, then the others by its policy.
     pub fn new(scenario: &'a Scenario) -> Result<Self> {
+        Self::on_threads(scenario, 1)
+    }
+
+    /// The same, with so many `threads` to work out the jobs' programs.
+    pub(crate) fn on_threads(scenario: &'a Scenario, threads: usize) -> Result<Self> {
         if scenario.placement.name() == "as-logged" {
             let error = scenario
                 .document
@@ -51,10 +58,12 @@ impl<'a> Plan<'a> {
             )
         })?;
         let jobs = (0..).zip(scenario.jobs.iter().zip(places));
-        let jobs = jobs.map(|(index, (job, gpus))| PlacedJob::new(scenario, job, index, gpus));
+        let jobs = spread(threads, jobs, |(index, (job, gpus))| {
+            PlacedJob::new(scenario, job, index, gpus)
+        });
         Ok(Self {
             scenario,
-            jobs: jobs.collect::<Result<_>>()?,
+            jobs: jobs.into_iter().collect::<Result<_>>()?,
             placement_bound: placer.lower_bound(),
         })
     }
@@ -89,7 +98,7 @@ impl PlacedJob {
     /// Its hosts, in the order of their first ranks.
     pub(crate) fn hosts(&self, topology: &Topology) -> Vec<HostId> {
         let hosts = self.gpus.iter().map(|&gpu| topology.host_of_gpu(gpu));
-        Vec::from_iter(hosts.collect::<indexmap::IndexSet<_>>())
+        Vec::from_iter(hosts.collect::<indexmap::IndexSet<_, FxBuildHasher>>())
     }
 }
 

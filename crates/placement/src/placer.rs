@@ -1,9 +1,10 @@
 //! Hands out a cluster's GPUs as a policy decides, and checks what it decides.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use packetloom_topology::{GpuId, HostId};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::{Allocation, Cluster, Decision, JobId, PlacementModel, Policy, Request};
 
@@ -94,7 +95,7 @@ impl Placer {
         if gpus.len() != request.gpus as usize {
             return error(format!("needs {} GPUs, but was given {}", request.gpus, gpus.len()));
         }
-        let mut seen = BTreeSet::new();
+        let mut seen = FxHashSet::with_capacity_and_hasher(gpus.len(), FxBuildHasher);
         if let Some(gpu) = gpus.iter().find(|&&gpu| !self.cluster.is_free(gpu) || !seen.insert(gpu))
         {
             return error(format!("was given GPU {}, which is not free", gpu.0));

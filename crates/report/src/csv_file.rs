@@ -39,9 +39,14 @@ impl<'a> Cell<'a> {
 impl<W: Write> CsvFile<W> {
     /// Starts a file with its header.
     pub fn new(output: W, columns: &[&str]) -> io::Result<Self> {
-        let mut file = Self { writer: csv::Writer::from_writer(output), field: String::new() };
+        let mut file = Self::continued(output);
         file.row(&columns.iter().map(|column| Cell::Text(column)).collect::<Vec<_>>())?;
         Ok(file)
+    }
+
+    /// For rows that follow a header which was written apart.
+    pub fn continued(output: W) -> Self {
+        Self { writer: csv::Writer::from_writer(output), field: String::new() }
     }
 
     /// Adds a row, which has a cell for each column.

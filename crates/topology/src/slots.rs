@@ -42,6 +42,11 @@ impl Slots {
         leaf * self.hosts_per_block + (host - block * self.hosts_per_block)
     }
 
+    /// None of so many `nics` has this slot or a higher one.
+    pub(crate) fn end(&self, nics: u32) -> u32 {
+        self.railed_nics.max(nics)
+    }
+
     /// The slot of a host's first NIC.
     pub fn of_host(&self, host: HostId) -> u32 {
         self.of(NicId(host.0 * self.rails))

@@ -70,3 +70,33 @@ impl Slots {
 fn mark_of(connection: &Connection) -> u16 {
     (FxBuildHasher.hash_one(connection) as u16).max(UNUSED + 1)
 }
+
+#[cfg(test)]
+mod tests {
+    use packetloom_units::mix;
+
+    use super::*;
+
+    #[test]
+    fn finds_each_open_connection_and_no_other() {
+        let connection = |number| Connection { number, ..Connection::default() };
+        let count = 2 * MOST_MARKED as u32;
+        let mut queue_pairs = Vec::from_iter((0..count).map(QueuePair::new));
+        let (mut slots, mut is_open) = (Slots::default(), vec![false; count as usize]);
+        for (number, draw) in (1..5000).map(|number| (number, mix(number.into()))) {
+            let slot = (draw % u64::from(count)) as u32;
+            let (own, is_open) =
+                (&mut queue_pairs[slot as usize].connection, &mut is_open[slot as usize]);
+            *is_open = !*is_open;
+            if *is_open {
+                *own = connection(number);
+                slots.insert(*own, slot);
+            } else {
+                slots.remove(own, slot);
+            }
+            let own = *own;
+            assert_eq!(slots.find(&own, &queue_pairs), is_open.then_some(slot));
+            assert_eq!(slots.find(&connection(number + 1), &queue_pairs), None);
+        }
+    }
+}

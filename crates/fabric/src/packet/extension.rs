@@ -103,3 +103,34 @@ pub(crate) const fn key_of(name: &str) -> u64 {
     }
     key
 }
+
+#[cfg(test)]
+mod tests {
+    use packetloom_units::mix;
+
+    use super::*;
+
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    struct List<const IS_FIRST: bool>(Vec<u64>);
+
+    impl<const IS_FIRST: bool> Header for List<IS_FIRST> {
+        const NAME: &'static str = if IS_FIRST { "first" } else { "second" };
+    }
+
+    #[test]
+    fn headers_of_any_length_read_as_they_were_last_set() {
+        let (mut extension, mut expected) = (Extension::default(), (None, None));
+        for draw in (0..2000).map(mix) {
+            let list = vec![draw; (draw >> 8) as usize % 7];
+            match draw % 9 {
+                0 => {
+                    extension.clear();
+                    expected = (None, None);
+                }
+                1..5 => extension.set_header(expected.0.insert(List::<true>(list))),
+                _ => extension.set_header(expected.1.insert(List::<false>(list))),
+            }
+            assert_eq!((extension.header(), extension.header()), expected);
+        }
+    }
+}

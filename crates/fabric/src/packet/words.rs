@@ -156,3 +156,45 @@ impl<'de> Deserialize<'de> for Words {
         Ok(Self::from_parts(words, extension))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use packetloom_units::mix;
+
+    use super::*;
+    use crate::encoding::{decode, encode};
+
+    #[test]
+    fn behaves_as_three_words_and_an_option_would() {
+        let (mut words, mut expected) = (Words::default(), ([0; 3], None));
+        for draw in (0..5000).map(mix) {
+            let (index, value) = ((draw >> 8) as usize % 3, mix(draw));
+            match draw % 6 {
+                0 => {
+                    words.set(index, value);
+                    expected.0[index] = if index == 1 { value & !IS_EXTENDED } else { value };
+                }
+                1 => {
+                    let mut extension = Box::<Extension>::default();
+                    (extension.receipt, expected.1) = (Some(value as u32), Some(value as u32));
+                    words.attach(extension);
+                }
+                2 => assert_eq!(words.detach().and_then(|it| it.receipt), expected.1.take()),
+                3 => {
+                    let taken = words.take();
+                    assert!(!words.is_extended());
+                    words = taken;
+                }
+                4 => words = words.clone(),
+                _ => {
+                    let mut bytes = Vec::new();
+                    encode(&words, &mut bytes);
+                    words = decode(&bytes).unwrap();
+                }
+            }
+            let ([first, second, last], extension) = words.parts();
+            let found = [first, second & !IS_EXTENDED, last];
+            assert_eq!((found, extension.and_then(|it| it.receipt)), expected);
+        }
+    }
+}

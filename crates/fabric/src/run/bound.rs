@@ -1,14 +1,17 @@
 //! A job's analytic bound, from its demands alone. The same pass finds pairs with no route.
 
-use packetloom_collectives::Message;
+use std::ops::Range;
+
+use packetloom_collectives::{ComputeBound, Message, Rank};
+use packetloom_kernel::{runs_of, spread};
 use packetloom_topology::{Device, GpuId, NicId};
 use packetloom_units::{Bytes, Time};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::{SetupError, world::World};
 
 /// One direction of something that carries one byte at a time.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Port {
     NicOut(NicId),
     NicIn(NicId),
@@ -16,55 +19,113 @@ enum Port {
     GpuIn(GpuId),
 }
 
-pub(super) fn of_job(
+/// A thread takes at least so many of a job's ranks at a time, and so many of its ports.
+const LEAST_RANKS: u32 = 256;
+const PORTS_AT_A_TIME: usize = 1 << 14;
+/// Each run of ranks lists the ports that it loads, which in an all-to-all is all of them.
+const RUNS_PER_THREAD: u32 = 16;
+
+/// What some ranks of one job ask of the fabric.
+#[derive(Default)]
+struct Demands {
+    job: usize,
+    /// In the order of the ports.
+    loads: Vec<(Port, Bytes)>,
+    /// The most that one rank needs for its compute, and for its own sends beside that.
+    longest_rank: Time,
+    unroutable: Option<Message>,
+    has_sums: bool,
+}
+
+pub(super) fn of_jobs(world: &World, warnings: &mut Vec<String>) -> Result<Vec<Time>, SetupError> {
+    let all_ranks: usize = world.jobs.iter().map(|job| job.gpus.len()).sum();
+    let threads = world.threads.clamp(1, all_ranks / LEAST_RANKS as usize + 1);
+    let runs = world.jobs.iter().enumerate().flat_map(|(index, job)| {
+        let ranks = job.workload.ranks();
+        let length = (ranks / (RUNS_PER_THREAD * threads as u32)).max(LEAST_RANKS);
+        runs_of(length, ranks).map(move |run| (index, run))
+    });
+    let demands = spread(threads, runs, |(job, ranks)| Demands::of(world, job, ranks));
+    let mut rest = &demands[..];
+    let bound_of = |job| {
+        let own = rest.split_off(..rest.partition_point(|demands| demands.job == job));
+        of_job(world, job, own.unwrap_or_default(), warnings)
+    };
+    (0..world.jobs.len()).map(bound_of).collect()
+}
+
+fn of_job(
     world: &World,
     index: usize,
+    demands: &[Demands],
     warnings: &mut Vec<String>,
 ) -> Result<Time, SetupError> {
     let job = &world.jobs[index];
-    let mut all: FxHashMap<Port, Bytes> = FxHashMap::default();
-    let mut own: Vec<(Port, Bytes)> = Vec::new();
-    let (mut bound, mut unroutable) = (Time::ZERO, None);
-    let mut lacks_offload = false;
-    all.reserve(2 * job.gpus.len());
-    for rank in 0..job.workload.ranks() {
-        own.clear();
-        job.workload.demands(rank, &mut |message| {
-            lacks_offload |= message.sum.is_some() && world.models.offload.is_none();
-            let Some(loads) = loads_of(world, job.ends_of(message), message) else {
-                unroutable.get_or_insert(*message);
-                return;
-            };
-            for (port, bytes) in loads {
-                let total = all.entry(port).or_default();
-                *total = total.saturating_add(bytes);
-            }
-            match own.iter_mut().find(|(port, _)| *port == loads[0].0) {
-                Some((_, total)) => *total = total.saturating_add(loads[0].1),
-                None => own.push(loads[0]),
-            }
-        });
-        let compute = job.workload.compute_bound(rank);
-        bound = bound.max(compute.critical_path);
-        if compute.silent > Time::ZERO {
-            let sending = own.iter().map(|&(port, bytes)| time_through(world, port, bytes)).max();
-            bound = bound.max(compute.silent.saturating_add(sending.unwrap_or_default()));
-        }
-    }
-    if lacks_offload {
+    if demands.iter().any(|some| some.has_sums) && world.models.offload.is_none() {
         let problem = format!("job \"{}\" sums in the network, which has no aggregation", job.name);
         return Err(SetupError::new(format!("job.{index}.algorithm"), problem));
     }
-    if let Some(message) = unroutable {
+    if let Some(message) = demands.iter().find_map(|some| some.unroutable) {
         let error = SetupError::new(format!("job.{index}"), no_route(world, index, &message));
         return Err(SetupError { row: message.row, ..error });
     }
-    if !all.keys().any(|port| matches!(port, Port::NicOut(_))) {
-        let reason =
-            if all.is_empty() { "it sends nothing" } else { "it stays inside its scale-up domain" };
+    let mut loads = Vec::from_iter(demands.iter().flat_map(|some| &some.loads).copied());
+    // Each run is in order already, so this only merges.
+    loads.sort_by_key(|&(port, _)| port);
+    loads.dedup_by(|(port, more), (first, total)| {
+        let is_same = port == first;
+        *total = total.saturating_add(if is_same { *more } else { Bytes::ZERO });
+        is_same
+    });
+    if !loads.iter().any(|(port, _)| matches!(port, Port::NicOut(_))) {
+        let reason = if loads.is_empty() {
+            "it sends nothing"
+        } else {
+            "it stays inside its scale-up domain"
+        };
         warnings.push(format!("nothing of job \"{}\" crosses the fabric: {reason}", job.name));
     }
-    Ok(all.into_iter().map(|(port, bytes)| time_through(world, port, bytes)).fold(bound, Time::max))
+    let busiest = spread(world.threads, loads.chunks(PORTS_AT_A_TIME), |some| longest(world, some));
+    Ok(demands.iter().map(|some| some.longest_rank).chain(busiest).max().unwrap_or_default())
+}
+
+impl Demands {
+    fn of(world: &World, index: usize, ranks: Range<Rank>) -> Self {
+        let (job, mut demands) = (&world.jobs[index], Self { job: index, ..Self::default() });
+        let mut all =
+            FxHashMap::<Port, Bytes>::with_capacity_and_hasher(2 * ranks.len(), FxBuildHasher);
+        let mut own: Vec<(Port, Bytes)> = Vec::new();
+        for rank in ranks {
+            own.clear();
+            job.workload.demands(rank, &mut |message| {
+                demands.has_sums |= message.sum.is_some();
+                let Some(loads) = loads_of(world, job.ends_of(message), message) else {
+                    demands.unroutable.get_or_insert(*message);
+                    return;
+                };
+                for (port, bytes) in loads {
+                    let total = all.entry(port).or_default();
+                    *total = total.saturating_add(bytes);
+                }
+                match own.iter_mut().find(|(port, _)| *port == loads[0].0) {
+                    Some((_, total)) => *total = total.saturating_add(loads[0].1),
+                    None => own.push(loads[0]),
+                }
+            });
+            let ComputeBound { mut critical_path, silent, .. } = job.workload.compute_bound(rank);
+            if silent > Time::ZERO {
+                critical_path = critical_path.max(silent.saturating_add(longest(world, &own)));
+            }
+            demands.longest_rank = demands.longest_rank.max(critical_path);
+        }
+        demands.loads.extend(all);
+        demands.loads.sort_unstable_by_key(|&(port, _)| port);
+        demands
+    }
+}
+
+fn longest(world: &World, loads: &[(Port, Bytes)]) -> Time {
+    loads.iter().map(|&(port, bytes)| time_through(world, port, bytes)).max().unwrap_or_default()
 }
 
 /// What a demand puts on the port that it leaves by and on the one that it enters by.

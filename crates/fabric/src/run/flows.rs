@@ -3,11 +3,14 @@
 use std::{fmt, io, sync::Arc};
 
 use packetloom_collectives::{Message, Rank};
+use packetloom_kernel::spread;
 use packetloom_units::{Bytes, Time};
 
 use super::Job;
 use super::flow_log::{Entries, Entry, FlowLog, Step};
 use crate::world::World;
+
+const RECORDS_AT_A_TIME: usize = 4096;
 
 /// The messages of the jobs that record flows: by job, then a job's listed flows in their own
 /// order, and others by sender in the order sent. Reading fails only if the set-up's scratch does.
@@ -49,7 +52,8 @@ impl Flows {
         mut visit: impl FnMut(FlowRecord) -> io::Result<()>,
     ) -> io::Result<()> {
         let Some((world, log, end)) = self.0.as_deref() else { return Ok(()) };
-        let mut reader = Reader { world, entries: log.entries()?, visit: &mut visit };
+        let mut reader =
+            Reader { world, entries: log.entries()?, ready: Vec::new(), visit: &mut visit };
         for (index, job) in (0..).zip(&world.jobs).filter(|(_, job)| job.records_flows) {
             let mut result = Ok(());
             job.listed_flows(*end, &mut |message| {
@@ -60,7 +64,7 @@ impl Flows {
             result?;
         }
         while reader.visit_next_if(|_| true)? {}
-        Ok(())
+        reader.hand_over()
     }
 
     /// All the records.
@@ -96,6 +100,8 @@ impl fmt::Debug for Flows {
 struct Reader<'a> {
     world: &'a World,
     entries: Entries<'a>,
+    /// Records that lack only their ideal times, each with its rail.
+    ready: Vec<(FlowRecord, Option<u16>)>,
     visit: &'a mut dyn FnMut(FlowRecord) -> io::Result<()>,
 }
 
@@ -108,7 +114,7 @@ impl Reader<'_> {
         if self.visit_next_if(|entry| order(entry).is_eq())? {
             return Ok(());
         }
-        (self.visit)(unsent(self.world, job, listed))
+        self.add(unsent(job, listed), listed.rail)
     }
 
     /// Visits the next message that was sent if it `is_due`, and says whether it did.
@@ -118,19 +124,35 @@ impl Reader<'_> {
         else {
             return Ok(false);
         };
-        let mut message = Message::new(src, dst, bytes);
-        message.rail = rail;
         let mut time_of =
             |step| self.entries.pop_if(|entry| entry.step == step).map(|it| Some(it?.time));
         let (delivered, acked) = (time_of(Step::Delivered)?, time_of(Step::Acked)?);
-        let record = unsent(self.world, job, &message);
-        (self.visit)(FlowRecord { start: Some(time), delivered, acked, ..record }).map(|()| true)
+        let record = unsent(job, &Message::new(src, dst, bytes));
+        self.add(FlowRecord { start: Some(time), delivered, acked, ..record }, rail).map(|()| true)
+    }
+
+    fn add(&mut self, record: FlowRecord, rail: Option<u16>) -> io::Result<()> {
+        self.ready.push((record, rail));
+        let is_full = self.ready.len() / RECORDS_AT_A_TIME >= self.world.threads;
+        if is_full { self.hand_over() } else { Ok(()) }
+    }
+
+    /// Following each flow's route is most of the work, and is what threads share.
+    fn hand_over(&mut self) -> io::Result<()> {
+        let world = self.world;
+        spread(world.threads, self.ready.chunks_mut(RECORDS_AT_A_TIME), |some| {
+            for (record, rail) in some {
+                let [from, to] =
+                    [record.src, record.dst].map(|rank| world.jobs[record.job].gpus[rank as usize]);
+                record.ideal = world.idle_time(from, to, *rail, record.bytes);
+            }
+        });
+        self.ready.drain(..).try_for_each(|(record, _)| (self.visit)(record))
     }
 }
 
-fn unsent(world: &World, job: u32, message: &Message) -> FlowRecord {
-    let (job, Message { src, dst, bytes, rail, .. }) = (job as usize, *message);
-    let (from, to) = world.jobs[job].ends_of(message);
-    let ideal = world.idle_time(from, to, rail, bytes);
+fn unsent(job: u32, message: &Message) -> FlowRecord {
+    let (job, Message { src, dst, bytes, .. }) = (job as usize, *message);
+    let ideal = Time::ZERO;
     FlowRecord { job, src, dst, bytes, start: None, delivered: None, acked: None, ideal }
 }

@@ -66,8 +66,7 @@ impl Simulation {
     pub fn new(setup: Setup) -> Result<Self, SetupError> {
         setup.check()?;
         let (world, mut warnings) = World::new(setup)?;
-        let bound_of = |job| bound::of_job(&world, job, &mut warnings);
-        let bounds = (0..world.jobs.len()).map(bound_of).collect::<Result<_, _>>()?;
+        let bounds = bound::of_jobs(&world, &mut warnings)?;
         Ok(Self { fabric: Fabric(Arc::new(world)), bounds, warnings })
     }
 

@@ -1,9 +1,9 @@
 //! What came of a run.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use packetloom_collectives::Activity;
-use packetloom_kernel::{Effort, Ending, Finished, Processes};
+use packetloom_kernel::{Effort, Ending, Finished, Processes, spread};
 use packetloom_topology::LinkId;
 use packetloom_units::{Bytes, Rate, Time};
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,8 @@ use super::ledger::balance;
 use super::tally::JobTally;
 use super::{Distribution, Flows, Job, LinkCount, Tally, Violation, stuck};
 use crate::{Counters, config::FlowControl, node::Fabric, watch::Observations, world::World};
+
+const LINKS_AT_A_TIME: usize = 1 << 14;
 
 /// The result of a run. Only `threads` and `effort` depend on how it was run, and `==` leaves
 /// them out.
@@ -247,25 +249,34 @@ fn unfinished_flows(job: &Job, tally: &JobTally, end: Time) -> u64 {
 }
 
 fn link_records(world: &World, counts: &[LinkCount], end: Time) -> Vec<LinkRecord> {
-    let links = if world.records_links { world.topology.link_count() } else { 0 };
-    let idle = |link| world.faults.idle_record(&world.topology, LinkId(link), end);
-    let mut records: Vec<LinkRecord> = (0..links).map(idle).collect();
+    let links = if world.records_links { world.topology.link_count() as usize } else { 0 };
+    let mut count_of = vec![u32::MAX; links];
+    (0..).zip(counts).for_each(|(place, count)| count_of[count.link.index()] = place);
     let start = world.jobs.iter().map(|job| job.start).min().unwrap_or_default();
-    for count in counts {
-        let capacity = world.topology.link(count.link).rate.bytes_in(end.saturating_sub(start));
+    let mut records = vec![LinkRecord::default(); links];
+    let runs = (0..).step_by(LINKS_AT_A_TIME).zip(records.chunks_mut(LINKS_AT_A_TIME));
+    spread(world.threads, runs, |(first, records)| {
+        for (link, record) in (first..).map(LinkId).zip(records) {
+            *record = world.faults.idle_record(&world.topology, link, end);
+            if let Some(count) = counts.get(count_of[link.index()] as usize) {
+                record.add(count, world, start..end);
+            }
+        }
+    });
+    records
+}
+
+impl LinkRecord {
+    fn add(&mut self, count: &LinkCount, world: &World, span: Range<Time>) {
+        let (topology, Range { start, end }) = (&world.topology, span);
+        let capacity = topology.link(count.link).rate.bytes_in(end.saturating_sub(start));
         let still_blocked =
             count.blocked_since.map_or(Time::ZERO, |since| end.saturating_sub(since));
-        records[count.link.index()] = LinkRecord {
-            payload: Bytes::new(count.payload_bytes),
-            utilization: (count.wire_bytes as f64 / capacity.get().max(1) as f64).min(1.0),
-            longest_queue: Bytes::new(count.longest_queue),
-            paused: count.blocked_for + still_blocked,
-            busy: world
-                .faults
-                .mean_rate(&world.topology, count.link, start..end)
-                .time_to_send(Bytes::new(count.wire_bytes)),
-            ..records[count.link.index()]
-        };
+        let mean_rate = world.faults.mean_rate(topology, count.link, start..end);
+        self.payload = Bytes::new(count.payload_bytes);
+        self.utilization = (count.wire_bytes as f64 / capacity.get().max(1) as f64).min(1.0);
+        self.longest_queue = Bytes::new(count.longest_queue);
+        self.paused = count.blocked_for + still_blocked;
+        self.busy = mean_rate.time_to_send(Bytes::new(count.wire_bytes));
     }
-    records
 }

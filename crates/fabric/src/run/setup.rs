@@ -52,6 +52,8 @@ pub struct Setup {
     pub watch: Watch,
     /// Where the records of flows wait for the end of the run. By default in memory.
     pub scratch: Option<Arc<dyn Scratch>>,
+    /// How many threads check a large set-up, and work out its records. By default 1.
+    pub threads: usize,
 }
 
 /// The parts of a fabric that can be replaced.
@@ -171,6 +173,7 @@ impl Setup {
             checks_routes: true,
             watch: Watch::default(),
             scratch: None,
+            threads: 1,
         }
     }
 

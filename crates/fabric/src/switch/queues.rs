@@ -84,3 +84,23 @@ fn refit(queue: &mut VecDeque<Packet>) {
     queue.shrink_to(queue.len() + room);
     queue.reserve_exact(room);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_keeps_its_order_and_gives_back_its_memory() {
+        let (mut queues, mut popped) = (Queues::new(1), Vec::new());
+        for number in 0..3000 {
+            let mut packet = Packet::default();
+            packet.number(number, 0);
+            queues.push(0, packet);
+            popped.extend((number % 3 == 0).then(|| queues.pop(0)).flatten());
+        }
+        assert!((2000..2700).contains(&queues.0[0].capacity()));
+        popped.extend(std::iter::from_fn(|| queues.pop(0)));
+        assert!(popped.iter().map(Packet::sequence).eq(0..3000));
+        assert!(queues.0[0].capacity() <= KEPT_ROOM);
+    }
+}

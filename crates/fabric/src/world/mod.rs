@@ -9,6 +9,7 @@ mod survey;
 use std::{ops::Range, sync::Arc};
 
 use packetloom_collectives::Rank;
+use packetloom_kernel::cores;
 use packetloom_topology::{GpuId, HostId, Topology};
 
 use crate::{
@@ -34,6 +35,8 @@ pub(crate) struct World {
     pub(crate) records_links: bool,
     pub(crate) watch: Watch,
     pub(crate) scratch: Option<Arc<dyn Scratch>>,
+    /// For the work before and after the run.
+    pub(crate) threads: usize,
     /// Every rank's scale-up domain, job and number, in that order.
     pub(crate) ranks: Vec<(u32, u32, Rank)>,
 }
@@ -42,12 +45,13 @@ impl World {
     /// Also returns warnings about the fabric.
     pub(crate) fn new(mut setup: Setup) -> Result<(Self, Vec<String>), SetupError> {
         let topology = setup.topology.clone();
+        let threads = if setup.threads > 1 { setup.threads.min(cores()) } else { 1 };
         let faults = Faults::new(&topology, &setup.faults)?;
         let routes = RouteHistory::new(&topology, &faults, setup.routing.convergence);
         let (virtual_lanes, route_warnings) = route_checks::settle(&mut setup, routes.lasting());
         let classes = setup.classes(virtual_lanes)?;
         let mut sizing = Sizing::new(&topology, &setup.switch, &setup.nic, classes, virtual_lanes);
-        let survey = Survey::new(&topology, &sizing)?;
+        let survey = Survey::new(&topology, &sizing, threads)?;
         let domain_of = |&gpu: &GpuId| topology.scale_up_of(topology.host_of_gpu(gpu));
         let ranks_of = |(index, job): (u32, &Job)| {
             let domains: Vec<u32> = job.gpus.iter().map(domain_of).collect();
@@ -71,9 +75,10 @@ impl World {
             records_links: setup.records_links,
             watch: setup.watch,
             scratch: setup.scratch,
+            threads,
             ranks,
         };
-        Ok((world, [survey.warnings, route_warnings].concat()))
+        Ok((world, survey.into_warnings().chain(route_warnings).collect()))
     }
 
     /// The scale-up domain of a GPU.

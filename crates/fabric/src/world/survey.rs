@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use packetloom_topology::{Device, Port as Cable, Topology};
+use packetloom_kernel::{runs_of, spread};
+use packetloom_topology::{Device, NicId, Port as Cable, SwitchId, Topology};
 use packetloom_units::{Bytes, Rate, Time};
 
 use crate::config::FlowControl;
 use crate::run::{LONGEST_LATENCY, SLOWEST_RATE};
 use crate::{SetupError, link::Sizing};
+
+const DEVICES_AT_A_TIME: u32 = 2048;
 
 pub(crate) struct Survey {
     /// How many links have each delay.
@@ -19,7 +22,7 @@ pub(crate) struct Survey {
     pub(crate) can_lose: bool,
     /// Whether every cable joins an odd tier to an even one, as in a Clos.
     pub(super) is_bipartite: bool,
-    pub(super) warnings: Vec<String>,
+    findings: Findings,
 }
 
 /// Each kind of warning is given once, for the first place where it holds.
@@ -31,45 +34,92 @@ struct Findings {
 }
 
 impl Survey {
-    pub(super) fn new(topology: &Topology, sizing: &Sizing) -> Result<Self, SetupError> {
-        let mut survey = Self {
+    pub(super) fn new(
+        topology: &Topology,
+        sizing: &Sizing,
+        threads: usize,
+    ) -> Result<Self, SetupError> {
+        let nics = topology.nic_count();
+        let device = |number: u32| match number.checked_sub(nics) {
+            Some(switch) => Device::Switch(SwitchId(switch)),
+            None => Device::Nic(NicId(number)),
+        };
+        let runs = runs_of(DEVICES_AT_A_TIME, nics + topology.switch_count());
+        let mut whole = Self::default();
+        for part in spread(threads, runs, |run| Self::of(run.map(device), topology, sizing)) {
+            whole.merge(part?);
+        }
+        Ok(whole)
+    }
+
+    fn of(
+        devices: impl Iterator<Item = Device>,
+        topology: &Topology,
+        sizing: &Sizing,
+    ) -> Result<Self, SetupError> {
+        let mut survey = Self::default();
+        // Most cables are like the one before, and need no second look.
+        let mut last = None;
+        for device in devices {
+            let forwards = matches!(device, Device::Switch(_)) || topology.nics_forward();
+            let (buffer, tier) = (sizing.buffer_size(device), topology.tier(device));
+            for cable in topology.ports(device) {
+                check_cable(topology, device, &cable)?;
+                let delay = sizing.delay(device, &cable);
+                *survey.delays.entry(delay).or_default() += 1;
+                survey.can_lose |= cable.loss > 0.0;
+                survey.is_bipartite &= (tier ^ topology.tier(cable.peer)) % 2 == 1;
+                let kind = Some((cable.rate, delay, buffer, forwards, topology.port_count(device)));
+                if std::mem::replace(&mut last, kind) != kind {
+                    survey.longest_delay = survey.longest_delay.max(delay);
+                    survey.slowest_rate = survey.slowest_rate.min(cable.rate);
+                    survey.findings.look_at_cable(topology, sizing, device, &cable, forwards);
+                }
+            }
+            if forwards {
+                survey.largest_buffer = survey.largest_buffer.max(buffer);
+                survey.findings.look_at_buffer(topology, sizing, device);
+            }
+        }
+        survey.can_lose |= survey.findings.short_of_headroom.is_some();
+        Ok(survey)
+    }
+
+    fn merge(&mut self, later: Self) {
+        later
+            .delays
+            .iter()
+            .for_each(|(&delay, count)| *self.delays.entry(delay).or_default() += count);
+        self.longest_delay = self.longest_delay.max(later.longest_delay);
+        self.slowest_rate = self.slowest_rate.min(later.slowest_rate);
+        self.largest_buffer = self.largest_buffer.max(later.largest_buffer);
+        self.can_lose |= later.can_lose;
+        self.is_bipartite &= later.is_bipartite;
+        let (own, later) = (std::mem::take(&mut self.findings), later.findings);
+        self.findings = Findings {
+            short_of_round_trip: own.short_of_round_trip.or(later.short_of_round_trip),
+            short_of_headroom: own.short_of_headroom.or(later.short_of_headroom),
+            overcommitted: own.overcommitted.or(later.overcommitted),
+        };
+    }
+
+    pub(super) fn into_warnings(self) -> impl Iterator<Item = String> {
+        let Findings { short_of_round_trip, short_of_headroom, overcommitted } = self.findings;
+        [short_of_round_trip, short_of_headroom, overcommitted].into_iter().flatten()
+    }
+}
+
+impl Default for Survey {
+    fn default() -> Self {
+        Self {
             delays: BTreeMap::new(),
             longest_delay: Time::ZERO,
             slowest_rate: Rate::MAX,
             largest_buffer: Bytes::ZERO,
             can_lose: false,
             is_bipartite: true,
-            warnings: Vec::new(),
-        };
-        let mut findings = Findings::default();
-        // Most cables are like the one before, and need no second look.
-        let mut last = None;
-        for device in topology.devices() {
-            let forwards = matches!(device, Device::Switch(_)) || topology.nics_forward();
-            let buffer = sizing.buffer_size(device);
-            for cable in topology.ports(device) {
-                check_cable(topology, device, &cable)?;
-                let delay = sizing.delay(device, &cable);
-                *survey.delays.entry(delay).or_default() += 1;
-                survey.can_lose |= cable.loss > 0.0;
-                survey.is_bipartite &= (topology.tier(device) ^ topology.tier(cable.peer)) % 2 == 1;
-                let kind = Some((cable.rate, delay, buffer, forwards, topology.port_count(device)));
-                if std::mem::replace(&mut last, kind) != kind {
-                    survey.longest_delay = survey.longest_delay.max(delay);
-                    survey.slowest_rate = survey.slowest_rate.min(cable.rate);
-                    findings.look_at_cable(topology, sizing, device, &cable, forwards);
-                }
-            }
-            if forwards {
-                survey.largest_buffer = survey.largest_buffer.max(buffer);
-                findings.look_at_buffer(topology, sizing, device);
-            }
+            findings: Findings::default(),
         }
-        survey.can_lose |= findings.short_of_headroom.is_some();
-        survey.warnings.extend(findings.short_of_round_trip);
-        survey.warnings.extend(findings.short_of_headroom);
-        survey.warnings.extend(findings.overcommitted);
-        Ok(survey)
     }
 }
 

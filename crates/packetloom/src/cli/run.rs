@@ -72,7 +72,6 @@ impl Args {
 pub(super) fn execute(args: &Args, registry: &Registry, team: &Team) -> Result<Exit> {
     let processes = team.processes()?;
     let scenario = Scenario::resolve(&args.document()?, registry)?;
-    let plan = Plan::new(&scenario)?;
     let is_stored = args.output.out.is_some();
     let control = Control {
         threads: args.threads.chosen(),
@@ -83,6 +82,7 @@ pub(super) fn execute(args: &Args, registry: &Registry, team: &Team) -> Result<E
         watches: is_stored,
         ..Control::default()
     };
+    let plan = Plan::on_threads(&scenario, control.threads_around())?;
     let run = plan.prepare(&control)?;
     team.agree(|| digest::of(&scenario, (is_stored, args.explain, args.dry_run)))?;
     if args.dry_run {

@@ -1,15 +1,17 @@
 //! The files that `--out` stores beside a run's summary.
 
-use std::collections::HashMap;
 use std::io::{self, Write};
 
+use packetloom_fabric::FlowRecord;
 use packetloom_fabric::config::FlowControl;
 use packetloom_fabric::watch::Watch;
 use packetloom_report::Cell::{Number, Text};
-use packetloom_report::{Cell, CsvFile, Nanos, OutputFolder};
+use packetloom_report::{Cell, Nanos, OutputFolder};
 use packetloom_topology::HostId;
 use packetloom_units::Time;
+use rustc_hash::FxHashMap;
 
+use super::rows::{self, Rows};
 use super::{Results, aggregation, fct, perfetto, watched};
 use crate::Plan;
 
@@ -68,8 +70,7 @@ fn scenario(plan: &Plan<'_>, _: &Results, output: &mut dyn Write) -> io::Result<
 
 fn flows(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
     let columns = "job src dst bytes start_ns delivered_ns acked_ns ideal_ns src_host dst_host";
-    let mut file = CsvFile::new(output, &Vec::from_iter(columns.split(' ')))?;
-    results.outcome.flows.try_for_each(|flow| {
+    let write = |flow: FlowRecord, file: &mut rows::Text<'_>| {
         let (placed, ends) = (&plan.jobs[flow.job], [flow.src, flow.dst]);
         let node_ids = placed.job.traffic.trace().map_or(&[][..], |trace| &trace.node_ids);
         let [src, dst] = ends.map(|rank| node_ids.get(rank as usize).copied().unwrap_or(rank));
@@ -89,17 +90,19 @@ fn flows(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Resu
             Number(&src_host),
             Number(&dst_host),
         ])
-    })?;
-    file.finish()
+    };
+    let mut rows = Rows::new(output, columns, results.outcome.threads, write)?;
+    results.outcome.flows.try_for_each(|flow| rows.add(flow, 1))?;
+    rows.finish()
 }
 
 fn links(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
     let columns = "from to cable payload_bytes utilization max_queue_bytes paused_ns credit_stalled_ns rate_gbps from_tier to_tier";
-    let mut file = CsvFile::new(output, &Vec::from_iter(columns.split(' ')))?;
     let topology = &plan.scenario.topology;
     let has_credits = plan.scenario.switch.config.flow_control == FlowControl::Credit;
-    for device in topology.devices() {
-        let (name, mut cables_to) = (topology.name(device), HashMap::new());
+    let write = |device, file: &mut rows::Text<'_>| {
+        let (name, mut cables_to) = (topology.name(device), FxHashMap::default());
+        cables_to.reserve(topology.port_count(device));
         for port in topology.ports(device) {
             let cable = *cables_to.entry(port.peer).and_modify(|last| *last += 1).or_insert(0u32);
             let record = results.outcome.links.get(port.link.index()).copied().unwrap_or_default();
@@ -119,16 +122,20 @@ fn links(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Resu
                 Number(&topology.tier(port.peer)),
             ])?;
         }
-    }
-    file.finish()
+        Ok(())
+    };
+    let mut rows = Rows::new(output, columns, results.outcome.threads, write)?;
+    topology.devices().try_for_each(|device| rows.add(device, topology.port_count(device)))?;
+    rows.finish()
 }
 
-fn hosts(plan: &Plan<'_>, _: &Results, output: &mut dyn Write) -> io::Result<()> {
+fn hosts(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
     let topology = &plan.scenario.topology;
-    let mut file = CsvFile::new(output, &["host", "name", "rack"])?;
-    for host in (0..topology.host_count()).map(HostId) {
+    let write = |host: HostId, file: &mut rows::Text<'_>| {
         let rack = topology.domains().racks().domain_of(host);
-        file.row(&[Number(&host.0), Text(&topology.host_name(host)), Number(&rack)])?;
-    }
-    file.finish()
+        file.row(&[Number(&host.0), Text(&topology.host_name(host)), Number(&rack)])
+    };
+    let mut rows = Rows::new(output, "host name rack", results.outcome.threads, write)?;
+    (0..topology.host_count()).try_for_each(|host| rows.add(HostId(host), 1))?;
+    rows.finish()
 }

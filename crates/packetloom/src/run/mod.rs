@@ -5,6 +5,7 @@ mod fct;
 mod files;
 mod forecast;
 mod perfetto;
+mod rows;
 mod scratch;
 pub(crate) mod setup;
 mod summary;
@@ -18,6 +19,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use packetloom_fabric::{Outcome, Processes, Progress, RunOptions, Simulation};
+use packetloom_kernel::Alone;
 use packetloom_report::Summary;
 use packetloom_units::Time;
 
@@ -47,6 +49,13 @@ pub struct Control<'a> {
     pub scratch: Option<&'a Path>,
     /// Keeps what the scenario's `[watch]` asks for.
     pub watches: bool,
+}
+
+impl Control<'_> {
+    /// The threads for the work before and after the run.
+    pub(crate) fn threads_around(&self) -> usize {
+        self.threads.unwrap_or_else(|| self.processes.unwrap_or(&Alone).cores())
+    }
 }
 
 /// What a run found.

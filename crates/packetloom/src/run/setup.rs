@@ -28,6 +28,7 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     setup.faults = scenario.faults.clone();
     setup.faults.extend(faults_in_traces(plan)?);
     setup.records_links = control.records_links;
+    setup.threads = control.threads_around();
     if let Some(folder) = control.scratch {
         setup.scratch = Some(Arc::new(ScratchFile::new(folder)));
     }

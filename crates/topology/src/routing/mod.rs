@@ -34,12 +34,11 @@ impl Routes {
     pub fn new(topology: &Arc<Topology>, down: &[LinkId]) -> Self {
         let by_tables = topology.parts.scheme.is_none() || !down.is_empty();
         let tables = by_tables.then(|| Arc::new(Tables::new(topology, down)));
-        let joins_all = topology.parts.scheme.as_deref().is_some_and(|scheme| {
-            let slots = scheme.slots();
-            let mut all = (0..topology.nic_count()).map(|nic| slots.of(NicId(nic)));
-            let reach = scheme.reach(0);
-            !by_tables && all.all(|slot| reach.contains(&slot))
-        });
+        let joins_all = !by_tables
+            && topology.parts.scheme.as_deref().is_some_and(|scheme| {
+                let reach = scheme.reach(0);
+                reach.start == 0 && reach.end >= scheme.slots().end(topology.nic_count())
+            });
         let (topology, forwarding) = (topology.clone(), OnceLock::new());
         Self(Arc::new(Shared { topology, tables, joins_all, forwarding }))
     }
