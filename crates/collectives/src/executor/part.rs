@@ -6,7 +6,7 @@ use std::sync::Arc;
 use packetloom_units::Bytes;
 
 use crate::pace::Pace;
-use crate::{Message, Pipeline, Plan, Rank, Slot, Steering, Step, Sum, Transfer};
+use crate::{Message, Piece, Pipeline, Plan, Rank, Slot, Steering, Step, Sum, Transfer};
 
 pub(crate) struct Part {
     pub plan: Arc<dyn Plan>,
@@ -31,8 +31,8 @@ pub(super) struct Draft {
     to: Rank,
     step: u32,
     rail: Option<u16>,
-    channel: u16,
-    pub receives: u16,
+    channel: u8,
+    pub receives: u8,
     closes_connection: bool,
     pub awaits_acks: bool,
 }
@@ -59,18 +59,22 @@ impl Part {
     /// number of messages that it stands for.
     pub fn for_each_message(&self, mut visit: impl FnMut(Message, u64)) {
         let pipeline = self.plan.pipeline();
-        let period = self.plan.period().unwrap_or(u32::MAX).max(1);
-        let mut kinds = BTreeMap::new();
-        for number in 0..pipeline.pieces() {
-            let piece = pipeline.piece(number);
-            let kind = (piece.index % period, piece.channel, piece.data.end - piece.data.start);
-            kinds.entry(kind).or_insert((number, piece, 0)).2 += 1;
-        }
-        for (number, piece, count) in kinds.into_values() {
-            self.plan.for_each_send(self.member, &piece, &mut |transfer, alike| {
+        let mut visit_alike = |number, piece: &Piece, count| {
+            self.plan.for_each_send(self.member, piece, &mut |transfer, alike| {
                 visit(self.message(transfer, number, piece.channel), count * alike);
             });
+        };
+        let pieces = (0..pipeline.pieces()).map(|number| (number, pipeline.piece(number)));
+        let Some(period) = self.plan.period() else {
+            return pieces.for_each(|(number, piece)| visit_alike(number, &piece, 1));
+        };
+        let mut kinds = BTreeMap::new();
+        for (number, piece) in pieces {
+            let kind =
+                (piece.index % period.max(1), piece.channel, piece.data.end - piece.data.start);
+            kinds.entry(kind).or_insert((number, piece, 0)).2 += 1;
         }
+        kinds.into_values().for_each(|(number, piece, count)| visit_alike(number, &piece, count));
     }
 
     /// Puts the step at `slot` into `step`, and returns its channel.

@@ -202,21 +202,24 @@ impl Workload for PlannedSchedule {
     }
 
     fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
-        let mut totals = FxHashMap::<_, Message>::default();
+        // Messages are large, so the map and the sort handle only their places.
+        let (mut places, mut totals) = (FxHashMap::default(), Vec::new());
         self.for_each_message(src, |message: Message, repeats: u64| {
             let kind = (message.slot.is_some(), message.sum.is_some());
             let key = (message.dst, message.connection, message.rail, kind);
-            let empty = Message { bytes: Bytes::ZERO, row: None, ..message };
-            let total = &mut totals.entry(key).or_insert(empty).bytes;
+            let place = *places.entry(key).or_insert(totals.len());
+            if place == totals.len() {
+                totals.push(Message { bytes: Bytes::ZERO, row: None, ..message });
+            }
+            let total = &mut totals[place].bytes;
             *total = total.saturating_add(message.bytes.saturating_mul(repeats));
         });
-        let mut totals: Vec<_> = totals.into_iter().collect();
-        totals.sort_unstable_by_key(|&(key, _)| key);
-        for (_, total) in totals {
-            visit(&Message {
-                bytes: total.bytes.saturating_mul(self.iterations().into()),
-                ..total
-            });
+        let mut places = Vec::from_iter(places);
+        places.sort_unstable_by_key(|&(key, _)| key);
+        for (_, place) in places {
+            let total = &mut totals[place];
+            total.bytes = total.bytes.saturating_mul(self.iterations().into());
+            visit(total);
         }
     }
 
