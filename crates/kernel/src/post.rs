@@ -19,6 +19,9 @@ use crate::{calendar::Calendar, directory::Directory, prefetch_line};
 /// What is due within this many steps of a window's end is looked at in each window.
 const NEAR_STEPS: u64 = 6;
 
+/// An inbox is fetched so many arrivals ahead of its end.
+const FETCH_AHEAD: usize = 3;
+
 pub(crate) type List<M> = Vec<Arrival<<M as Model>::Message>>;
 
 pub(crate) struct Post<M: Model> {
@@ -95,7 +98,7 @@ impl<M: Model> Post<M> {
         let is_soon = time.as_ps().wrapping_sub(self.earliest_sent.as_ps()) < self.reach.as_ps();
         let index = self.index_of(to).filter(|_| is_soon)?;
         let inbox = &self.inboxes[index];
-        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
+        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + FETCH_AHEAD));
         (inbox.len() != inbox.capacity()).then_some(index)
     }
 
@@ -155,16 +158,10 @@ impl<M: Model> Post<M> {
 
     /// Takes in what another shard has sent in this window or the last. The sender has seen to it
     /// that no window starts too late.
-    #[inline(never)]
-    pub(crate) fn receive_all(&mut self, parcel: &mut Parcel<M>) {
-        parcel.drain_arrivals(|to, time, message| self.receive_sent(to, time, message));
-    }
-
-    /// One message of [`Self::receive_all`].
     #[inline(always)]
     pub(crate) fn receive_sent(&mut self, to: NodeId, time: Time, message: &mut M::Message) {
         let inbox = &mut self.inboxes[(to.0 - self.first) as usize];
-        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + 3));
+        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + FETCH_AHEAD));
         if time < self.horizon && inbox.len() != inbox.capacity() {
             inbox.push(Arrival { time, message: message.take() });
         } else {

@@ -1,4 +1,4 @@
-//! Asking for memory ahead of its use. This is the only `unsafe` code in Packetloom.
+//! Asking for memory ahead of its use.
 
 const CACHE_LINE: usize = 64;
 

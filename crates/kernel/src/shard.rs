@@ -57,7 +57,10 @@ impl<M: Model> Shard<M> {
             for (node, time) in page.alarms {
                 post.activate((node.0 - post.first) as usize, time);
             }
-            self.unpack(&mut page.parcel);
+            page.parcel
+                .notices
+                .into_iter()
+                .for_each(|(to, notice)| self.receive_notice(to, notice));
         }
     }
 
@@ -80,8 +83,10 @@ impl<M: Model> Shard<M> {
         true
     }
 
+    #[inline(never)]
     pub(crate) fn unpack(&mut self, parcel: &mut Parcel<M>) {
-        self.context.post.receive_all(parcel);
+        let post = &mut self.context.post;
+        parcel.drain_arrivals(|to, time, message| post.receive_sent(to, time, message));
         parcel.notices.drain(..).for_each(|(to, notice)| self.receive_notice(to, notice));
     }
 

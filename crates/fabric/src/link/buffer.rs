@@ -65,7 +65,7 @@ impl Links {
     /// Bytes that wait for one lane of a port.
     #[inline]
     pub(crate) fn queued_in(&self, port: usize, lane: u8) -> u64 {
-        self.lanes[self.lane_index(port, lane)].queued
+        self.lanes[self.shape.index(port, lane)].queued
     }
 
     /// Bytes that wait for a port.
@@ -73,7 +73,7 @@ impl Links {
     pub(crate) fn queued_at(&self, port: usize) -> u64 {
         match self.shape.lane_bits {
             0 => self.lanes[port].queued,
-            _ => (0..self.lane_count()).map(|lane| self.queued_in(port, lane as u8)).sum(),
+            _ => (0..self.shape.lane_count()).map(|lane| self.queued_in(port, lane as u8)).sum(),
         }
     }
 
@@ -110,7 +110,7 @@ impl Links {
 
     #[inline(never)]
     fn note_port_queue(&mut self, port: usize) {
-        let (queued, first) = (self.queued_at(port), self.lane_index(port, 0));
+        let (queued, first) = (self.queued_at(port), self.shape.index(port, 0));
         let longest = &mut self.lanes[first].longest_port_queue;
         *longest = queued.max(*longest);
     }

@@ -43,7 +43,7 @@ impl Links {
     /// A lane stops once it could not send a packet of the largest size.
     #[inline(always)]
     pub(super) fn spend_credit(&mut self, port: usize, lane: u8, size: u16) {
-        let index = self.lane_index(port, lane);
+        let index = self.shape.index(port, lane);
         let available = &mut self.credits[index].available;
         *available = available.checked_sub(size.into()).expect("a lane to send only on credit");
         if *available < self.largest_packet {
@@ -52,7 +52,7 @@ impl Links {
     }
 
     pub(super) fn on_credit(&mut self, port: usize, lane: u8, bytes: u32, context: &mut Context) {
-        let index = self.lane_index(port, lane);
+        let index = self.shape.index(port, lane);
         let was_blocked = self.credits[index].available < self.largest_packet;
         self.credits[index].available += bytes;
         if was_blocked && self.credits[index].available >= self.largest_packet {

@@ -100,17 +100,6 @@ impl Links {
         }) as u16
     }
 
-    #[inline]
-    pub(crate) fn lane_count(&self) -> usize {
-        self.shape.lane_count()
-    }
-
-    /// The place of one lane of one port among all the node's lanes.
-    #[inline]
-    pub(crate) fn lane_index(&self, port: usize, lane: u8) -> usize {
-        self.shape.index(port, lane)
-    }
-
     #[inline(always)]
     pub(crate) fn has_port(&self, port: usize) -> bool {
         port < self.ports.len()
@@ -255,7 +244,7 @@ impl Links {
     /// any number could be in line, and are never lost, as real ones are repeated.
     #[inline(never)]
     fn send_to_peer(&mut self, index: usize, kind: Kind, credits: u32, context: &mut Context) {
-        let (port, lane) = (index >> self.shape.lane_bits, index % self.lane_count());
+        let (port, lane) = (index >> self.shape.lane_bits, index % self.shape.lane_count());
         let mut frame = Packet::new(kind, self.header, lane as u8);
         frame.number(credits, 0);
         let (port, log) = (&mut self.ports[port], &mut self.logs[port]);
@@ -326,7 +315,7 @@ impl Links {
                     link: log.link,
                     payload_bytes: port.payload_bytes,
                     wire_bytes: port.wire_bytes,
-                    longest_queue: self.lanes[self.lane_index(index, 0)].longest_port_queue,
+                    longest_queue: self.lanes[self.shape.index(index, 0)].longest_port_queue,
                     blocked_for: log.blocked_for,
                     blocked_since: (port.blocked != 0).then_some(log.blocked_since),
                 });

@@ -216,7 +216,11 @@ impl Nic {
         tally.had_connections |= !self.queue_pairs.is_empty();
         self.queue_pairs.iter_mut().for_each(|queue_pair| queue_pair.close(tally));
         for (lane, packet) in self.transit.iter().flat_map(|queues| queues.iter()) {
-            links.retire_packet(self.turns.first_port + lane / links.lane_count(), packet, tally);
+            links.retire_packet(
+                self.turns.first_port + lane / links.shape.lane_count(),
+                packet,
+                tally,
+            );
         }
     }
 }

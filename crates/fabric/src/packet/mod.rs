@@ -153,6 +153,8 @@ impl Packet {
     /// Whether it is data or a reply, with no extension.
     #[inline(always)]
     pub(crate) fn is_ordinary(&self) -> bool {
+        // That kind and all after it have this one bit.
+        const { assert!(Kind::Trimmed as u64 == 4) };
         self.0.get(KIND.0) & (Kind::Trimmed as u64 | IS_EXTENDED) == 0
     }
 

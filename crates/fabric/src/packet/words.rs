@@ -1,7 +1,8 @@
 //! A packet's three words, of which the last can be a box.
 //!
 //! An `Option<Box<_>>` would be a fourth word in every packet, and an enum could not keep the size
-//! and the kind beside the box. So this is a union, and the only code that may touch it.
+//! and the kind beside the box. So this is a union, and the only code that may touch it. It takes a
+//! quarter off every queue, and a fifth off every inbox.
 //!
 //! **Invariant:** `last` holds an extension exactly while `IS_EXTENDED` is set in the second word.
 

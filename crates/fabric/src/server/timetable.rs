@@ -18,7 +18,8 @@ pub(super) struct Timetable<T> {
     free: u32,
 }
 
-/// Its time, its number and its first cell, as one word that compares without a branch.
+/// Its time, its number and its first cell, as one word that compares without a branch. The number
+/// wraps after 2³⁸ chains, which can only swap two of one instant, and does so in every run alike.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Chain(u128);
 
