@@ -144,6 +144,24 @@ fn result_files_do_not_depend_on_the_threads() {
     assert!(results.iter().all(|files| *files == results[0]));
 }
 
+/// Large enough that threads share the cables, the ranks, the links and the rows of each file.
+#[test]
+fn neither_does_the_work_before_and_after_a_large_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write_ideal_with("large.toml", "[[job]]\npattern = \"incast\"\nsize = \"4KiB\"\n");
+    let options = "--topology leaf-spine:leaves=100,spines=40,hosts_per_leaf=50";
+    let [one, two] = [1, 2].map(|threads| {
+        let result =
+            sandbox.json(&format!("run large.toml {options} --threads {threads} --out out"));
+        // All 4,999 packets go through the last link.
+        assert_near(&result["jobs"][0]["bound_ns"], 4999.0 * 81.92 + 1000.0, 1e-9);
+        sandbox.results("out")
+    });
+    let rows = ["flows.csv", "hosts.csv", "links.csv"].map(|name| two[name].lines().count() - 1);
+    assert_eq!(rows, [4999, 5000, 2 * (5000 + 100 * 40)]);
+    assert!(one == two);
+}
+
 #[test]
 fn the_run_ends_when_the_work_does() {
     let result = one_flow(4096, "--set stop_at=1day");

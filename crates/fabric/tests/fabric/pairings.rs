@@ -119,3 +119,36 @@ fn a_window_that_trimming_shrinks_between_two_acks_needs_no_timeout() {
         assert_eq!((totals.timeouts, totals.retransmitted_packets), (0, totals.trims), "{seed}");
     }
 }
+
+/// DCQCN, but with each controller made as its queue pair opens.
+#[derive(Debug, Default)]
+struct EagerDcqcn(Dcqcn);
+
+impl CongestionModel for EagerDcqcn {
+    fn feedback(&self) -> Feedback {
+        let mut feedback = self.0.feedback();
+        assert!(std::mem::take(&mut feedback.waits_for_cnp));
+        feedback
+    }
+
+    fn connect(&self, path: &Path) -> Option<Box<dyn Controller>> {
+        self.0.connect(path)
+    }
+}
+
+#[test]
+fn making_a_controller_at_its_first_cnp_changes_nothing() {
+    for (senders, flow_control, window) in
+        [(1, Pfc, None), (4, Pfc, Some(MIB / 2)), (4, Lossy, None)]
+    {
+        let models: [Arc<dyn CongestionModel>; 2] =
+            [Arc::new(Dcqcn::default()), Arc::new(EagerDcqcn::default())];
+        let [lazy, eager] = models.map(|model| {
+            let mut setup = fabric(Rate::from_gbps(100), flow_control);
+            (setup.models.congestion, setup.nic.window) = (model, window.map(Bytes::new));
+            complete(&setup, (1..=senders).map(|src| flow(src, 0, 4 * MIB)))
+        });
+        assert_eq!(lazy.counters.get("dcqcn", "rate_cuts") > 0, senders > 1);
+        assert_eq!(lazy, eager);
+    }
+}
