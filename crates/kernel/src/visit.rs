@@ -7,8 +7,9 @@ use packetloom_units::Time;
 use crate::{Model, Node, NodeId, Waiting, prefetch, prefetch::prefetch_some, shard::Shard};
 use crate::{batch::Work, event::Notice, post::List, timers::Timers};
 
-/// A window with no more busy nodes than this finds them in the cache.
+/// A window finds its nodes in the cache if they are so few, or if the last one had so few events.
 const NODES_IN_CACHE: usize = 64;
+const EVENTS_IN_CACHE: u64 = 2000;
 /// A node keeps its inbox, and so its visits, until more than this many in a row find nothing.
 const PATIENCE: u8 = 1;
 
@@ -58,11 +59,12 @@ impl<M: Model> Shard<M> {
         self.context.post.take_agenda(&mut agenda);
         let (first, window) = (self.context.post.first, self.context.post.window);
         let span = window.start..window.end;
+        let is_cold = agenda.len() > NODES_IN_CACHE && self.meter.earlier_events > EVENTS_IN_CACHE;
         let mut rest = &agenda[..];
         while let Some(&index) = rest.first() {
             let visited = match self.context.post.plan.group_of(NodeId(first + index)) {
                 None => {
-                    if agenda.len() > NODES_IN_CACHE {
+                    if is_cold {
                         self.warm_up(&rest[1..]);
                     }
                     let next = self.visit(model, index as usize, span.end);
@@ -98,11 +100,15 @@ impl<M: Model> Shard<M> {
         }
     }
 
+    /// `None` for a node that has nothing to do.
     #[inline(always)]
     fn look_at(&self, index: u32) -> Option<(&M::Node, &Timers, Waiting<'_, M>)> {
         let Slot { node, timers, notices, .. } = &self.slots[index as usize];
         let inbox = &self.context.post.inboxes[index as usize];
-        Some((node.as_deref()?, timers, Waiting { inbox, notices }))
+        let may_run = !inbox.is_empty()
+            | !notices.is_empty()
+            | (timers.next() < self.context.post.window.end);
+        Some((node.as_deref().filter(|_| may_run)?, timers, Waiting { inbox, notices }))
     }
 
     /// Runs the events of one node that are due before `end`, and says when its next one is.
