@@ -117,8 +117,7 @@ impl Switch for FairSwitch {
     }
 
     fn warm_up(&self) {
-        let next = |(index, output): (usize, &Output)| index * QUEUES + usize::from(output.turn());
-        self.queues.prefetch_only(self.outputs.iter().enumerate().map(next));
+        self.queues.prefetch();
     }
 
     fn for_each_queued(&self, visit: &mut dyn FnMut(PortId, &Packet)) {

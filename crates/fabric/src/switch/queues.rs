@@ -56,14 +56,8 @@ impl Queues {
     /// Starts to bring the front of every queue into the cache.
     #[inline]
     pub fn prefetch(&self) {
-        self.prefetch_only(0..self.0.len());
-    }
-
-    /// Likewise for some `queues`: those that will send next, where there are many.
-    #[inline]
-    pub fn prefetch_only(&self, queues: impl Iterator<Item = usize>) {
-        for queue in queues {
-            let front = self.0[queue].as_slices().0.as_ptr();
+        for queue in &self.0 {
+            let front = queue.as_slices().0.as_ptr();
             prefetch_line(front);
             prefetch_line(front.wrapping_add(FETCH_AHEAD - 1));
         }
