@@ -14,7 +14,7 @@ use self::words::{IS_EXTENDED, Words};
 pub(crate) use extension::{Extension, key_of};
 pub use extension::{Header, HopRecord};
 
-/// A packet or a control frame. It is held by value, and its 24 bytes are much of the speed.
+/// A packet or a control frame. It is held by value, and its 24 bytes are much of a large run's memory.
 // Its fields are packed in whole words. The compiler would otherwise move them one by one.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Packet(Words);

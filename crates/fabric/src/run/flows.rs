@@ -100,8 +100,8 @@ impl fmt::Debug for Flows {
 struct Reader<'a> {
     world: &'a World,
     entries: Entries<'a>,
-    /// Records that lack only their ideal times, each with its rail.
-    ready: Vec<(FlowRecord, Option<u16>)>,
+    /// Records that lack only their ideal times, each with its message.
+    ready: Vec<(FlowRecord, Message)>,
     visit: &'a mut dyn FnMut(FlowRecord) -> io::Result<()>,
 }
 
@@ -114,7 +114,7 @@ impl Reader<'_> {
         if self.visit_next_if(|entry| order(entry).is_eq())? {
             return Ok(());
         }
-        self.add(unsent(job, listed), listed.rail)
+        self.add(unsent(job, listed), *listed)
     }
 
     /// Visits the next message that was sent if it `is_due`, and says whether it did.
@@ -127,12 +127,15 @@ impl Reader<'_> {
         let mut time_of =
             |step| self.entries.pop_if(|entry| entry.step == step).map(|it| Some(it?.time));
         let (delivered, acked) = (time_of(Step::Delivered)?, time_of(Step::Acked)?);
-        let record = unsent(job, &Message::new(src, dst, bytes));
-        self.add(FlowRecord { start: Some(time), delivered, acked, ..record }, rail).map(|()| true)
+        let mut message = Message::new(src, dst, bytes);
+        message.rail = rail;
+        let record = unsent(job, &message);
+        self.add(FlowRecord { start: Some(time), delivered, acked, ..record }, message)
+            .map(|()| true)
     }
 
-    fn add(&mut self, record: FlowRecord, rail: Option<u16>) -> io::Result<()> {
-        self.ready.push((record, rail));
+    fn add(&mut self, record: FlowRecord, message: Message) -> io::Result<()> {
+        self.ready.push((record, message));
         let is_full = self.ready.len() / RECORDS_AT_A_TIME >= self.world.threads;
         if is_full { self.hand_over() } else { Ok(()) }
     }
@@ -141,10 +144,9 @@ impl Reader<'_> {
     fn hand_over(&mut self) -> io::Result<()> {
         let world = self.world;
         spread(world.threads, self.ready.chunks_mut(RECORDS_AT_A_TIME), |some| {
-            for (record, rail) in some {
-                let [from, to] =
-                    [record.src, record.dst].map(|rank| world.jobs[record.job].gpus[rank as usize]);
-                record.ideal = world.idle_time(from, to, *rail, record.bytes);
+            for (record, message) in some {
+                let (from, to) = world.jobs[record.job].ends_of(message);
+                record.ideal = world.idle_time(from, to, message.rail, message.bytes);
             }
         });
         self.ready.drain(..).try_for_each(|(record, _)| (self.visit)(record))

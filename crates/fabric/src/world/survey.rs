@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use packetloom_kernel::{runs_of, spread};
-use packetloom_topology::{Device, NicId, Port as Cable, SwitchId, Topology};
+use packetloom_kernel::spread;
+use packetloom_topology::{Device, Port as Cable, Topology};
 use packetloom_units::{Bytes, Rate, Time};
 
 use crate::config::FlowControl;
 use crate::run::{LONGEST_LATENCY, SLOWEST_RATE};
 use crate::{SetupError, link::Sizing};
 
-const DEVICES_AT_A_TIME: u32 = 2048;
+const DEVICES_AT_A_TIME: usize = 2048;
 
 pub(crate) struct Survey {
     /// How many links have each delay.
@@ -39,28 +39,20 @@ impl Survey {
         sizing: &Sizing,
         threads: usize,
     ) -> Result<Self, SetupError> {
-        let nics = topology.nic_count();
-        let device = |number: u32| match number.checked_sub(nics) {
-            Some(switch) => Device::Switch(SwitchId(switch)),
-            None => Device::Nic(NicId(number)),
-        };
-        let runs = runs_of(DEVICES_AT_A_TIME, nics + topology.switch_count());
+        let devices = Vec::from_iter(topology.devices());
+        let runs = devices.chunks(DEVICES_AT_A_TIME);
         let mut whole = Self::default();
-        for part in spread(threads, runs, |run| Self::of(run.map(device), topology, sizing)) {
+        for part in spread(threads, runs, |run| Self::of(run, topology, sizing)) {
             whole.merge(part?);
         }
         Ok(whole)
     }
 
-    fn of(
-        devices: impl Iterator<Item = Device>,
-        topology: &Topology,
-        sizing: &Sizing,
-    ) -> Result<Self, SetupError> {
+    fn of(devices: &[Device], topology: &Topology, sizing: &Sizing) -> Result<Self, SetupError> {
         let mut survey = Self::default();
         // Most cables are like the one before, and need no second look.
         let mut last = None;
-        for device in devices {
+        for &device in devices {
             let forwards = matches!(device, Device::Switch(_)) || topology.nics_forward();
             let (buffer, tier) = (sizing.buffer_size(device), topology.tier(device));
             for cable in topology.ports(device) {

@@ -1,6 +1,6 @@
 //! [`Processes`] on MPI. No other module names the `mpi` crate.
 
-use std::{fs, num::NonZero, panic, thread};
+use std::{fs, panic};
 
 use mpi::collective::SystemOperation;
 use mpi::environment::{Universe, processor_name};
@@ -42,7 +42,7 @@ impl Mpi {
         let own = (processor_name().unwrap_or_default(), allowed.map(str::to_owned));
         let all = (self as &dyn Processes).share(own.clone());
         let sharers = all.iter().filter(|&other| *other == own).count();
-        (thread::available_parallelism().map_or(1, NonZero::get) / sharers).max(1)
+        (packetloom_kernel::cores() / sharers).max(1)
     }
 }
 

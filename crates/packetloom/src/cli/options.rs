@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::io;
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use packetloom_formats::{Content, Format};
@@ -89,8 +88,7 @@ impl Threads {
 
     /// What the user asked for, or else one for each core.
     pub(super) fn or_all(&self) -> usize {
-        self.chosen()
-            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get))
+        self.chosen().unwrap_or_else(packetloom_kernel::cores)
     }
 }
 
