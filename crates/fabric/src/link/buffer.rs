@@ -1,6 +1,6 @@
 //! The shared buffer: what it admits, when it pauses a sender, and which packets it marks.
 
-use std::hint::cold_path;
+use std::hint::{cold_path, select_unpredictable};
 
 use super::{Limits, Links, Shape};
 use crate::config::FlowControl;
@@ -34,6 +34,23 @@ impl Lane {
     pub(super) fn occupied(&self) -> u64 {
         u64::from(self.shared) + u64::from(self.headroom)
     }
+
+    /// Takes `size` bytes if they surely fit the shared buffer, or surely go to the headroom of a
+    /// lane that is pausing already, and says how many are shared. The two take one path because
+    /// no processor can guess which comes next.
+    #[inline(always)]
+    fn take_in(&mut self, size: u32, slack: &Slack) -> Option<u32> {
+        let held = u64::from(self.shared + size);
+        let if_over = (slack.brim.wrapping_sub(held) as i64 >> 63) as u32;
+        let (shared, headroom) = (size & !if_over, self.headroom + (size & if_over));
+        let in_headroom = (u64::from(headroom), slack.headroom * u64::from(self.pauses));
+        let (needed, room) = select_unpredictable(if_over == 0, (held, slack.room), in_headroom);
+        if needed > room {
+            return None;
+        }
+        (self.shared, self.headroom) = (self.shared + shared, headroom);
+        Some(shared)
+    }
 }
 
 /// Bounds within which no lane of a node is near any limit, so that few packets need look at one.
@@ -42,6 +59,10 @@ pub(super) struct Slack {
     /// While so much of the shared buffer is free, every lane may hold `room`.
     free: i64,
     room: u64,
+    /// However much is free, no lane may hold more of it.
+    brim: u64,
+    /// Every lane has this much headroom.
+    headroom: u64,
     /// No queue of this length or less marks packets.
     unmarked: u64,
     /// No lane that holds so much resumes.
@@ -52,11 +73,14 @@ impl Slack {
     pub(super) fn new(limits: &[Limits], buffer: i64) -> Self {
         let free = buffer / 2;
         let least = |of: &dyn Fn(&Limits) -> u64| limits.iter().map(of).min().unwrap_or(0);
+        let most = |of: &dyn Fn(&Limits) -> u64| limits.iter().map(of).max().unwrap_or(0);
         Self {
             free,
             room: least(&|it| it.threshold(free)),
+            brim: most(&|it| it.threshold(buffer)),
+            headroom: least(&|it| it.headroom.into()),
             unmarked: least(&|it| it.mark_above),
-            stays_paused: limits.iter().map(|it| it.resume_below(buffer)).max().unwrap_or(0),
+            stays_paused: most(&|it| it.resume_below(buffer)),
         }
     }
 }
@@ -177,9 +201,15 @@ impl Links {
     pub(crate) fn charge(&mut self, shape: Shape, packet: &Packet, context: &mut Context) -> bool {
         let (index, size) = (shape.ingress_of(packet), packet.size());
         let Some(lane) = self.lanes.get_mut(index) else { return true };
+        if shape.flow_control == FlowControl::Pfc
+            && self.free >= self.slack.free
+            && let Some(shared) = lane.take_in(size, &self.slack)
+        {
+            self.free -= i64::from(shared);
+            return true;
+        }
         let held = u64::from(lane.shared + size);
         if shape.flow_control != FlowControl::Pfc
-            || (held <= self.slack.room && self.free >= self.slack.free)
             || held <= self.limits[usize::from(lane.kind)].threshold(self.free)
         {
             lane.shared += size;

@@ -159,14 +159,14 @@ impl Links {
 
     /// While this is set, [`Self::wake`] does nothing.
     pub(crate) fn set_waking(&mut self, port: usize, is_waking: bool) {
-        self.ports[port].is_waking = is_waking;
+        self.ports[port].may_wake = u8::from(!is_waking);
     }
 
     /// Handles [`Timer::Port`](crate::timer::Timer::Port), and says whether the port should be given a packet.
     #[inline]
     pub(crate) fn on_wake(&mut self, port: usize) -> bool {
         let port = &mut self.ports[port];
-        port.is_waking = false;
+        port.may_wake = 1;
         port.ready_lanes() != 0
     }
 

@@ -27,7 +27,8 @@ pub(super) struct Port {
     pub(super) blocked: u16,
     /// A bit for each lane with packets waiting.
     pub(super) backlog: u16,
-    pub(super) is_waking: bool,
+    /// 0 while its timer is set, and else 1. A `bool` would become a branch of its own.
+    pub(super) may_wake: u8,
     /// Whether it loses packets or cuts through, and so must look at its log.
     pub(super) is_unusual: bool,
     pub(super) wire_bytes: u64,
@@ -69,7 +70,7 @@ impl Port {
             peer_port: PortId(world.layout.first_port(cable.peer) + cable.peer_port.0),
             blocked: 0,
             backlog: 0,
-            is_waking: false,
+            may_wake: 1,
             is_unusual: false,
             wire_bytes: 0,
             payload_bytes: 0,
@@ -97,7 +98,7 @@ impl Port {
     #[inline(always)]
     pub(super) fn is_clear(&self, lane: u8, now: Time) -> bool {
         let is_held_up = (self.blocked | self.backlog) >> lane & 1 != 0;
-        (self.data_end <= now) & !self.is_waking & !is_held_up
+        (self.data_end <= now) & (self.may_wake != 0) & !is_held_up
     }
 
     /// With one lane: from when it is clear to an arrival, or a time beyond the end of any run. A
@@ -116,8 +117,8 @@ impl Port {
 
     #[inline(always)]
     pub(super) fn wake(&mut self, index: usize, context: &mut Context) {
-        if !self.is_waking && self.ready_lanes() != 0 {
-            self.is_waking = true;
+        if self.ready_lanes() * u16::from(self.may_wake) != 0 {
+            self.may_wake = 0;
             Timer::Port(index).set(self.data_end.max(context.now()), context);
         }
     }
