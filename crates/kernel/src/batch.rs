@@ -6,7 +6,7 @@ use packetloom_units::Time;
 
 use crate::event::{Arrival, Notice};
 use crate::{Context, Message, Model, Node, Waiting};
-use crate::{order::Order, sort::Key};
+use crate::{key::Key, order::Order};
 
 /// What is kept from one visit to the next, so that none allocates.
 pub struct Batch<M: Model> {
@@ -43,9 +43,10 @@ impl<M: Model> Batch<M> {
         }
         let has_hints = node.previews(span.end);
         if has_hints {
-            self.order.sort(inbox, span.clone(), &*node, N::preview);
-        } else if !self.order.list_if_sorted(inbox, &span) {
-            self.order.sort(inbox, span.clone(), &(), |(), _| 0);
+            node.preview(Waiting { inbox, notices }, self.order.hints_mut(inbox.len()));
+        }
+        if has_hints || !self.order.list_if_sorted(inbox, &span) {
+            self.order.sort(inbox, &span);
         }
         if !notices.is_empty() {
             self.take_notices(notices, span.end);

@@ -25,6 +25,7 @@ mod effort;
 pub mod encoding;
 mod event;
 mod exchange;
+mod key;
 mod loads;
 mod meter;
 mod model;
@@ -45,6 +46,7 @@ mod spread;
 mod tasks;
 mod timers;
 mod visit;
+mod wide;
 mod window;
 
 pub use channels::imitate_processes;

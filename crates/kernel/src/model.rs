@@ -33,19 +33,17 @@ pub trait Node<M: Model>: Send {
     /// A message has crossed a link. It is dropped afterwards, unless it is [taken](Message::take).
     fn on_arrival(&mut self, message: &mut M::Message, context: &mut Context<M>);
 
-    /// Whether [`Self::preview`] should be shown the messages that are due before `end`.
+    /// Whether [`Self::preview`] can give hints that hold until `end`.
     #[inline(always)]
     fn previews(&self, _end: Time) -> bool {
         false
     }
 
-    /// A look at a message that will arrive after events that have not yet run. What it
-    /// returns is passed to [`Self::on_previewed`]. Work done here overlaps with that on the other
-    /// messages, and is not held up by a wrongly guessed branch.
+    /// A look at the messages before any has arrived, to note a hint for each that is passed to
+    /// [`Self::on_previewed`]. Work done here overlaps with that on the other messages, and is not
+    /// held up by a wrongly guessed branch.
     #[inline(always)]
-    fn preview(&self, _message: &M::Message) -> u16 {
-        0
-    }
+    fn preview(&self, _waiting: Waiting<'_, M>, _hints: &mut [u16]) {}
 
     /// Must do just what [`Self::on_arrival`] would, and may be called in its place. It must leave
     /// the message owning nothing.
@@ -98,6 +96,20 @@ impl<'a, M: Model> Waiting<'a, M> {
     #[inline]
     pub fn messages(self) -> impl ExactSizeIterator<Item = &'a M::Message> {
         self.inbox.iter().map(|arrival| &arrival.message)
+    }
+
+    /// Notes what `hint` gives for each message. If it has no branch, it runs on several at once.
+    ///
+    /// # Panics
+    /// Unless there are as many `hints` as messages.
+    #[inline(always)]
+    pub fn note_each(self, hints: &mut [u16], hint: impl Fn(&M::Message) -> u16) {
+        crate::wide::map(
+            self.inbox,
+            hints,
+            #[inline(always)]
+            move |_, arrival| hint(&arrival.message),
+        );
     }
 
     /// The signals and controls.

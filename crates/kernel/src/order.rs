@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use packetloom_units::Time;
 
-use crate::sort::{Key, LARGEST_INBOX, Sorter};
-use crate::{Message, event::Arrival};
+use crate::key::{Key, LARGEST_INBOX};
+use crate::{Message, event::Arrival, sort::Sorter, wide};
 
 #[derive(Default)]
 pub(crate) struct Order {
-    /// First a key for each arrival that is due, in order. Then the others, last first.
+    /// First a key for each arrival that is due, in order. Then the others, as they came.
     keys: Vec<Key>,
     due: usize,
     /// By place in the inbox.
@@ -18,32 +18,18 @@ pub(crate) struct Order {
 }
 
 impl Order {
-    /// Sorts the arrivals that fall in `span`, and notes their hints. It is a function of its
-    /// own so that the compiler can see that `adviser` does not change.
+    /// Sorts the arrivals that fall in `span`.
     #[inline(never)]
-    pub(crate) fn sort<T: Message, A: ?Sized>(
-        &mut self,
-        inbox: &[Arrival<T>],
-        span: Range<Time>,
-        adviser: &A,
-        hint_for: impl Fn(&A, &T) -> u16,
-    ) {
+    pub(crate) fn sort<T: Message>(&mut self, inbox: &[Arrival<T>], span: &Range<Time>) {
         self.make_room(inbox.len());
-        let (keys, hints) = (&mut self.keys[..inbox.len()], &mut self.hints[..inbox.len()]);
-        let (mut due, mut later) = (0, inbox.len());
-        for index in 0..inbox.len() {
-            let Arrival { time, message } = &inbox[index];
-            if *time < span.end {
-                hints[index] = hint_for(adviser, message);
-                keys[due] = Key::new(*time - span.start, message.precedence(*time), index);
-                due += 1;
-            } else {
-                later -= 1;
-                keys[later] = Key::new(Time::ZERO, 0, index);
-            }
-        }
-        self.due = due;
-        self.sorter.sort(&mut keys[..self.due], span.end - span.start);
+        let (start, window) = (span.start, span.end - span.start);
+        wide::map(inbox, &mut self.keys[..inbox.len()], move |index, Arrival { time, message }| {
+            let (offset, precedence) = (*time - start, message.precedence(*time));
+            // Signed, as vectors compare.
+            let is_due = (offset.as_ps() as i64) < window.as_ps() as i64;
+            Key::new(offset, precedence, index as usize).put_off_unless(is_due)
+        });
+        self.due = self.sorter.sort(&mut self.keys, inbox.len(), window);
     }
 
     /// Lists the arrivals if they need no sorting, as those by one link seldom do.
@@ -59,9 +45,6 @@ impl Order {
             *key = Key::new(time - span.start, 0, index);
             (due, earliest) = (due + usize::from(time < span.end), time + Time::from_ps(1));
         }
-        if due + 1 < keys.len() {
-            keys[due..].reverse();
-        }
         self.due = due;
         true
     }
@@ -76,6 +59,7 @@ impl Order {
     #[cold]
     fn grow(&mut self, arrivals: usize) {
         assert!(arrivals <= LARGEST_INBOX, "too many messages wait for one node");
+        let arrivals = arrivals.max(wide::MOST_KEYS);
         self.keys.resize(arrivals, Key::default());
         self.hints.resize(arrivals, 0);
     }
@@ -86,6 +70,12 @@ impl Order {
     }
 
     #[inline(always)]
+    pub(crate) fn hints_mut(&mut self, arrivals: usize) -> &mut [u16] {
+        self.make_room(arrivals);
+        &mut self.hints[..arrivals]
+    }
+
+    #[inline(always)]
     pub(crate) fn hints(&self, arrivals: usize) -> &[u16] {
         &self.hints[..arrivals]
     }
@@ -93,6 +83,6 @@ impl Order {
     /// The places of those that are not due, in ascending order.
     #[inline(always)]
     pub(crate) fn later(&self, arrivals: usize) -> impl ExactSizeIterator<Item = usize> {
-        self.keys[self.due..arrivals].iter().rev().map(|key| key.index())
+        self.keys[self.due..arrivals].iter().map(|key| key.index())
     }
 }

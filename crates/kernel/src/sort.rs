@@ -2,38 +2,11 @@
 
 use packetloom_units::Time;
 
-const OFFSET_BITS: u32 = 24;
-const INDEX_BITS: u32 = 24;
-const OFFSET_SHIFT: u32 = u64::BITS - OFFSET_BITS;
+use crate::key::{Key, OFFSET_SHIFT, offset_bits};
+use crate::wide::{self, MOST_KEYS, Sorted};
 
 /// Insertion would be slow in a bucket of this many. A power of two.
 const CROWDED_BUCKET: u64 = 16;
-
-/// No window is longer, so that a [`Key`] fits a word.
-pub(crate) const LONGEST_WINDOW: Time = Time::from_ps(1 << OFFSET_BITS);
-/// The most arrivals that may wait for one node.
-pub(crate) const LARGEST_INBOX: usize = 1 << INDEX_BITS;
-
-/// An arrival's time within the window, its precedence and its place in the inbox, in that order.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Key(u64);
-
-impl Key {
-    #[inline]
-    pub(crate) fn new(offset: Time, precedence: u16, index: usize) -> Self {
-        Self(offset.as_ps() << OFFSET_SHIFT | u64::from(precedence) << INDEX_BITS | index as u64)
-    }
-
-    #[inline]
-    pub(crate) fn offset(self) -> Time {
-        Time::from_ps(self.0 >> OFFSET_SHIFT)
-    }
-
-    #[inline]
-    pub(crate) fn index(self) -> usize {
-        self.0 as usize % LARGEST_INBOX
-    }
-}
 
 /// Buffers that are kept from one sort to the next.
 pub(crate) struct Sorter {
@@ -49,32 +22,54 @@ impl Default for Sorter {
 }
 
 impl Sorter {
-    /// Sorts keys whose offsets are less than `window`.
+    /// Sorts the first `count` keys in `room`, each of which has its place as its index, and says
+    /// how many are due. Their precedence may be lost, and so may the rest of `room`.
     #[inline]
-    pub(crate) fn sort(&mut self, keys: &mut [Key], window: Time) {
+    pub(crate) fn sort(&mut self, room: &mut [Key], count: usize, window: Time) -> usize {
+        let bits = offset_bits(window);
+        if (5..=MOST_KEYS).contains(&count)
+            && let (Some(keys), Some(spare)) =
+                (room.first_chunk_mut(), self.spare.first_chunk_mut())
+            && let Some(Sorted { due, has_ties }) = wide::sort(keys, count, bits, spare)
+        {
+            if has_ties {
+                let nearly_sorted = &mut spare[..count];
+                nearly_sorted.iter_mut().for_each(|key| *key = keys[key.index() % MOST_KEYS]);
+                finish(nearly_sorted, &mut keys[..count]);
+            }
+            return due;
+        }
+        self.sort_one_by_one(&mut room[..count], bits)
+    }
+
+    #[inline]
+    fn sort_one_by_one(&mut self, keys: &mut [Key], bits: u32) -> usize {
         match keys.len() {
             0 | 1 => {}
             2..=4 => sort_few::<4>(keys),
-            5..32 => self.sort_by_buckets::<64>(keys, window),
-            32..96 => self.sort_by_buckets::<128>(keys, window),
-            96..384 => self.sort_by_buckets::<512>(keys, window),
-            384..1536 => self.sort_by_buckets::<2048>(keys, window),
-            1536..=0xffff => self.sort_by_buckets::<8192>(keys, window),
+            5..32 => return self.sort_by_buckets::<64>(keys, bits),
+            32..96 => return self.sort_by_buckets::<128>(keys, bits),
+            96..384 => return self.sort_by_buckets::<512>(keys, bits),
+            384..1536 => return self.sort_by_buckets::<2048>(keys, bits),
+            1536..=0xffff => return self.sort_by_buckets::<8192>(keys, bits),
             _ => keys.sort_unstable(),
         }
+        keys.iter().filter(|key| key.is_due()).count()
     }
 
     /// Arrivals spread over the window, so one counting pass leaves little to compare. With a fixed
     /// number of buckets, the loops over those have no branch to guess.
     #[inline(never)]
-    fn sort_by_buckets<const BUCKETS: usize>(&mut self, keys: &mut [Key], window: Time) {
-        let window_bits = window.as_ps().next_power_of_two().ilog2();
-        let shift = OFFSET_SHIFT + window_bits - BUCKETS.ilog2();
+    fn sort_by_buckets<const BUCKETS: usize>(&mut self, keys: &mut [Key], bits: u32) -> usize {
+        let shift = OFFSET_SHIFT + bits - BUCKETS.ilog2();
         let bucket_of = |key: Key| (key.0 >> shift) as usize % BUCKETS;
         // For each bucket, its count and then where its next key goes.
         let (mut places, spare) = ([0u16; BUCKETS], &mut *self.spare);
         keys.iter().for_each(|&key| places[bucket_of(key)] += 1);
+        // The last bucket has just those that are not due, and they are in order however many.
+        places[BUCKETS - 1] = 0;
         let is_crowded = count_before(&mut places);
+        let due = usize::from(places[BUCKETS - 1]);
         for &key in &*keys {
             let place = &mut places[bucket_of(key)];
             spare[usize::from(*place)] = key;
@@ -86,9 +81,10 @@ impl Sorter {
                 .chunk_by_mut(|&a, &b| bucket_of(a) == bucket_of(b))
                 .for_each(<[_]>::sort_unstable);
             keys.copy_from_slice(spare);
-        } else if !bubble(spare, keys) {
-            insertion_sort(keys);
+        } else {
+            finish(spare, keys);
         }
+        due
     }
 }
 
@@ -122,6 +118,13 @@ fn sort_few<const N: usize>(keys: &mut [Key]) {
     }
 }
 
+#[inline]
+fn finish(nearly_sorted: &[Key], sorted: &mut [Key]) {
+    if !bubble(nearly_sorted, sorted) {
+        insertion_sort(sorted);
+    }
+}
+
 /// Copies keys in one pass without a branch, which puts right every bucket of two. Says whether
 /// all are then in order.
 #[inline]
@@ -148,5 +151,53 @@ fn insertion_sort(keys: &mut [Key]) {
             place -= 1;
         }
         keys[place] = key;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use packetloom_units::mix;
+
+    use super::*;
+    use crate::key::LONGEST_WINDOW;
+
+    /// Keys at so many `instants`, which lie at the very end of the window and just beyond it.
+    fn keys(count: usize, window: u64, instants: u64, seed: u64) -> Vec<Key> {
+        let key = |index: usize| {
+            let draw = mix(seed ^ (index as u64) << 32);
+            let offset = (window + instants / 8).saturating_sub(draw % instants);
+            let precedence = if seed.is_multiple_of(2) { draw >> 48 } else { 0xffff - draw % 3 };
+            Key::new(Time::from_ps(offset), precedence as u16, index)
+                .put_off_unless(offset < window)
+        };
+        (0..count).map(key).collect()
+    }
+
+    /// What a node is run by: the offset of each that is due, and every index.
+    fn schedule(keys: &[Key], due: usize) -> Vec<(Option<Time>, usize)> {
+        (0..).zip(keys).map(|(at, key)| ((at < due).then(|| key.offset()), key.index())).collect()
+    }
+
+    #[test]
+    fn both_ways_sort_as_the_library_does() {
+        let (mut sorter, mut seed) = (Sorter::default(), 0);
+        for count in (0..=MOST_KEYS + 1).chain([400, 2000]) {
+            for window in [1, 63, 64, 2_000_000, (1 << 21) - 1, LONGEST_WINDOW.as_ps()] {
+                for instants in [1, 3, 200, window] {
+                    seed = mix(seed + 1);
+                    let mut keys = keys(count, window, instants, seed);
+                    let (mut expected, mut room) = (keys.clone(), keys.clone());
+                    expected.sort();
+                    let expected = schedule(&expected, expected.partition_point(|it| it.is_due()));
+
+                    let window = Time::from_ps(window);
+                    room.extend((0..MOST_KEYS as u64).map(|junk| Key(mix(junk) >> (junk % 64))));
+                    let due = sorter.sort(&mut room, count, window);
+                    assert_eq!(schedule(&room[..count], due), expected);
+                    let due = sorter.sort_one_by_one(&mut keys, offset_bits(window));
+                    assert_eq!(schedule(&keys, due), expected);
+                }
+            }
+        }
     }
 }

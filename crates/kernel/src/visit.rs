@@ -172,7 +172,7 @@ impl<M: Model> Shard<M> {
     #[inline(always)]
     fn come_back(&mut self, index: usize, time: Time) {
         let post = &mut self.context.post;
-        if (time < post.horizon) | (post.inboxes[index].capacity() > 0) {
+        if post.inboxes[index].capacity() > 0 || time < post.horizon {
             post.activate_on(post.window.side, index, time);
         } else if time != Time::MAX && !self.slots[index].alarms.contains(&time) {
             let alarms = &mut self.slots[index].alarms;

@@ -6,7 +6,7 @@
 
 use packetloom_units::Time;
 
-use crate::{Plan, sort::LONGEST_WINDOW};
+use crate::{Plan, key::LONGEST_WINDOW};
 
 /// One round of a run: the nodes of `side` handle their events before `end`.
 #[derive(Clone, Copy, Debug, Default)]

@@ -3,8 +3,8 @@
 /// Exact for dividends below 2³¹.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Divisor {
-    /// 2 to the power `shift`, over the divisor, rounded up. It is at most 2³².
-    reciprocal: u64,
+    /// 2 to the power `shift`, over the divisor, rounded up. It is below 2³².
+    reciprocal: u32,
     shift: u32,
 }
 
@@ -12,12 +12,12 @@ impl Divisor {
     pub fn new(divisor: u32) -> Self {
         let divisor = u64::from(divisor.max(1));
         let shift = 31 + divisor.next_power_of_two().ilog2();
-        Self { reciprocal: (1u64 << shift).div_ceil(divisor), shift }
+        Self { reciprocal: (1u64 << shift).div_ceil(divisor) as u32, shift }
     }
 
     #[inline]
     pub fn divide(self, dividend: u32) -> u32 {
-        (u64::from(dividend).wrapping_mul(self.reciprocal) >> self.shift) as u32
+        ((u64::from(dividend) * u64::from(self.reciprocal)) >> self.shift) as u32
     }
 }
 

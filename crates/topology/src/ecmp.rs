@@ -30,11 +30,22 @@ pub fn salt(seed: u64, device: Device) -> u64 {
 /// An index below `choices`, or 0 if there are none.
 #[inline]
 pub fn pick(salt: u64, entropy: u16, dst: NicId, choices: usize) -> usize {
+    scale(hash(salt, entropy, dst), choices as u32) as usize
+}
+
+/// What [`pick`] chooses by.
+#[inline(always)]
+pub fn hash(salt: u64, entropy: u16, dst: NicId) -> u32 {
     let key = salt ^ (u64::from(dst.0) << 16 | u64::from(entropy));
     // One multiplication is nearly linear, so that successive switches would choose alike.
     let hash = key.wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let hash = (hash ^ (hash >> 32)).wrapping_mul(0x94d0_49bb_1331_11eb);
-    (((hash >> 32) * choices as u64) >> 32) as usize
+    ((hash ^ (hash >> 32)).wrapping_mul(0x94d0_49bb_1331_11eb) >> 32) as u32
+}
+
+/// The index that a hash picks.
+#[inline(always)]
+pub(crate) fn scale(hash: u32, choices: u32) -> u32 {
+    ((u64::from(hash) * u64::from(choices)) >> 32) as u32
 }
 
 fn stream(seed: u64) -> u64 {

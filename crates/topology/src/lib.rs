@@ -38,6 +38,6 @@ pub use domains::{Domains, Level};
 pub use graph::{Cable, Port};
 pub use ids::{Device, GpuId, HostId, LinkId, NicId, PortId, SwitchId};
 pub use model::{Attach, Links, ScaleUp, Server, Settings, TopologyError, TopologyModel};
-pub use routing::{Forwarding, PortClass, Routes, RoutingScheme, Rules};
+pub use routing::{Formula, Forwarding, PortClass, Routes, RoutingScheme, Rules};
 pub use slots::Slots;
 pub use topology::Topology;

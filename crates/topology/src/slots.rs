@@ -33,13 +33,22 @@ impl Slots {
     /// The slot of a NIC.
     #[inline]
     pub fn of(&self, nic: NicId) -> u32 {
-        if nic.0 >= self.railed_nics {
-            return nic.0;
-        }
+        if self.has_rails() { self.on_rails(nic) } else { nic.0 }
+    }
+
+    #[inline]
+    pub(crate) fn has_rails(&self) -> bool {
+        self.railed_nics > 0
+    }
+
+    /// The same, without a branch.
+    #[inline(always)]
+    pub(crate) fn on_rails(&self, nic: NicId) -> u32 {
         let host = self.by_rails.divide(nic.0);
         let block = self.by_hosts_per_block.divide(host);
         let leaf = block * self.rails + (nic.0 - host * self.rails);
-        leaf * self.hosts_per_block + (host - block * self.hosts_per_block)
+        let slot = leaf * self.hosts_per_block + (host - block * self.hosts_per_block);
+        std::hint::select_unpredictable(nic.0 < self.railed_nics, slot, nic.0)
     }
 
     /// None of so many `nics` has this slot or a higher one.

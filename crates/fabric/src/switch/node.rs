@@ -12,9 +12,6 @@ use super::{Chassis, Router, Switch};
 use crate::node::{Context, Fabric, FabricNode, Signal};
 use crate::{Kind, Packet, link::Links, link::Shape, run::Tally, timer::Timer, world::World};
 
-/// No switch has this port.
-const NO_HINT: u16 = Packet::INTERNAL_PORT.0;
-
 /// One switch of the fabric, waiting for its model.
 pub struct Frame {
     world: Arc<World>,
@@ -243,10 +240,10 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
         end <= self.hashes_until
     }
 
-    /// The egress that the hash picks on the present routes.
+    /// A hint is the egress that the hash picks on the present routes.
     #[inline(always)]
-    fn preview(&self, packet: &Packet) -> u16 {
-        self.router.hashed(packet.destination(), packet.entropy()).map_or(NO_HINT, |port| port.0)
+    fn preview(&self, waiting: Waiting<'_, Fabric>, hints: &mut [u16]) {
+        self.router.hash_each(waiting, hints);
     }
 
     #[inline(always)]
@@ -269,7 +266,9 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
             self.links.warm_up_buffer();
             return self.model.warm_up();
         }
-        waiting.messages().for_each(|packet| self.links.warm_up_port(self.preview(packet).into()));
+        for packet in waiting.messages() {
+            self.links.warm_up_port(self.router.port_number(packet).into());
+        }
     }
 
     #[inline(always)]

@@ -1,10 +1,11 @@
 //! Which port, and which lane, a packet leaves by.
 
-use packetloom_topology::{Device, Forwarding, NicId, PortId, ecmp};
+use packetloom_kernel::Waiting;
+use packetloom_topology::{Device, Formula, Forwarding, NicId, PortId, ecmp};
 use packetloom_units::Time;
 
 use crate::balance::{Choice, PortChooser};
-use crate::{Packet, link::Links, world::World};
+use crate::{Packet, link::Links, node::Fabric, world::World};
 
 /// The routes of one switch or NIC.
 pub(crate) struct Router {
@@ -58,7 +59,44 @@ impl Router {
     /// The port that ECMP picks, or `None` if there is no route.
     #[inline(always)]
     pub(crate) fn hashed(&self, dst: NicId, entropy: u16) -> Option<PortId> {
-        self.forwarding.next_hop(dst, |choices| ecmp::pick(self.salt, entropy, dst, choices))
+        self.forwarding.next_hop(dst, ecmp::hash(self.salt, entropy, dst))
+    }
+
+    /// The same as a number. If there is no route, no switch has that port.
+    #[inline(always)]
+    pub(crate) fn port_number(&self, packet: &Packet) -> u16 {
+        self.hashed(packet.destination(), packet.entropy()).unwrap_or(Packet::INTERNAL_PORT).0
+    }
+
+    /// Notes the [number](Self::port_number) for every packet that waits.
+    #[inline(never)]
+    pub(crate) fn hash_each(&self, waiting: Waiting<'_, Fabric>, ports: &mut [u16]) {
+        match self.forwarding.formula() {
+            Some(formula) if formula.has_rails() => self.hash_by::<true>(formula, waiting, ports),
+            Some(formula) => self.hash_by::<false>(formula, waiting, ports),
+            None => {
+                let each = ports.iter_mut().zip(waiting.messages());
+                each.for_each(|(port, packet)| *port = self.port_number(packet));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn hash_by<const HAS_RAILS: bool>(
+        &self,
+        formula: Formula,
+        waiting: Waiting<'_, Fabric>,
+        ports: &mut [u16],
+    ) {
+        let salt = self.salt;
+        waiting.note_each(
+            ports,
+            #[inline(always)]
+            move |packet| {
+                let dst = packet.destination();
+                formula.port::<HAS_RAILS>(dst, ecmp::hash(salt, packet.entropy(), dst)).0
+            },
+        );
     }
 
     /// The port toward `target`, a destination or a waypoint, for a packet that will be queued.

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::scheme::{Ranges, Shape, Tree};
+use super::scheme::{NO_PORT, Ranges, Shape, Tree};
 use super::tables::Tables;
 use crate::graph::Node;
-use crate::{Device, NicId, PortClass, PortId, RoutingScheme, Rules, Slots, Topology};
+use crate::{Device, NicId, PortClass, PortId, RoutingScheme, Rules, Slots, Topology, ecmp};
 
 /// What one switch or NIC needs to forward packets.
 #[derive(Clone, Debug)]
@@ -16,6 +16,27 @@ pub struct Forwarding {
     /// By port; empty where packets never change lane.
     classes: Box<[PortClass]>,
     zone: Zone,
+}
+
+/// Routes with no table and no branch, so that several packets can be routed at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Formula {
+    tree: Tree,
+    slots: Slots,
+}
+
+impl Formula {
+    /// Whether [`Self::port`] must allow for rails, which is slower.
+    #[inline]
+    pub fn has_rails(&self) -> bool {
+        self.slots.has_rails()
+    }
+
+    /// What [`Forwarding::next_hop`] gives, with port 65,535 in place of `None`.
+    #[inline(always)]
+    pub fn port<const HAS_RAILS: bool>(&self, dst: NicId, hash: u32) -> PortId {
+        self.tree.port(if HAS_RAILS { self.slots.on_rails(dst) } else { dst.0 }, hash)
+    }
 }
 
 /// The waypoints whose detours turn here.
@@ -42,15 +63,21 @@ impl Forwarding {
         }
     }
 
-    /// One of the [next hops](Self::next_hops). `pick` is told a number of ports, and gives a
-    /// lower one, or 0 if there are none. It may be asked more than once.
+    /// The one of the [next hops](Self::next_hops) that an [`ecmp::hash`] picks.
     #[inline(always)]
-    pub fn next_hop(&self, dst: NicId, pick: impl Fn(usize) -> usize) -> Option<PortId> {
+    pub fn next_hop(&self, dst: NicId, hash: u32) -> Option<PortId> {
         if let Lookup::Tree(tree) = &self.lookup {
-            return tree.port(self.slots.of(dst), pick);
+            return Some(tree.port(self.slots.of(dst), hash)).filter(|port| port.0 != NO_PORT);
         }
         let ports = self.look_up(dst);
-        ports.get(pick(ports.len())).copied()
+        ports.get(ecmp::scale(hash, ports.len() as u32) as usize).copied()
+    }
+
+    /// These routes as arithmetic, if they are those of a switch of a Clos.
+    #[inline]
+    pub fn formula(&self) -> Option<Formula> {
+        let Lookup::Tree(tree) = self.lookup else { return None };
+        Some(Formula { tree, slots: self.slots })
     }
 
     /// Out of line, to keep the code of a Clos's packet loop small.

@@ -8,7 +8,7 @@ mod tables;
 
 use std::sync::{Arc, OnceLock};
 
-pub use forwarding::Forwarding;
+pub use forwarding::{Formula, Forwarding};
 pub use scheme::{PortClass, RoutingScheme, Rules};
 use tables::Tables;
 

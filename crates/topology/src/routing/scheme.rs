@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use crate::divisor::Divisor;
-use crate::{PortId, Slots, SwitchId, Topology};
+use crate::{PortId, Slots, SwitchId, Topology, ecmp};
 
 /// The routes of a regular topology, in terms of [`Slots`].
 pub trait RoutingScheme: Debug + Send + Sync {
@@ -133,7 +133,7 @@ impl Span {
     }
 }
 
-const NO_PORT: u16 = u16::MAX;
+pub(super) const NO_PORT: u16 = u16::MAX;
 
 /// Every port number in order. All trees slice this, so it stays in cache.
 static PORTS: [PortId; 1 << 17] = {
@@ -167,18 +167,14 @@ impl Tree {
         &PORTS[usize::from(first)..usize::from(first) + usize::from(count)]
     }
 
-    /// The one of its [ports](Self::ports) that `pick` chooses, given how many they are.
+    /// The one of its [ports](Self::ports) that a hash picks, or [`NO_PORT`].
     #[inline(always)]
-    pub fn port(&self, slot: u32, pick: impl Fn(usize) -> usize) -> Option<PortId> {
+    pub fn port(&self, slot: u32, hash: u32) -> PortId {
         let (is_below, child) = self.below.locate(slot);
-        // These two tests are the same for every packet, and are moved out of a loop over them.
-        let down = match self.bundle {
-            1 => child as usize,
-            bundle => child as usize * usize::from(bundle) + pick(bundle.into()),
-        };
-        let up = usize::from(self.first_up) + if self.ups > 1 { pick(self.ups.into()) } else { 0 };
-        let port = select_unpredictable(is_below, down, up) as u16;
-        (port != NO_PORT).then_some(PortId(port))
+        let (bundle, ups) = (u32::from(self.bundle), u32::from(self.ups));
+        let first =
+            select_unpredictable(is_below, child.wrapping_mul(bundle), self.first_up.into());
+        PortId((first + ecmp::scale(hash, select_unpredictable(is_below, bundle, ups))) as u16)
     }
 }
 
