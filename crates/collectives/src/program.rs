@@ -85,6 +85,10 @@ pub trait RankProgram: Send {
     /// Another rank, or this one, has called [`Transport::notify`] with `token`.
     fn on_notified(&mut self, _token: u64, _transport: &mut dyn Transport) {}
 
+    /// Many calls are about to come. It may read what they will need, so that the cache misses
+    /// overlap. It changes nothing but speed.
+    fn warm_up(&self) {}
+
     /// Whether nothing is left to start, to compute or to receive. Sends may be unacknowledged.
     fn is_finished(&self) -> bool;
 

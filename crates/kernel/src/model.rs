@@ -65,7 +65,7 @@ pub trait Node<M: Model>: Send {
 
     /// The node is about to run: a chance to fetch what [`Self::warm_up`] could not yet find.
     #[inline(always)]
-    fn begin(&self, _waiting: Waiting<'_, M>, _context: &Context<M>) {}
+    fn begin(&mut self, _waiting: Waiting<'_, M>, _context: &Context<M>) {}
 
     /// Compiled for each type of node, so that its size is known and no loop is needed.
     #[doc(hidden)]

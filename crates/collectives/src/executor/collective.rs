@@ -7,6 +7,9 @@ use super::lane::{Arrivals, Io, Lane, Shared};
 use super::{Part, Token, copier::Copier};
 use crate::{Pipeline, Rank, Slot, Step, Transport, Tuning};
 
+/// More could cost more to read than their misses do.
+const MOST_WARMED_LANES: usize = 128;
+
 /// Each method that can finish a collective returns its operation.
 pub(super) struct Collectives {
     running: Vec<Run>,
@@ -76,6 +79,11 @@ impl Collectives {
         let (run, lane) = self.lane_of(token)?;
         lane.on_wake();
         self.carry_on(run, token.lane?, transport)
+    }
+
+    pub fn warm_up(&self) {
+        let lanes = self.running.iter().flat_map(|run| &run.lanes).take(MOST_WARMED_LANES);
+        std::hint::black_box(lanes.fold(0, |any, lane| any | lane.unacked));
     }
 
     pub fn unacked(&self) -> u64 {

@@ -7,6 +7,7 @@ use super::copier::Copier;
 use super::part::{Draft, Part};
 use crate::{Pipeline, Slot, Step, Transport};
 
+#[repr(align(64))]
 pub(super) struct Lane {
     pub slot: Slot,
     state: State,
@@ -94,21 +95,21 @@ impl Lane {
     pub fn advance(&mut self, io: &mut Io<'_>) -> bool {
         let was_done = self.is_done();
         loop {
-            match (self.state, self.draft) {
-                (State::Launching | State::Preparing | State::Landing, _) => return false,
-                (State::Done, _) => return !was_done,
-                (State::Ended, _) => self.end_step(State::Due, io),
-                (State::Waiting { receives, awaits_acks }, _) => {
+            match self.state {
+                State::Launching | State::Preparing | State::Landing => return false,
+                State::Done => return !was_done,
+                State::Ended => self.end_step(State::Due, io),
+                State::Waiting { receives, awaits_acks } => {
                     if !self.has_received(receives, io) || (awaits_acks && self.unacked > 0) {
                         return false;
                     }
                     self.land(io);
                 }
-                (State::Prepared, Some(draft)) if io.part.steering.window.is_none() => {
+                State::Prepared if let Some(draft) = self.draft && io.part.steering.window.is_none() => {
                     io.transport.send(io.part.drafted_message(&draft, self.slot.piece), io.token);
                     self.wait(1, draft.receives.into(), draft.awaits_acks, io);
                 }
-                (State::New | State::Due | State::Prepared, _) => self.begin_step(io),
+                State::New | State::Due | State::Prepared => self.begin_step(io),
             }
         }
     }

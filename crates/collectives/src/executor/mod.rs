@@ -230,6 +230,10 @@ impl RankProgram for Executor {
         self.carry_on(finished, transport);
     }
 
+    fn warm_up(&self) {
+        self.collectives.warm_up();
+    }
+
     fn is_finished(&self) -> bool {
         self.iteration >= self.planned.iterations()
     }

@@ -51,12 +51,13 @@ struct Unacked {
 
 impl Mail {
     #[inline(always)]
-    fn issue(&mut self, unacked: Unacked) -> Ticket {
+    fn issue(&mut self, unacked: impl Fn() -> Unacked) -> Ticket {
         let Some(ticket) = self.free_tickets.pop() else {
-            self.unacked.push(unacked);
+            self.unacked.push(unacked());
             return Ticket(self.unacked.len() as u32 - 1);
         };
-        self.unacked[ticket.0 as usize] = unacked;
+        let place = &mut self.unacked[ticket.0 as usize];
+        *place = unacked();
         ticket
     }
 
@@ -92,9 +93,12 @@ impl Server {
         let (src, dst) = self.world.jobs[job as usize].ends_of(message);
         let is_local = self.scale_up.holds(dst);
         let parts = if is_local { 1 } else { self.world.nic.queue_pairs };
-        let letter = Letter { job, message: *message, ordinal, started: context.now(), parts };
-        context.tally().note_sent(&letter, &self.world);
-        let ticket = self.mail.issue(Unacked { letter, resident, token, parts_left: parts });
+        let started = context.now();
+        let ticket = self.mail.issue(|| {
+            let letter = Letter { job, message: *message, ordinal, started, parts };
+            Unacked { letter, resident, token, parts_left: parts }
+        });
+        context.tally().note_sent(self.mail.letter(ticket), &self.world);
         if is_local {
             return self.carry(src, dst, message.bytes, Task::DeliverLocal(ticket), context);
         }

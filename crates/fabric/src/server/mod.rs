@@ -218,7 +218,7 @@ impl<const IS_PLAIN: bool> Node<Fabric> for ServerNode<IS_PLAIN> {
     }
 
     #[inline(always)]
-    fn begin(&self, waiting: Waiting<'_, Fabric>, _: &Context) {
+    fn begin(&mut self, waiting: Waiting<'_, Fabric>, _: &Context) {
         self.0.warm_up_late(waiting);
     }
 }

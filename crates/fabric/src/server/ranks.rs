@@ -11,6 +11,7 @@ use crate::{run::Tally, watch::Note, world::World};
 pub(super) struct Ranks {
     /// By job and then rank.
     pub(super) residents: SmallVec<[Resident; 1]>,
+    calls: usize,
 }
 
 pub(super) struct Resident {
@@ -44,7 +45,7 @@ impl Ranks {
             messages_acked: 0,
             has_reported: false,
         };
-        Self { residents: world.ranks_in(domain).map(resident).collect() }
+        Self { residents: world.ranks_in(domain).map(resident).collect(), calls: 0 }
     }
 
     /// The place of a rank, or of the first one after it.
@@ -57,6 +58,16 @@ impl Ranks {
             return guess;
         }
         residents.partition_point(|resident| (resident.job, resident.rank) < (job, rank))
+    }
+
+    #[inline(always)]
+    pub(super) fn were_busy(&mut self) -> bool {
+        let calls = std::mem::take(&mut self.calls);
+        calls >= 16 && calls >= 2 * self.residents.len()
+    }
+
+    pub(super) fn warm_up(&self) {
+        self.residents.iter().flat_map(|it| &it.program).for_each(|program| program.warm_up());
     }
 
     pub(super) fn of_job(&self, job: u32) -> std::ops::Range<usize> {
@@ -97,6 +108,7 @@ impl Server {
         context: &mut Context,
         callback: impl FnOnce(&mut dyn RankProgram, &mut dyn Transport),
     ) {
+        self.ranks.calls += 1;
         let Resident { job, rank, ref mut program, .. } = self.ranks.residents[resident];
         let mut program = program.take().expect("a job to start on all ranks at once");
         callback(&mut *program, &mut Desk { server: self, context, resident, job, rank });

@@ -23,7 +23,10 @@ impl Server {
 
     /// As it starts to run.
     #[inline(always)]
-    pub(super) fn warm_up_late(&self, waiting: Waiting<'_, Fabric>) {
+    pub(super) fn warm_up_late(&mut self, waiting: Waiting<'_, Fabric>) {
+        if self.ranks.were_busy() {
+            self.warm_up_programs();
+        }
         if self.offloading.is_some() {
             waiting.messages().for_each(Packet::warm_up_extension);
         }
@@ -56,6 +59,11 @@ impl Server {
                 _ => {}
             }
         }
+    }
+
+    #[inline(never)]
+    fn warm_up_programs(&self) {
+        self.ranks.warm_up();
     }
 
     /// What the end of a message touches.

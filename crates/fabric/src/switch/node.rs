@@ -272,7 +272,7 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
     }
 
     #[inline(always)]
-    fn begin(&self, waiting: Waiting<'_, Fabric>, context: &Context) {
+    fn begin(&mut self, waiting: Waiting<'_, Fabric>, context: &Context) {
         self.links.warm_up_peers(waiting.messages().len(), context);
         if !IS_PLAIN && self.stage.is_some() {
             waiting.messages().for_each(Packet::warm_up_extension);
