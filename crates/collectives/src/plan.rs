@@ -122,6 +122,7 @@ pub struct Pipeline {
     size: u64,
     /// Every piece but the last is a multiple of this, so that it divides into equal blocks.
     grain: u64,
+    grains: u64,
     channels: u32,
     pieces_per_channel: u32,
     lanes_per_channel: u32,
@@ -152,6 +153,7 @@ impl Pipeline {
         Self {
             size: size.get(),
             grain,
+            grains: size.get() / grain,
             channels,
             // A last round with idle lanes would leave the links idle too.
             pieces_per_channel: pieces.next_multiple_of(lanes) as u32,
@@ -166,6 +168,7 @@ impl Pipeline {
         Self {
             size: 0,
             grain: 1,
+            grains: 0,
             channels: channels.clamp(1, Tuning::MAX_CHANNELS),
             pieces_per_channel: pieces,
             lanes_per_channel: window.clamp(1, MAX_LANES_PER_CHANNEL as u32).min(pieces),
@@ -181,10 +184,9 @@ impl Pipeline {
     /// The piece with this number, counted over all channels.
     #[inline]
     pub fn piece(&self, number: u32) -> Piece {
-        let grains = self.size / self.grain;
         let edge = |number| match number == self.pieces() {
             true => self.size,
-            false => fraction(grains, number, self.pieces()) * self.grain,
+            false => fraction(self.grains, number, self.pieces()) * self.grain,
         };
         let (index, channel) = (number / self.channels, number % self.channels);
         Piece { index, channel, data: edge(number)..edge(number + 1) }

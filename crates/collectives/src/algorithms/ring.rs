@@ -36,7 +36,9 @@ impl Algorithm for Ring {
             starts.push(places.len() as u32);
             places.extend((0..domains.size(domain)).map(|offset| Place { domain, offset }));
         }
-        Box::new(RingPlan { call: *call, pipeline, members, domains, places, starts })
+        let ring = |channel| places.iter().map(move |&place| (place, channel));
+        let rings = (0..pipeline.channels()).flat_map(ring).map(|(place, channel)| domains.member(place, channel)).collect();
+        Box::new(RingPlan { call: *call, pipeline, members, domains, rings, starts })
     }
 }
 
@@ -45,8 +47,8 @@ struct RingPlan {
     pipeline: Pipeline,
     members: u32,
     domains: Domains,
-    /// Of each position around the ring.
-    places: Vec<Place>,
+    /// The member at each position around each channel's ring.
+    rings: Vec<u32>,
     /// The first position of each domain.
     starts: Vec<u32>,
 }
@@ -151,7 +153,7 @@ impl RingPlan {
 
     #[inline(always)]
     fn member_at(&self, position: u32, piece: &Piece) -> u32 {
-        self.domains.member(self.places[wrap(position, self.members) as usize], piece.channel)
+        self.rings[(piece.channel * self.members + wrap(position, self.members)) as usize]
     }
 }
 
