@@ -58,7 +58,7 @@ impl<M: Model> Context<M> {
     #[inline(always)]
     pub fn warm_up(&self, to: NodeId) {
         if let Some(index) = self.post.index_of(to) {
-            prefetch_lines::<2, _>(self.post.inboxes[index].as_ptr_range().end);
+            prefetch_lines::<1, _>(self.post.inboxes[index].as_ptr_range().end);
         }
     }
 

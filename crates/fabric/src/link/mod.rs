@@ -229,7 +229,13 @@ impl Links {
         context: &mut Context,
     ) -> bool {
         let (port, now, if_data) = (&mut self.ports[index], context.now(), packet.data_mask());
-        if port.clear_at().as_ps() & if_data > now.as_ps() {
+        if u64::from(port.blocked | port.backlog) & if_data != 0 {
+            return false;
+        }
+        // A test of its own, from which the processor learns that the port must now be woken. One
+        // that is waking is not yet free, as timers run before arrivals.
+        if port.data_end.as_ps() & if_data > now.as_ps() {
+            std::hint::cold_path();
             return false;
         }
         port.occupy(Shape::PLAIN, packet.short_size(), now);

@@ -101,14 +101,6 @@ impl Port {
         (self.data_end <= now) & (self.may_wake != 0) & !is_held_up
     }
 
-    /// With one lane: from when it is clear to an arrival, or a time beyond the end of any run. A
-    /// port that is waking is not yet free, as timers run before arrivals.
-    #[inline(always)]
-    pub(super) fn clear_at(&self) -> Time {
-        let hindrance = u64::from(self.blocked | self.backlog);
-        Time::from_ps(self.data_end.as_ps() | hindrance.wrapping_neg())
-    }
-
     #[inline(always)]
     pub(super) fn set_backlog(&mut self, shape: Shape, lane: u8, is_waiting: bool) {
         let others = if shape.lane_bits == 0 { 0 } else { self.backlog & !(1 << lane) };
