@@ -58,7 +58,8 @@ impl<M: Model> Batch<M> {
                 None => (span.end, rest),
                 Some(notice) => {
                     let end = notice.place.follows_all_before();
-                    let before = rest.iter().take_while(|key| span.start + key.offset() < end).count();
+                    let before =
+                        rest.iter().take_while(|key| span.start + key.offset() < end).count();
                     (end, rest.split_off(..before).unwrap_or_default())
                 }
             };

@@ -37,7 +37,10 @@ impl Algorithm for Ring {
             places.extend((0..domains.size(domain)).map(|offset| Place { domain, offset }));
         }
         let ring = |channel| places.iter().map(move |&place| (place, channel));
-        let rings = (0..pipeline.channels()).flat_map(ring).map(|(place, channel)| domains.member(place, channel)).collect();
+        let rings = (0..pipeline.channels())
+            .flat_map(ring)
+            .map(|(place, channel)| domains.member(place, channel))
+            .collect();
         Box::new(RingPlan { call: *call, pipeline, members, domains, rings, starts })
     }
 }

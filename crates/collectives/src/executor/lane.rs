@@ -105,7 +105,10 @@ impl Lane {
                     }
                     self.land(io);
                 }
-                State::Prepared if let Some(draft) = self.draft && io.part.steering.window.is_none() => {
+                State::Prepared
+                    if let Some(draft) = self.draft
+                        && io.part.steering.window.is_none() =>
+                {
                     io.transport.send(io.part.drafted_message(&draft, self.slot.piece), io.token);
                     self.wait(1, draft.receives.into(), draft.awaits_acks, io);
                 }

@@ -11,12 +11,26 @@ pub(crate) struct Shape {
     /// Whether a port has a fault, loses packets, cuts through, has no delay or takes a fraction of
     /// a picosecond for a byte.
     pub(super) has_unusual_ports: bool,
+    /// Set only in [`Self::LONE`].
+    pub(crate) has_one_port: bool,
 }
 
 impl Shape {
     /// One lane under PFC, on sound links: most RoCE fabrics.
-    pub(crate) const PLAIN: Self =
-        Self { lane_bits: 0, flow_control: FlowControl::Pfc, has_unusual_ports: false };
+    pub(crate) const PLAIN: Self = Self {
+        lane_bits: 0,
+        flow_control: FlowControl::Pfc,
+        has_unusual_ports: false,
+        has_one_port: false,
+    };
+    /// The same, in a server with a single NIC of one port.
+    pub(crate) const LONE: Self = Self { has_one_port: true, ..Self::PLAIN };
+
+    /// `port`, in a form that the compiler can see is 0 if there is only one.
+    #[inline(always)]
+    pub(crate) fn port(self, port: usize) -> usize {
+        if self.has_one_port { 0 } else { port }
+    }
 
     #[inline(always)]
     pub(crate) fn lane_count(self) -> usize {

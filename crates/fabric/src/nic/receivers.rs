@@ -22,6 +22,9 @@ impl Default for Receivers {
 impl Receivers {
     #[inline(always)]
     pub(super) fn find(&mut self, queue_pair: u32) -> Option<&mut Receiver> {
+        if self.is_small() {
+            return self.places[0].as_mut().filter(|only| only.queue_pair == queue_pair);
+        }
         let places = &mut self.places[..];
         let place = place_of(places, queue_pair).ok()?;
         places[place].as_mut()

@@ -118,10 +118,15 @@ impl Turns {
     }
 
     #[inline(always)]
+    fn has_choice(&self, shape: Shape) -> bool {
+        !shape.has_one_port && self.router.is_some()
+    }
+
+    #[inline(always)]
     pub(super) fn send_reply(&mut self, shape: Shape, reply: Packet, io: &mut Io<'_>) {
         let port =
-            self.router.is_some().then(|| self.port_to(reply.destination(), reply.entropy(), io));
-        let port = self.first_port + port.flatten().unwrap_or(0);
+            self.has_choice(shape).then(|| self.port_to(reply.destination(), reply.entropy(), io));
+        let port = shape.port(self.first_port + port.flatten().unwrap_or(0));
         io.links.send_express(shape, port, reply, io.context);
     }
 
@@ -172,8 +177,10 @@ impl Nic {
         port: usize,
         io: &mut Io<'_>,
     ) -> Option<(u32, u8)> {
-        let lane = self.turns.next_lane(shape, port, io.links);
-        let line = &mut self.turns.lines[shape.index(port - self.turns.first_port, lane)];
+        let (lane, has_choice) =
+            (self.turns.next_lane(shape, port, io.links), self.turns.has_choice(shape));
+        let line =
+            &mut self.turns.lines[shape.index(shape.port(port - self.turns.first_port), lane)];
         let slot = *line.front().expect("a lane with a backlog to have a line");
         if let Some(queue_pair) = self.queue_pairs.get_mut(slot as usize) {
             if queue_pair.is_ready(io.context.now()) {
@@ -189,7 +196,7 @@ impl Nic {
                 io.links.send(shape, port, packet, io.context);
             }
             // The usual case, in which `schedule` would only put it back in this line.
-            let stays = queue_pair.is_timed && self.turns.router.is_none();
+            let stays = queue_pair.is_timed && !has_choice;
             if stays && queue_pair.is_ready(io.links.data_end(port).max(io.context.now())) {
                 if let Some(next) =
                     line.rotate().and_then(|&next| self.queue_pairs.get(next as usize))

@@ -26,8 +26,9 @@ pub(crate) use agenda::{Agenda, Task};
 pub(crate) use mail::{Letter, Ticket};
 pub(crate) use supervision::{Memo, reviews};
 
-/// A server as the kernel runs it. `IS_PLAIN` says that its links have [`Shape::PLAIN`].
-struct ServerNode<const IS_PLAIN: bool>(Server);
+/// A server as the kernel runs it. `IS_PLAIN` says that its links have [`Shape::PLAIN`], and
+/// `IS_LONE` that it also has only one.
+struct ServerNode<const IS_PLAIN: bool, const IS_LONE: bool>(Server);
 
 pub(crate) struct Server {
     world: Arc<World>,
@@ -50,8 +51,11 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn build(world: Arc<World>, domain: u32) -> Box<dyn FabricNode> {
         match Self::new(world, domain) {
-            server if server.links.shape == Shape::PLAIN => Box::new(ServerNode::<true>(server)),
-            server => Box::new(ServerNode::<false>(server)),
+            server if server.links.shape != Shape::PLAIN => {
+                Box::new(ServerNode::<false, false>(server))
+            }
+            server if server.links.has_port(1) => Box::new(ServerNode::<true, false>(server)),
+            server => Box::new(ServerNode::<true, true>(server)),
         }
     }
 
@@ -88,8 +92,13 @@ impl Server {
     }
 
     #[inline(always)]
-    fn nic_at<'a>(&'a mut self, port: usize, context: &'a mut Context) -> (&'a mut Nic, Io<'a>) {
-        self.nic(self.nic_of(port), context)
+    fn nic_at<'a>(
+        &'a mut self,
+        shape: Shape,
+        port: usize,
+        context: &'a mut Context,
+    ) -> (&'a mut Nic, Io<'a>) {
+        self.nic(if shape.has_one_port { 0 } else { self.nic_of(port) }, context)
     }
 
     #[inline(always)]
@@ -173,14 +182,19 @@ impl Server {
     }
 }
 
-impl<const IS_PLAIN: bool> ServerNode<IS_PLAIN> {
+impl<const IS_PLAIN: bool, const IS_LONE: bool> ServerNode<IS_PLAIN, IS_LONE> {
     #[inline(always)]
     fn parts(&mut self) -> (Shape, &mut Server) {
-        (if IS_PLAIN { Shape::PLAIN } else { self.0.links.shape }, &mut self.0)
+        let shape = match (IS_PLAIN, IS_LONE) {
+            (true, true) => Shape::LONE,
+            (true, false) => Shape::PLAIN,
+            (false, _) => self.0.links.shape,
+        };
+        (shape, &mut self.0)
     }
 }
 
-impl<const IS_PLAIN: bool> Node<Fabric> for ServerNode<IS_PLAIN> {
+impl<const IS_PLAIN: bool, const IS_LONE: bool> Node<Fabric> for ServerNode<IS_PLAIN, IS_LONE> {
     #[inline(always)]
     fn on_arrival(&mut self, packet: &mut Packet, context: &mut Context) {
         let (shape, server) = self.parts();
@@ -191,18 +205,18 @@ impl<const IS_PLAIN: bool> Node<Fabric> for ServerNode<IS_PLAIN> {
         if packet.is_datagram() {
             return server.on_datagram(packet, context);
         }
-        let (nic, mut io) = server.nic_at(packet.ingress().index(), context);
+        let (nic, mut io) = server.nic_at(shape, packet.ingress().index(), context);
         nic.on_packet(shape, packet, &mut io);
     }
 
     #[inline(always)]
     fn on_timer(&mut self, token: u32, context: &mut Context) {
         let (shape, server) = self.parts();
-        let Some(port) = Timer::port_of(token) else {
+        let Some(port) = Timer::port_of(token).map(|port| shape.port(port)) else {
             return server.on_rare_timer(Timer::from_token(token), context);
         };
         if server.links.on_wake(port) {
-            let (nic, mut io) = server.nic_at(port, context);
+            let (nic, mut io) = server.nic_at(shape, port, context);
             if let Some(turn) = nic.on_port_ready(shape, port, &mut io) {
                 server.give_turn(turn, port, context);
             }
@@ -223,7 +237,7 @@ impl<const IS_PLAIN: bool> Node<Fabric> for ServerNode<IS_PLAIN> {
     }
 }
 
-impl<const IS_PLAIN: bool> FabricNode for ServerNode<IS_PLAIN> {
+impl<const IS_PLAIN: bool, const IS_LONE: bool> FabricNode for ServerNode<IS_PLAIN, IS_LONE> {
     fn links(&self) -> &Links {
         &self.0.links
     }
