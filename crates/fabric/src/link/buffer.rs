@@ -176,13 +176,15 @@ impl Links {
     ) {
         let index = shape.index(egress, packet.lane());
         let lane = &mut self.lanes[index];
+        // With the packet still counted, so that the branch need not wait for it to be read.
+        let may_mark = lane.queued > self.slack.unmarked;
         lane.queued -= u64::from(packet.size());
         lane.packets -= 1;
-        let Lane { queued, packets, .. } = *lane;
+        let packets = lane.packets;
         self.ports[egress].set_backlog(shape, packet.lane(), packets > 0);
-        if queued > self.slack.unmarked && packet.is_data() {
+        if may_mark {
             cold_path();
-            let is_marked = self.draw_mark(index) & !packet.is_marked();
+            let is_marked = self.draw_mark(index, packet.is_data()) & !packet.is_marked();
             context.tally().totals.ecn_marks += u64::from(is_marked);
             packet.set(Flag::Marked, is_marked | packet.is_marked());
         }
@@ -190,10 +192,10 @@ impl Links {
     }
 
     #[inline(never)]
-    fn draw_mark(&mut self, index: usize) -> bool {
+    fn draw_mark(&mut self, index: usize, is_data: bool) -> bool {
         let Lane { queued, kind, .. } = self.lanes[index];
         let limits = &self.limits[usize::from(kind)];
-        queued > limits.mark_above && self.marking.chance(limits.chance_of_mark(queued))
+        is_data && queued > limits.mark_above && self.marking.chance(limits.chance_of_mark(queued))
     }
 
     /// Counts a packet against the lane by which it came. Returns false if it does not fit.
