@@ -6,7 +6,8 @@ use packetloom_units::Time;
 
 use crate::{Model, NodeId, parcel::Parcel};
 
-/// Keeps distant events out of inboxes, where every window would look at them again.
+/// Keeps distant events out of inboxes, where every window would look at them again, and out of
+/// nodes' timers, where every nearer one would have to be put before them.
 pub(crate) struct Calendar<M: Model> {
     pages: BTreeMap<u64, Page<M>>,
     page_bits: u32,
@@ -15,7 +16,9 @@ pub(crate) struct Calendar<M: Model> {
 pub(crate) struct Page<M: Model> {
     earliest: Time,
     pub(crate) parcel: Parcel<M>,
-    /// Nodes that have a timer, and when.
+    /// In the order set.
+    pub(crate) timers: Vec<(NodeId, u32, Time)>,
+    /// Nodes that have moved here from another shard, and by when to visit them.
     pub(crate) alarms: Vec<(NodeId, Time)>,
 }
 
@@ -27,7 +30,12 @@ impl<M: Model> Calendar<M> {
 
     /// The page on which to enter an event for `time`.
     pub(crate) fn page_for(&mut self, time: Time) -> &mut Page<M> {
-        let blank = || Page { earliest: time, parcel: Parcel::default(), alarms: Vec::new() };
+        let blank = || Page {
+            earliest: time,
+            parcel: Parcel::default(),
+            timers: Vec::new(),
+            alarms: Vec::new(),
+        };
         let page = self.pages.entry(time.as_ps() >> self.page_bits).or_insert_with(blank);
         page.earliest = page.earliest.min(time);
         page

@@ -51,7 +51,17 @@ impl<M: Model> Context<M> {
     #[inline(always)]
     pub fn set_timer(&mut self, time: Time, token: u32) {
         assert!(time >= self.now, "a timer was set in the past");
-        self.timers.set(time, token);
+        if time < self.post.horizon {
+            self.timers.set(time, token);
+        } else {
+            self.set_distant_timer(time, token);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn set_distant_timer(&mut self, time: Time, token: u32) {
+        self.post.calendar.page_for(time).timers.push((self.node, token, time));
     }
 
     /// Starts to fetch the place where the next message for `to` will go. It changes only speed.

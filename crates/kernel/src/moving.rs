@@ -12,13 +12,20 @@ pub(crate) struct Consignment<M: Model> {
     first: u32,
     slots: Vec<Slot<M>>,
     pub(crate) parcel: Parcel<M>,
+    timers: Vec<(NodeId, u32, Time)>,
     /// Nodes to visit, and by when.
     alarms: Vec<(NodeId, Time)>,
 }
 
 impl<M: Model> Default for Consignment<M> {
     fn default() -> Self {
-        Self { first: 0, slots: Vec::new(), parcel: Parcel::default(), alarms: Vec::new() }
+        Self {
+            first: 0,
+            slots: Vec::new(),
+            parcel: Parcel::default(),
+            timers: Vec::new(),
+            alarms: Vec::new(),
+        }
     }
 }
 
@@ -47,6 +54,9 @@ impl<M: Model> Shard<M> {
             for (node, notice) in page.parcel.notices {
                 packed[shard_of(bounds, node)].parcel.notices.push((node, notice));
             }
+            for timer @ (node, ..) in page.timers {
+                packed[shard_of(bounds, node)].timers.push(timer);
+            }
             for (node, time) in page.alarms {
                 packed[shard_of(bounds, node)].alarms.push((node, time));
             }
@@ -60,11 +70,14 @@ impl<M: Model> Shard<M> {
         fresh.context.tally = mem::take(&mut self.context.tally);
         fresh.meter = mem::take(&mut self.meter);
         *self = fresh;
-        for Consignment { first, slots, mut parcel, alarms } in consignments {
+        for Consignment { first, slots, mut parcel, timers, alarms } in consignments {
             for (node, slot) in (first..).zip(slots) {
                 self.slots[(node - nodes.start) as usize] = slot;
             }
             self.unpack(&mut parcel);
+            for timer @ (.., time) in timers {
+                self.context.post.calendar.page_for(time).timers.push(timer);
+            }
             for (node, time) in alarms {
                 self.context.post.calendar.page_for(time).alarms.push((node, time));
             }

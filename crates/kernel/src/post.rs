@@ -2,7 +2,8 @@
 //! calendar, or in a parcel for another shard.
 //!
 //! **Invariant:** of two messages due at one instant on one link, the first reaches the inbox
-//! first. Each window begins by moving messages nearer, before any new one can be sent.
+//! first. The horizon never moves back, and each window begins by bringing in what it has passed,
+//! before any new message can be sent. The same holds for a node's timers.
 //!
 //! **Invariant:** a node whose inbox has any memory is active. So a sender that finds room there
 //! need do nothing more, and an idle node holds no inbox.

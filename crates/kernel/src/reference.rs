@@ -29,9 +29,11 @@ pub fn run_reference<M: Model>(
         let (node, notice) = control.into_notice(sequence);
         queue.insert((notice.place, node), Event::Signal(notice.signal));
     }
-    // A context that holds no nodes puts all that is sent in its outbox.
+    // A context that holds no nodes puts all that is sent in its outbox, and one with no horizon
+    // keeps all its timers.
     let mut context = Context::<M>::new(Arc::new(plan.clone()), 0..0);
     context.post.directory = Arc::new(Directory::new(&[vec![0, plan.nodes]]));
+    context.post.horizon = Time::MAX;
     let mut nodes = BTreeMap::new();
     let mut progress = Progress::default();
     let mut sequence = 0;

@@ -54,6 +54,11 @@ impl<M: Model> Shard<M> {
         while let Some(mut page) = self.context.post.calendar.pop_before(end) {
             let post = &mut self.context.post;
             page.parcel.drain_arrivals(|to, time, message| post.receive(to, time, message));
+            for (node, token, time) in page.timers {
+                let index = (node.0 - post.first) as usize;
+                self.slots[index].timers.set(time, token);
+                post.activate(index, time);
+            }
             for (node, time) in page.alarms {
                 post.activate((node.0 - post.first) as usize, time);
             }

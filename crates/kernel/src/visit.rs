@@ -16,12 +16,10 @@ const PATIENCE: u8 = 1;
 /// A node and what waits for it, but for its inbox.
 pub(crate) struct Slot<M: Model> {
     pub(crate) node: Option<Box<M::Node>>,
-    timers: Timers,
+    /// Those before the horizon. The calendar has the others.
+    pub(crate) timers: Timers,
     notices: Vec<Notice<M::Signal>>,
     signals_sent: u64,
-    /// The last timer entered in the calendar and the most distant, so that each is entered only
-    /// once. A distant one is the node's next again after every nearer one.
-    alarms: [Time; 2],
     /// How many visits in a row have found nothing.
     idle_visits: u8,
     /// Events run since the load was last weighed.
@@ -31,15 +29,7 @@ pub(crate) struct Slot<M: Model> {
 impl<M: Model> Default for Slot<M> {
     fn default() -> Self {
         let (timers, notices) = (Timers::default(), Vec::new());
-        Self {
-            node: None,
-            timers,
-            notices,
-            signals_sent: 0,
-            alarms: [Time::ZERO; 2],
-            idle_visits: 0,
-            load: 0,
-        }
+        Self { node: None, timers, notices, signals_sent: 0, idle_visits: 0, load: 0 }
     }
 }
 
@@ -172,12 +162,8 @@ impl<M: Model> Shard<M> {
     #[inline(always)]
     fn come_back(&mut self, index: usize, time: Time) {
         let post = &mut self.context.post;
-        if post.inboxes[index].capacity() > 0 || time < post.horizon {
+        if post.inboxes[index].capacity() > 0 || time != Time::MAX {
             post.activate_on(post.window.side, index, time);
-        } else if time != Time::MAX && !self.slots[index].alarms.contains(&time) {
-            let alarms = &mut self.slots[index].alarms;
-            *alarms = [time, alarms[1].max(time)];
-            post.calendar.page_for(time).alarms.push((NodeId(post.first + index as u32), time));
         }
     }
 
