@@ -122,7 +122,8 @@ pub struct Pipeline {
     size: u64,
     /// Every piece but the last is a multiple of this, so that it divides into equal blocks.
     grain: u64,
-    grains: u64,
+    /// The size of every piece, if they are all alike, which spares two divisions for each.
+    even_size: Option<u64>,
     channels: u32,
     pieces_per_channel: u32,
     lanes_per_channel: u32,
@@ -150,13 +151,15 @@ impl Pipeline {
         // Left to itself, NCCL runs two channels where we have one (`graph/connect.cc`).
         let least = if tuning.channels.is_some() { CHUNKS_PER_STEP } else { 2 * CHUNKS_PER_STEP };
         let lanes = pieces.min((2 * u64::from(depth)).clamp(least, MAX_LANES_PER_CHANNEL));
+        // A last round with idle lanes would leave the links idle too.
+        let pieces_per_channel = pieces.next_multiple_of(lanes);
+        let count = pieces_per_channel * u64::from(channels);
         Self {
             size: size.get(),
             grain,
-            grains: size.get() / grain,
+            even_size: size.get().is_multiple_of(grain * count).then(|| size.get() / count),
             channels,
-            // A last round with idle lanes would leave the links idle too.
-            pieces_per_channel: pieces.next_multiple_of(lanes) as u32,
+            pieces_per_channel: pieces_per_channel as u32,
             lanes_per_channel: lanes as u32,
             style: Style { is_ring: false, protocol: tuning.protocol },
         }
@@ -168,7 +171,7 @@ impl Pipeline {
         Self {
             size: 0,
             grain: 1,
-            grains: 0,
+            even_size: Some(0),
             channels: channels.clamp(1, Tuning::MAX_CHANNELS),
             pieces_per_channel: pieces,
             lanes_per_channel: window.clamp(1, MAX_LANES_PER_CHANNEL as u32).min(pieces),
@@ -182,11 +185,12 @@ impl Pipeline {
     }
 
     /// The piece with this number, counted over all channels.
-    #[inline]
+    #[inline(always)]
     pub fn piece(&self, number: u32) -> Piece {
-        let edge = |number| match number == self.pieces() {
-            true => self.size,
-            false => fraction(self.grains, number, self.pieces()) * self.grain,
+        let edge = |number| match self.even_size {
+            Some(size) => size * u64::from(number),
+            None if number == self.pieces() => self.size,
+            None => fraction(self.size / self.grain, number, self.pieces()) * self.grain,
         };
         let (index, channel) = (number / self.channels, number % self.channels);
         Piece { index, channel, data: edge(number)..edge(number + 1) }

@@ -81,7 +81,7 @@ impl Domains {
         &self.seats[member as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn place(&self, member: u32, channel: u32) -> Place {
         let (domain, index) = self.places[member as usize];
         let (size, entry) = (self.size(domain), self.domains[domain as usize].entry(channel));

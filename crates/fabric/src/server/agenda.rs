@@ -73,15 +73,14 @@ impl Agenda {
     /// After [`Timer::Agenda`], call this until it returns `None`.
     #[inline]
     pub(super) fn pop_due(&mut self, context: &mut Context) -> Option<Task> {
-        let next = self.entries.next();
-        if next.is_some_and(|time| time <= context.now()) {
-            return self.entries.pop();
+        if let Some(task) = self.entries.pop_by(context.now()) {
+            return Some(task);
         }
         if !self.immediate.is_empty() {
             return self.immediate.pop_front();
         }
         self.alarm.on_fired();
-        self.alarm.ring_by(next?, Timer::Agenda, context);
+        self.alarm.ring_by(self.entries.next()?, Timer::Agenda, context);
         None
     }
 }

@@ -5,7 +5,6 @@ use packetloom_topology::{GpuId, NicId};
 use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use super::{Server, Task};
 use crate::{nic::Io, node::Context};
@@ -36,8 +35,8 @@ pub(crate) struct Ticket(u32);
 #[derive(Default)]
 pub(super) struct Mail {
     /// By ticket.
-    unacked: SmallVec<[Unacked; 1]>,
-    free_tickets: SmallVec<[Ticket; 4]>,
+    unacked: Vec<Unacked>,
+    free_tickets: Vec<Ticket>,
     /// Of messages in several parts, how many have arrived.
     parts_arrived: FxHashMap<(u32, Rank, u64), u16>,
 }
@@ -53,6 +52,8 @@ impl Mail {
     #[inline(always)]
     fn issue(&mut self, unacked: impl Fn() -> Unacked) -> Ticket {
         let Some(ticket) = self.free_tickets.pop() else {
+            // Many a server only ever has one.
+            self.unacked.reserve_exact(usize::from(self.unacked.is_empty()));
             self.unacked.push(unacked());
             return Ticket(self.unacked.len() as u32 - 1);
         };

@@ -122,14 +122,17 @@ impl Server {
                 let (nic, mut io) = self.nic(index, context);
                 nic.on_timeout(&mut io);
             }
-            Timer::Agenda => {
-                self.last_active = context.now();
-                while let Some(task) = self.agenda.pop_due(context) {
-                    self.perform(task, context);
-                }
-            }
+            Timer::Agenda => self.on_agenda(context),
             Timer::Offload => self.on_offload_timer(context),
             _ => unreachable!("a server set {timer:?}"),
+        }
+    }
+
+    #[inline(never)]
+    fn on_agenda(&mut self, context: &mut Context) {
+        self.last_active = context.now();
+        while let Some(task) = self.agenda.pop_due(context) {
+            self.perform(task, context);
         }
     }
 

@@ -2,7 +2,6 @@
 
 use packetloom_collectives::{Message, Milestone, Rank, RankProgram, Transport};
 use packetloom_units::Time;
-use smallvec::SmallVec;
 
 use super::{Server, Task};
 use crate::node::{Context, Signal};
@@ -10,7 +9,7 @@ use crate::{run::Tally, watch::Note, world::World};
 
 pub(super) struct Ranks {
     /// By job and then rank.
-    pub(super) residents: SmallVec<[Resident; 1]>,
+    pub(super) residents: Box<[Resident]>,
     calls: usize,
 }
 
@@ -113,7 +112,8 @@ impl Server {
         let mut program = program.take().expect("a job to start on all ranks at once");
         callback(&mut *program, &mut Desk { server: self, context, resident, job, rank });
         let finished = (self.offloading.is_some() && program.is_finished()).then_some(rank);
-        self.ranks.residents[resident].program = Some(program);
+        // Nothing can have taken its place.
+        std::mem::forget(self.ranks.residents[resident].program.replace(program));
         if self.world.models.supervisor.is_some() {
             self.report_if_finished(resident, context);
         }

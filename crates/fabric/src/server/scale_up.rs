@@ -26,6 +26,7 @@ struct GpuPort {
     /// When it will have finished sending, and receiving, the chunks that it has begun.
     sent_at: Time,
     received_at: Time,
+    /// In turn. The last to end is kept, with no messages, for the next to use.
     streams: VecDeque<Stream>,
 }
 
@@ -52,15 +53,22 @@ impl ScaleUp {
         was_idle
     }
 
+    #[inline(always)]
     fn messages_between(
         &mut self,
         from: GpuId,
         to: GpuId,
     ) -> (&mut ShortQueue<(Bytes, Task)>, bool) {
         if self.ports.is_empty() {
+            std::hint::cold_path();
             self.ports.resize_with(self.gpus.len(), GpuPort::default);
         }
         let streams = &mut self.port(from).streams;
+        if streams.front().is_some_and(|stream| stream.messages.is_empty()) {
+            let kept = &mut streams[0];
+            kept.to = to;
+            return (&mut kept.messages, true);
+        }
         let was_idle = streams.is_empty();
         let stream = match streams.iter().position(|stream| stream.to == to) {
             Some(index) => &mut streams[index],
@@ -95,14 +103,14 @@ impl ScaleUp {
         }
         let port = self.port(from);
         port.sent_at = now.saturating_add(duration);
-        if is_spent {
+        if !is_spent {
+            port.streams.rotate_left(1);
+        } else if port.streams.len() > 1 {
             port.streams.pop_front();
         } else {
-            port.streams.rotate_left(1);
+            return;
         }
-        if !port.streams.is_empty() {
-            agenda.add(port.sent_at, Task::NextChunk(from), context);
-        }
+        agenda.add(port.sent_at, Task::NextChunk(from), context);
     }
 
     fn port(&mut self, gpu: GpuId) -> &mut GpuPort {

@@ -10,6 +10,8 @@ const NONE: u32 = u32::MAX;
 /// form a chain, and only chains are sorted.
 pub(super) struct Timetable<T> {
     chains: BinaryHeap<Reverse<Chain>>,
+    /// The next cell of the chain that is being taken, which has left the heap.
+    current: u32,
     begun: u64,
     /// The time and the last cell of the newest chains, which can still grow.
     newest: [(Time, u32); 4],
@@ -42,7 +44,7 @@ impl Chain {
 impl<T> Default for Timetable<T> {
     fn default() -> Self {
         let (chains, newest) = (BinaryHeap::new(), [(Time::ZERO, NONE); _]);
-        Self { chains, begun: 0, newest, cells: Vec::new(), free: NONE }
+        Self { chains, current: NONE, begun: 0, newest, cells: Vec::new(), free: NONE }
     }
 }
 
@@ -68,36 +70,39 @@ impl<T> Timetable<T> {
         self.cells.push((None, NONE));
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn link(&mut self, time: Time, cell: u32) {
-        if let Some((_, last)) = self.newest.iter_mut().find(|chain| chain.0 == time) {
-            self.cells[mem::replace(last, cell) as usize].1 = cell;
-        } else {
-            self.chains.push(Reverse(Chain::new(time, self.begun, cell)));
-            self.newest[self.begun as usize % self.newest.len()] = (time, cell);
-            self.begun += 1;
+        let places = self.newest.iter().zip(1..);
+        let found: usize = places.map(|(chain, place)| usize::from(chain.0 == time) * place).sum();
+        match self.newest.get_mut(found.wrapping_sub(1)) {
+            Some((_, last)) => self.cells[mem::replace(last, cell) as usize].1 = cell,
+            None => self.begin_chain(time, cell),
         }
     }
 
-    /// When the first item is due.
+    #[inline(never)]
+    fn begin_chain(&mut self, time: Time, cell: u32) {
+        self.chains.push(Reverse(Chain::new(time, self.begun, cell)));
+        self.newest[self.begun as usize % self.newest.len()] = (time, cell);
+        self.begun += 1;
+    }
+
+    /// When the first item is due, once [`Self::pop_by`] has no more to give.
     #[inline]
     pub(super) fn next(&self) -> Option<Time> {
         self.chains.peek().map(|chain| chain.0.time())
     }
 
+    /// Takes the first item if it is due by `time`, which must never go back.
     #[inline(always)]
-    pub(super) fn pop(&mut self) -> Option<T> {
-        let cell = self.chains.peek()?.0.first();
-        let next =
-            mem::replace(&mut self.cells[cell as usize].1, mem::replace(&mut self.free, cell));
-        if next == NONE {
-            self.chains.pop();
-        } else {
-            self.chains.peek_mut()?.0.0 ^= u128::from(cell ^ next);
+    pub(super) fn pop_by(&mut self, time: Time) -> Option<T> {
+        if self.current == NONE {
+            self.next().filter(|&next| next <= time)?;
+            self.current = self.chains.pop()?.0.first();
         }
-        let coming = self.chains.peek().map_or(cell, |chain| chain.0.first());
-        packetloom_kernel::prefetch_line(self.cells.as_ptr().wrapping_add(coming as usize));
-        self.cells[cell as usize].0.take()
+        let (item, next) = &mut self.cells[self.current as usize];
+        self.current = mem::replace(next, mem::replace(&mut self.free, self.current));
+        item.take()
     }
 
     #[inline]
@@ -124,7 +129,10 @@ mod tests {
                 expected.insert(expected.partition_point(|other| other.0 <= time), (time, item));
             } else {
                 now = expected[0].0;
-                assert_eq!(timetable.next().zip(timetable.pop()), Some(expected.remove(0)));
+                assert_eq!(timetable.pop_by(now), Some(expected.remove(0).1));
+                if let Some(&(next, _)) = expected.first().filter(|next| next.0 > now) {
+                    assert_eq!((timetable.pop_by(now), timetable.next()), (None, Some(next)));
+                }
             }
         }
     }
