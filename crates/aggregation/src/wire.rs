@@ -79,6 +79,7 @@ impl Segment {
         })
     }
 
+    #[inline(always)]
     fn words(&self) -> Words {
         let word = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
         let [low, high] = self.bytes.to_le_bytes();

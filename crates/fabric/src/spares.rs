@@ -1,29 +1,35 @@
 //! Boxes to use again.
 
-/// More would not be in the cache.
-const MOST_KEPT: usize = 256;
-
 /// The box that was given back last is used next, while it is still in the cache. An allocator
 /// would first hand out every other free block of its page.
-pub(crate) struct Spares<T>(Vec<Box<T>>);
+pub(crate) struct Spares<T, const MOST: usize>(Vec<Box<T>>);
 
-impl<T> Default for Spares<T> {
+impl<T, const MOST: usize> Default for Spares<T, MOST> {
     fn default() -> Self {
-        Self(Vec::new())
+        Self::new()
     }
 }
 
-impl<T> Spares<T> {
+impl<T, const MOST: usize> Spares<T, MOST> {
+    pub(crate) const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Option<Box<T>> {
+        self.0.pop()
+    }
+
     #[inline(always)]
     pub(crate) fn holding(&mut self, value: T) -> Box<T> {
-        let Some(mut spare) = self.0.pop() else { return Box::new(value) };
+        let Some(mut spare) = self.take() else { return Box::new(value) };
         *spare = value;
         spare
     }
 
     #[inline]
     pub(crate) fn keep(&mut self, used: Box<T>) {
-        if self.0.len() < MOST_KEPT {
+        if self.0.len() < MOST {
             self.0.push(used);
         }
     }

@@ -18,7 +18,6 @@ use smallvec::SmallVec;
 
 use self::{queue_pair::QueuePair, receivers::Receivers, slots::Slots, turns::Turns};
 use crate::node::{Context, Signal};
-use crate::packet::Extension;
 use crate::server::{Agenda, Letter, Task, Ticket};
 use crate::switch::Queues;
 use crate::{Kind, Packet, link::Links, link::Shape, run::Tally, world::World};
@@ -36,8 +35,6 @@ pub(crate) struct Nic {
     transit: Option<Box<Queues>>,
     free_slots: SmallVec<[u32; 4]>,
     slots: Slots,
-    #[expect(clippy::vec_box, reason = "the boxes are what is used again")]
-    spare_extensions: Vec<Box<Extension>>,
 }
 
 /// What a NIC works with.
@@ -80,7 +77,6 @@ impl Nic {
             transit: world.topology.nics_forward().then(|| Box::new(Queues::new(lanes))),
             free_slots: SmallVec::new(),
             slots: Slots::default(),
-            spare_extensions: Vec::new(),
         }
     }
 
@@ -192,9 +188,6 @@ impl Nic {
             if self.turns.schedule(shape, (slot, queue_pair), io) {
                 self.close(slot, io);
             }
-        }
-        if io.world.nic.feedback.telemetry {
-            self.spare_extensions.extend(packet.detach());
         }
     }
 

@@ -187,10 +187,7 @@ impl Nic {
                 let mut packet = queue_pair.next_packet(io);
                 if io.world.nic.feedback.telemetry {
                     std::hint::cold_path();
-                    let mut extension = self.spare_extensions.pop().unwrap_or_default();
-                    extension.clear();
-                    extension.collects_telemetry = true;
-                    packet.attach(extension);
+                    packet.extend().collects_telemetry = true;
                 }
                 io.context.tally().ledger.made += u64::from(packet.size());
                 io.links.send(shape, port, packet, io.context);

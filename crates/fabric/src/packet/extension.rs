@@ -1,12 +1,17 @@
 //! What only some packets carry. It is boxed, so that the others pay nothing for it.
 
-use std::num::NonZeroU64;
+use std::{cell::RefCell, num::NonZeroU64};
 
 use packetloom_units::{Bytes, Rate, Time};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
 
-use crate::encoding;
+use crate::{encoding, spares::Spares};
+
+thread_local! {
+    /// A switch can consume or multicast thousands of packets in one visit.
+    static SPARES: RefCell<Spares<Extension, 4096>> = const { RefCell::new(Spares::new()) };
+}
 
 /// A model's own header. It travels with a packet, and comes back in the ACK that answers it.
 /// It takes no room on the wire: count that in the NIC's `header`.
@@ -56,6 +61,20 @@ pub(crate) struct Extension {
 }
 
 impl Extension {
+    /// An empty one.
+    #[inline(never)]
+    pub(super) fn blank() -> Box<Self> {
+        SPARES.try_with(|spares| spares.borrow_mut().take()).ok().flatten().unwrap_or_default()
+    }
+
+    /// Keeps it, and the memory of its lists, for another packet.
+    #[inline(never)]
+    pub(super) fn recycle(mut self: Box<Self>) {
+        self.clear();
+        // A thread that is ending has no use for it.
+        _ = SPARES.try_with(|spares| spares.borrow_mut().keep(self));
+    }
+
     #[inline(always)]
     pub(crate) fn header<H: Header>(&self) -> Option<H> {
         let key = const { key_of(H::NAME) };
@@ -86,9 +105,8 @@ impl Extension {
         }
     }
 
-    /// Empties it for another packet, keeping its memory.
-    pub(crate) fn clear(&mut self) {
-        self.short_key = None;
+    fn clear(&mut self) {
+        (self.short_key, self.receipt, self.collects_telemetry) = (None, None, false);
         self.other_headers.clear();
         self.telemetry.clear();
         self.arrived_early.clear();

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use self::words::{IS_EXTENDED, Words};
 
-pub(crate) use extension::{Extension, key_of};
+use extension::Extension;
+pub(crate) use extension::key_of;
 pub use extension::{Header, HopRecord};
 
 /// A packet or a control frame. It is held by value, and its 24 bytes are much of a large run's memory.
@@ -267,7 +268,7 @@ impl Packet {
     #[inline(always)]
     pub(crate) fn extend(&mut self) -> &mut Extension {
         if !self.is_extended() {
-            self.attach(Box::default());
+            self.attach(Extension::blank());
         }
         self.extension_mut().expect("an extension to stay attached")
     }

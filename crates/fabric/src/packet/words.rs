@@ -108,7 +108,7 @@ impl Drop for Words {
     fn drop(&mut self) {
         if self.is_extended() {
             // SAFETY: by the invariant, and nothing reads it after this.
-            unsafe { ManuallyDrop::drop(&mut self.last.extension) }
+            unsafe { ManuallyDrop::take(&mut self.last.extension) }.recycle();
         }
     }
 }

@@ -35,7 +35,7 @@ pub(crate) struct Tally {
     pub(crate) had_connections: bool,
     /// No statistic, but the thread's own too.
     #[serde(skip)]
-    pub(crate) spare_letters: Spares<Letter>,
+    pub(crate) spare_letters: Spares<Letter, 256>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
