@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 use packetloom_units::Time;
 
-const OFFSET_BITS: u32 = 24;
+pub(crate) const OFFSET_BITS: u32 = 24;
 const INDEX_BITS: u32 = 24;
 pub(crate) const OFFSET_SHIFT: u32 = u64::BITS - OFFSET_BITS;
 /// The offset and the precedence of every arrival that is not yet due.

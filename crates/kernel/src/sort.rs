@@ -2,7 +2,7 @@
 
 use packetloom_units::Time;
 
-use crate::key::{Key, OFFSET_SHIFT, offset_bits};
+use crate::key::{Key, OFFSET_BITS, OFFSET_SHIFT, offset_bits};
 use crate::wide::{self, MOST_KEYS, Sorted};
 
 /// Insertion would be slow in a bucket of this many. A power of two.
@@ -12,12 +12,16 @@ const CROWDED_BUCKET: u64 = 16;
 pub(crate) struct Sorter {
     /// Long enough for any `u16`, which spares a check.
     spare: Box<[Key; 1 << 16]>,
+    crowd: Box<Crowd>,
 }
 
 impl Default for Sorter {
     fn default() -> Self {
         let spare = vec![0; 1 << 16].into_iter().map(Key).collect::<Box<[Key]>>().try_into();
-        Self { spare: spare.ok().expect("the length to be right") }
+        Self {
+            spare: spare.ok().expect("the length to be right"),
+            crowd: Box::new(Crowd([[Key(0); MOST_KEYS]; 2])),
+        }
     }
 }
 
@@ -76,15 +80,46 @@ impl Sorter {
             *place += 1;
         }
         let spare = &mut spare[..keys.len()];
-        if is_crowded {
-            spare
-                .chunk_by_mut(|&a, &b| bucket_of(a) == bucket_of(b))
-                .for_each(<[_]>::sort_unstable);
-            keys.copy_from_slice(spare);
-        } else {
+        if !is_crowded {
             finish(spare, keys);
+            return due;
         }
+        let mut start = 0;
+        while start < due {
+            let end = usize::from(places[bucket_of(spare[start])]);
+            self.crowd.sort(&spare[start..end], shift, &mut keys[start..end]);
+            start = end;
+        }
+        keys[due..].copy_from_slice(&spare[due..]);
         due
+    }
+}
+
+/// Room to sort a crowded bucket. Ranks in lockstep send at the same instants, which makes many.
+struct Crowd([[Key; MOST_KEYS]; 2]);
+
+impl Crowd {
+    /// Sorts keys that differ only in their lowest `bits`.
+    #[inline]
+    fn sort(&mut self, bucket: &[Key], bits: u32, sorted: &mut [Key]) {
+        let [rests, spare] = &mut self.0;
+        if (5..=MOST_KEYS).contains(&bucket.len()) {
+            // With a leading zero, so that all count as due.
+            let rest = |key: &Key| Key(key.0 << (u64::BITS - bits) >> 1);
+            rests.iter_mut().zip(bucket).for_each(|(place, key)| *place = rest(key));
+            if let Some(Sorted { has_ties, .. }) =
+                wide::sort(rests, bucket.len(), OFFSET_BITS, spare)
+            {
+                let order = if has_ties { spare } else { rests };
+                sorted.iter_mut().zip(order).for_each(|(place, key)| *place = bucket[key.index()]);
+                if has_ties {
+                    insertion_sort(sorted);
+                }
+                return;
+            }
+        }
+        sorted.copy_from_slice(bucket);
+        sorted.sort_unstable();
     }
 }
 

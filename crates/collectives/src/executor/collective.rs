@@ -36,7 +36,9 @@ impl Collectives {
     pub fn start(&mut self, part: Part, token: Token, transport: &mut dyn Transport) -> bool {
         let (pipeline, steps) = (part.plan.pipeline(), part.plan.steps());
         let count = if steps == 0 { 0 } else { pipeline.lanes() };
-        let lanes = (0..count).map(Lane::new).collect();
+        // To find whose those are that came before it would take a search of them all.
+        let early = if self.shared.early.is_empty() { 0 } else { u32::MAX / 2 };
+        let lanes = (0..count).map(|piece| Lane::new(piece, early)).collect();
         self.running.push(Run { part, token, pipeline, steps, lanes, busy_lanes: count });
         let run = self.running.len() - 1;
         (0..count as u16).for_each(|lane| self.advance(run, lane, transport));
@@ -61,6 +63,7 @@ impl Collectives {
                 lane.arrived.add(arrival);
                 return self.carry_on(run, number as u16, transport);
             }
+            lane.early += 1;
         }
         self.shared.early.entry((tag, slot)).or_default().add(arrival);
         None

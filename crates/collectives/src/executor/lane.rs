@@ -12,6 +12,8 @@ pub(super) struct Lane {
     pub slot: Slot,
     state: State,
     pub unacked: u32,
+    /// No more than so many of its messages are among the [early](Shared::early) ones.
+    pub early: u32,
     /// What has come for `slot`.
     pub arrived: Arrivals,
     /// While it is preparing: the step, if that need not be worked out again.
@@ -69,9 +71,9 @@ pub(super) struct Io<'a> {
 }
 
 impl Lane {
-    pub fn new(piece: u32) -> Self {
+    pub fn new(piece: u32, early: u32) -> Self {
         let (slot, arrived) = (Slot { piece, step: 0 }, Arrivals::default());
-        Self { slot, state: State::New, unacked: 0, arrived, draft: None }
+        Self { slot, state: State::New, unacked: 0, early, arrived, draft: None }
     }
 
     pub fn is_done(&self) -> bool {
@@ -167,8 +169,13 @@ impl Lane {
 
     #[inline(always)]
     fn has_received(&mut self, receives: u32, io: &mut Io<'_>) -> bool {
-        if self.arrived.count < receives && !io.shared.early.is_empty() {
-            self.arrived.add(io.shared.early.remove(&(io.part.tag, self.slot)).unwrap_or_default());
+        if self.arrived.count < receives
+            && self.early > 0
+            && !io.shared.early.is_empty()
+            && let Some(early) = io.shared.early.remove(&(io.part.tag, self.slot))
+        {
+            self.early -= early.count;
+            self.arrived.add(early);
         }
         self.arrived.count >= receives
     }

@@ -18,8 +18,8 @@ pub(crate) struct Sorted {
     pub(crate) has_ties: bool,
 }
 
-/// Sorts the first `count` keys, each of which has its own place as its index, and drops their
-/// precedence. If there are ties the result goes to `spare`, and `keys` are left as they were.
+/// Sorts the first `count` keys. Each is left with its offset, and its old place as its index.
+/// If there are ties the result goes to `spare`, and `keys` are left as they were.
 /// Returns `None`, with nothing done, on a processor that cannot.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
