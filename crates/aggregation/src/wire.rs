@@ -61,7 +61,7 @@ impl Header for Values {
 }
 
 impl Segment {
-    #[inline(never)]
+    #[inline(always)]
     pub fn of(packet: &Packet) -> Option<Self> {
         let Words(number, places, wanted, rest) = packet.header()?;
         let range = |word: u64| word as u32..(word >> 32) as u32;

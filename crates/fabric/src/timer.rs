@@ -29,6 +29,9 @@ pub(crate) enum Timer {
 const VALUE_BITS: u32 = 28;
 
 impl Timer {
+    /// That of [`Self::Agenda`], the next most common after those of ports.
+    pub(crate) const AGENDA_TOKEN: u32 = 6 << VALUE_BITS;
+
     #[inline(always)]
     pub(crate) fn set(self, time: Time, context: &mut Context) {
         let (kind, value) = match self {
@@ -38,7 +41,7 @@ impl Timer {
             Self::Stage(token) => (3, token),
             Self::Pacing(nic) => (4, nic as u32),
             Self::Timeout(nic) => (5, nic as u32),
-            Self::Agenda => (6, 0),
+            Self::Agenda => (Self::AGENDA_TOKEN >> VALUE_BITS, 0),
             Self::QueueReport => (15, 0),
             Self::Offload => (7, 0),
             Self::Departed(receipt) => (8, receipt),

@@ -122,7 +122,6 @@ impl Server {
                 let (nic, mut io) = self.nic(index, context);
                 nic.on_timeout(&mut io);
             }
-            Timer::Agenda => self.on_agenda(context),
             Timer::Offload => self.on_offload_timer(context),
             _ => unreachable!("a server set {timer:?}"),
         }
@@ -216,7 +215,10 @@ impl<const IS_PLAIN: bool, const IS_LONE: bool> Node<Fabric> for ServerNode<IS_P
     fn on_timer(&mut self, token: u32, context: &mut Context) {
         let (shape, server) = self.parts();
         let Some(port) = Timer::port_of(token).map(|port| shape.port(port)) else {
-            return server.on_rare_timer(Timer::from_token(token), context);
+            return match token {
+                Timer::AGENDA_TOKEN => server.on_agenda(context),
+                _ => server.on_rare_timer(Timer::from_token(token), context),
+            };
         };
         if server.links.on_wake(port) {
             let (nic, mut io) = server.nic_at(shape, port, context);
