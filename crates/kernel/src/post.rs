@@ -21,7 +21,7 @@ use crate::{calendar::Calendar, directory::Directory, prefetch_line};
 const NEAR_STEPS: u64 = 6;
 
 /// An inbox is fetched so many arrivals ahead of its end.
-const FETCH_AHEAD: usize = 2;
+const FETCH_AHEAD: usize = 4;
 
 pub(crate) type List<M> = Vec<Arrival<<M as Model>::Message>>;
 

@@ -88,7 +88,7 @@ impl Timers {
     #[inline]
     pub(crate) fn prefetch(&self) {
         let first = self.head as usize & self.ring.len().wrapping_sub(1);
-        prefetch_lines::<2, _>(self.ring.as_ptr().wrapping_add(first));
+        prefetch_lines::<3, _>(self.ring.as_ptr().wrapping_add(first));
     }
 
     /// When the first is due, or `Time::MAX`.

@@ -28,7 +28,9 @@ impl Queues {
         while queue.len() == queue.capacity() {
             refit(queue);
         }
-        queue.push_back(packet);
+        prefetch_line(
+            std::ptr::from_ref(queue.push_back_mut(packet)).wrapping_add(FETCH_AHEAD - 1),
+        );
     }
 
     /// Takes the packet at the front of `queue`.
