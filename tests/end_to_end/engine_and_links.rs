@@ -198,6 +198,27 @@ fn a_receive_with_no_send_is_stuck_and_says_who_waits() {
 }
 
 #[test]
+fn compute_beyond_the_end_of_the_clock_is_out_of_time_and_not_stuck() {
+    let sandbox = Sandbox::new();
+    let job = "[[job]]\ncollective = 'allreduce'\ngpus = 2\nsize = '1KiB'\niterations = 2";
+    sandbox.write_ideal_with("s.toml", job);
+    for compute in ["9000000s", "17000000s"] {
+        let result = sandbox.json(&format!("run s.toml --set job.compute={compute}"));
+        assert_eq!(result["status"], "time-limit");
+    }
+}
+
+#[test]
+fn a_key_that_could_be_a_jobs_name_is_refused_with_the_way_to_set_it() {
+    let sandbox = Sandbox::new();
+    let job = "[[job]]\ncollective = 'alltoall'\nalgorithm = 'direct'\ngpus = 4\nsize = '1KiB'";
+    sandbox.write_ideal_with("s.toml", job);
+    sandbox.refuses("run s.toml --set job.direct.window=1", &["`job.*.direct.window`"]);
+    let end = |set: &str| number(&sandbox.json(&format!("run s.toml {set}"))["makespan_ns"]);
+    assert!(end("--set job.*.direct.window=1") > end(""));
+}
+
+#[test]
 fn a_pair_with_no_route_is_refused() {
     let sandbox = Sandbox::with_flows([(0, 1, 4096)]);
     sandbox.write("islands.txt", "4 2 2\n2 3\n0 2 400Gbps 1us 0\n1 3 400Gbps 1us 0\n");

@@ -76,6 +76,7 @@ fn a_packet_is_followed_hop_by_hop() {
         "run ideal.toml --trace flows.csv --watch-link host0,host1 --out out",
         &["no cable"],
     );
+    sandbox.refuses("run ideal.toml --trace flows.csv --watch-flow 0,1 --out out", &["`host0`"]);
 }
 
 #[test]

@@ -190,7 +190,11 @@ fn set_in_list(items: &mut Vec<Node>, list: &str, path: &[Typed], value: &Node) 
         _ => {
             let names: Vec<&str> = names.iter().map(String::as_str).collect();
             let error = first.origin().error(format!("no [[{list}]] is named `{}`", first.text()));
-            return Err(error.help(suggestion(first.text(), &names)));
+            let key = path.iter().map(Typed::text).collect::<Vec<_>>().join(".");
+            let help = suggestion(first.text(), &names);
+            return Err(
+                error.help(format!("{help}; a key of every [[{list}]] is `{list}.*.{key}`"))
+            );
         }
     };
     if chosen.end > items.len() {

@@ -71,7 +71,10 @@ fn add_once<T: PartialEq>(list: &mut Vec<T>, item: T) {
 }
 
 fn device(topology: &Topology, name: &str) -> Result<Device, String> {
-    topology.find(name).ok_or_else(|| format!("the topology has nothing named `{name}`"))
+    topology.find(name).ok_or_else(|| {
+        let [nic, last] = [0, topology.nic_count() - 1].map(|id| topology.name(NicId(id).into()));
+        format!("the topology has nothing named `{name}`: its NICs are `{nic}` to `{last}`")
+    })
 }
 
 fn nic(topology: &Topology, name: &str) -> Result<NicId, String> {
