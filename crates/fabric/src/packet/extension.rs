@@ -136,6 +136,21 @@ mod tests {
     }
 
     #[test]
+    fn one_that_is_used_again_keeps_nothing_of_its_last_packet() {
+        let mut used = Extension::blank();
+        used.set_header(&List::<true>(vec![1]));
+        used.set_header(&List::<false>(vec![2]));
+        (used.receipt, used.collects_telemetry) = (Some(3), true);
+        used.telemetry.push(HopRecord::new(Time::ZERO, Bytes::ZERO, Bytes::ZERO, Rate::MAX));
+        used.arrived_early.push(4);
+        used.recycle();
+        let again = Extension::blank();
+        assert!(again.telemetry.capacity() > 0, "it is a new one");
+        let without_dead_bytes = Extension { short_header: [0; 32], ..*again };
+        assert_eq!(format!("{without_dead_bytes:?}"), format!("{:?}", Extension::default()));
+    }
+
+    #[test]
     fn headers_of_any_length_read_as_they_were_last_set() {
         let (mut extension, mut expected) = (Extension::default(), (None, None));
         for draw in (0..2000).map(mix) {

@@ -49,6 +49,7 @@ struct Unacked {
 }
 
 impl Mail {
+    /// `unacked` is made where it will stay, as it is slow to copy.
     #[inline(always)]
     fn issue(&mut self, unacked: impl Fn() -> Unacked) -> Ticket {
         let Some(ticket) = self.free_tickets.pop() else {

@@ -1,15 +1,20 @@
 //! The rank programs that run on a server.
 
 use packetloom_collectives::{Message, Milestone, Rank, RankProgram, Transport};
+use packetloom_kernel::END_OF_TIME;
 use packetloom_units::Time;
 
 use super::{Server, Task};
 use crate::node::{Context, Signal};
 use crate::{run::Tally, watch::Note, world::World};
 
+/// With fewer calls in a visit, to warm up would cost more than it saved.
+const BUSY_CALLS: usize = 16;
+
 pub(super) struct Ranks {
     /// By job and then rank.
     pub(super) residents: Box<[Resident]>,
+    /// Of their programs, since they were last [warmed up](Self::warm_up).
     calls: usize,
 }
 
@@ -59,14 +64,13 @@ impl Ranks {
         residents.partition_point(|resident| (resident.job, resident.rank) < (job, rank))
     }
 
+    /// Warms up the programs, if they were busy in the last visit and so are likely to be again.
     #[inline(always)]
-    pub(super) fn were_busy(&mut self) -> bool {
-        let calls = std::mem::take(&mut self.calls);
-        calls >= 16 && calls >= 2 * self.residents.len()
-    }
-
-    pub(super) fn warm_up(&self) {
-        self.residents.iter().flat_map(|it| &it.program).for_each(|program| program.warm_up());
+    pub(super) fn warm_up(&mut self) {
+        if std::mem::take(&mut self.calls) >= BUSY_CALLS.max(2 * self.residents.len()) {
+            std::hint::cold_path();
+            self.residents.iter().flat_map(|it| &it.program).for_each(|program| program.warm_up());
+        }
     }
 
     pub(super) fn of_job(&self, job: u32) -> std::ops::Range<usize> {
@@ -155,6 +159,8 @@ impl Transport for Desk<'_> {
     }
 
     fn wake_at(&mut self, time: Time, token: u64) {
+        // No timer is set for `Time::MAX`, and the run would seem stuck rather than out of time.
+        let time = time.min(END_OF_TIME + Time::from_ps(1));
         self.server.agenda.add(time, Task::Wake { resident: self.resident, token }, self.context);
     }
 

@@ -72,6 +72,7 @@ impl<T> Timetable<T> {
 
     #[inline(always)]
     fn link(&mut self, time: Time, cell: u32) {
+        // At most one has this time, and which it is cannot be guessed.
         let places = self.newest.iter().zip(1..);
         let found: usize = places.map(|(chain, place)| usize::from(chain.0 == time) * place).sum();
         match self.newest.get_mut(found.wrapping_sub(1)) {

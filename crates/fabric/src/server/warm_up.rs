@@ -24,9 +24,7 @@ impl Server {
     /// As it starts to run.
     #[inline(always)]
     pub(super) fn warm_up_late(&mut self, waiting: Waiting<'_, Fabric>) {
-        if self.ranks.were_busy() {
-            self.warm_up_programs();
-        }
+        self.ranks.warm_up();
         if self.offloading.is_some() {
             waiting.messages().for_each(Packet::warm_up_extension);
         }
@@ -59,11 +57,6 @@ impl Server {
                 _ => {}
             }
         }
-    }
-
-    #[inline(never)]
-    fn warm_up_programs(&self) {
-        self.ranks.warm_up();
     }
 
     /// What the end of a message touches.

@@ -50,10 +50,25 @@ pub fn assert_all_shortest_paths(topology: &Arc<Topology>, down: &[LinkId]) {
             let ports = (0..).map(PortId).zip(topology.ports(device));
             let (expected, onward): (Vec<_>, Vec<_>) = ports.filter(|(_, p)| leads_on(p)).unzip();
             assert_eq!(routes.next_hops(device, dst), expected, "{device:?} to {dst:?}");
+            assert_hash_picks_among(&routes.forwarding(device), dst, &expected);
             if let Device::Nic(src) = device {
                 assert_eq!(routes.reaches(src, dst), !expected.is_empty());
             }
             pending.extend(onward.iter().map(|port| port.peer));
+        }
+    }
+}
+
+/// Every way to route a packet picks the port that the flow-level model does.
+fn assert_hash_picks_among(forwarding: &Forwarding, dst: NicId, ports: &[PortId]) {
+    for entropy in 0..4 {
+        let expected = ports.get(ecmp::pick(7, entropy, dst, ports.len())).copied();
+        let hash = ecmp::hash(7, entropy, dst);
+        assert_eq!(forwarding.next_hop(dst, hash), expected);
+        if let Some(formula) = forwarding.formula() {
+            let expected = expected.unwrap_or(PortId(u16::MAX));
+            assert_eq!(formula.port::<true>(dst, hash), expected);
+            assert!(formula.has_rails() || formula.port::<false>(dst, hash) == expected);
         }
     }
 }
