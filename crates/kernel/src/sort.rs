@@ -19,7 +19,7 @@ impl Default for Sorter {
     fn default() -> Self {
         let spare = vec![0; 1 << 16].into_iter().map(Key).collect::<Box<[Key]>>().try_into();
         Self {
-            spare: spare.ok().expect("the length to be right"),
+            spare: spare.expect("the length to be right"),
             crowd: Box::new(Crowd([[Key(0); MOST_KEYS]; 2])),
         }
     }

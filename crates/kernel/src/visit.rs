@@ -162,7 +162,8 @@ impl<M: Model> Shard<M> {
     #[inline(always)]
     fn come_back(&mut self, index: usize, time: Time) {
         let post = &mut self.context.post;
-        if post.inboxes[index].capacity() > 0 || time != Time::MAX {
+        // As one test, since either alone is a coin toss.
+        if post.inboxes[index].capacity() as u64 | !time.as_ps() != 0 {
             post.activate_on(post.window.side, index, time);
         }
     }

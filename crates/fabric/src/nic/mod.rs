@@ -182,7 +182,7 @@ impl Nic {
     #[inline(always)]
     fn on_reply(&mut self, shape: Shape, packet: &mut Packet, io: &mut Io<'_>) {
         let slot = io.world.nic.slot_of(packet.connection());
-        let queue_pair = &mut self.queue_pairs[slot as usize];
+        let queue_pair = in_slot(&mut self.queue_pairs, slot).expect("a reply to have a sender");
         if queue_pair.is_open() {
             queue_pair.on_reply(packet, io);
             if self.turns.schedule(shape, (slot, queue_pair), io) {
@@ -215,5 +215,14 @@ impl Nic {
                 tally,
             );
         }
+    }
+}
+
+/// Where there is only one, the processor need not wait for `slot` to know its address.
+#[inline(always)]
+fn in_slot(queue_pairs: &mut SmallVec<[QueuePair; 1]>, slot: u32) -> Option<&mut QueuePair> {
+    match queue_pairs.spilled() {
+        true => queue_pairs.get_mut(slot as usize),
+        false => queue_pairs.first_mut().filter(|_| slot == 0),
     }
 }

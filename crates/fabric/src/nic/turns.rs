@@ -8,7 +8,7 @@ use packetloom_units::Time;
 use smallvec::SmallVec;
 
 use super::queue_pair::{QueuePair, Turn};
-use super::{Io, Nic};
+use super::{Io, Nic, in_slot};
 use crate::link::{Links, Shape};
 use crate::short_queue::ShortQueue;
 use crate::timer::{Alarm, Timer};
@@ -182,7 +182,7 @@ impl Nic {
         let line =
             &mut self.turns.lines[shape.index(shape.port(port - self.turns.first_port), lane)];
         let slot = *line.front().expect("a lane with a backlog to have a line");
-        if let Some(queue_pair) = self.queue_pairs.get_mut(slot as usize) {
+        if let Some(queue_pair) = in_slot(&mut self.queue_pairs, slot) {
             if queue_pair.is_ready(io.context.now()) {
                 let mut packet = queue_pair.next_packet(io);
                 if io.world.nic.feedback.telemetry {

@@ -138,11 +138,10 @@ impl Packet {
         self.field(KIND) == Kind::Data as u32
     }
 
-    /// All ones for data and otherwise zero. From a table, or the compiler would branch on it.
+    /// All ones for data and otherwise zero. By a shift, or the compiler would branch on it.
     #[inline(always)]
     pub(crate) fn data_mask(&self) -> u64 {
-        static MASKS: [u64; 8] = [u64::MAX, 0, 0, 0, 0, 0, 0, 0];
-        MASKS[self.field(KIND) as usize]
+        (0xff_u64 >> (self.field(KIND) * 8)) as i8 as u64
     }
 
     /// Whether it is a pause, a resume or credits, which cross only one link.
