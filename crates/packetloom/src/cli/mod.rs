@@ -70,7 +70,7 @@ Examples:
   packetloom compare example:placement --vary placement.policy=first-fit,random
   packetloom inspect fat-tree:radix=16
 
-Exit status: 0 complete or stopped at stop_at, 1 failed, 2 bad input, 3 stuck, 130 interrupted.";
+Exit status: 0 complete or stopped at a time limit, 1 failed, 2 bad input, 3 stuck, 130 interrupted.";
 
 #[derive(Subcommand)]
 enum Command {

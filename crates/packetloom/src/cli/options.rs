@@ -25,7 +25,7 @@ pub(super) struct ScenarioOptions {
     /// The format of the trace or the topology file, if its content does not tell.
     #[arg(long)]
     pub(super) format: Option<Format>,
-    /// Set any scenario key: nic.mtu=1KiB, job.NAME.size=1GiB, or job.size=1GiB for every job.
+    /// Set any scenario key: nic.mtu=1KiB, job.NAME.size=1GiB, or job.*.size=1GiB for every job.
     #[arg(long, value_name = "KEY=VALUE")]
     pub(super) set: Vec<String>,
     /// The seed of every random choice.
