@@ -41,7 +41,7 @@ impl Algorithm for Ring {
             .flat_map(ring)
             .map(|(place, channel)| domains.member(place, channel))
             .collect();
-        Box::new(RingPlan { call: *call, pipeline, members, domains, rings, starts })
+        Box::new(RingPlan { call: *call, pipeline, members, domains, places, rings, starts })
     }
 }
 
@@ -50,7 +50,10 @@ struct RingPlan {
     pipeline: Pipeline,
     members: u32,
     domains: Domains,
-    /// The member at each position around each channel's ring.
+    /// Of each position around the ring.
+    places: Vec<Place>,
+    /// The member at each position, for each channel of its own pipeline. As a stage of another
+    /// plan it can be given more channels.
     rings: Vec<u32>,
     /// The first position of each domain.
     starts: Vec<u32>,
@@ -156,7 +159,9 @@ impl RingPlan {
 
     #[inline(always)]
     fn member_at(&self, position: u32, piece: &Piece) -> u32 {
-        self.rings[(piece.channel * self.members + wrap(position, self.members)) as usize]
+        let position = wrap(position, self.members) as usize;
+        let listed = self.rings.get(piece.channel as usize * self.places.len() + position);
+        listed.copied().unwrap_or_else(|| self.domains.member(self.places[position], piece.channel))
     }
 }
 
@@ -167,6 +172,15 @@ mod tests {
     use packetloom_units::Bytes;
 
     use super::*;
+
+    #[test]
+    fn a_stage_takes_pieces_on_channels_that_its_own_pipeline_lacks() {
+        let call = Call::new(Operation::Allreduce, Bytes::new(4096));
+        let plan = Ring::default().plan(&call, &Layout::packed(4, 4), &Tuning::default());
+        let (own, mut step) = (plan.pipeline(), Step::default());
+        plan.step(1, &Piece { channel: own.channels(), ..own.piece(0) }, 0, &mut step);
+        assert_eq!((step.sends[0].to, &step.receives[..]), (2, &[0][..]));
+    }
 
     #[test]
     fn the_sends_of_all_steps_are_those_of_each_step() {
