@@ -95,6 +95,10 @@ impl Workload for Generated {
         ComputeBound::new(self.last_starts[rank as usize], Time::ZERO)
     }
 
+    fn notifies(&self) -> bool {
+        false
+    }
+
     fn listed_flows(&self, visit: &mut dyn FnMut(&Message)) {
         self.listed_flows_by(Some(Time::MAX), visit);
     }

@@ -184,3 +184,18 @@ fn derangement(ranks: u32, random: &mut Random) -> Vec<Rank> {
     }
     partners
 }
+
+#[cfg(test)]
+mod tests {
+    use packetloom_units::Purpose;
+
+    use super::*;
+
+    /// Nothing else would show its loss: windows would be half as long, with the same results.
+    #[test]
+    fn a_pattern_promises_not_to_notify() {
+        let random = &mut Random::new(1, Purpose::Traffic, 0);
+        let traffic = OpenLoop::new(Pattern::Incast).workload(4, Rate::from_gbps(1), random);
+        assert!(!traffic.unwrap().notifies());
+    }
+}
