@@ -12,7 +12,6 @@
 //! order sent, and last other signals, by sender and then in the order sent.
 //! [`run_reference`] is that order written as one queue.
 
-mod active;
 mod balance;
 mod batch;
 mod calendar;
@@ -38,6 +37,7 @@ mod prefetch;
 mod processes;
 mod projection;
 mod reference;
+mod roster;
 mod rounds;
 mod run;
 mod shard;

@@ -13,8 +13,6 @@ pub(crate) struct Meter {
     pub(crate) events: u64,
     /// What that count was after each visit.
     visits: Vec<RunningTotal>,
-    /// What it was for the window before.
-    pub(crate) earlier_events: u64,
     /// The nodes that have run since the load was last weighed.
     busy: Vec<NodeId>,
     /// What the last weighing found.
@@ -26,7 +24,7 @@ pub(crate) struct Meter {
 
 impl Meter {
     pub(crate) fn open(&mut self, window: u64) {
-        (self.window, self.earlier_events) = (window, mem::take(&mut self.events));
+        (self.window, self.events) = (window, 0);
         self.visits.clear();
     }
 

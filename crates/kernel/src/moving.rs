@@ -41,11 +41,10 @@ impl<M: Model> Shard<M> {
         };
         let mut packed: Vec<Consignment<M>> = bounds.windows(2).map(for_run).collect();
         let post = &mut self.context.post;
-        post.drain_active(|node, time| {
-            if time < Time::MAX {
-                packed[shard_of(bounds, node)].alarms.push((node, time));
-            }
-        });
+        for (index, time) in post.roster.appointments() {
+            let node = NodeId(nodes.start + index as u32);
+            packed[shard_of(bounds, node)].alarms.push((node, time));
+        }
         post.drain_arrivals(|node, time, message| {
             let list = packed[shard_of(bounds, node)].parcel.list_for(node);
             list.push(Arrival { time, message: message.take() });

@@ -14,7 +14,7 @@ use packetloom_units::Time;
 
 use crate::event::{Arrival, Notice};
 use crate::window::{Window, step_of};
-use crate::{Message, Model, NodeId, Plan, active::ActiveSet, parcel::Parcel};
+use crate::{Message, Model, NodeId, Plan, parcel::Parcel, roster::Roster};
 use crate::{calendar::Calendar, directory::Directory, prefetch_line};
 
 /// What is due within this many steps of a window's end is looked at in each window.
@@ -34,9 +34,7 @@ pub(crate) struct Post<M: Model> {
     reach: Time,
     pub(crate) window: Window,
     pub(crate) horizon: Time,
-    /// For each side, the nodes to visit and the earliest event that they were left with.
-    active: [ActiveSet; 2],
-    earliest: [Time; 2],
+    pub(crate) roster: Roster,
     pub(crate) calendar: Calendar<M>,
     pub(crate) directory: Arc<Directory>,
     pub(crate) outboxes: Vec<Parcel<M>>,
@@ -56,8 +54,7 @@ impl<M: Model> Post<M> {
             earliest_sent: Time::MAX,
             window: Window::default(),
             horizon: Time::ZERO,
-            active: [(); 2].map(|()| ActiveSet::new(nodes.len())),
-            earliest: [Time::MAX; 2],
+            roster: Roster::new(nodes.len()),
             calendar: Calendar::new(step_of(&plan)),
             directory: Arc::new(Directory::new(&[vec![0, 0]])),
             outboxes: vec![Parcel::default()],
@@ -73,17 +70,16 @@ impl<M: Model> Post<M> {
         self.window = window;
     }
 
-    /// Lists the nodes to visit in this window. Each visit says again when its node has work.
+    /// Lists the nodes to visit in this window. Each visit then tells the roster when its node is due.
     pub(crate) fn take_agenda(&mut self, agenda: &mut Vec<u32>) {
-        self.earliest[self.window.side] = Time::MAX;
         (self.earliest_sent, self.reach) = (Time::MAX, Time::ZERO);
         agenda.clear();
-        self.active[self.window.side].drain_into(agenda);
+        self.roster.list(self.window.side, self.window.end, &mut self.inboxes, agenda);
     }
 
     /// No event that this shard holds or has just sent is earlier than this.
     pub(crate) fn earliest(&self) -> Time {
-        self.earliest.into_iter().fold(self.earliest_sent.min(self.calendar.earliest()), Time::min)
+        self.roster.earliest().min(self.earliest_sent).min(self.calendar.earliest())
     }
 
     /// The place of `node` in this shard, if it is here.
@@ -136,17 +132,10 @@ impl<M: Model> Post<M> {
         &mut self.inboxes[index as usize]
     }
 
-    /// Sees that a node is visited when its side next runs, and that no window starts after `time`
-    /// until then.
+    /// See [`Roster::activate`].
     #[inline]
     pub(crate) fn activate(&mut self, index: usize, time: Time) {
-        self.activate_on(self.plan.side_of(NodeId(self.first + index as u32)), index, time);
-    }
-
-    #[inline(always)]
-    pub(crate) fn activate_on(&mut self, side: usize, index: usize, time: Time) {
-        self.active[side % 2].insert(index);
-        self.earliest[side % 2] = self.earliest[side % 2].min(time);
+        self.roster.activate(self.plan.side_of(NodeId(self.first + index as u32)), index, time);
     }
 
     /// Takes in a message that has been waiting elsewhere.
@@ -173,15 +162,6 @@ impl<M: Model> Post<M> {
     #[inline]
     pub(crate) fn outbox(&mut self, to: NodeId) -> &mut Parcel<M> {
         &mut self.outboxes[self.directory.shard_of(to)]
-    }
-
-    /// Makes every node inactive, and gives each with the time by which it must be visited.
-    pub(crate) fn drain_active(&mut self, mut visit: impl FnMut(NodeId, Time)) {
-        for (active, earliest) in self.active.iter_mut().zip(self.earliest) {
-            let mut members = Vec::new();
-            active.drain_into(&mut members);
-            members.into_iter().for_each(|index| visit(NodeId(self.first + index), earliest));
-        }
     }
 
     /// Empties the inboxes and the calendar of their messages.

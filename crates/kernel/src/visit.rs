@@ -7,11 +7,8 @@ use packetloom_units::Time;
 use crate::{Model, Node, NodeId, Waiting, prefetch, prefetch::prefetch_some, shard::Shard};
 use crate::{batch::Work, event::Notice, post::List, timers::Timers};
 
-/// A window finds its nodes in the cache if they are so few, or if the last one had so few events.
-const NODES_IN_CACHE: usize = 64;
-const EVENTS_IN_CACHE: u64 = 2000;
-/// A node keeps its inbox, and so its visits, until more than this many in a row find nothing.
-const PATIENCE: u8 = 1;
+/// A window finds its nodes in the cache if they are so few.
+const NODES_IN_CACHE: usize = 32;
 
 /// A node and what waits for it, but for its inbox.
 pub(crate) struct Slot<M: Model> {
@@ -20,8 +17,6 @@ pub(crate) struct Slot<M: Model> {
     pub(crate) timers: Timers,
     notices: Vec<Notice<M::Signal>>,
     signals_sent: u64,
-    /// How many visits in a row have found nothing.
-    idle_visits: u8,
     /// Events run since the load was last weighed.
     pub(crate) load: u64,
 }
@@ -29,7 +24,7 @@ pub(crate) struct Slot<M: Model> {
 impl<M: Model> Default for Slot<M> {
     fn default() -> Self {
         let (timers, notices) = (Timers::default(), Vec::new());
-        Self { node: None, timers, notices, signals_sent: 0, idle_visits: 0, load: 0 }
+        Self { node: None, timers, notices, signals_sent: 0, load: 0 }
     }
 }
 
@@ -49,7 +44,7 @@ impl<M: Model> Shard<M> {
         self.context.post.take_agenda(&mut agenda);
         let (first, window) = (self.context.post.first, self.context.post.window);
         let span = window.start..window.end;
-        let is_cold = agenda.len() > NODES_IN_CACHE && self.meter.earlier_events > EVENTS_IN_CACHE;
+        let is_cold = agenda.len() > NODES_IN_CACHE;
         let mut rest = &agenda[..];
         while let Some(&index) = rest.first() {
             let visited = match self.context.post.plan.group_of(NodeId(first + index)) {
@@ -58,7 +53,10 @@ impl<M: Model> Shard<M> {
                         self.warm_up(&rest[1..]);
                     }
                     let next = self.visit(model, index as usize, span.end);
-                    self.come_back(index as usize, next);
+                    self.context.post.roster.put_off(window.side, index as usize, next);
+                    if !self.context.post.notices.is_empty() {
+                        self.file_notices();
+                    }
                     1
                 }
                 Some(group) => {
@@ -90,15 +88,12 @@ impl<M: Model> Shard<M> {
         }
     }
 
-    /// `None` for a node that has nothing to do.
+    /// `None` for a node that is not built yet.
     #[inline(always)]
     fn look_at(&self, index: u32) -> Option<(&M::Node, &Timers, Waiting<'_, M>)> {
         let Slot { node, timers, notices, .. } = &self.slots[index as usize];
         let inbox = &self.context.post.inboxes[index as usize];
-        let may_run = !inbox.is_empty()
-            | !notices.is_empty()
-            | (timers.next() < self.context.post.window.end);
-        Some((node.as_deref().filter(|_| may_run)?, timers, Waiting { inbox, notices }))
+        Some((node.as_deref()?, timers, Waiting { inbox, notices }))
     }
 
     /// Runs the events of one node that are due before `end`, and says when its next one is.
@@ -106,7 +101,7 @@ impl<M: Model> Shard<M> {
     fn visit(&mut self, model: &M, index: usize, end: Time) -> Time {
         let (slot, context) = (&mut self.slots[index], &mut self.context);
         let inbox = &mut context.post.inboxes[index];
-        let mut next = Time::MAX;
+        let next;
         if slot.has_work(inbox, end) {
             let (mut inbox, span) = (mem::take(inbox), context.post.window.start..end);
             context.node = NodeId(context.post.first + index as u32);
@@ -117,24 +112,15 @@ impl<M: Model> Shard<M> {
             let events;
             (events, next) = node.run_batch(&mut self.batch, work, context);
             mem::swap(&mut context.timers, &mut slot.timers);
-            (slot.signals_sent, slot.idle_visits) = (context.signals_sent, 0);
+            slot.signals_sent = context.signals_sent;
             self.meter.count(context.node, &mut slot.load, events);
             let sent_to_self = mem::replace(&mut context.post.inboxes[index], inbox);
             assert!(sent_to_self.capacity() == 0, "a node sent a message to itself");
-        } else if let Some(first) = inbox.iter().map(|arrival| arrival.time).min() {
-            next = first;
         } else {
-            slot.idle_visits += 1;
-            if slot.idle_visits > PATIENCE {
-                (*inbox, slot.idle_visits) = (Vec::new(), 0);
-            }
+            next = inbox.iter().fold(Time::MAX, |next, arrival| next.min(arrival.time));
         }
         let next = next.min(slot.timers.next());
-        let next = slot.notices.iter().fold(next, |next, notice| next.min(notice.place.time));
-        if !context.post.notices.is_empty() {
-            self.file_notices();
-        }
-        next
+        slot.notices.iter().fold(next, |next, notice| next.min(notice.place.time))
     }
 
     /// Takes a group through the window in short steps, always with the member that is furthest
@@ -153,18 +139,14 @@ impl<M: Model> Shard<M> {
                 next if next < window.end => {
                     self.context.post.group_queue.push(Reverse((next, index)));
                 }
-                next => self.come_back(index as usize, next),
+                next => {
+                    self.context.post.roster.put_off(0, index as usize, next);
+                    self.context.post.activate(index as usize, next);
+                }
             }
-        }
-    }
-
-    /// Sees that a node which has just been visited is visited again by `time`.
-    #[inline(always)]
-    fn come_back(&mut self, index: usize, time: Time) {
-        let post = &mut self.context.post;
-        // As one test, since either alone is a coin toss.
-        if post.inboxes[index].capacity() as u64 | !time.as_ps() != 0 {
-            post.activate_on(post.window.side, index, time);
+            if !self.context.post.notices.is_empty() {
+                self.file_notices();
+            }
         }
     }
 
