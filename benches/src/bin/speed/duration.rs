@@ -4,9 +4,10 @@ use crate::table::{print_head, print_row};
 use crate::{Result, inputs::Bench, rounds};
 
 /// A scenario, what it is called here, and its flags, in which `{}` is 1 and then 10.
-const CASES: [(&str, &str, &str); 4] = [
+const CASES: [(&str, &str, &str); 5] = [
     ("ring", "ring, iterations", "--set job.gpus=64 --set job.iterations={}"),
     ("incast", "incast, flow size", "--set job.count=4 --set job.size={}0MiB"),
+    ("incast", "incast, stop_at", "--set job.count=4 --set job.size=1GiB --set stop_at={}0ms"),
     ("datacenter", "datacenter, duration", "--set topology.radix=8 --set job.duration={}ms"),
     (
         "datacenter",
