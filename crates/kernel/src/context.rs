@@ -5,9 +5,7 @@ use std::{ops::Range, sync::Arc};
 use packetloom_units::Time;
 
 use crate::event::{Arrival, Class, Notice, Place};
-use crate::{
-    Model, NodeId, Plan, post::List, post::Post, prefetch::prefetch_lines, timers::Timers,
-};
+use crate::{Model, NodeId, Plan, post::List, post::Post, prefetch_lines, timers::Timers};
 
 /// The clock, the links and the timers of the running node. It shows nothing of the window.
 pub struct Context<M: Model> {

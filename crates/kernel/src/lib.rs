@@ -55,7 +55,7 @@ pub use effort::Effort;
 pub use event::Control;
 pub use model::{Message, Model, Node, NodeId, Waiting};
 pub use plan::Plan;
-pub use prefetch::{prefetch, prefetch_line};
+pub use prefetch::{prefetch, prefetch_line, prefetch_lines};
 pub use processes::{Alone, Processes, cores};
 pub use reference::run_reference;
 pub use run::{END_OF_TIME, Ending, Finished, Options, Progress, run, run_across};

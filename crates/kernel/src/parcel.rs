@@ -3,7 +3,7 @@
 use packetloom_units::Time;
 
 use crate::event::{Arrival, Notice};
-use crate::{Message, Model, NodeId, encoding, prefetch_line};
+use crate::{Message, Model, NodeId, encoding, prefetch_line, prefetch_lines};
 
 /// A parcel was last in another core's cache, so it is fetched this many arrivals ahead.
 const FETCH_AHEAD: usize = 8;
@@ -35,7 +35,7 @@ impl<M: Model> Parcel<M> {
     /// The list on which the caller must push one arrival for `to`.
     #[inline]
     pub(crate) fn list_for(&mut self, to: NodeId) -> &mut Vec<Arrival<M::Message>> {
-        prefetch_line(self.arrivals.as_ptr().wrapping_add(self.arrivals.len() + FETCH_AHEAD));
+        prefetch_lines::<1, _>(self.arrivals.as_ptr_range().end.wrapping_add(FETCH_AHEAD));
         self.addressees.push(to);
         &mut self.arrivals
     }

@@ -95,8 +95,10 @@ impl<M: Model> Post<M> {
         let is_soon = time.as_ps().wrapping_sub(self.earliest_sent.as_ps()) < self.reach.as_ps();
         let index = self.index_of(to).filter(|_| is_soon)?;
         let inbox = &self.inboxes[index];
-        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + FETCH_AHEAD));
-        (inbox.len() != inbox.capacity()).then_some(index)
+        (inbox.len() != inbox.capacity()).then(|| {
+            prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + FETCH_AHEAD));
+            index
+        })
     }
 
     #[inline(always)]
@@ -151,8 +153,8 @@ impl<M: Model> Post<M> {
     #[inline(always)]
     pub(crate) fn receive_sent(&mut self, to: NodeId, time: Time, message: &mut M::Message) {
         let inbox = &mut self.inboxes[(to.0 - self.first) as usize];
-        prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + FETCH_AHEAD));
         if time < self.horizon && inbox.len() != inbox.capacity() {
+            prefetch_line(inbox.as_ptr().wrapping_add(inbox.len() + FETCH_AHEAD));
             inbox.push(Arrival { time, message: message.take() });
         } else {
             self.receive(to, time, message);

@@ -4,7 +4,7 @@ use std::mem;
 
 use packetloom_units::Time;
 
-use crate::prefetch::prefetch_lines;
+use crate::prefetch_lines;
 
 type Timer = (Time, u32);
 

@@ -19,10 +19,10 @@ impl Links {
         is_busy
     }
 
-    /// `port` need not exist.
+    /// `port` need not exist. Its address may then not be mapped, which is slow to find out.
     #[inline]
     pub(crate) fn warm_up_port(&self, port: usize) {
-        prefetch_line(self.ports.as_ptr().wrapping_add(port));
+        prefetch_line(self.ports.as_ptr().wrapping_add(port.min(self.ports.len())));
     }
 
     #[inline]

@@ -44,7 +44,9 @@ impl Throttle {
     #[inline]
     pub(super) fn warm_up(&self) {
         if let Some(control) = &self.control {
-            packetloom_kernel::prefetch_line(std::ptr::from_ref(&*control.controller).cast::<u8>());
+            packetloom_kernel::prefetch_lines::<1, _>(
+                std::ptr::from_ref(&*control.controller).cast::<u8>(),
+            );
         }
     }
 

@@ -1,6 +1,6 @@
 //! Packet queues for switch models.
 
-use std::{hint::select_unpredictable, mem};
+use std::{hint::select_unpredictable, mem, ptr};
 
 use packetloom_kernel::{Message, prefetch_line};
 
@@ -40,13 +40,15 @@ impl Queues {
         ring.places.get(ring.head as usize).filter(|_| ring.len > 0)
     }
 
-    /// Starts to bring the front of every queue into the cache.
+    /// Starts to bring the first packets of every queue into the cache.
     #[inline]
     pub fn prefetch(&self) {
         for ring in &self.0 {
             let front = ring.places.as_ptr().wrapping_add(ring.head as usize);
+            // Most are empty, and get an address that is in the cache already.
+            let front = select_unpredictable(ring.len == 0, ptr::from_ref(ring).cast(), front);
             prefetch_line(front);
-            prefetch_line(front.wrapping_add(FETCH_AHEAD - 1));
+            prefetch_line(front.wrapping_add((ring.len as usize).min(FETCH_AHEAD - 1)));
         }
     }
 
