@@ -16,6 +16,8 @@ pub(crate) struct Partial {
     parts: SmallVec<[Range<u32>; 16]>,
     /// By the first place of their part. Empty unless sums are checked.
     values: BTreeMap<u32, Vec<u32>>,
+    /// The [`sixty_fourths`] of all parts. A part that shares none of them meets no other.
+    touched: u64,
     covered: usize,
     wanted: Range<u32>,
     is_marked: bool,
@@ -26,8 +28,10 @@ impl Partial {
     pub fn add(&mut self, part: &Segment, places: &Range<u32>) -> Option<Segment> {
         let new = &part.places;
         let meets = |old: &Range<u32>| (old.start < new.end) & (new.start < old.end);
+        let touched = sixty_fourths(new, places);
         // Parts come in any order, so a search would be guessed wrongly more than it saved.
-        if self.parts.iter().fold(false, |any, old| any | meets(old)) {
+        if touched & self.touched != 0 && self.parts.iter().fold(false, |any, old| any | meets(old))
+        {
             if self.parts.iter().any(|old| meets(old) && old.len() >= new.len()) {
                 return None;
             }
@@ -41,7 +45,7 @@ impl Partial {
         if !part.values.is_empty() {
             self.values.insert(new.start, part.values.clone());
         }
-        self.covered += new.len();
+        (self.covered, self.touched) = (self.covered + new.len(), self.touched | touched);
         self.wanted = hull(&self.wanted, &part.wanted);
         self.is_marked |= part.is_marked;
         (self.covered == places.len()).then(|| self.total(part, places))
@@ -62,10 +66,36 @@ impl Partial {
     }
 }
 
+/// Cuts `whole` into at most 64 equal lengths, and has a bit for each that `part` reaches into.
+fn sixty_fourths(part: &Range<u32>, whole: &Range<u32>) -> u64 {
+    let shift = (whole.len() as u64).div_ceil(64).next_power_of_two().ilog2();
+    let bit = |place: u32| (place.saturating_sub(whole.start) >> shift).min(63);
+    u64::MAX << bit(part.start) & u64::MAX >> (63 - bit(part.end.saturating_sub(1)))
+}
+
 fn hull(a: &Range<u32>, b: &Range<u32>) -> Range<u32> {
     match (a.is_empty(), b.is_empty()) {
         (true, _) => b.clone(),
         (_, true) => a.clone(),
         _ => a.start.min(b.start)..a.end.max(b.end),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parts_that_meet_share_a_bit_and_small_groups_share_no_other() {
+        for whole in [0..1, 5..69, 3..68, 100..400] {
+            let starts = whole.clone().step_by(whole.len().div_ceil(70));
+            let cut = |start: u32| [1, 2, 9, 400].map(|len| start..whole.end.min(start + len));
+            let parts: Vec<_> = starts.flat_map(cut).collect();
+            for (a, b) in parts.iter().flat_map(|a| parts.iter().map(move |b| (a, b))) {
+                let meet = a.start < b.end && b.start < a.end;
+                let share = sixty_fourths(a, &whole) & sixty_fourths(b, &whole) != 0;
+                assert!(share == meet || (share && whole.len() > 64), "{a:?}, {b:?} in {whole:?}");
+            }
+        }
     }
 }

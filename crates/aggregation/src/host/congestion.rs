@@ -15,6 +15,8 @@ impl CongestionWindow {
         Self { packets: f64::from(most.div_ceil(2)), most: most.into(), cut_at: 0 }
     }
 
+    /// Out of line, or the conversion is made even where there is no such window.
+    #[inline(never)]
     pub fn packets(&self) -> usize {
         self.packets as usize
     }

@@ -238,7 +238,7 @@ impl QueuePair {
                     in_flight: Bytes::new(flight.bytes),
                     acked_packets,
                     sent_packets,
-                    telemetry: ack.extension().map_or(&[], |rest| &rest.telemetry),
+                    telemetry: ack.lists().map_or(&[], |lists| &lists.telemetry),
                     packet: Some(ack),
                 });
             });
@@ -263,8 +263,7 @@ impl QueuePair {
         }
         let newly_acked = if let Some(scoreboard) = &mut self.scoreboard {
             cold_path();
-            let early =
-                reply.extension().into_iter().flat_map(|extension| &extension.arrived_early);
+            let early = reply.lists().into_iter().flat_map(|lists| &lists.arrived_early);
             let early = early.filter_map(|&sequence| Some(before + distance(sequence, before)?));
             scoreboard.on_ack(self.acked, early, &mut self.flight)
         } else {

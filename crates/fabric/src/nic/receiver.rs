@@ -155,7 +155,7 @@ impl Receiver {
             let mut ack = self.ack(packet, io);
             let is_early = |&early: &u32| crate::packet::distance(early, self.expected).is_some();
             for early in state.unreported.drain(..).filter(is_early) {
-                ack.extend().arrived_early.push(early);
+                ack.extend().lists_mut().arrived_early.push(early);
             }
             ack
         });

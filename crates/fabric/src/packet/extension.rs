@@ -1,6 +1,6 @@
 //! What only some packets carry. It is boxed, so that the others pay nothing for it.
 
-use std::{cell::RefCell, num::NonZeroU64};
+use std::{cell::RefCell, mem, num::NonZeroU64};
 
 use packetloom_units::{Bytes, Rate, Time};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -41,9 +41,9 @@ impl HopRecord {
     }
 }
 
-/// What a stage's packets need lies in its first cache line.
+/// A stage's packets touch only the first of its two cache lines.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[repr(C)]
+#[repr(C, align(64))]
 pub(crate) struct Extension {
     /// The word of the packet whose place this takes.
     #[serde(skip)]
@@ -54,11 +54,20 @@ pub(crate) struct Extension {
     /// What the stage that injected it is told when it leaves.
     pub(crate) receipt: Option<u32>,
     pub(crate) collects_telemetry: bool,
-    other_headers: Vec<(u64, Vec<u8>)>,
+    /// If not, the lists are empty.
+    has_lists: bool,
+    lists: Lists,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Lists {
+    other_headers: Box<[(u64, Vec<u8>)]>,
     pub(crate) telemetry: Vec<HopRecord>,
     /// In an ACK: packets that have arrived beyond a gap since the last ACK.
     pub(crate) arrived_early: SmallVec<[u32; 4]>,
 }
+
+const _: () = assert!(size_of::<Extension>() == 128);
 
 impl Extension {
     /// An empty one.
@@ -76,12 +85,23 @@ impl Extension {
     }
 
     #[inline(always)]
+    pub(crate) fn lists(&self) -> Option<&Lists> {
+        self.has_lists.then_some(&self.lists)
+    }
+
+    #[inline(always)]
+    pub(crate) fn lists_mut(&mut self) -> &mut Lists {
+        self.has_lists = true;
+        &mut self.lists
+    }
+
+    #[inline(always)]
     pub(crate) fn header<H: Header>(&self) -> Option<H> {
         let key = const { key_of(H::NAME) };
         if self.short_key.is_some_and(|short| short.get() == key) {
             return encoding::unpack(&self.short_header);
         }
-        encoding::decode(&self.other_headers.iter().find(|other| other.0 == key)?.1)
+        encoding::decode(&self.lists()?.other_headers.iter().find(|other| other.0 == key)?.1)
     }
 
     #[inline(always)]
@@ -90,7 +110,9 @@ impl Extension {
         if self.short_key.is_none_or(|short| short == key) {
             self.short_key = encoding::pack(header, &mut self.short_header).then_some(key);
         }
-        if self.short_key != Some(key) || !self.other_headers.is_empty() {
+        if self.short_key != Some(key)
+            || self.lists().is_some_and(|it| !it.other_headers.is_empty())
+        {
             self.set_other_header(key, header);
         }
     }
@@ -98,18 +120,22 @@ impl Extension {
     /// A header of varying length can move between the two places.
     #[inline(never)]
     fn set_other_header(&mut self, key: NonZeroU64, header: &impl Serialize) {
-        self.other_headers.retain(|other| other.0 != key.get());
+        let mut others = mem::take(&mut self.lists.other_headers).into_vec();
+        others.retain(|other| other.0 != key.get());
         if self.short_key != Some(key) {
-            let (_, bytes) = self.other_headers.push_mut((key.get(), Vec::new()));
-            encoding::encode(header, bytes);
+            others.reserve_exact(1);
+            encoding::encode(header, &mut others.push_mut((key.get(), Vec::new())).1);
         }
+        self.lists_mut().other_headers = others.into();
     }
 
     fn clear(&mut self) {
         (self.short_key, self.receipt, self.collects_telemetry) = (None, None, false);
-        self.other_headers.clear();
-        self.telemetry.clear();
-        self.arrived_early.clear();
+        if mem::take(&mut self.has_lists) {
+            self.lists.other_headers = Box::default();
+            self.lists.telemetry.clear();
+            self.lists.arrived_early.clear();
+        }
     }
 }
 
@@ -141,11 +167,16 @@ mod tests {
         used.set_header(&List::<true>(vec![1]));
         used.set_header(&List::<false>(vec![2]));
         (used.receipt, used.collects_telemetry) = (Some(3), true);
-        used.telemetry.push(HopRecord::new(Time::ZERO, Bytes::ZERO, Bytes::ZERO, Rate::MAX));
-        used.arrived_early.push(4);
+        used.lists_mut().telemetry.push(HopRecord::new(
+            Time::ZERO,
+            Bytes::ZERO,
+            Bytes::ZERO,
+            Rate::MAX,
+        ));
+        used.lists_mut().arrived_early.push(4);
         used.recycle();
         let again = Extension::blank();
-        assert!(again.telemetry.capacity() > 0, "it is a new one");
+        assert!(again.lists.telemetry.capacity() > 0, "it is a new one");
         let without_dead_bytes = Extension { short_header: [0; 32], ..*again };
         assert_eq!(format!("{without_dead_bytes:?}"), format!("{:?}", Extension::default()));
     }

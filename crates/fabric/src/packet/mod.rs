@@ -236,10 +236,11 @@ impl Packet {
         self.extension()?.header()
     }
 
-    /// Starts to fetch its extension, which another node wrote.
+    /// Fetches its extension, which another node wrote. For hundreds in a row, reading them measures
+    /// faster than prefetching.
     #[inline]
     pub(crate) fn warm_up_extension(&self) {
-        self.extension().into_iter().for_each(packetloom_kernel::prefetch);
+        std::hint::black_box(self.extension().map_or(0, |extension| extension.displaced));
     }
 
     /// Adds a model's own header, or replaces it.
@@ -261,6 +262,11 @@ impl Packet {
     #[inline(always)]
     pub(crate) fn extension_mut(&mut self) -> Option<&mut Extension> {
         self.0.extension_mut()
+    }
+
+    #[inline(always)]
+    pub(crate) fn lists(&self) -> Option<&extension::Lists> {
+        self.extension()?.lists()
     }
 
     /// Its extension, which is made if there is none.

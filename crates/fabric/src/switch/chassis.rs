@@ -129,7 +129,7 @@ fn transmit_extended(links: &mut Links, egress: usize, mut packet: Packet, conte
         && let Some(extension) = packet.extension_mut()
         && extension.collects_telemetry
     {
-        extension.telemetry.push(links.hop_record(egress, context.now()));
+        extension.lists_mut().telemetry.push(links.hop_record(egress, context.now()));
     }
     links.send(links.shape, egress, packet, context);
 }
