@@ -192,8 +192,12 @@ impl Pipeline {
             None if number == self.pieces() => self.size,
             None => fraction(self.size / self.grain, number, self.pieces()) * self.grain,
         };
-        let (index, channel) = (number / self.channels, number % self.channels);
-        Piece { index, channel, data: edge(number)..edge(number + 1) }
+        let index = divide(number.into(), self.channels.into()) as u32;
+        Piece {
+            index,
+            channel: number - index * self.channels,
+            data: edge(number)..edge(number + 1),
+        }
     }
 
     pub(crate) fn styled(self, style: Style) -> Self {
@@ -258,7 +262,17 @@ impl Transfer {
 pub(crate) fn fraction(whole: u64, numerator: u32, denominator: u32) -> u64 {
     let (numerator, denominator) = (u64::from(numerator), u64::from(denominator));
     match whole.checked_mul(numerator) {
-        Some(product) => product / denominator,
+        Some(product) => divide(product, denominator),
         None => whole / denominator * numerator + whole % denominator * numerator / denominator,
+    }
+}
+
+/// Counts of ranks and channels are mostly powers of two, and older processors divide slowly.
+#[inline(always)]
+fn divide(dividend: u64, divisor: u64) -> u64 {
+    if divisor.is_power_of_two() {
+        dividend >> divisor.trailing_zeros()
+    } else {
+        dividend / divisor
     }
 }

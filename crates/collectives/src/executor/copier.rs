@@ -1,28 +1,48 @@
 //! The GPU's work on each step of its collectives, before the step's messages can leave.
 
-use packetloom_units::{Bytes, Time};
+use packetloom_units::{Bytes, Rate, Time};
 
 use super::Part;
-use crate::Transfer;
+use crate::{Transfer, pace::Pace};
 
 /// One GPU, which all collectives of its rank share.
 pub(super) struct Copier {
     chunk: Bytes,
     /// When it will have copied all that it has begun.
     free_at: Time,
+    last_slice: LastCopy,
+    last_send: LastCopy,
+}
+
+/// Step after step copies as much as the last, and a division is slow.
+#[derive(Default)]
+struct LastCopy {
+    case: (Option<Rate>, Bytes),
+    time: Time,
+}
+
+impl LastCopy {
+    #[inline(always)]
+    fn time_to_copy(&mut self, pace: &Pace, bytes: Bytes) -> Time {
+        if self.case != (pace.rate, bytes) {
+            *self = Self { case: (pace.rate, bytes), time: pace.time_to_copy(bytes) };
+        }
+        self.time
+    }
 }
 
 impl Copier {
     pub fn new(chunk: Bytes) -> Self {
-        Self { chunk, free_at: Time::ZERO }
+        let (last_slice, last_send) = Default::default();
+        Self { chunk, free_at: Time::ZERO, last_slice, last_send }
     }
 
     /// How long the first slice of `sends` takes at its channel's share of the rate. A slice is
     /// passed on only once it is copied whole; of a longer message, the first chunk.
     #[inline]
-    pub fn slice_time(&self, part: &Part, sends: &[Transfer], channels: u32) -> Time {
+    pub fn slice_time(&mut self, part: &Part, sends: &[Transfer], channels: u32) -> Time {
         let slice = sends.first().map_or(Bytes::ZERO, Transfer::bytes).min(self.chunk);
-        part.pace.time_to_copy(slice.saturating_mul(channels.into()))
+        self.last_slice.time_to_copy(&part.pace, slice.saturating_mul(channels.into()))
     }
 
     /// When `sends`, whose data is there `now`, can leave.
@@ -34,7 +54,7 @@ impl Copier {
         let mut limited = sends.iter().filter(|send| pace.limits_network || stays(send)).peekable();
         if limited.peek().is_some() {
             copied = copied.max(self.free_at);
-            let work = limited.map(|send| pace.time_to_copy(send.bytes()));
+            let work = limited.map(|send| self.last_send.time_to_copy(pace, send.bytes()));
             self.free_at = work.fold(self.free_at.max(now), Time::saturating_add);
         }
         copied.saturating_add(pace.step)
