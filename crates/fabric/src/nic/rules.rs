@@ -13,7 +13,7 @@ const USUAL_ACK_EVERY: u32 = 8;
 const LOSSLESS_TIMEOUT: Time = Time::from_secs(4);
 
 pub(crate) struct Rules {
-    pub(super) feedback: Feedback,
+    pub(crate) feedback: Feedback,
     pub(super) ack_every: u32,
     pub(crate) ack_size: u16,
     pub(super) is_selective: bool,

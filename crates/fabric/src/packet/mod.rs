@@ -243,6 +243,14 @@ impl Packet {
         std::hint::black_box(self.extension().map_or(0, |extension| extension.displaced));
     }
 
+    /// Starts to fetch what a switch needs to add its record.
+    #[inline]
+    pub(crate) fn warm_up_telemetry(&self) {
+        if let Some(lists) = self.is_data().then(|| self.lists()).flatten() {
+            packetloom_kernel::prefetch_lines::<1, _>(lists.telemetry.as_ptr_range().end);
+        }
+    }
+
     /// Adds a model's own header, or replaces it.
     #[inline(always)]
     pub fn set_header<H: Header>(&mut self, header: &H) {

@@ -76,6 +76,7 @@ impl Frame {
             model,
             hashes_until: Time::ZERO,
             has_express_acks: world.sizing.switch.ack_priority,
+            has_telemetry: world.nic.feedback.telemetry,
             stage: world.models.stage.as_ref().and_then(|stage| stage.at_switch(&self)),
             injections: Vec::new(),
             world: self.world,
@@ -92,6 +93,7 @@ struct SwitchNode<S, const IS_PLAIN: bool> {
     /// Until then a packet needs nothing but the ECMP hash: no stage, balancer or change of lane.
     hashes_until: Time,
     has_express_acks: bool,
+    has_telemetry: bool,
     stage: Option<Box<dyn Stage>>,
     injections: Vec<Injection>,
     world: Arc<World>,
@@ -276,6 +278,10 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
         self.links.warm_up_peers(waiting.messages().len(), context);
         if !IS_PLAIN && self.stage.is_some() {
             waiting.messages().for_each(Packet::warm_up_extension);
+        }
+        if self.has_telemetry {
+            cold_path();
+            waiting.messages().for_each(Packet::warm_up_telemetry);
         }
     }
 
