@@ -15,20 +15,13 @@ pub(super) struct Window {
     /// The first packet that has no result.
     base: u64,
     size: usize,
-    /// For each packet from `base` on that has been sent.
-    flights: VecDeque<Flight>,
+    /// For each packet from `base` on that has been sent, whether it has its result.
+    answered: VecDeque<bool>,
     /// How many of those have no result.
     unanswered: usize,
     congestion: Option<CongestionWindow>,
     /// `None` where nothing can be lost.
     recovery: Option<Recovery>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Flight {
-    SentAt(Time),
-    SentAgain,
-    Answered,
 }
 
 struct Recovery {
@@ -37,6 +30,9 @@ struct Recovery {
     reordering: Time,
     timeouts: u32,
     last_result: Time,
+    /// When each packet from the window's base on was sent, or zero if it was sent twice: its
+    /// result may answer either.
+    sent_at: VecDeque<Time>,
     /// Packets that may be under way, in the order sent.
     sent: VecDeque<(u64, Time)>,
     lost: VecDeque<u64>,
@@ -50,13 +46,14 @@ impl Window {
             reordering: if is_atp { charter.round_trip } else { Time::ZERO },
             timeouts: 0,
             last_result: Time::ZERO,
+            sent_at: VecDeque::new(),
             sent: VecDeque::new(),
             lost: VecDeque::new(),
         });
         Self {
             base: from,
             size: charter.window as usize,
-            flights: VecDeque::new(),
+            answered: VecDeque::new(),
             unanswered: 0,
             congestion: is_atp.then(|| CongestionWindow::new(charter.window)),
             recovery,
@@ -69,12 +66,12 @@ impl Window {
 
     /// The first packet that has not been sent.
     pub fn next(&self) -> u64 {
-        self.base + self.flights.len() as u64
+        self.base + self.answered.len() as u64
     }
 
     pub fn is_open(&self) -> bool {
         let allowed = self.congestion.as_ref().map_or(usize::MAX, CongestionWindow::packets);
-        self.flights.len() < self.size && self.unanswered < allowed
+        self.answered.len() < self.size && self.unanswered < allowed
     }
 
     pub fn has_lost(&self) -> bool {
@@ -85,16 +82,21 @@ impl Window {
     #[inline]
     pub fn send(&mut self, end: u64, now: Time) -> Option<(u64, Leg)> {
         let (number, leg) = if let Some(number) = self.pop_lost() {
-            self.flights[(number - self.base) as usize] = Flight::SentAgain;
             (number, Leg::Again)
         } else if self.next() < end && self.is_open() {
-            self.flights.push_back(Flight::SentAt(now));
+            self.answered.push_back(false);
             self.unanswered += 1;
             (self.next() - 1, Leg::Up)
         } else {
             return None;
         };
-        self.recovery.iter_mut().for_each(|recovery| recovery.sent.push_back((number, now)));
+        if let Some(recovery) = &mut self.recovery {
+            recovery.sent.push_back((number, now));
+            match recovery.sent_at.get_mut((number - self.base) as usize) {
+                Some(earlier) => *earlier = Time::ZERO,
+                None => recovery.sent_at.push_back(now),
+            }
+        }
         Some((number, leg))
     }
 
@@ -108,8 +110,7 @@ impl Window {
     }
 
     fn awaits(&self, number: u64) -> bool {
-        let flight = number.checked_sub(self.base).and_then(|at| self.flights.get(at as usize));
-        flight.is_some_and(|&flight| flight != Flight::Answered)
+        number.checked_sub(self.base).and_then(|at| self.answered.get(at as usize)) == Some(&false)
     }
 
     /// Returns whether this result is news.
@@ -118,10 +119,10 @@ impl Window {
         if !self.awaits(number) {
             return false;
         }
-        let flight = &mut self.flights[(number - self.base) as usize];
-        let (flight, next) = (std::mem::replace(flight, Flight::Answered), self.next());
+        let (position, next) = ((number - self.base) as usize, self.next());
+        self.answered[position] = true;
         self.unanswered -= 1;
-        while self.flights.pop_front_if(|first| *first == Flight::Answered).is_some() {
+        while self.answered.pop_front_if(|first| *first).is_some() {
             self.base += 1;
         }
         match &mut self.congestion {
@@ -131,9 +132,8 @@ impl Window {
         }
         if let Some(recovery) = &mut self.recovery {
             (recovery.timeouts, recovery.last_result) = (0, now);
-            // The result of a packet that was sent twice may answer either.
-            let sent_at = if let Flight::SentAt(time) = flight { time } else { Time::ZERO };
-            let overtaken = sent_at.saturating_sub(recovery.reordering);
+            let overtaken = recovery.sent_at[position].saturating_sub(recovery.reordering);
+            recovery.sent_at.drain(..recovery.sent_at.len() - self.answered.len());
             self.lose_sent_before(overtaken);
         }
         true
