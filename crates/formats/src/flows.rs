@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use packetloom_collectives::{Flow, FlowList, Trigger};
 
-use crate::{Format, Result, Source, Trace, TraceOptions};
+use crate::{Error, Format, Result, Source, Trace, TraceOptions};
 
 /// Flows, each with the line that it came from.
 #[derive(Default)]
@@ -17,6 +17,11 @@ impl FlowLines {
     pub fn push(&mut self, line: usize, flow: Flow) {
         self.flows.push(flow);
         self.lines.push(line);
+    }
+
+    /// An error at the line of the flow that has this `index`.
+    pub fn error(&self, source: &Source, index: usize, message: impl Into<String>) -> Error {
+        source.error_at(self.lines[index], message)
     }
 
     pub fn len(&self) -> usize {

@@ -29,6 +29,6 @@ mod trace;
 pub use detect::{Content, Format};
 pub use hierarchy::{Cabling, read_domains};
 pub use host_map::HostMap;
-pub use input::{Error, Parsed, Result, Source, Warning};
+pub use input::{Error, InputFile, Parsed, Result, Source, Warning, record_inputs};
 pub use topology::{TopologyOptions, parse_topology, read_topology};
 pub use trace::{Trace, TraceOptions, read_trace};

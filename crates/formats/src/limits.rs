@@ -1,5 +1,9 @@
 //! The most that a file may ask for. Input past a limit is refused before memory is spent on it.
 
+use packetloom_units::Bytes;
+
+use crate::Format;
+
 /// Bytes in one file, after decompression.
 pub const FILE_BYTES: u64 = 4 << 30;
 
@@ -32,3 +36,13 @@ pub const NAME_BYTES: usize = 255;
 
 /// Lines above a table's header.
 pub const TITLE_LINES: usize = 50;
+
+/// Less memory than reading a file of `format` has been seen to take for each line of data.
+pub(crate) fn least_memory_per_line(format: Format) -> Bytes {
+    Bytes::new(match format {
+        Format::Sacct => 256,
+        Format::FlowCsv | Format::Ns3Flows | Format::HtsimMatrix => 88,
+        Format::JobCsv | Format::Swf => 64,
+        _ => 16,
+    })
+}

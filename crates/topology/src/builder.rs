@@ -55,8 +55,17 @@ impl Builder {
         }
     }
 
-    /// Refuses a topology that would be too large. Call it before adding what a user asked for.
+    /// Refuses a topology that would be too large, or cannot fit in memory. Call it before adding
+    /// what a user asked for.
     pub fn check_size(endpoints: u64, switches: u64, cables: u64) -> Result<(), TopologyError> {
+        Self::check_limits(endpoints, switches, cables)?;
+        // Less than building any kind has been seen to take.
+        let need = Bytes::new(48 * endpoints + 52 * cables);
+        let what = "the devices and cables of this topology";
+        packetloom_memory::require_for_lists(need, what).map_err(TopologyError::new)
+    }
+
+    fn check_limits(endpoints: u64, switches: u64, cables: u64) -> Result<(), TopologyError> {
         let limits = [
             (endpoints, Self::MAX_DEVICES, "GPUs or NICs"),
             (switches, Self::MAX_DEVICES, "switches"),
@@ -156,7 +165,7 @@ impl Builder {
         let Self { parts, connections, cables, .. } = self;
         let (nics, switches) = (parts.nics.count(), parts.switch_names.count());
         let endpoints = nics.max(parts.gpus.count());
-        Self::check_size(endpoints.into(), switches.into(), connections.len() as u64)?;
+        Self::check_limits(endpoints.into(), switches.into(), connections.len() as u64)?;
         let graph = Graph::new(nics, switches, &connections, cables).map_err(|device| {
             let name = match device {
                 Device::Switch(switch) => parts.switch_names.name(switch.0),

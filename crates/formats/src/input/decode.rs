@@ -4,14 +4,15 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use packetloom_memory as memory;
 use packetloom_units::Bytes;
-use ruzstd::decoding::StreamingDecoder;
 
-use super::{Error, Result};
+use super::{Error, Result, record};
 use crate::limits;
 
 const GZIP: &[u8] = b"\x1f\x8b";
-const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
+/// The window of `zstd --long=31`, which is the widest, as a power of two.
+const WIDEST_ZSTD_WINDOW: u32 = 31;
 
 /// Files that people pass by mistake, by their first bytes, with the remedy.
 const NOT_TEXT: &[(&[u8], &str)] = &[
@@ -39,56 +40,80 @@ fn read_file(path: &Path) -> io::Result<Vec<u8>> {
     if metadata.len() > limits::FILE_BYTES {
         return Err(too_large(limits::FILE_BYTES));
     }
-    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    memory::require(Bytes::new(metadata.len()), "its contents").map_err(io::Error::other)?;
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(metadata.len() as usize)?;
     append_at_most(file, limits::FILE_BYTES, &mut bytes)?;
+    record::note(path, (!metadata.is_file()).then_some(&bytes));
     Ok(bytes)
+}
+
+#[derive(Clone, Copy)]
+enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    fn of(bytes: &[u8]) -> Option<Self> {
+        match bytes {
+            // The second is a frame of metadata, with which pzstd starts.
+            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
+            _ => bytes.starts_with(GZIP).then_some(Self::Gzip),
+        }
+    }
 }
 
 pub(super) fn decompress(mut bytes: Vec<u8>) -> Result<Vec<u8>, String> {
     let limit = (bytes.len() as u64).saturating_mul(limits::EXPANSION_RATIO);
     let limit = limit.clamp(limits::FREE_EXPANSION_BYTES, limits::FILE_BYTES);
     let mut layers = 0;
-    while bytes.starts_with(GZIP) || bytes.starts_with(ZSTD) || skippable_frame(&bytes).is_some() {
+    while Compression::of(&bytes).is_some() {
         layers += 1;
         if layers > limits::COMPRESSION_LAYERS {
             return Err(format!("it is compressed more than {} times over", layers - 1));
         }
-        let mut plain = Vec::new();
-        let outcome = if bytes.starts_with(GZIP) {
-            append_at_most(flate2::read::MultiGzDecoder::new(&bytes[..]), limit, &mut plain)
-        } else {
-            append_zstd_frames(&bytes, limit, &mut plain)
-        };
-        outcome.map_err(|error| format!("cannot decompress it: {error}"))?;
-        bytes = plain;
+        bytes = unpack(&bytes, limit).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => "cannot decompress it: it is cut short".to_owned(),
+            _ => format!("cannot decompress it: {error}"),
+        })?;
     }
     Ok(bytes)
 }
 
-fn append_zstd_frames(mut packed: &[u8], limit: u64, plain: &mut Vec<u8>) -> io::Result<()> {
-    while !packed.is_empty() {
-        if let Some(rest) = skippable_frame(packed) {
-            packed = rest;
-            continue;
-        }
-        let mut frame = StreamingDecoder::new(&mut packed).map_err(io::Error::other)?;
-        append_at_most(&mut frame, limit, plain)?;
-        let stated = frame.decoder.get_checksum_from_data();
-        if stated.is_some() && stated != frame.decoder.get_calculated_checksum() {
-            return Err(io::Error::other("its checksum is wrong"));
+/// Joins the members of `packed`. Tapes and block devices pad a member with zeros, which the
+/// libraries' own loops over members refuse.
+fn unpack(mut packed: &[u8], limit: u64) -> io::Result<Vec<u8>> {
+    let (mut plain, mut context) = (Vec::new(), None);
+    while let Some(start) = packed.iter().position(|&byte| byte != 0) {
+        packed = &packed[start..];
+        match Compression::of(packed) {
+            Some(Compression::Gzip) => {
+                append_at_most(flate2::bufread::GzDecoder::new(&mut packed), limit, &mut plain)?
+            }
+            Some(Compression::Zstd) => {
+                let context = context.get_or_insert_with(zstd::zstd_safe::DCtx::create);
+                let mut frame = zstd::Decoder::with_context(&mut packed, context).single_frame();
+                frame.window_log_max(WIDEST_ZSTD_WINDOW)?;
+                append_at_most(frame, limit, &mut plain)?
+            }
+            None => {
+                let message = format!("its last {} bytes are not compressed data", packed.len());
+                return Err(io::Error::other(message));
+            }
         }
     }
-    Ok(())
+    Ok(plain)
 }
 
-/// What follows the zstd metadata frame that `bytes` starts with, if it does. pzstd writes these.
-fn skippable_frame(bytes: &[u8]) -> Option<&[u8]> {
-    let [0x50..=0x5f, 0x2a, 0x4d, 0x18, a, b, c, d, rest @ ..] = bytes else { return None };
-    rest.get(u32::from_le_bytes([*a, *b, *c, *d]) as usize..)
-}
-
+/// The size is not known ahead, so memory is asked for step by step.
 fn append_at_most(reader: impl Read, limit: u64, bytes: &mut Vec<u8>) -> io::Result<()> {
-    reader.take(limit + 1 - bytes.len() as u64).read_to_end(bytes)?;
+    let (mut reader, step) = (reader.take(limit + 1 - bytes.len() as u64), memory::TRIVIAL);
+    while reader.by_ref().take(step.get()).read_to_end(bytes)? as u64 == step.get() {
+        if memory::available().is_some_and(|available| available < step) {
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+    }
     if bytes.len() as u64 > limit { Err(too_large(limit)) } else { Ok(()) }
 }
 
@@ -96,28 +121,21 @@ fn too_large(limit: u64) -> io::Error {
     io::Error::other(format!("it holds more than the limit of {}", Bytes::new(limit)))
 }
 
-/// UTF-8, UTF-16 in either byte order, or failing those Latin-1, as older Windows programs save.
+/// UTF-8, or UTF-16 with a byte-order mark. A byte that is neither becomes U+FFFD.
 pub(super) fn to_text(bytes: Vec<u8>) -> Result<String, String> {
     if let Some((_, found)) = NOT_TEXT.iter().find(|(magic, _)| bytes.starts_with(magic)) {
         return Err(format!("expected text, found {found}"));
     }
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => utf16(&bytes, u16::from_be_bytes),
-        _ => String::from_utf8(bytes)
-            .unwrap_or_else(|error| error.as_bytes().iter().copied().map(char::from).collect()),
-    };
+    // Valid UTF-8 is taken without a copy.
+    let text = String::from_utf8(bytes)
+        .unwrap_or_else(|error| encoding_rs::UTF_8.decode(error.as_bytes()).0.into_owned());
     if text.contains('\0') {
         return Err("expected text, found binary data (for a GOAL schedule, give the text form \
-                    and not the compiled .bin; for a Chakra trace, give its folder)"
+                    and not the compiled .bin; for a Chakra trace, give its folder; unpack a tar \
+                    archive; save UTF-16 that has no byte-order mark as UTF-8)"
             .into());
     }
     Ok(text)
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]));
-    char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
 /// Makes every line end `\n` and every kind of space a plain one, and drops invisible marks.

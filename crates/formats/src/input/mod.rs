@@ -2,16 +2,23 @@
 
 mod decode;
 mod error;
+mod include;
 mod lines;
 mod number;
+mod record;
 mod table;
 
 use std::path::Path;
+
+use packetloom_memory as memory;
+
+use crate::{Format, limits};
 
 pub(crate) use decode::read_bytes;
 pub(crate) use error::quoted;
 pub use error::{Error, Parsed, Result, Warning};
 pub(crate) use lines::{Line, Words, lower_case};
+pub use record::{InputFile, record_inputs};
 pub(crate) use table::{Column, Header, Row, Table};
 
 /// The text of one input file: decompressed, in UTF-8, with `\n` line ends and plain spaces.
@@ -59,6 +66,24 @@ impl Source {
     /// An error at `line`, counted from 1.
     pub fn error_at(&self, line: usize, message: impl Into<String>) -> Error {
         Error::at_line(&self.name, line, message)
+    }
+
+    /// Refuses a file whose records cannot fit in memory when it is read as `format`.
+    pub(crate) fn check_memory(&self, format: Format) -> Result<()> {
+        let each = limits::least_memory_per_line(format);
+        if each.saturating_mul(self.text.len() as u64 / 2) <= memory::TRIVIAL {
+            return Ok(());
+        }
+        let is_data = |line: &Line| {
+            !line.text.starts_with(['#', ';', '/'])
+                && line.text.contains(|c: char| c.is_ascii_digit())
+        };
+        let lines = self.lines().filter(is_data).count() as u64;
+        let fits = memory::require_for_lists(
+            each.saturating_mul(lines),
+            format_args!("its {lines} records"),
+        );
+        fits.map_err(|message| self.error(message))
     }
 
     /// A warning about the file as a whole.

@@ -2,16 +2,23 @@
 //! letter case in it, empty rows, decimal commas and grouped thousands.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use csv::StringRecord;
 use packetloom_units::scale_decimal;
 
 use super::number::{self, DecimalMark};
-use super::{Error, Result, Source, quoted};
+use super::{Error, Result, Source, Warning, quoted};
 use crate::limits;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
+
+/// Columns that only describe a row, and could not change a result.
+#[rustfmt::skip]
+const LABELS: &[&str] = &[
+    "id", "index", "unnamed_0", "flow", "flow_id", "name", "job_name", "label", "note", "notes", "comment",
+    "comments", "description", "user", "account", "state", "status", "exit_code",
+];
 
 /// A table whose header has been found.
 #[derive(Debug)]
@@ -36,6 +43,7 @@ impl<'a> Table<'a> {
             for delimiter in DELIMITERS {
                 let header = Header::parse(line, delimiter);
                 if is_header(&header) {
+                    header.is_used.iter().for_each(|is_used| is_used.set(false));
                     let evident_mark = OnceCell::new();
                     return Some(Self {
                         source,
@@ -63,6 +71,32 @@ impl<'a> Table<'a> {
             return Err(error(format!("expected one column named {name}, found several")));
         }
         Ok(column)
+    }
+
+    /// A warning that names the columns which the reader has not looked up, but for labels and
+    /// those that it knows to be `harmless`. Every reader ends with it.
+    pub fn unused_columns(&self, harmless: &[&str]) -> Option<Warning> {
+        let first_row = self.rows().flatten().next();
+        let describe = |(at, name): (usize, &String)| match name.as_str() {
+            _ if self.header.is_used[at].get() => None,
+            // Data frames put their index first, with no name.
+            "" if at == 0 || first_row.as_ref()?.text(Column(at)).is_empty() => None,
+            "" => Some(format!("number {} (no name)", at + 1)),
+            _ if LABELS.iter().chain(harmless).any(|known| is_same_name(name, known)) => None,
+            _ => Some(name.clone()),
+        };
+        let unused: Vec<_> = self.header.names.iter().enumerate().filter_map(describe).collect();
+        let message = match &unused[..] {
+            [] => return None,
+            [only] => format!("the column {only} is not used"),
+            several => format!("the columns {} are not used", several.join(", ")),
+        };
+        Some(self.warning(message))
+    }
+
+    /// A warning about the header.
+    pub fn warning(&self, message: impl Into<String>) -> Warning {
+        self.source.error_at(self.header_line, message).into_warning()
     }
 
     /// The rows of data. Empty rows, `#` comments and repeats of the header are left out.
@@ -130,30 +164,46 @@ pub(crate) struct Column(usize);
 #[derive(Debug)]
 pub(crate) struct Header {
     pub names: Vec<String>,
+    /// Whether [`Header::column`] has found each.
+    is_used: Vec<Cell<bool>>,
+}
+
+fn is_same_name(a: &str, b: &str) -> bool {
+    let letters = |name| str::bytes(name).filter(|&byte| byte != b'_');
+    letters(a).eq(letters(b))
 }
 
 impl Header {
     fn parse(line: &str, delimiter: u8) -> Self {
         // A CSV reader is slow to make, and every line of a title is tried with every delimiter.
         if !line.contains('"') {
-            return Self { names: line.split(char::from(delimiter)).map(Self::spelling).collect() };
+            return Self::of(line.split(char::from(delimiter)));
         }
         let cells = reader(line, delimiter).into_records().flatten().next().unwrap_or_default();
-        Self { names: cells.iter().map(Self::spelling).collect() }
+        Self::of(cells.iter())
+    }
+
+    fn of<'c>(cells: impl Iterator<Item = &'c str>) -> Self {
+        let names: Vec<String> = cells.map(Self::spelling).collect();
+        Self { is_used: vec![Cell::new(false); names.len()], names }
     }
 
     fn spelling(cell: &str) -> String {
-        let words = cell.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+        // Latin-1's µ arrives as U+FFFD. Dropping it would turn microseconds into seconds.
+        let is_break = |c: char| !c.is_alphanumeric() && c != char::REPLACEMENT_CHARACTER;
+        let words = cell.split(is_break).filter(|word| !word.is_empty());
+        let words = words.map(|word| if word == "\u{fffd}s" { "us" } else { word });
         words.collect::<Vec<_>>().join("_").to_lowercase().replace(['µ', 'μ'], "u")
     }
 
     /// The column with the first of `names` that is present. `NumGpu` matches `num_gpu` too.
     pub fn column(&self, names: &[&str]) -> Option<Column> {
-        fn letters(name: &str) -> impl Iterator<Item = u8> {
-            name.bytes().filter(|&b| b != b'_')
-        }
-        let place = |name: &&str| self.names.iter().position(|own| letters(own).eq(letters(name)));
-        names.iter().find_map(place).map(Column)
+        names.iter().find_map(|name| self.peek(name)).inspect(|at| self.is_used[at.0].set(true))
+    }
+
+    /// The column `name`, which does not count as used for that.
+    pub fn peek(&self, name: &str) -> Option<Column> {
+        self.names.iter().position(|own| is_same_name(own, name)).map(Column)
     }
 
     /// Whether every one of `names` is present.

@@ -1,5 +1,6 @@
 //! Every reader, on good files, on files as people save them, and on broken ones.
 
+mod columns;
 mod detection;
 mod examples;
 mod fabrics;

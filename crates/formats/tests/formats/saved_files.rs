@@ -4,7 +4,6 @@ use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
 use packetloom_formats::{Source, limits};
-use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use crate::examples::{ALL, CSV, check_refused, source, summary};
 use crate::flow_lists::starts;
@@ -16,7 +15,10 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 fn zstd(bytes: &[u8]) -> Vec<u8> {
-    compress_to_vec(bytes, CompressionLevel::Fastest)
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.include_checksum(true).unwrap();
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 fn variants(text: &str) -> Vec<Vec<u8>> {
@@ -35,6 +37,10 @@ fn variants(text: &str) -> Vec<Vec<u8>> {
         [b"# caf\xe9\n", text.as_bytes()].concat(),
         [gzip(head), gzip(tail)].concat(),
         [zstd(head), zstd(tail)].concat(),
+        [gzip(text.as_bytes()), vec![0; 512]].concat(),
+        [zstd(text.as_bytes()), vec![0]].concat(),
+        [gzip(head), vec![0; 7], gzip(b""), gzip(tail), vec![0; 3]].concat(),
+        [b"\x50\x2a\x4d\x18\x01\0\0\0\0".into(), zstd(head), vec![0; 9], zstd(tail)].concat(),
     ]
 }
 
@@ -57,6 +63,30 @@ fn damaged_and_foreign_files_are_named() {
     assert!(error(&gzip(&gzip(&packed))).contains("compressed more than"));
     assert!(error(b"PK\x03\x04").contains("save it as CSV"));
     assert!(error(b"\x07\0\0\0\0\x01").contains("binary"));
+}
+
+#[test]
+fn a_file_that_is_cut_or_altered_anywhere_is_never_read_in_part() {
+    let read = |bytes: Vec<u8>| Source::from_bytes("f", bytes).map(|it| it.text().to_owned());
+    for packed in [gzip(CSV.as_bytes()), zstd(CSV.as_bytes())] {
+        for length in 4..packed.len() {
+            assert!(read(packed[..length].into()).unwrap_err().message.contains("cut short"));
+            assert!(read([&packed, &packed[..length]].concat()).is_err());
+            let mut altered = packed.clone();
+            altered[length] ^= 4;
+            assert!(read(altered).ok().is_none_or(|text| text == CSV));
+        }
+        let error = read([&packed[..], b"\0\0junk"].concat()).unwrap_err();
+        assert!(error.message.contains("last 4 bytes are not compressed"), "{error}");
+    }
+}
+
+#[test]
+fn a_stray_byte_spoils_neither_a_unit_nor_the_rest_of_the_file() {
+    let text = |bytes: &[u8]| Source::from_bytes("f", bytes.into()).unwrap().text().to_owned();
+    let latin = text(b"src,dst,bytes,Start (\xb5s)\n0,1,5,2\n");
+    assert_eq!(starts(&latin), starts("src,dst,bytes,start_us\n0,1,5,2\n"));
+    assert_eq!(text(b"caf\xc3\xa9 \xff"), "caf\u{e9} \u{fffd}");
 }
 
 #[test]

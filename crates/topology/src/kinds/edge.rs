@@ -53,7 +53,7 @@ impl Edge {
         let copies = u64::from(self.copies);
         let all_cables = cables.saturating_add(u64::from(nics) * copies);
         Builder::check_size(
-            0,
+            nics.into(),
             switches.saturating_add(u64::from(self.leaves) * copies),
             all_cables,
         )?;
