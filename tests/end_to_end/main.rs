@@ -5,11 +5,15 @@ mod collectives;
 mod compare;
 mod engine_and_links;
 mod explain;
+mod ignored;
 #[cfg(not(feature = "mpi"))]
 mod launchers;
 mod loads;
 mod manual;
 mod mccs;
+#[cfg(target_os = "linux")]
+mod memory;
+mod moved_results;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod output;
@@ -20,4 +24,5 @@ mod scenario_fuzz;
 mod scenarios;
 mod topologies;
 mod transports;
+mod users_files;
 mod watch;

@@ -44,8 +44,11 @@ fn the_stored_scenario_gives_the_same_result_from_anywhere() {
     let sandbox = Sandbox::with_flows([(0, 5, 100_000), (1, 5, 100_000)]);
     sandbox.json("run example:placement --set job.train.size=64KiB --set job.train.count=4 --trace flows.csv --seed 7 --out first");
     let elsewhere = Sandbox::new();
-    elsewhere.write("deep/copy.toml", sandbox.read("first/scenario.toml"));
-    elsewhere.json("run deep/copy.toml --out second");
+    sandbox
+        .results("first")
+        .iter()
+        .for_each(|(name, text)| elsewhere.write(&format!("deep/{name}"), text));
+    elsewhere.json("run deep/scenario.toml --out second");
     assert_eq!(sandbox.results("first"), elsewhere.results("second"));
     assert_mentions(&sandbox.read("first/scenario.toml"), &["format_version = 1", "mtu = "]);
     sandbox.json("run first/scenario.toml --out first");
@@ -109,5 +112,34 @@ fn an_interrupt_stores_results_that_say_so() {
             &["\"interrupted\"", "\"finish_ns\": null"],
         );
         assert_eq!(sandbox.rows("out/flows.csv")[0]["delivered_ns"], "");
+    }
+}
+
+#[test]
+fn stored_flows_run_again_on_the_gpus_that_they_ran_on() {
+    let sandbox = Sandbox::new();
+    let jobs = "--set job.0={name=a,count=4,gpus=2,pattern=permutation,size=64KiB}";
+    let spread = "--set placement.policy=spread";
+    for (fabric, jobs) in [
+        ("--topology star:hosts=8", jobs.to_owned()),
+        (
+            "--topology leaf-spine:leaves=2,spines=1,hosts_per_leaf=3 --set server.gpus=2",
+            format!("{jobs} {spread}"),
+        ),
+        (
+            "--topology fat-tree:radix=4",
+            "--set job.0={hosts=[15,0],pattern=incast,start=3us}".into(),
+        ),
+    ] {
+        let first = sandbox.json(&format!("run {fabric} {jobs} --out first"));
+        let again = sandbox.json(&format!("run {fabric} --trace first/flows.csv --out again"));
+        let flows = |folder: &str| {
+            let rows = sandbox.rows(&format!("{folder}/flows.csv")).into_iter();
+            let columns = ["src_gpu", "dst_gpu", "start_ns", "ideal_ns"];
+            Vec::from_iter(rows.map(|row| columns.map(|column| row[column].clone())))
+        };
+        assert_eq!(flows("first"), flows("again"));
+        assert_eq!(first["network"]["data_packet_hops"], again["network"]["data_packet_hops"]);
+        assert!(!again["warnings"].to_string().contains("flows.csv"));
     }
 }

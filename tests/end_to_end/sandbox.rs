@@ -70,15 +70,22 @@ impl Sandbox {
         csv::Reader::from_path(self.path(name)).unwrap().deserialize().map(Result::unwrap).collect()
     }
 
-    /// Every file in `folder` by name, with `engine` cut from the summary.
+    /// Every file in or below `folder` by name, with `engine` cut from the summary.
     pub fn results(&self, folder: &str) -> BTreeMap<String, String> {
-        let names =
-            fs::read_dir(self.path(folder)).unwrap().map(|entry| entry.unwrap().file_name());
-        let file = |name: String| {
-            let text = self.read(&format!("{folder}/{name}"));
-            (name, text.split("\"engine\"").next().unwrap().to_owned())
-        };
-        names.map(|name| file(name.into_string().unwrap())).collect()
+        let mut files = BTreeMap::new();
+        for entry in fs::read_dir(self.path(folder)).unwrap() {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            let path = format!("{folder}/{name}");
+            if self.path(&path).is_dir() {
+                let inner = self.results(&path).into_iter();
+                files.extend(inner.map(|(inner, text)| (format!("{name}/{inner}"), text)));
+            } else {
+                let bytes = fs::read(self.path(&path)).unwrap();
+                let text = String::from_utf8_lossy(&bytes);
+                files.insert(name, text.split("\"engine\"").next().unwrap().to_owned());
+            }
+        }
+        files
     }
 
     /// `packetloom` with `arguments`, split as a shell would, not yet started.

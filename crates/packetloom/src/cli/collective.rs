@@ -69,7 +69,7 @@ pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
     let warnings = Plan::new(&first)?.prepare(&Control::default())?.warnings();
     let folder = args.output.folder(&[], &first.input_files())?;
     let interrupt = terminal::catch_interrupts()?;
-    terminal::warn(&warnings);
+    terminal::warn(first.ignored_by("collective", false).iter().chain(&warnings));
 
     let control = Control {
         threads: args.threads.chosen(),

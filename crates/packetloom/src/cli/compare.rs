@@ -8,17 +8,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use clap::builder::PossibleValuesParser;
 use packetloom_report::{Comparison, Status};
 
-use super::options::{OutputOptions, ScenarioOptions, Threads};
+use super::options::{OutputOptions, ScenarioOptions, Threads, unwritable};
 use super::terminal::{self, Progress};
 use super::{Exit, run};
 use crate::compare::{Measure, Shard, Store, Sweep, Variant};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::{Document, Registry};
 
 /// The commands that can be compared.
 const MEASURES: &[Measure] = &[run::MEASURE, super::loads::MEASURE, super::replay::MEASURE];
 
 const RUNS_FILE: &str = "compare.csv";
+const RUNS_FOLDER: &str = "runs";
 const WARNINGS_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
@@ -60,12 +61,28 @@ pub(super) struct Args {
 }
 
 pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
-    let variants = Variant::product(args.documents()?, &args.vary, args.seeds as usize)?;
-    let mut inputs = Vec::new();
+    let mut variants = Variant::product(args.documents()?, &args.vary, args.seeds as usize)?;
+    let (mut inputs, mut ignored) = (BTreeSet::new(), None);
     for variant in &variants {
-        inputs.extend(variant.resolve(registry)?.input_files());
+        let scenario = variant.resolve(registry)?;
+        inputs.extend(scenario.input_files());
+        // A table has an effect if any row uses it. Each sentence starts with its table.
+        let own = scenario.ignored_by(&args.command, false);
+        let is_own =
+            |text: &String| own.iter().any(|own| own.split(' ').next() == text.split(' ').next());
+        ignored.get_or_insert_with(|| own.clone()).retain(is_own);
     }
-    let folder = args.output.folder(&[RUNS_FILE], &inputs)?;
+    let folder = args.output.folder(&[RUNS_FILE], &Vec::from_iter(inputs))?;
+    let store = args
+        .output
+        .out
+        .as_ref()
+        .map(|out| out.join(RUNS_FOLDER))
+        .map(|runs| Store::at(&runs).map_err(|error| Error::input(unwritable(&runs, &error))));
+    if folder.is_some() {
+        Variant::shorten_paths(&mut variants);
+    }
+    terminal::warn(ignored.unwrap_or_default());
     let measure =
         *MEASURES.iter().find(|m| m.command == args.command).expect("clap has checked it");
     let interrupt = terminal::catch_interrupts()?;
@@ -77,7 +94,7 @@ pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
         seeds: args.seeds as usize,
         metrics: &args.metrics(measure),
         shard: args.shard,
-        store: args.output.out.as_deref().map(Store::within),
+        store: store.transpose()?,
         threads: args.threads.or_all(),
         interrupt: &interrupt,
         on_progress: &|done, all| {

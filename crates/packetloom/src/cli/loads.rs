@@ -10,7 +10,6 @@ use crate::compare::Measure;
 use crate::error::{Error, Result};
 use crate::{Plan, Registry, Scenario};
 
-const SCENARIO_FILE: &str = "scenario.toml";
 const LINKS_FILE: &str = "links.csv";
 
 #[derive(clap::Args)]
@@ -43,11 +42,11 @@ pub(super) const MEASURE: Measure = Measure {
 pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
     let scenario = Scenario::resolve(&args.options.document(args.scenario.as_deref())?, registry)?;
     let plan = Plan::new(&scenario)?;
-    let folder = args.output.folder(&[SCENARIO_FILE, LINKS_FILE], &scenario.input_files())?;
+    let folder = args.output.folder_with(&scenario, &[LINKS_FILE])?;
+    terminal::warn(scenario.ignored_by("loads", false));
     let loads = plan.loads()?;
     terminal::warn(&loads.summary.warnings);
     args.output.deliver(&loads.summary, folder, |folder| {
-        folder.write(SCENARIO_FILE, |file| file.write_all(scenario.to_toml().as_bytes()))?;
         folder.write(LINKS_FILE, |file| LinkLoad::write_csv(loads.links(), file))
     })
 }

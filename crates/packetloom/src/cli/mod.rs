@@ -11,6 +11,7 @@ mod models;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod options;
+mod out_of_memory;
 mod replay;
 mod report;
 mod run;
@@ -35,6 +36,7 @@ use team::{Failure, Team};
 /// ```
 pub fn main(registry: Registry) -> ExitCode {
     let mut team = Team::join();
+    out_of_memory::guard();
     let result = match Cli::try_parse() {
         Ok(cli) => cli.command.execute(&registry, &mut team).map_err(Failure::from),
         Err(usage) => answer(&usage, &mut team),

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::{Exit, terminal};
 use crate::error::{Error, Result};
-use crate::{Document, examples};
+use crate::{Document, Scenario, examples};
 
 /// What changes a scenario from the command line.
 #[derive(clap::Args, Default)]
@@ -105,26 +105,44 @@ pub(super) struct OutputOptions {
 }
 
 impl OutputOptions {
-    /// The `--out` folder, for a command that has checked its `inputs` and is about to work.
-    /// It is refused if it cannot be written, or if one of the files `names` would replace an input.
+    /// The `--out` folder, for a command that has checked its `inputs` and is about to work. It is
+    /// refused if it cannot be written, or if the files `names` would cost the user one.
     pub(super) fn folder(
         &self,
         names: &[&str],
         inputs: &[PathBuf],
     ) -> Result<Option<OutputFolder>> {
+        self.open(names, |folder| {
+            folder.protect(inputs);
+            Ok(())
+        })
+    }
+
+    /// The same, with `scenario` prepared in it. Its files are copied now, as they were read.
+    pub(super) fn folder_with(
+        &self,
+        scenario: &Scenario,
+        names: &[&str],
+    ) -> Result<Option<OutputFolder>> {
+        self.open(names, |folder| scenario.store(folder))
+    }
+
+    fn open(
+        &self,
+        names: &[&str],
+        prepare: impl FnOnce(&mut OutputFolder) -> io::Result<()>,
+    ) -> Result<Option<OutputFolder>> {
         let Some(path) = &self.out else { return Ok(None) };
-        let folder =
-            OutputFolder::open(path).map_err(|error| Error::input(unwritable(path, &error)))?;
-        let inputs: Vec<PathBuf> =
-            inputs.iter().filter_map(|path| path.canonicalize().ok()).collect();
-        for name in names {
-            let is_input = path.join(name).canonicalize().is_ok_and(|file| inputs.contains(&file));
-            // A stored scenario that is run again is only replaced by its like.
-            if is_input && !(name.ends_with(".toml") && folder.holds_result(name)) {
-                let message =
-                    format!("the results would replace {}, an input", path.join(name).display());
-                return Err(Error::input(message).help("give --out another folder"));
-            }
+        let refuse = |error| Error::input(unwritable(path, &error));
+        let mut folder = OutputFolder::open(path).map_err(refuse)?;
+        prepare(&mut folder).map_err(|error| Error::failure(unwritable(path, &error)))?;
+        let advise = |error| refuse(error).help("give --out another folder, or move that file");
+        if folder.check(names).map_err(advise)? {
+            terminal::warn([format!(
+                "the earlier results in {} have no digests to show that they are unchanged, so \
+                 they go to a folder earlier-… there",
+                path.display()
+            )]);
         }
         Ok(Some(folder))
     }

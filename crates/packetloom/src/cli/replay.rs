@@ -12,7 +12,6 @@ use crate::error::{Error, Result};
 use crate::scenario::Replay;
 use crate::{Document, Registry, ReplayControl, ReplayPlan, Scenario};
 
-const SCENARIO_FILE: &str = "scenario.toml";
 const MOMENT_FILE: &str = "moment.toml";
 const DEFAULT_TOPOLOGY: &str = "leaf-spine:leaves=64,spines=32,hosts_per_leaf=8";
 
@@ -63,9 +62,10 @@ pub(super) const MEASURE: Measure = Measure {
 pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
     let scenario = Scenario::resolve(&args.document()?, registry)?;
     let plan = ReplayPlan::new(&scenario)?;
-    let files =
-        [SCENARIO_FILE, MOMENT_FILE, ReplaySummary::JOBS_FILE, ReplaySummary::TIMELINE_FILE];
-    let folder = args.output.folder(&files, &scenario.input_files())?;
+    let mut files = vec![ReplaySummary::JOBS_FILE, ReplaySummary::TIMELINE_FILE];
+    files.extend(args.moment.map(|_| MOMENT_FILE));
+    let folder = args.output.folder_with(&scenario, &files)?;
+    terminal::warn(scenario.ignored_by("replay", false));
     let cache = args.cache.clone().or_else(|| Some(args.output.out.as_ref()?.join("cache")));
     let (interrupt, progress) = (terminal::catch_interrupts()?, terminal::Progress::new());
     let results = plan.run(&ReplayControl {
@@ -78,9 +78,8 @@ pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
 
     let summary = &results.summary;
     terminal::warn(&summary.warnings);
-    let moment = args.moment.map(|time_s| plan.moment(&results, time_s)).transpose();
+    let moment = args.moment.map(|time_s| plan.stored_moment(&results, time_s)).transpose();
     args.output.deliver(summary, folder, |folder| {
-        folder.write(SCENARIO_FILE, |file| file.write_all(scenario.to_toml().as_bytes()))?;
         if let Ok(Some(moment)) = &moment {
             folder.write(MOMENT_FILE, |file| file.write_all(moment.as_bytes()))?;
         }

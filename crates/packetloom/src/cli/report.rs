@@ -31,7 +31,11 @@ pub(super) fn execute(args: &Args) -> Result<Exit> {
     let problem = |error| unwritable(&path, &error);
     let mut folder = OutputFolder::open(&path).map_err(problem).map_err(Error::input)?;
     let written = folder.write(OutputFolder::REPORT, |file| file.write_all(page.as_bytes()));
-    written.and_then(|()| folder.add()).map_err(problem).map_err(Error::failure)?;
+    written.map_err(problem).map_err(Error::failure)?;
+    folder
+        .check_additions()
+        .map_err(|error| Error::input(problem(error)).help("move that file"))?;
+    folder.add().map_err(problem).map_err(Error::failure)?;
     let path = path.join(OutputFolder::REPORT).display().to_string();
     if args.json {
         terminal::print_json(&serde_json::json!({ "report": path }))

@@ -84,21 +84,23 @@ pub(super) fn execute(args: &Args, registry: &Registry, team: &Team) -> Result<E
     };
     let plan = Plan::on_threads(&scenario, control.threads_around())?;
     let run = plan.prepare(&control)?;
-    team.agree(|| digest::of(&scenario, (is_stored, args.explain, args.dry_run)))?;
+    team.agree(|| digest::of(&scenario, &[is_stored, args.explain, args.dry_run]))?;
+    let ignored = scenario.ignored_by("run", is_stored);
     if args.dry_run {
         if !team.is_first() {
             return Ok(SUCCESS);
         }
-        terminal::warn(run.warnings());
+        terminal::warn([ignored, run.warnings()].concat());
+        terminal::warn(is_stored.then_some("a dry run stores nothing, so --out has no effect"));
         return args.output.deliver(&run.forecast()?, None, |_| Ok(()));
     }
     let files = FILES.iter().filter(|file| (file.is_wanted)(&plan)).map(|file| file.name);
-    let open = || args.output.folder(&Vec::from_iter(files), &scenario.input_files());
+    let open = || args.output.folder_with(&scenario, &Vec::from_iter(files));
     let folder = if team.is_first() { open()? } else { None };
     let interrupt = terminal::catch_interrupts()?;
     team.agree(|| 0)?;
     if team.is_first() {
-        terminal::warn(run.warnings().into_iter().chain(binding_warning(&control)));
+        terminal::warn(ignored.into_iter().chain(run.warnings()).chain(binding_warning(&control)));
     }
 
     let bar = team.is_first().then(Progress::new).flatten();

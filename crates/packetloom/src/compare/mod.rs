@@ -5,6 +5,8 @@ mod statistics;
 mod store;
 mod sweep;
 
+use std::path::Path;
+
 use packetloom_report::{Comparison, ComparisonRow, Estimate, SCHEMA_VERSION, Sample, Status};
 use serde_json::Value;
 
@@ -13,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::{Document, Registry, Scenario};
 use statistics::mean_and_interval;
 
-pub(crate) use store::{Key, Store};
+pub(crate) use store::Store;
 pub(crate) use sweep::{Measure, Shard, Sweep, Trial};
 
 /// The most runs in one comparison.
@@ -64,6 +66,31 @@ impl Variant {
         }
         variant.values.push((key.to_owned(), value.to_owned()));
         Ok(variant)
+    }
+
+    /// Takes from each absolute path in the labels of `variants` the folders that all those share,
+    /// as stored results hold no absolute path.
+    pub(crate) fn shorten_paths(variants: &mut [Self]) {
+        let mut paths: Vec<&mut String> = (variants.iter_mut())
+            .flat_map(|row| {
+                row.values.iter_mut().map(|(_, value)| value).chain([&mut row.scenario])
+            })
+            .filter(|label| Path::new(label).is_absolute())
+            .collect();
+        let Some(first) = paths.first() else { return };
+        let is_shared = |folder: &&Path| {
+            paths
+                .iter()
+                .all(|path| Path::new(path).parent().is_some_and(|up| up.starts_with(folder)))
+        };
+        let shared = Path::new(first).ancestors().find(is_shared).map(Path::to_owned);
+        for path in &mut paths {
+            if let Some(Ok(rest)) =
+                shared.as_ref().map(|shared| Path::new(path).strip_prefix(shared))
+            {
+                **path = rest.display().to_string();
+            }
+        }
     }
 
     pub(crate) fn resolve(&self, registry: &Registry) -> Result<Scenario> {

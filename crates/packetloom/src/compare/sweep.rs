@@ -3,10 +3,10 @@
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use packetloom_report::{Comparison, Sample, Status};
+use packetloom_report::{Comparison, Digest, Sample, Status};
 use serde_json::Value;
 
-use super::store::{Key, Store};
+use super::store::Store;
 use super::{Variant, sample, summarise};
 use crate::error::{Error, Result};
 use crate::{Registry, Scenario};
@@ -71,7 +71,7 @@ pub(crate) struct Sweep<'a> {
 /// What the runs of one variant have in common.
 struct Common {
     first_seed: u64,
-    inputs: Key,
+    inputs: Digest,
 }
 
 impl Sweep<'_> {
@@ -123,16 +123,10 @@ impl Sweep<'_> {
 
     fn common(&self, variant: &Variant) -> Result<Common> {
         let scenario = variant.resolve(self.registry)?;
-        let mut inputs = Key::of_this_version()
-            .and(self.measure.command.as_bytes())
-            .and(&[self.explains().into()]);
+        let mut inputs =
+            Store::first_key().and(self.measure.command.as_bytes()).and(&[self.explains().into()]);
         if self.store.is_some() {
-            inputs = inputs.and(scenario.to_toml().as_bytes());
-            for path in scenario.data_files() {
-                let unreadable =
-                    |error| Error::input(format!("cannot read {}: {error}", path.display()));
-                inputs = inputs.and_input(path).map_err(unreadable)?;
-            }
+            inputs = scenario.digest(inputs).map_err(Error::input)?;
         }
         Ok(Common { first_seed: scenario.seed(), inputs })
     }

@@ -6,11 +6,12 @@ mod overrides;
 mod single_job;
 mod suggest;
 mod table;
+mod unused;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use packetloom_formats::{Format, ns3};
+use packetloom_formats::{Format, Warning, ns3, record_inputs};
 use packetloom_units::Bytes;
 
 use crate::error::{Error, Origin, Result, Source};
@@ -19,7 +20,7 @@ use overrides::Typed;
 
 pub(crate) use overrides::{LISTS, split_outside_brackets};
 pub(crate) use suggest::suggestion;
-pub(crate) use table::{Resolved, Table};
+pub(crate) use table::{Finished, Resolved, Table};
 
 /// The longest scenario. One that pins each of a million hosts takes half of it.
 const LONGEST: Bytes = Bytes::from_mib(16);
@@ -30,7 +31,7 @@ const LONGEST: Bytes = Bytes::from_mib(16);
 #[derive(Clone, Debug, Default)]
 pub struct Document {
     entries: Entries,
-    file: Option<PathBuf>,
+    files: Vec<PathBuf>,
     /// From translating another tool's file.
     pub(crate) warnings: Vec<String>,
 }
@@ -41,7 +42,11 @@ impl Document {
 
     /// Reads a scenario file, or a config file of the ns-3 RDMA model. Paths in it are relative to its folder.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
+        let (document, read) = record_inputs(|| Self::read(path.as_ref()));
+        Ok(Self { files: read.into_iter().map(|file| file.path).collect(), ..document? })
+    }
+
+    fn read(path: &Path) -> Result<Self> {
         let file = packetloom_formats::Source::open(path).map_err(Error::input)?;
         let directory = path.parent().unwrap_or(path).to_owned();
         let source = Source {
@@ -49,21 +54,22 @@ impl Document {
             text: file.text().into(),
             directory: directory.clone(),
         };
-        let mut document = Self::from_source(source).or_else(|error| match Format::of(&file) {
+        Self::from_source(source).or_else(|error| match Format::of(&file) {
             _ if file.name().ends_with(".toml") => Err(error),
             Ok(Format::Ns3Config) => Self::from_ns3_config(&file, directory),
             Ok(format) => Err(not_a_scenario(path, format)),
             Err(_) => Err(error),
-        })?;
-        document.file = Some(path.to_owned());
-        Ok(document)
+        })
     }
 
     fn from_ns3_config(file: &packetloom_formats::Source, directory: PathBuf) -> Result<Self> {
         let parsed = ns3::config_as_scenario(file, &directory).map_err(Error::input)?;
         let name = format!("{} as a scenario", file.name());
         let document = Self::from_source(Source { name, text: parsed.value, directory })?;
-        Ok(Self { warnings: parsed.warnings.iter().map(ToString::to_string).collect(), ..document })
+        // Warnings are stored with the results, which hold no absolute path.
+        let short = crate::scenario::short_name(file.name().as_ref());
+        let shorten = |warning: &Warning| warning.to_string().replace(file.name(), &short);
+        Ok(Self { warnings: parsed.warnings.iter().map(shorten).collect(), ..document })
     }
 
     /// Parses `text`, which messages call `name`. Paths are relative to the working directory.
@@ -126,9 +132,14 @@ impl Document {
         self.entries.is_empty()
     }
 
-    /// The file that it was read from.
-    pub(crate) fn file(&self) -> Option<&Path> {
-        self.file.as_deref()
+    /// Whether the dotted `key` was written.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        node::has(&self.entries, key)
+    }
+
+    /// The file that it was read from, and any that were read to translate that.
+    pub(crate) fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// Where a dotted key has its value, or else where its table starts.

@@ -30,12 +30,18 @@ pub(super) type Entries = IndexMap<String, Entry>;
 pub(super) struct Entry {
     pub(super) key_origin: Origin,
     pub(super) node: Node,
+    /// Whether a preset or the like supplied it, and not the user.
+    pub(super) is_default: bool,
 }
 
 impl Entry {
     /// An entry whose key and value share one place.
     pub(super) fn new(value: Value, origin: &Origin) -> Self {
-        Self { key_origin: origin.clone(), node: Node { value, origin: origin.clone() } }
+        Self::written(origin.clone(), Node { value, origin: origin.clone() })
+    }
+
+    pub(super) fn written(key_origin: Origin, node: Node) -> Self {
+        Self { key_origin, node, is_default: false }
     }
 }
 
@@ -73,7 +79,7 @@ fn syntax_error(source: &Arc<Source>, syntax: &toml::de::Error) -> crate::Error 
 fn convert_table(table: DeTable<'_>, source: &Arc<Source>) -> Result<Entries> {
     let entries = table.into_iter().map(|(key, value)| {
         let key_origin = Origin::new(source, key.span());
-        Ok((key.into_inner().into_owned(), Entry { key_origin, node: convert(value, source)? }))
+        Ok((key.into_inner().into_owned(), Entry::written(key_origin, convert(value, source)?)))
     });
     entries.collect()
 }
@@ -113,11 +119,16 @@ pub(super) fn along<'a>(entries: &'a Entries, key: &'a str) -> impl Iterator<Ite
     })
 }
 
+/// Whether the dotted `key` is set.
+pub(super) fn has(entries: &Entries, key: &str) -> bool {
+    along(entries, key).count() == key.split('.').count()
+}
+
 /// Adds what `entries` lacks from `defaults`, table by table.
 pub(super) fn fill(entries: &mut Entries, defaults: Entries) {
     for (key, default) in defaults {
         match entries.get_mut(&key) {
-            None => drop(entries.insert(key, default)),
+            None => drop(entries.insert(key, as_default(default))),
             Some(entry) => {
                 if let (Value::Table(inner), Value::Table(defaults)) =
                     (&mut entry.node.value, default.node.value)
@@ -127,4 +138,12 @@ pub(super) fn fill(entries: &mut Entries, defaults: Entries) {
             }
         }
     }
+}
+
+fn as_default(mut entry: Entry) -> Entry {
+    if let Value::Table(inner) = entry.node.value {
+        let inner = inner.into_iter().map(|(key, entry)| (key, as_default(entry)));
+        entry.node.value = Value::Table(inner.collect());
+    }
+    Entry { is_default: true, ..entry }
 }

@@ -147,7 +147,7 @@ pub(super) fn loose_entry(text: &str) -> Entry {
 fn set(entries: &mut Entries, parent: &str, path: &[Typed], value: &Node) -> Result<()> {
     let (key, rest) = path.split_first().expect("a key has at least one part");
     if rest.is_empty() {
-        let entry = Entry { key_origin: key.origin(), node: value.clone() };
+        let entry = Entry::written(key.origin(), value.clone());
         entries.insert(key.text().to_owned(), entry);
         return Ok(());
     }

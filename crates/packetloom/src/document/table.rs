@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Map;
 
 use super::deserializer::Fields;
-use super::node::{self, Entries, Node, Value};
+use super::node::{self, Entries, Entry, Node, Value};
 use super::suggest::{closest, suggestion};
+use super::unused;
 use crate::error::{Error, Origin, Result};
 
 /// The values that a scenario ended up with, defaults included.
@@ -29,17 +30,46 @@ pub(crate) struct Table {
     known: Vec<String>,
     resolved: Resolved,
     inputs: Vec<PathBuf>,
+    ignored: Vec<String>,
+}
+
+/// What was found in a table and those within it.
+pub(crate) struct Finished {
+    pub(crate) resolved: Resolved,
+    /// The files that its keys name.
+    pub(crate) inputs: Vec<PathBuf>,
+    /// A sentence for each table that was written and then [ignored](Table::ignore).
+    pub(crate) ignored: Vec<String>,
 }
 
 impl Table {
     pub(super) fn new(name: String, entries: Entries, origin: Origin) -> Self {
-        Self { name, entries, origin, known: vec![], resolved: Map::new(), inputs: vec![] }
+        let (known, resolved, inputs, ignored) = Default::default();
+        Self { name, entries, origin, known, resolved, inputs, ignored }
     }
 
     /// Reads the keys that are fields of `T`, and leaves the others.
     pub(crate) fn take<T: DeserializeOwned + Serialize>(&mut self) -> Result<T> {
+        let earlier = self.known.clone();
         let unread = Unread { entries: &self.entries, known: &mut self.known };
         let value = T::deserialize(unread).map_err(|error| error.at(&self.origin))?;
+        let read_again = |entries: &Entries| {
+            let value = T::deserialize(Unread { entries, known: &mut earlier.clone() });
+            serde_json::to_value(value.ok()?).ok()
+        };
+        let written = serde_json::to_value(&value).map_err(Error::failure)?;
+        let offered = &self.known[earlier.len()..];
+        for unused in unused::find(&self.entries, offered, &written, read_again) {
+            if let Some((table, key)) = unused.name.rsplit_once('.') {
+                let message = format!("unknown key `{key}` in [{}]", self.child_name(table));
+                let known: Vec<&str> = unused.known.iter().map(String::as_str).collect();
+                return Err(unused.origin.error(message).help(suggestion(key, &known)));
+            }
+            // It is left for another type to read, or else for `finish` to refuse.
+            self.known.retain(|key| *key != unused.name);
+            self.known
+                .extend(unused.known.into_iter().filter(|key| !self.entries.contains_key(key)));
+        }
         if let serde_json::Value::Object(fields) = to_resolved(&value)? {
             self.resolved.extend(fields);
         }
@@ -107,7 +137,8 @@ impl Table {
         let path = origin.locate(&String::deserialize(&entry.node)?);
         let unreadable = |error| origin.error(format!("cannot read {}: {error}", path.display()));
         path.metadata().map_err(unreadable)?;
-        let absolute = std::path::absolute(&path).map_err(unreadable)?;
+        let absolute: PathBuf =
+            std::path::absolute(&path).map_err(unreadable)?.components().collect();
         entry.node.value = Value::Text(absolute.to_string_lossy().into_owned());
         self.inputs.push(absolute);
         Ok(())
@@ -134,9 +165,20 @@ impl Table {
         self.resolved.shift_remove(key);
     }
 
+    /// Forgets the table `key`, which has no effect because the key `choice` selects another.
+    pub(crate) fn ignore(&mut self, key: &str, choice: &str) {
+        self.forget(key);
+        let Some(Entry { is_default: false, node, .. }) = self.entries.get(key) else { return };
+        if matches!(&node.value, Value::Table(keys) if !keys.is_empty()) {
+            let chosen = self.resolved.get(choice).map_or("not set".into(), ToString::to_string);
+            let [table, choice] = [key, choice].map(|key| self.child_name(key));
+            self.ignored.push(format!("[{table}] has no effect, because `{choice}` is {chosen}"));
+        }
+    }
+
     /// Whether the key, which may be dotted, is set.
     pub(crate) fn has(&self, key: &str) -> bool {
-        node::along(&self.entries, key).count() == key.split('.').count()
+        node::has(&self.entries, key)
     }
 
     /// Where a dotted key has its value, or else where its table starts: for errors found later.
@@ -151,14 +193,16 @@ impl Table {
         slip.map_or_else(|| self.origin.error(message), |(key, _)| self.unknown_key(key, keys))
     }
 
-    /// Refuses any key that nobody read. Returns the resolved values and the input files.
-    pub(crate) fn finish(self) -> Result<(Resolved, Vec<PathBuf>)> {
+    /// Refuses any key that nobody read.
+    pub(crate) fn finish(self) -> Result<Finished> {
         match self.entries.keys().find(|key| !self.known.contains(key)) {
             Some(key) => {
                 let known: Vec<&str> = self.known.iter().map(String::as_str).collect();
                 Err(self.unknown_key(key, &known))
             }
-            None => Ok((self.resolved, self.inputs)),
+            None => {
+                Ok(Finished { resolved: self.resolved, inputs: self.inputs, ignored: self.ignored })
+            }
         }
     }
 
@@ -198,8 +242,9 @@ impl Table {
             }
         };
         let value = read(&mut child)?;
-        let (resolved, inputs) = child.finish()?;
+        let Finished { resolved, inputs, ignored } = child.finish()?;
         self.inputs.extend(inputs);
+        self.ignored.extend(ignored);
         Ok((value, resolved))
     }
 }

@@ -104,7 +104,7 @@ impl<T: ?Sized> Family<T> {
                 chosen = Some(Chosen { name: own, model });
             } else if !self.role.is_inline && table.has(own) {
                 table.section(own, read)?;
-                table.forget(own);
+                table.ignore(own, self.role.key);
             }
         }
         Ok(chosen)

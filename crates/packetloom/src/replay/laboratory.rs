@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use packetloom_fabric::{Job, RunOptions, Setup, Simulation, Status};
 use packetloom_placement::replay::{Fidelity, Lab, ReplayError, Trial};
-use packetloom_report::ReplaySummary;
+use packetloom_report::{Digest, ReplaySummary};
 use packetloom_units::Time;
 use serde_json::json;
 
 use super::ReplayControl;
-use crate::compare::{Key, Store};
+use crate::compare::Store;
 use crate::error::{Error, Result};
 use crate::run::setup;
 use crate::scenario::{Log, Replay};
@@ -28,7 +28,7 @@ pub(super) struct Laboratory<'a> {
     scenario: &'a Scenario,
     control: &'a ReplayControl<'a>,
     /// With a digest of the network and the traffic.
-    cache: Option<(Store, Key)>,
+    cache: Option<(Store, Digest)>,
     simulated: AtomicU64,
     cached: AtomicU64,
     warnings: Mutex<BTreeSet<String>>,
@@ -80,7 +80,7 @@ impl<'a> Laboratory<'a> {
         self.control.interrupt.is_some_and(|flag| flag.load(Relaxed))
     }
 
-    fn entry(&self, key: u128) -> Option<(&Store, Key)> {
+    fn entry(&self, key: u128) -> Option<(&Store, Digest)> {
         self.cache.as_ref().map(|(store, digest)| (store, digest.and(&key.to_le_bytes())))
     }
 }
@@ -134,15 +134,16 @@ impl Lab for Laboratory<'_> {
 }
 
 /// Of everything in the scenario but the log, the scheduler and the policy.
-fn digest(scenario: &Scenario, table: &Replay) -> Result<Key> {
-    let mut tables = scenario.resolved.clone();
+fn digest(scenario: &Scenario, table: &Replay) -> Result<Digest> {
+    let mut tables = scenario.inputs.relative(&scenario.resolved);
+    let domains = tables["placement"]["domains"].clone();
     tables.retain(|name, _| !["placement", "job"].contains(&name.as_str()));
     if let Some(replay) = tables["replay"].as_object_mut() {
         replay.retain(|key, _| MEASURED_KEYS.contains(&key.as_str()));
     }
-    tables.insert("domains".into(), scenario.resolved["placement"]["domains"].clone());
-    let keys = Key::of_this_version().and(json!(tables).to_string().as_bytes());
-    let is_log = |path| matches!(&table.log, Some(Log::File(log, _)) if log == path);
-    let mut files = scenario.data_files().iter().filter(|&path| !is_log(path));
-    files.try_fold(keys, |key, path| key.and_input(path)).map_err(Error::failure)
+    tables.insert("domains".into(), domains);
+    let keys = Store::first_key().and(json!(tables).to_string().as_bytes());
+    let is_log =
+        |path: &std::path::Path| matches!(&table.log, Some(Log::File(log, _)) if log == path);
+    scenario.inputs.digest(keys, |path| !is_log(path)).map_err(Error::failure)
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
-use packetloom_formats::{Source, job_log};
+use packetloom_formats::{Source, job_log, record_inputs};
 use packetloom_placement::log::JobLog;
 use packetloom_placement::replay::{Outcome, Replay, ReplayError, TrafficClass};
 use packetloom_report::ReplaySummary;
@@ -71,11 +71,18 @@ impl<'a> ReplayPlan<'a> {
             warnings.push("replay runs every job to its end, and ignores `stop_at`".into());
         }
         let log = match log {
-            Log::Acme(acme) => acme.generate(scenario.seed()),
+            Log::Acme(acme) => {
+                crate::memory::check_logged_jobs(acme.jobs.into())?;
+                acme.generate(scenario.seed())
+            }
             Log::File(path, format) => {
-                let parsed = Source::open(path).and_then(|source| job_log::read(&source, *format));
+                let (source, read) = record_inputs(|| Source::open(path));
+                scenario.inputs.add(read);
+                let parsed = source.and_then(|source| job_log::read(&source, *format));
                 let parsed = parsed.map_err(Error::input)?;
-                warnings.extend(parsed.warnings.iter().map(ToString::to_string));
+                warnings.extend(
+                    parsed.warnings.iter().map(|it| scenario.inputs.shorten(&it.to_string())),
+                );
                 parsed.value
             }
         };

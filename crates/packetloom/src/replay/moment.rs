@@ -4,12 +4,22 @@ use packetloom_placement::replay::JobRecord;
 use serde_json::{Value, json};
 
 use super::{ReplayPlan, ReplayResults};
+use crate::document::Resolved;
 use crate::error::{Error, Result};
 
 impl ReplayPlan<'_> {
     /// A scenario with the jobs that span servers at `time_s` of `results`, pinned to their hosts.
     /// Each sends its class's traffic, and all start together.
     pub fn moment(&self, results: &ReplayResults, time_s: f64) -> Result<String> {
+        as_toml(&self.moment_keys(results, time_s)?, time_s)
+    }
+
+    /// The same for a folder of results, in which it names the copies of its files.
+    pub(crate) fn stored_moment(&self, results: &ReplayResults, time_s: f64) -> Result<String> {
+        as_toml(&self.scenario.inputs.relative(&self.moment_keys(results, time_s)?), time_s)
+    }
+
+    fn moment_keys(&self, results: &ReplayResults, time_s: f64) -> Result<Resolved> {
         let is_running = |job: &&JobRecord| {
             job.start_s.is_some_and(|start| start <= time_s)
                 && job.finish_s.is_none_or(|end| end > time_s)
@@ -34,8 +44,11 @@ impl ReplayPlan<'_> {
         let mut tables = self.scenario.resolved.clone();
         tables.retain(|key, _| !["replay", "job"].contains(&key.as_str()));
         tables.insert("job".to_owned(), jobs.into());
-        let keys = toml::to_string(&tables).map_err(Error::failure)?;
-        Ok(format!("# The jobs that span servers at {time_s} s of a replay.\n\n{keys}"))
+        // Every job is pinned, and some policies are only for a replay.
+        if let Some(Value::Object(placement)) = tables.get_mut("placement") {
+            placement.retain(|key, _| key != "policy" && key != self.scenario.placement.name());
+        }
+        Ok(tables)
     }
 
     fn job_table(&self, job: &JobRecord, name: String) -> Option<Value> {
@@ -57,4 +70,9 @@ impl ReplayPlan<'_> {
         }
         (shares.len() > 1 && class.comm_fraction > 0.0).then_some(table)
     }
+}
+
+fn as_toml(tables: &Resolved, time_s: f64) -> Result<String> {
+    let keys = toml::to_string(tables).map_err(Error::failure)?;
+    Ok(format!("# The jobs that span servers at {time_s} s of a replay.\n\n{keys}"))
 }

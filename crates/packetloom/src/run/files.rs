@@ -23,7 +23,6 @@ pub(crate) struct File {
 }
 
 pub(crate) const FILES: &[File] = &[
-    File { name: "scenario.toml", is_wanted: |_| true, write: scenario },
     File {
         name: "flows.csv",
         is_wanted: |plan| plan.jobs.iter().any(|placed| placed.job.lists_flows),
@@ -53,6 +52,7 @@ pub(crate) const FILES: &[File] = &[
 impl Plan<'_> {
     /// Prepares the files of `results`, whose run recorded its links and flows, and watched.
     pub fn write_files(&self, results: &Results, folder: &mut OutputFolder) -> io::Result<()> {
+        self.scenario.store(folder)?;
         let mut wanted = FILES.iter().filter(|file| (file.is_wanted)(self));
         wanted.try_for_each(|file| {
             folder.write(file.name, |output| (file.write)(self, results, output))
@@ -64,18 +64,14 @@ fn has_series(watch: &Watch) -> bool {
     watch.hottest + watch.links.len() + watch.flows.len() > 0
 }
 
-fn scenario(plan: &Plan<'_>, _: &Results, output: &mut dyn Write) -> io::Result<()> {
-    output.write_all(plan.scenario.to_toml().as_bytes())
-}
-
 fn flows(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
-    let columns = "job src dst bytes start_ns delivered_ns acked_ns ideal_ns src_host dst_host";
+    let columns = "job src dst bytes start_ns delivered_ns acked_ns ideal_ns src_host dst_host src_gpu dst_gpu";
     let write = |flow: FlowRecord, file: &mut rows::Text<'_>| {
         let (placed, ends) = (&plan.jobs[flow.job], [flow.src, flow.dst]);
         let node_ids = placed.job.traffic.trace().map_or(&[][..], |trace| &trace.node_ids);
         let [src, dst] = ends.map(|rank| node_ids.get(rank as usize).copied().unwrap_or(rank));
-        let [src_host, dst_host] =
-            ends.map(|rank| plan.scenario.topology.host_of_gpu(placed.gpus[rank as usize]).0);
+        let gpus = ends.map(|rank| placed.gpus[rank as usize]);
+        let [src_host, dst_host] = gpus.map(|gpu| plan.scenario.topology.host_of_gpu(gpu).0);
         let [start, delivered, acked] =
             [flow.start, flow.delivered, flow.acked].map(|time| time.map(Nanos));
         file.row(&[
@@ -89,6 +85,8 @@ fn flows(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Resu
             Number(&Nanos(flow.ideal)),
             Number(&src_host),
             Number(&dst_host),
+            Number(&gpus[0].0),
+            Number(&gpus[1].0),
         ])
     };
     let mut rows = Rows::new(output, columns, results.outcome.threads, write)?;

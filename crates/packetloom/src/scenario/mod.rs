@@ -2,6 +2,8 @@
 
 mod general;
 mod hosts;
+mod ignored;
+mod inputs;
 mod job;
 mod mccs;
 mod nic;
@@ -12,22 +14,27 @@ mod switch;
 mod topology;
 mod watch;
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use packetloom_aggregation::Aggregation;
 use packetloom_fabric::{config::Fault, watch::Watch};
+use packetloom_formats::record_inputs;
 use packetloom_placement::mccs::Mccs;
+use packetloom_report::{Digest, OutputFolder};
 use packetloom_topology::Topology;
 
 use crate::catalog::Catalog;
-use crate::document::Resolved;
+use crate::document::{Finished, Resolved};
 use crate::error::Result;
 use crate::traffic::Context;
 use crate::{Document, Registry};
 
 pub(crate) use general::General;
 pub(crate) use hosts::HostList;
+use inputs::Inputs;
+pub(crate) use inputs::short_name;
 pub(crate) use job::Job;
 pub(crate) use placement::Placement;
 pub(crate) use replay::{Class, Log, Replay};
@@ -51,14 +58,23 @@ pub struct Scenario {
     pub(crate) resolved: Resolved,
     /// Kept to point at a key that proves wrong later.
     pub(crate) document: Document,
-    data_files: Vec<PathBuf>,
+    pub(crate) inputs: Arc<Inputs>,
+    /// A sentence for each model that has a table and is not selected.
+    unselected: Vec<String>,
 }
 
 impl Scenario {
+    /// What a folder of results calls its scenario.
+    pub(crate) const FILE: &str = "scenario.toml";
+
     /// Checks `document` against the models in `registry`, and reads the files that it names.
     pub fn resolve(document: &Document, registry: &Registry) -> Result<Self> {
         let advise = |key: &str, table: &str| Catalog::of(registry).home_of(key, table);
-        Self::read(document, registry).map_err(|error| error.redirect(advise))
+        let (scenario, read) = record_inputs(|| Self::read(document, registry));
+        let mut scenario = scenario.map_err(|error| error.redirect(advise))?;
+        scenario.inputs.add(read);
+        scenario.warnings.iter_mut().for_each(|text| *text = scenario.inputs.shorten(text));
+        Ok(scenario)
     }
 
     fn read(document: &Document, registry: &Registry) -> Result<Self> {
@@ -91,7 +107,7 @@ impl Scenario {
         })?;
         let watch = root.section("watch", |table| watch::read(table, &topology))?;
         let mccs = root.section("mccs", |table| mccs::read(table, general.scale))?;
-        let (resolved, data_files) = root.finish()?;
+        let Finished { resolved, inputs, ignored } = root.finish()?;
         let jobs = job::expand(&jobs, &topology)?;
         Ok(Self {
             general,
@@ -109,7 +125,8 @@ impl Scenario {
             faults,
             watch,
             document: document.clone(),
-            data_files,
+            inputs: Arc::new(Inputs::new(inputs)),
+            unselected: ignored,
         })
     }
 
@@ -130,24 +147,41 @@ impl Scenario {
 
     /// The scenario with every value written out. It gives the same result from any folder.
     pub fn to_toml(&self) -> String {
-        let mut resolved = self.resolved.clone();
-        if let Some(jobs) = resolved.shift_remove("job") {
-            resolved.insert("job".to_owned(), jobs);
+        as_toml(self.resolved.clone())
+    }
+
+    /// The same for a folder of results, in which it names the copies of its files.
+    fn to_stored_toml(&self) -> String {
+        as_toml(self.inputs.relative(&self.resolved))
+    }
+
+    /// Prepares it in `folder`, with copies of its files, unless that has been done.
+    pub(crate) fn store(&self, folder: &mut OutputFolder) -> io::Result<()> {
+        if folder.has_prepared(Self::FILE) {
+            return Ok(());
         }
-        let keys =
-            toml::to_string(&resolved).expect("what was read from TOML can be written as TOML");
-        format!("# Resolved by Packetloom {}.\n\n{keys}", env!("CARGO_PKG_VERSION"))
+        folder.protect(&self.input_files());
+        self.inputs.store(folder)?;
+        folder.write(Self::FILE, |file| file.write_all(self.to_stored_toml().as_bytes()))
     }
 
-    /// The files and folders that its keys name.
-    pub(crate) fn data_files(&self) -> &[PathBuf] {
-        &self.data_files
+    /// Adds its keys and the content of its files to `digest`, but not where they lie.
+    pub(crate) fn digest(&self, digest: Digest) -> io::Result<Digest> {
+        self.inputs.digest(digest.and(self.to_stored_toml().as_bytes()), |_| true)
     }
 
-    /// Those, and the scenario's own file.
+    /// Its own file, those that it names, and those that they name.
     pub(crate) fn input_files(&self) -> Vec<PathBuf> {
-        self.document.file().map(PathBuf::from).into_iter().chain(self.data_files.clone()).collect()
+        [self.document.files(), &self.inputs.paths()].concat()
     }
+}
+
+fn as_toml(mut resolved: Resolved) -> String {
+    if let Some(jobs) = resolved.shift_remove("job") {
+        resolved.insert("job".to_owned(), jobs);
+    }
+    let keys = toml::to_string(&resolved).expect("what was read from TOML can be written as TOML");
+    format!("# Resolved by Packetloom {}.\n\n{keys}", env!("CARGO_PKG_VERSION"))
 }
 
 /// Lists the keys of every table.

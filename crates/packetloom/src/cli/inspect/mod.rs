@@ -1,5 +1,6 @@
 //! `packetloom inspect`: one file for each kind of input.
 
+mod exports;
 mod flow_sizes;
 mod job_log;
 mod scenario;
@@ -40,7 +41,11 @@ pub(super) struct Args {
 }
 
 pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
-    let facts = match args.content()? {
+    let content = args.content()?;
+    if !args.set.is_empty() && !matches!(content, Content::Topology | Content::Scenario) {
+        terminal::warn(["--set has no effect, because this is neither a topology nor a scenario"]);
+    }
+    let facts = match content {
         Content::Topology => return topology::execute(args, registry),
         _ if args.topology.is_used() => {
             return Err(Error::input(

@@ -9,7 +9,7 @@ use crate::{Registry, Scenario};
 pub(super) fn facts(args: &Args, registry: &Registry) -> Result<Value> {
     let scenario =
         Scenario::resolve(&args.options().document(Some(args.input.as_ref()))?, registry)?;
-    terminal::warn(scenario.warnings());
+    terminal::warn(scenario.ignored_tables().iter().chain(scenario.warnings()));
     Ok(json!({
         "hosts": scenario.topology.host_count(),
         "gpus": scenario.topology.gpu_count(),

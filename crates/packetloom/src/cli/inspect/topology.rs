@@ -1,8 +1,6 @@
 //! Facts about a topology, its cost, and its exports.
 
 use std::fmt::{self, Display};
-use std::fs::File;
-use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,6 +10,7 @@ use packetloom_topology::facts::{Cost, Facts, PriceList};
 use packetloom_topology::{Routes, ScaleUp, Topology};
 use serde::Serialize;
 
+use super::exports::{self, Writer};
 use super::{Args, Exit, ScenarioOptions, terminal};
 use crate::error::{Error, Result};
 use crate::{Registry, Scenario};
@@ -42,13 +41,11 @@ pub(super) struct Options {
 pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
     let options = ScenarioOptions { topology: Some(args.input.clone()), ..args.options() };
     let scenario = Scenario::resolve(&options.document(None)?, registry)?;
-    terminal::warn(scenario.warnings());
+    terminal::warn(scenario.ignored_tables().iter().chain(scenario.warnings()));
     let report = Report::new(scenario.topology(), args.topology.cost(scenario.topology())?);
     args.topology.export(&scenario)?;
     if args.json { terminal::print_json(&report) } else { terminal::print(report) }
 }
-
-type Writer = fn(&Topology, &mut dyn Write) -> io::Result<()>;
 
 impl Options {
     pub(super) fn is_used(&self) -> bool {
@@ -76,22 +73,8 @@ impl Options {
     }
 
     fn export(&self, scenario: &Scenario) -> Result<()> {
-        let inputs = scenario.data_files().iter().chain(&self.prices);
-        let inputs: Vec<_> = inputs.filter_map(|path| path.canonicalize().ok()).collect();
-        let is_input = |path: &Path| path.canonicalize().is_ok_and(|path| inputs.contains(&path));
-        if let Some((path, _)) = self.exports().find(|(path, _)| is_input(path)) {
-            return Err(Error::input(format!(
-                "the export would replace {}, an input",
-                path.display()
-            )));
-        }
-        self.exports().try_for_each(|(path, write)| {
-            let message = |error| format!("cannot write {}: {error}", path.display());
-            let mut file =
-                BufWriter::new(File::create(path).map_err(message).map_err(Error::input)?);
-            let written = write(scenario.topology(), &mut file).and_then(|()| file.flush());
-            written.map_err(message).map_err(Error::failure)
-        })
+        let inputs = Vec::from_iter(scenario.input_files().into_iter().chain(self.prices.clone()));
+        exports::write(&Vec::from_iter(self.exports()), scenario.topology(), &inputs)
     }
 }
 

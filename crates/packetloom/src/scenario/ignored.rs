@@ -1,0 +1,59 @@
+//! Tables that were written, and that another key leaves without effect.
+
+use packetloom_fabric::config::{RoutingConfig, SwitchConfig};
+use serde_json::{Value, json};
+
+use super::{Log, Scenario};
+
+impl Scenario {
+    /// A sentence for each table that the user wrote and that has no effect. They are no part of
+    /// the results, which are the same with and without such a table.
+    pub fn ignored_tables(&self) -> Vec<String> {
+        let mut ignored = self.unselected.clone();
+        let (switch, routing) = (json!(SwitchConfig::default()), json!(RoutingConfig::default()));
+        for (table, key, defaults, choices) in [
+            ("switch", "flow_control", switch, &["pfc", "credit", "lossy", "trim"][..]),
+            ("routing", "paths", routing, &["ugal"]),
+        ] {
+            let (keys, chosen) = (&self.resolved[table], &self.resolved[table][key]);
+            // A stored scenario spells out every table, with its defaults.
+            let is_idle = |&&choice: &&&str| {
+                *chosen != choice
+                    && self.document.has(&format!("{table}.{choice}"))
+                    && differs(&keys[choice], &defaults[choice])
+            };
+            ignored.extend(choices.iter().filter(is_idle).map(|choice| {
+                format!("[{table}.{choice}] has no effect, because `{table}.{key}` is {chosen}")
+            }));
+        }
+        let is_generated = |replay: &super::Replay| matches!(replay.log, Some(Log::Acme(_)));
+        if self.document.has("replay.acme") && !self.replay.as_ref().is_some_and(is_generated) {
+            ignored
+                .push("[replay.acme] has no effect, because `replay.log` is not \"acme\"".into());
+        }
+        if self.document.has("topology.format") && !self.document.has("topology.file") {
+            ignored.push("`topology.format` has no effect, because there is no `file`".into());
+        }
+        ignored
+    }
+
+    /// Those, and the tables that `command` does not read.
+    pub(crate) fn ignored_by(&self, command: &str, is_stored: bool) -> Vec<String> {
+        let mut ignored = self.ignored_tables();
+        if self.replay.is_some() && command != "replay" {
+            ignored.push("[replay] has no effect, because only `replay` reads it".into());
+        }
+        let watch = &self.watch;
+        let is_watching = !watch.links.is_empty() || !watch.flows.is_empty() || watch.ranks > 0;
+        if is_watching && !(command == "run" && is_stored) {
+            ignored
+                .push("[watch] has no effect, because only `run --out` stores what it sees".into());
+        }
+        ignored
+    }
+}
+
+/// Whether any key of the resolved `table` has another value than its default.
+fn differs(table: &Value, defaults: &Value) -> bool {
+    table.as_object().into_iter().flatten().any(|(key, value)| *value != defaults[key])
+}
