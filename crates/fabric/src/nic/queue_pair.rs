@@ -93,7 +93,7 @@ impl QueuePair {
     }
 
     pub(super) fn close(&mut self, tally: &mut Tally) {
-        self.throttle.retire(tally);
+        self.throttle.retire(self.connection.job, tally);
         (self.state, self.turn, self.scoreboard, self.sprayer) = Default::default();
     }
 
@@ -171,7 +171,7 @@ impl QueuePair {
         let is_resent = number < self.unsent;
         if is_resent {
             cold_path();
-            io.context.tally().totals.retransmitted_packets += 1;
+            io.context.tally().note_resent(self.connection.job);
         }
         self.next += u64::from(resend.is_none());
         self.unsent = self.unsent.max(self.next);
@@ -313,7 +313,8 @@ impl QueuePair {
     }
 
     pub(super) fn on_timeout(&mut self, io: &mut Io<'_>) {
-        io.context.tally().totals.timeouts += 1;
+        let waited = io.context.now() - self.waiting_since;
+        io.context.tally().note_timeout(self.connection.job, waited);
         let lost = match &mut self.scoreboard {
             Some(scoreboard) => scoreboard.probe(io.context.now(), &mut self.flight),
             None => self.go_back(),

@@ -73,11 +73,12 @@ impl Throttle {
         };
     }
 
-    pub(super) fn retire(&mut self, tally: &mut Tally) {
+    pub(super) fn retire(&mut self, job: u32, tally: &mut Tally) {
         if let Some(control) = self.control.take() {
             control.controller.report(&mut tally.counters);
-            tally.totals.throttled_connections +=
-                u64::from(control.has_acted && control.controller.has_met_congestion());
+            if control.has_acted && control.controller.has_met_congestion() {
+                tally.note_throttled(job);
+            }
         }
     }
 }

@@ -135,6 +135,14 @@ pub struct JobOutcome {
     pub latency: Distribution,
     /// The time that its ranks reported for each activity: the mean over ranks.
     pub spent: BTreeMap<Activity, Time>,
+    /// Data packets that its queue pairs sent again.
+    pub retransmitted_packets: u64,
+    /// Times that one of its queue pairs gave up waiting for an ACK.
+    pub timeouts: u64,
+    /// How long they had waited, added up over them all.
+    pub timed_out_for: Time,
+    /// Its queue pairs whose rate or window ever fell.
+    pub throttled_connections: u64,
 }
 
 /// One direction of one cable.
@@ -230,6 +238,10 @@ impl JobOutcome {
             completion: tally.completion,
             acknowledgement: tally.acknowledgement,
             latency: tally.latency,
+            retransmitted_packets: tally.retransmitted_packets,
+            timeouts: tally.timeouts,
+            timed_out_for: tally.timed_out_for,
+            throttled_connections: tally.throttled_connections,
         }
     }
 }

@@ -46,6 +46,11 @@ pub(crate) struct JobTally {
     pub(super) completion: Distribution,
     pub(super) acknowledgement: Distribution,
     pub(crate) finished_ranks: u32,
+    pub(crate) retransmitted_packets: u64,
+    pub(crate) timeouts: u64,
+    /// How long its queue pairs waited for those timeouts, added up.
+    pub(crate) timed_out_for: Time,
+    pub(crate) throttled_connections: u64,
     pub(super) messages_sent: u64,
     pub(super) listed_messages_sent: u64,
     pub(super) bytes_sent: u64,
@@ -126,6 +131,24 @@ impl Tally {
         job.last_work = job.last_work.max(now);
     }
 
+    #[cold]
+    pub(crate) fn note_resent(&mut self, job: u32) {
+        self.totals.retransmitted_packets += 1;
+        self.job(job).retransmitted_packets += 1;
+    }
+
+    pub(crate) fn note_timeout(&mut self, job: u32, waited: Time) {
+        self.totals.timeouts += 1;
+        let job = self.job(job);
+        job.timeouts += 1;
+        job.timed_out_for = job.timed_out_for.saturating_add(waited);
+    }
+
+    pub(crate) fn note_throttled(&mut self, job: u32) {
+        self.totals.throttled_connections += 1;
+        self.job(job).throttled_connections += 1;
+    }
+
     pub(crate) fn note_failed(&mut self, letter: &Letter, time: Time, cause: &str) {
         self.failures.push(Failure { time, letter: *letter, cause: cause.into() });
     }
@@ -200,6 +223,10 @@ impl JobTally {
         self.completion.merge(&other.completion);
         self.acknowledgement.merge(&other.acknowledgement);
         self.finished_ranks += other.finished_ranks;
+        self.retransmitted_packets += other.retransmitted_packets;
+        self.timeouts += other.timeouts;
+        self.timed_out_for = self.timed_out_for.saturating_add(other.timed_out_for);
+        self.throttled_connections += other.throttled_connections;
         self.messages_sent += other.messages_sent;
         self.listed_messages_sent += other.listed_messages_sent;
         self.bytes_sent = self.bytes_sent.saturating_add(other.bytes_sent);
