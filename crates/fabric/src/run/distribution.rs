@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
@@ -13,13 +15,15 @@ pub struct Distribution {
     sum: u128,
     min: u64,
     max: u64,
-    /// As far as the bucket of `max`.
+    /// The bucket of `min`. A run can have a million jobs, so the buckets below it take no room.
+    first: usize,
+    /// From that bucket to the one of `max`.
     counts: Vec<u64>,
 }
 
 impl Default for Distribution {
     fn default() -> Self {
-        Self { sum: 0, min: u64::MAX, max: 0, counts: Vec::new() }
+        Self { sum: 0, min: u64::MAX, max: 0, first: 0, counts: Vec::new() }
     }
 }
 
@@ -29,19 +33,33 @@ impl Distribution {
         let (time, bucket) = (time.as_ps(), bucket_of(time.as_ps()));
         self.sum += u128::from(time);
         (self.min, self.max) = (self.min.min(time), self.max.max(time));
-        if bucket >= self.counts.len() {
-            std::hint::cold_path();
-            self.counts.resize(bucket + 1, 0);
+        match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
+            Some(count) => *count += 1,
+            None => self.widen(bucket..bucket + 1)[0] += 1,
         }
-        self.counts[bucket] += 1;
+    }
+
+    /// Makes room for `buckets`, and returns their counts.
+    #[cold]
+    fn widen(&mut self, buckets: Range<usize>) -> &mut [u64] {
+        if self.counts.is_empty() {
+            self.first = buckets.start;
+        }
+        let below = self.first.saturating_sub(buckets.start);
+        self.counts.splice(..0, std::iter::repeat_n(0, below));
+        self.first -= below;
+        self.counts.resize(self.counts.len().max(buckets.end - self.first), 0);
+        &mut self.counts[buckets.start - self.first..buckets.end - self.first]
     }
 
     /// Adds all the times of another.
     pub fn merge(&mut self, other: &Self) {
         self.sum += other.sum;
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
-        self.counts.resize(self.counts.len().max(other.counts.len()), 0);
-        self.counts.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more);
+        if !other.counts.is_empty() {
+            let counts = self.widen(other.first..other.first + other.counts.len());
+            counts.iter_mut().zip(&other.counts).for_each(|(count, more)| *count += more);
+        }
     }
 
     /// How many times there are.
@@ -63,7 +81,8 @@ impl Distribution {
         };
         match self.counts.iter().position(reaches_rank) {
             None => Time::ZERO,
-            Some(bucket) => Time::from_ps(last_in(bucket).clamp(self.min, self.max)),
+            Some(_) if rank == 0 => Time::from_ps(self.min),
+            Some(place) => Time::from_ps(last_in(self.first + place).clamp(self.min, self.max)),
         }
     }
 }
