@@ -1,8 +1,11 @@
 //! The whole product, used as a person or a script would use it.
 
 mod aggregation;
+mod collapse;
 mod collectives;
 mod compare;
+mod defaults;
+mod distance;
 mod engine_and_links;
 mod explain;
 mod ignored;

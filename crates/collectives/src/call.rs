@@ -68,13 +68,13 @@ pub struct Tuning {
     /// Parallel rings or trees, each with connections of its own. By default one for each NIC
     /// that the ranks of a scale-up domain have, or up to four within a single domain.
     pub channels: Option<u32>,
-    /// The largest message of a pipelined algorithm.
+    /// The largest message of a pipelined algorithm, and the size of a connection's eight slots.
     pub chunk: Bytes,
     /// How ranks tell each other that data has arrived. It decides the defaults of what follows.
     pub protocol: Protocol,
     /// The fixed part of the time from having a step's data to sending it on: synchronising and
     /// posting the send. By default NCCL's figure for the protocol and the kind of hop. Zero also
-    /// removes the two overheads below, unless they are set.
+    /// removes the two overheads below, unless they are set, and the wait for free slots.
     pub step_latency: Option<Time>,
     /// From calling a collective to its first step. By default NCCL's figure for the protocol.
     pub launch_latency: Option<Time>,
@@ -143,6 +143,11 @@ impl Default for Library {
 impl Tuning {
     /// The most channels that a collective can have.
     pub const MAX_CHANNELS: u32 = 256;
+
+    /// Left to itself, NCCL runs two channels where we have one (`graph/connect.cc`).
+    pub(crate) fn copies_of_a_channel(&self) -> u64 {
+        if self.channels.is_some() { 1 } else { 2 }
+    }
 }
 
 impl Default for Tuning {

@@ -1,3 +1,5 @@
+use std::num::NonZeroU32;
+
 use packetloom_units::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,8 @@ pub struct Message {
     pub connection: u32,
     /// Frees the connection once nothing on it is outstanding. A later message opens it afresh.
     pub closes_connection: bool,
+    /// The most bytes that its connection may have unacknowledged: the room at the receiver.
+    pub window: Option<NonZeroU32>,
     /// Its place in [`Workload::listed_flows`](crate::Workload::listed_flows), if it has one. Rows
     /// may have gaps, and messages that share one go by sender and then in the order sent.
     pub row: Option<u64>,
@@ -35,6 +39,21 @@ pub struct Message {
     /// Makes it a part of a sum that the network works out, and hands back to the sender as this
     /// same message. `dst` is then the next rank of the group: a tree loads links like that ring.
     pub sum: Option<Sum>,
+}
+
+/// A sender's request to send more than its receiver has room for, or the receiver's answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Handshake {
+    /// Whom it comes from.
+    pub src: Rank,
+    /// Whom it is for.
+    pub dst: Rank,
+    /// That of the messages which it is about.
+    pub rail: Option<u16>,
+    pub(crate) tag: u64,
+    pub(crate) channel: u32,
+    pub(crate) is_answer: bool,
 }
 
 /// Which sum a message is part of. A *group* is the ranks with one `leader` and one `connection`.
@@ -69,6 +88,7 @@ impl Message {
             tag: 0,
             connection: 0,
             closes_connection: false,
+            window: None,
             row: None,
             class: 0,
             rail: None,

@@ -3,6 +3,8 @@
 //! Every figure here is NCCL's (2.26), from `graph/tuning.cc` unless another file is named. Where
 //! NCCL has several, it is the one for Hopper GPUs on Intel hosts.
 
+use std::num::NonZeroU32;
+
 use packetloom_units::{Bytes, Rate, Time};
 
 use crate::algorithms::Domains;
@@ -21,6 +23,8 @@ pub(crate) struct Pace {
     pub rate: Option<Rate>,
     /// Whether that also limits what it sends to the network.
     pub limits_network: bool,
+    /// See [`window`].
+    pub window: Option<NonZeroU32>,
 }
 
 /// What a collective's pace depends on, besides its ranks.
@@ -36,6 +40,12 @@ const SCALE_UP_EFFICIENCY: f64 = 0.8;
 /// What posting to the network costs every step of a ring that crosses it.
 const POSTING: Time = Time::from_us(1);
 
+/// A connection's buffer has this many slots (`include/device.h`).
+const SLOTS: u64 = 8;
+/// The payload of a slot, once the flags are left out (`init.cc`).
+const LL_SLOT: Bytes = Bytes::from_kib(32);
+const LL128_SLOT: Bytes = Bytes::new(576_000);
+
 impl Pace {
     pub fn new(style: Style, domains: &Domains, speeds: Speeds, tuning: &Tuning) -> Self {
         let [launch, within, across] = latencies(style, domains);
@@ -50,6 +60,7 @@ impl Pace {
             landing: if tuning.step_latency.is_some() { Time::ZERO } else { across - within },
             rate: copy_rate.map(limit),
             limits_network,
+            window: window(style.protocol, tuning),
         }
     }
 
@@ -57,6 +68,17 @@ impl Pace {
     pub fn time_to_copy(&self, bytes: Bytes) -> Time {
         self.rate.map_or(Time::ZERO, |rate| rate.time_to_send(bytes))
     }
+}
+
+/// The bytes that one connection's slots hold. A sender can be no further ahead of its receiver.
+pub(crate) fn window(protocol: Protocol, tuning: &Tuning) -> Option<NonZeroU32> {
+    let slot = match protocol {
+        Protocol::Ll => LL_SLOT,
+        Protocol::Ll128 => LL128_SLOT,
+        Protocol::Simple | Protocol::Auto => tuning.chunk,
+    };
+    let bytes = slot.saturating_mul(SLOTS * tuning.copies_of_a_channel()).get();
+    NonZeroU32::new(bytes.try_into().ok()?).filter(|_| tuning.step_latency != Some(Time::ZERO))
 }
 
 /// Of the launch, of a hop within a scale-up domain, and of a hop across the network.

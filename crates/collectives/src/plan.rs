@@ -80,7 +80,8 @@ pub struct Step {
     /// The sender of each message that must arrive before the step ends.
     pub receives: Vec<Rank>,
     /// Whether the step also waits until all that was sent of this piece is acknowledged. Set it
-    /// where no receive holds a sender back.
+    /// where no receive holds a sender back. A step that then receives nothing also waits for its
+    /// receivers to call the collective, once their slots are full.
     pub awaits_acks: bool,
 }
 
@@ -148,8 +149,7 @@ impl Pipeline {
         let to_fill = (uncut_message / SMALLEST_SLICE).clamp(1, u64::from(depth.max(1)));
         let to_fit = uncut_message.div_ceil(tuning.chunk.get().max(1));
         let pieces = to_fill.max(to_fit).min(MAX_PIECES_PER_CHANNEL);
-        // Left to itself, NCCL runs two channels where we have one (`graph/connect.cc`).
-        let least = if tuning.channels.is_some() { CHUNKS_PER_STEP } else { 2 * CHUNKS_PER_STEP };
+        let least = CHUNKS_PER_STEP * tuning.copies_of_a_channel();
         let lanes = pieces.min((2 * u64::from(depth)).clamp(least, MAX_LANES_PER_CHANNEL));
         // A last round with idle lanes would leave the links idle too.
         let pieces_per_channel = pieces.next_multiple_of(lanes);
@@ -238,6 +238,12 @@ impl Piece {
 }
 
 impl Step {
+    /// Whether nothing in it shows that its receivers have called the collective.
+    #[inline]
+    pub(crate) fn is_one_way(&self) -> bool {
+        self.awaits_acks && self.receives.is_empty()
+    }
+
     pub(crate) fn clear(&mut self) {
         self.sends.clear();
         self.receives.clear();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::{Boundary, Message, PlannedSchedule, Rank, Steering};
+use crate::{Boundary, Handshake, Message, PlannedSchedule, Rank, Steering};
 
 /// What one placed job does. Any rank's program can be made alone, on any thread.
 pub trait Workload: Send + Sync {
@@ -85,6 +85,9 @@ pub trait RankProgram: Send {
     /// Another rank, or this one, has called [`Transport::notify`] with `token`.
     fn on_notified(&mut self, _token: u64, _transport: &mut dyn Transport) {}
 
+    /// Another rank has sent this one a [handshake](Transport::handshake).
+    fn on_handshake(&mut self, _handshake: Handshake, _transport: &mut dyn Transport) {}
+
     /// Many calls are about to come. It may read what they will need, so that the cache misses
     /// overlap. It changes nothing but speed.
     fn warm_up(&self) {}
@@ -127,6 +130,12 @@ pub trait Transport {
     /// Tells `rank` something that a trace treats as instant. It uses no link: it takes no time
     /// within a scale-up domain, and the run's signal delay between two.
     fn notify(&mut self, rank: Rank, token: u64);
+
+    /// Carries `handshake` to its rank, as fast as an empty message on idle links. Returns false if
+    /// it carries none, and the sender then waits for no answer.
+    fn handshake(&mut self, _handshake: Handshake) -> bool {
+        false
+    }
 
     /// Records progress at the present time.
     fn reach(&mut self, milestone: Milestone);

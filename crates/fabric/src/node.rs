@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use packetloom_collectives::Rank;
+use packetloom_collectives::{Handshake, Rank};
 use packetloom_kernel::{Model, Node, NodeId};
 use packetloom_topology::{Device, NicId};
+use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
 use crate::link::{Condition, Links};
@@ -45,6 +46,8 @@ pub(crate) enum Signal {
     WakeOffload,
     /// One rank tells another something without using the network.
     Notify { job: u32, rank: Rank, token: u64 },
+    /// Sent ahead, to reach its rank when it is `due`.
+    Handshake { job: u32, due: Time, handshake: Box<Handshake> },
     /// Between a supervisor and the servers.
     Supervision(Box<crate::server::Memo>),
 }
@@ -66,6 +69,10 @@ impl Model for Fabric {
 
     fn retire(&self, node: Box<dyn FabricNode>, tally: &mut Tally) {
         node.retire(tally);
+    }
+
+    fn totals(Tally { totals, .. }: &Tally) -> [u64; 2] {
+        [totals.payload_bytes_delivered, totals.retransmitted_packets]
     }
 
     fn retire_message(&self, _: NodeId, packet: Packet, tally: &mut Tally) {

@@ -11,6 +11,8 @@ pub(crate) enum Timer {
     Port(usize),
     /// The credits of a lane, by its index among all the node's lanes, are due to return.
     CreditFlush(usize),
+    /// It is the turn of the trimmed headers that wait for a port.
+    Headers(usize),
     Model(u32),
     Stage(u32),
     /// UGAL's next look at a switch's queues.
@@ -45,6 +47,7 @@ impl Timer {
             Self::QueueReport => (15, 0),
             Self::Offload => (7, 0),
             Self::Departed(receipt) => (8, receipt),
+            Self::Headers(port) => (9, port as u32),
         };
         assert!(value < 1 << VALUE_BITS, "a timer's token must be below 2^28");
         context.set_timer(time, kind << VALUE_BITS | value);
@@ -68,6 +71,7 @@ impl Timer {
             15 => Self::QueueReport,
             7 => Self::Offload,
             8 => Self::Departed(value),
+            9 => Self::Headers(value as usize),
             _ => Self::Agenda,
         }
     }

@@ -104,7 +104,7 @@ impl<'a, M: Model> Conductor<'a, M> {
             let own = News {
                 earliest: self.workshop.exchange.earliest(),
                 most_events: self.events,
-                is_interrupted: is_watched && watch(&self.progress).is_break(),
+                is_interrupted: is_watched && watch(self.totalled()).is_break(),
                 has_new_cuts: self.progress.events > self.next_weighing && self.weigh(),
             };
             let news = if self.has_peers { self.confer(&own) } else { own };
@@ -126,6 +126,14 @@ impl<'a, M: Model> Conductor<'a, M> {
             self.progress.windows += 1;
             self.run_window(window);
         }
+    }
+
+    fn totalled(&mut self) -> &Progress {
+        let shards = self.workshop.lock_all();
+        let totals = shards.iter().map(|shard| M::totals(&shard.context.tally));
+        self.progress.totals =
+            totals.fold([0; 2], |sum, more| [sum[0] + more[0], sum[1] + more[1]]);
+        &self.progress
     }
 
     /// A window that is expected to be thin starts on this thread, and is shared if it is not.

@@ -26,6 +26,11 @@ pub trait Model: Sized + Sync + 'static {
 
     /// Takes back a message that was still on its way to `to` when the run ended.
     fn retire_message(&self, to: NodeId, message: Self::Message, tally: &mut Self::Tally);
+
+    /// Running totals, of which whoever watches the run is shown the sums.
+    fn totals(_tally: &Self::Tally) -> [u64; 2] {
+        [0; 2]
+    }
 }
 
 /// A part of the simulation that reads only itself and immutable data.

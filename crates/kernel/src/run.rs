@@ -96,6 +96,8 @@ pub struct Progress {
     pub windows: u64,
     /// How often nodes were moved between this process's threads.
     pub rebalances: u64,
+    /// The [model's own](Model::totals), over this process's threads, when it was last watched.
+    pub totals: [u64; 2],
 }
 
 /// Why a run ended.

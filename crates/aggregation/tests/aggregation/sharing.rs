@@ -91,7 +91,7 @@ fn marks_make_atp_keep_its_queues_short_for_others() {
     let latency_of_bystander = |marks: bool| {
         let (mut setup, mut units) = (leaf_spine(2, 1, 5), units(Style::Atp));
         setup.switch.flow_control = FlowControl::Pfc;
-        (setup.switch.ecn.enabled, units.slots) = (marks, Some(0));
+        (setup.switch.ecn.enabled, units.slots) = (Some(marks), Some(0));
         add_allreduce(&mut setup, [0, 1, 2, 3, 5, 6, 7, 8], 4 * MIB);
         add_job(&mut setup, vec![4, 9], &collective(Operation::Alltoall, 2, 2), in_network());
         setup.jobs[1].start = Time::from_us(200);

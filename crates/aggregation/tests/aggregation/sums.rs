@@ -40,6 +40,7 @@ impl Case {
         (setup.seed, setup.nic.mtu) = (seed, Bytes::new(4 * SLOT));
         setup.switch.credit.buffer = Some(Bytes::from_kib(1 + random.below(4)));
         setup.switch.pfc.pause_above = Some(Bytes::from_kib(2));
+        setup.switch.ecn.enabled = Some(true);
         (setup.switch.ecn.min, setup.switch.ecn.max) =
             (Some(Bytes::new(500)), Some(Bytes::from_kib(2)));
         if random.chance(0.5) {

@@ -4,8 +4,8 @@ use packetloom_units::Time;
 use rustc_hash::FxHashMap;
 
 use super::lane::{Arrivals, Io, Lane, Shared};
-use super::{Part, Token, copier::Copier};
-use crate::{Pipeline, Rank, Slot, Step, Transport, Tuning};
+use super::{Part, Token, copier::Copier, slots::Slots};
+use crate::{Handshake, Pipeline, Rank, Slot, Step, Transport, Tuning};
 
 /// More could cost more to read than their misses do.
 const MOST_WARMED_LANES: usize = 128;
@@ -14,6 +14,8 @@ const MOST_WARMED_LANES: usize = 128;
 pub(super) struct Collectives {
     running: Vec<Run>,
     shared: Shared,
+    /// Senders' requests for collectives that this rank has not called yet.
+    unanswered: Vec<Handshake>,
 }
 
 struct Run {
@@ -23,13 +25,14 @@ struct Run {
     steps: u32,
     lanes: Vec<Lane>,
     busy_lanes: u32,
+    slots: Slots,
 }
 
 impl Collectives {
     pub fn new(tuning: &Tuning) -> Self {
         let (early, copier) = (FxHashMap::default(), Copier::new(tuning.chunk));
         let shared = Shared { early, unacked: 0, copier, scratch: Step::default() };
-        Self { running: Vec::new(), shared }
+        Self { running: Vec::new(), shared, unanswered: Vec::new() }
     }
 
     /// Returns whether the collective has finished already.
@@ -39,7 +42,11 @@ impl Collectives {
         // To find whose those are that came before it would take a search of them all.
         let early = if self.shared.early.is_empty() { 0 } else { u32::MAX / 2 };
         let lanes = (0..count).map(|piece| Lane::new(piece, early)).collect();
-        self.running.push(Run { part, token, pipeline, steps, lanes, busy_lanes: count });
+        for request in self.unanswered.extract_if(.., |request| request.tag == part.tag) {
+            transport.handshake(request.answer());
+        }
+        let slots = Slots::default();
+        self.running.push(Run { part, token, pipeline, steps, lanes, busy_lanes: count, slots });
         let run = self.running.len() - 1;
         (0..count as u16).for_each(|lane| self.advance(run, lane, transport));
         self.retire(run).is_some()
@@ -84,6 +91,26 @@ impl Collectives {
         self.carry_on(run, token.lane?, transport)
     }
 
+    /// A collective never ends here: what it lets go has yet to be acknowledged.
+    pub fn on_handshake(&mut self, handshake: Handshake, transport: &mut dyn Transport) {
+        match self.running.iter().position(|run| run.part.tag == handshake.tag) {
+            None if handshake.is_answer => {}
+            None => self.unanswered.push(handshake),
+            Some(run) if handshake.is_answer => {
+                let Run { slots, lanes, .. } = &mut self.running[run];
+                slots.on_answer(&handshake);
+                let blocked = (0..).zip(lanes.iter()).filter(|(_, lane)| lane.is_blocked());
+                let mut blocked = Vec::from_iter(blocked.map(|(at, lane)| (lane.slot.piece, at)));
+                blocked.sort_unstable();
+                for (_, lane) in blocked {
+                    self.running[run].lanes[usize::from(lane)].on_wake();
+                    self.advance(run, lane, transport);
+                }
+            }
+            Some(_) => _ = transport.handshake(handshake.answer()),
+        }
+    }
+
     pub fn warm_up(&self) {
         let lanes = self.running.iter().flat_map(|run| &run.lanes).take(MOST_WARMED_LANES);
         std::hint::black_box(lanes.fold(0, |any, lane| any | lane.unacked));
@@ -116,10 +143,10 @@ impl Collectives {
     }
 
     fn advance(&mut self, run: usize, lane: u16, transport: &mut dyn Transport) {
-        let Run { part, token, pipeline, steps, lanes, busy_lanes } = &mut self.running[run];
+        let Run { part, token, pipeline, steps, lanes, busy_lanes, slots } = &mut self.running[run];
         let (token, now) = (token.in_lane(Some(lane)).into(), transport.now());
         let shared = &mut self.shared;
-        let mut io = Io { part, pipeline, steps: *steps, shared, transport, token, now };
+        let mut io = Io { part, pipeline, steps: *steps, slots, shared, transport, token, now };
         *busy_lanes -= u32::from(lanes[usize::from(lane)].advance(&mut io));
     }
 

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::copier::Copier;
 use super::part::{Draft, Part};
+use super::slots::Slots;
 use crate::{Pipeline, Slot, Step, Transport};
 
 #[repr(align(64))]
@@ -28,6 +29,8 @@ enum State {
     Due,
     /// The step's data is ready to leave.
     Prepared,
+    /// The same, but a receiver has no slot for it.
+    Blocked,
     Waiting {
         receives: u32,
         awaits_acks: bool,
@@ -64,6 +67,7 @@ pub(super) struct Io<'a> {
     pub part: &'a Part,
     pub pipeline: &'a Pipeline,
     pub steps: u32,
+    pub slots: &'a mut Slots,
     pub shared: &'a mut Shared,
     pub transport: &'a mut dyn Transport,
     pub token: u64,
@@ -84,6 +88,11 @@ impl Lane {
         matches!(self.state, State::Waiting { awaits_acks: true, .. })
     }
 
+    pub fn is_blocked(&self) -> bool {
+        self.state == State::Blocked
+    }
+
+    /// Its timer has run out, or a receiver that it was blocked by has answered.
     pub fn on_wake(&mut self) {
         self.state = match self.state {
             State::Launching => State::Due,
@@ -98,7 +107,9 @@ impl Lane {
         let was_done = self.is_done();
         loop {
             match self.state {
-                State::Launching | State::Preparing | State::Landing => return false,
+                State::Launching | State::Preparing | State::Landing | State::Blocked => {
+                    return false;
+                }
                 State::Done => return !was_done,
                 State::Ended => self.end_step(State::Due, io),
                 State::Waiting { receives, awaits_acks } => {
@@ -133,6 +144,10 @@ impl Lane {
             io.transport.wake_at(due, io.token);
         } else if is_new && !step.sends.is_empty() {
             self.state = State::Due;
+        } else if step.is_one_way()
+            && !io.slots.try_fill(io.part, (&step.sends, channel), io.transport)
+        {
+            (self.state, self.draft) = (State::Blocked, None);
         } else {
             for transfer in &step.sends {
                 io.transport.send(io.part.message(transfer, self.slot.piece, channel), io.token);

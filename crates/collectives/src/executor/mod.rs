@@ -7,6 +7,7 @@ mod lane;
 mod matching;
 mod part;
 mod revisions;
+mod slots;
 mod token;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -24,7 +25,8 @@ use token::Token;
 
 use crate::schedule::{Action, Graph};
 use crate::{
-    Boundary, Message, Milestone, PlannedSchedule, Rank, RankProgram, Steering, Transport,
+    Boundary, Handshake, Message, Milestone, PlannedSchedule, Rank, RankProgram, Steering,
+    Transport,
 };
 
 /// A send up to this size finishes at once, as in LogGOPSim and most MPI libraries.
@@ -228,6 +230,10 @@ impl RankProgram for Executor {
             None
         };
         self.carry_on(finished, transport);
+    }
+
+    fn on_handshake(&mut self, handshake: Handshake, transport: &mut dyn Transport) {
+        self.collectives.on_handshake(handshake, transport);
     }
 
     fn warm_up(&self) {

@@ -41,6 +41,9 @@ impl Draft {
     #[inline]
     pub fn of(step: &Step, channel: u32) -> Option<Self> {
         let [send @ Transfer { sum: None, .. }] = &step.sends[..] else { return None };
+        if step.is_one_way() {
+            return None;
+        }
         Some(Self {
             bytes: send.bytes(),
             to: send.to,
@@ -105,6 +108,7 @@ impl Part {
             path: pin.map(|(_, entropy)| entropy),
             closes_connection: transfer.closes_connection,
             rail: transfer.rail,
+            window: self.pace.window,
             sum: transfer
                 .sum
                 .map(|sum| Sum { turn: sum.turn.wrapping_add(self.first_turn), ..sum }),

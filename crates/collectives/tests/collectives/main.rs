@@ -5,5 +5,6 @@ mod contributions;
 mod network;
 mod pace;
 mod schedules;
+mod slots;
 mod steering;
 mod training;

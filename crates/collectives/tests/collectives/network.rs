@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use packetloom_collectives::algorithms::Ring;
 use packetloom_collectives::{
-    Activity, Boundary, Layout, Library, Message, Milestone, Rank, Schedule, Steering, Transport,
-    Tuning, Workload,
+    Activity, Boundary, Handshake, Layout, Library, Message, Milestone, Rank, Schedule, Steering,
+    Transport, Tuning, Workload,
 };
 use packetloom_units::{Purpose, Random, Rate, Time};
 
@@ -42,6 +42,7 @@ enum Event {
     Ack(Message, u64),
     Wake(u64),
     Notify(u64),
+    Handshake(Handshake),
     Hold,
     Steer(Arc<Steering>),
 }
@@ -120,6 +121,7 @@ impl Network {
                 Event::Hold => boundary.extend(&program.hold()),
                 Event::Steer(steering) => program.steer(&steering, &boundary, &mut state),
                 Event::Wake(token) => program.on_wake(token, &mut state),
+                Event::Handshake(handshake) => program.on_handshake(handshake, &mut state),
                 Event::Notify(token) => program.on_notified(token, &mut state),
             }
         }
@@ -183,6 +185,11 @@ impl Transport for State {
 
     fn notify(&mut self, rank: Rank, token: u64) {
         self.schedule(self.now + self.network.latency, rank, Event::Notify(token));
+    }
+
+    fn handshake(&mut self, handshake: Handshake) -> bool {
+        self.schedule(self.now + self.network.latency, handshake.dst, Event::Handshake(handshake));
+        true
     }
 
     fn reach(&mut self, milestone: Milestone) {

@@ -31,9 +31,15 @@ pub trait BalancerModel: Debug + Send + Sync {
         None
     }
 
-    /// Its part in one queue pair, if any. Asked only if it [reorders](Self::reorders).
+    /// Its part in one queue pair, if any. Asked only if it [reorders](Self::reorders). Under
+    /// selective recovery each port of the NIC has its own, as an entropy is another path from each.
     fn at_sender(&self, _path: &Path, _random: Random) -> Option<Box<dyn EntropyChooser>> {
         None
+    }
+
+    /// Whether its senders must hear of every marked packet, which then gets an ACK of its own.
+    fn reads_marks(&self) -> bool {
+        false
     }
 
     /// Into how many queue pairs each connection is split, each carrying a part of every message.
@@ -63,6 +69,14 @@ pub trait EntropyChooser: Send {
 
     /// A packet that was sent with `entropy` has been acknowledged.
     fn on_ack(&mut self, _entropy: u16, _is_marked: bool) {}
+
+    /// A packet that was sent with `entropy` has vanished, in a fabric whose queues drop nothing.
+    fn on_vanished(&mut self, _entropy: u16) {}
+
+    /// Whether its port takes its turn among the NIC's. If none will, the next one must.
+    fn takes_turn(&mut self) -> bool {
+        true
+    }
 }
 
 /// A packet that can leave by several ports, and what the switch knows of them.

@@ -23,11 +23,13 @@ pub struct NicConfig {
     pub latency: Time,
     /// The most unacknowledged payload on a connection, whatever its congestion control allows.
     pub window: Option<Bytes>,
-    /// How long a sender waits for an ACK before it sends again; doubled at each retry. By default
-    /// four round trips and the time to drain a full queue, or 4 s where nothing can be lost.
+    /// How long a sender waits for an ACK before it sends again. By default NCCL's 4.29 s under PFC
+    /// or credits, and otherwise four round trips of the route and the time to drain its queues.
     pub timeout: Option<Time>,
-    /// Timeouts in a row that a connection survives. Hardware allows 7, with far longer timeouts.
+    /// Timeouts in a row that a connection survives.
     pub retries: u32,
+    /// Whether each of those is twice as long as the last. An InfiniBand or RoCE NIC's are not.
+    pub backoff: bool,
 }
 
 impl Default for NicConfig {
@@ -42,6 +44,7 @@ impl Default for NicConfig {
             window: None,
             timeout: None,
             retries: 15,
+            backoff: true,
         }
     }
 }

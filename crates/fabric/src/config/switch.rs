@@ -61,7 +61,7 @@ pub enum FlowControl {
     Credit,
     /// The packet is dropped.
     Lossy,
-    /// The payload is dropped and the header goes on ahead of data.
+    /// The payload is dropped, and the header goes on in a queue of its own.
     Trim,
 }
 
@@ -125,8 +125,8 @@ pub struct CreditConfig {
 pub struct QueueLimit {
     /// A fixed limit per port and lane. By default the limit is `alpha` times the free buffer.
     pub queue: Option<Bytes>,
-    /// Without `queue`, a fixed limit of what the port sends in so many of the fabric's longest
-    /// round trips.
+    /// Without `queue`, a fixed limit of what the port sends in so many round trips of a route of
+    /// six links like its own, as across a three-tier Clos; at most half of the buffer.
     pub round_trips: Option<f64>,
     /// The share of the free buffer that one queue may take.
     pub alpha: f64,
@@ -139,14 +139,13 @@ impl Default for QueueLimit {
 }
 
 impl SwitchConfig {
-    /// The fixed limit, if any, on a queue of a lossy or trimming port of `rate`.
-    pub(crate) fn queue_limit(&self, rate: Rate, longest_round_trip: Time) -> Option<Bytes> {
-        let limit = match self.flow_control {
-            FlowControl::Lossy => &self.lossy,
-            FlowControl::Trim => &self.trim,
-            _ => return None,
-        };
-        limit.queue.or_else(|| Some(rate.bytes_in(longest_round_trip).scaled(limit.round_trips?)))
+    /// What bounds an egress queue, unless flow control does.
+    pub(crate) fn queue_limit(&self) -> Option<&QueueLimit> {
+        match self.flow_control {
+            FlowControl::Lossy => Some(&self.lossy),
+            FlowControl::Trim => Some(&self.trim),
+            _ => None,
+        }
     }
 }
 
@@ -155,8 +154,9 @@ impl SwitchConfig {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct EcnConfig {
-    /// Whether switches mark at all.
-    pub enabled: bool,
+    /// Whether switches mark at all. By default they do, except under credits with no congestion
+    /// control, as in InfiniBand.
+    pub enabled: Option<bool>,
     /// No packet is marked at or below this. By default 150KB, or a fifth of a queue with a fixed
     /// limit.
     pub min: Option<Bytes>,
@@ -171,7 +171,7 @@ pub struct EcnConfig {
 
 impl Default for EcnConfig {
     fn default() -> Self {
-        Self { enabled: true, min: None, max: None, probability: 0.2, by_rate: Vec::new() }
+        Self { enabled: None, min: None, max: None, probability: 0.2, by_rate: Vec::new() }
     }
 }
 

@@ -21,7 +21,7 @@ pub(super) fn min_rate(model: &str, rate: Rate) -> Result<(), String> {
 }
 
 pub(super) fn has_marks(model: &str, setup: &Setup) -> Result<(), String> {
-    if !setup.switch.ecn.enabled {
+    if !setup.marks() {
         return Err(format!("{model} acts on ECN marks, but switch.ecn.enabled is false"));
     }
     Ok(())

@@ -95,10 +95,8 @@ impl CongestionModel for Dcqcn {
         } else if steps.iter().flatten().any(|&rate| rate < Rate::from_mbps(1)) {
             Err("dcqcn's additive_increase, hyper_increase and min_rate must be at least 1Mbps"
                 .into())
-        } else if !setup.switch.ecn.enabled {
-            Err("dcqcn acts on ECN marks, but switch.ecn.enabled is false".into())
         } else {
-            Ok(())
+            super::checks::has_marks("dcqcn", setup)
         }
     }
 }

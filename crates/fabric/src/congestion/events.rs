@@ -15,14 +15,21 @@ pub struct Path {
     pub line_rate: Rate,
     /// From the start of a full packet until its ACK is back.
     pub round_trip: Time,
-    /// The same for the longest route in the fabric.
+    /// The same for this route made up to six links with copies of its shortest, as switches size
+    /// their queues. Routes that meet at a port agree on it, whatever their lengths.
+    pub reference_round_trip: Time,
+    /// A bound on the round trip of any route. It follows every link, even those that nothing uses.
     pub longest_round_trip: Time,
+    /// The time that the queues on the route take to drain when they are full.
+    pub longest_queueing: Time,
     /// Links between the two NICs.
     pub hops: u32,
     /// The payload of a full packet.
     pub mtu: Bytes,
     /// The rest of a packet.
     pub header: Bytes,
+    /// The most packets that are sent for each that asks for an ACK.
+    pub ack_every: u32,
     /// Whether a full queue trims packets, so that losses are reported at once.
     pub switches_trim: bool,
 }

@@ -42,8 +42,8 @@ pub trait CongestionModel: Debug + Send + Sync {
     /// The controller of a new queue pair, or `None` to leave that at line rate.
     fn connect(&self, path: &Path) -> Option<Box<dyn Controller>>;
 
-    /// Whether it reads a path's `round_trip` or `hops`. If not, connections open sooner: their
-    /// routes are not traced, and those two may be the longest route's.
+    /// Whether it reads a path's times or `hops`. If not, connections open sooner: their routes
+    /// are not traced, and those may be the longest route's.
     fn reads_route(&self) -> bool {
         true
     }

@@ -10,11 +10,11 @@ use crate::congestion::{
 };
 use crate::{Counters, Setup};
 
-/// Steps are stated for 100 Gb/s and 12 µs, and grow with a fabric's bandwidth-delay product.
-const REFERENCE_RATE: Rate = Rate::from_gbps(100);
-const REFERENCE_ROUND_TRIP: Time = Time::from_us(12);
+/// Steps are stated for 100 Gb/s and 12 µs, and grow with a route's bandwidth-delay product.
+const STATED_RATE: Rate = Rate::from_gbps(100);
+const STATED_ROUND_TRIP: Time = Time::from_us(12);
 /// Packets added to the window: per round trip while the delay is above target but unmarked; per
-/// round trip for each reference round trip by which it is below; per round trip in any case; and
+/// round trip for each 12 µs by which it is below; per round trip in any case; and
 /// per packet once the route looks empty.
 const FAIR_STEP: f64 = 5.0;
 const PROPORTIONAL_STEP: f64 = 4.0;
@@ -33,8 +33,8 @@ const PACKETS_PER_ADJUSTMENT: f64 = 8.0;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Nscc {
-    /// The queueing to aim for. By default the fabric's longest round trip, or three quarters of
-    /// it where switches trim.
+    /// The queueing to aim for. By default the round trip of the route made up to six links, or
+    /// three quarters of that where switches trim.
     pub target_delay: Option<Time>,
     /// The first and largest window, in bandwidth-delay products of the route.
     pub max_window: f64,
@@ -60,17 +60,17 @@ impl CongestionModel for Nscc {
         let packet = (path.mtu + path.header).get() as f64;
         let packets_in = |time| path.line_rate.bytes_in(time).get() as f64 / packet;
         let max_window = (self.max_window * packets_in(path.round_trip)).max(1.0);
-        let reference = REFERENCE_RATE.bytes_in(REFERENCE_ROUND_TRIP).get() as f64 / packet;
-        let usual_target =
-            path.longest_round_trip.scaled(if path.switches_trim { 0.75 } else { 1.0 });
+        let stated = STATED_RATE.bytes_in(STATED_ROUND_TRIP).get() as f64 / packet;
+        let reference_round_trip = path.reference_round_trip.max(path.round_trip);
+        let usual_target = reference_round_trip.scaled(if path.switches_trim { 0.75 } else { 1.0 });
         Some(Box::new(Sender {
             window: max_window,
             max_window,
-            scale: packets_in(path.longest_round_trip) / reference,
+            scale: packets_in(reference_round_trip) / stated,
             payload: path.mtu.get() as f64,
             target: self.target_delay.unwrap_or(usual_target),
             base_round_trip: path.round_trip,
-            longest_round_trip: path.longest_round_trip,
+            reference_round_trip,
             last_steady_step: path.now,
             gamma: self.gamma,
             quick: QuickAdapt {
@@ -101,12 +101,12 @@ impl CongestionModel for Nscc {
 struct Sender {
     window: f64,
     max_window: f64,
-    /// The fabric's bandwidth-delay product over the reference one.
+    /// The bandwidth-delay product of a route of six links, over the one that steps are stated for.
     scale: f64,
     payload: f64,
     target: Time,
     base_round_trip: Time,
-    longest_round_trip: Time,
+    reference_round_trip: Time,
     average_delay_ns: f64,
     /// Growth that is owed, times the window, and the packets acknowledged while it built up.
     saved_growth: f64,
@@ -172,7 +172,7 @@ impl Sender {
             self.empty_run = f64::INFINITY;
             self.set_window(self.window + FAST_STEP * self.scale * packets);
         } else {
-            let room = (self.target - delay).as_ns_f64() / REFERENCE_ROUND_TRIP.as_ns_f64();
+            let room = (self.target - delay).as_ns_f64() / STATED_ROUND_TRIP.as_ns_f64();
             self.saved_growth += PROPORTIONAL_STEP * self.scale * room * packets;
         }
     }
@@ -188,7 +188,7 @@ impl Sender {
     }
 
     fn apply_saved_growth(&mut self, now: Time) {
-        let is_step_due = now - self.last_steady_step > self.longest_round_trip;
+        let is_step_due = now - self.last_steady_step > self.reference_round_trip;
         if is_step_due || self.saved_for > PACKETS_PER_ADJUSTMENT {
             let step = if is_step_due { STEADY_STEP * self.scale } else { 0.0 };
             self.set_window(self.window + self.saved_growth / self.window + step);
@@ -232,7 +232,7 @@ impl Controller for Sender {
         let packets = loss.bytes.get() as f64 / self.payload;
         if loss.cause == LossCause::Trimmed {
             // A trimming queue holds about a round trip, and it was full.
-            self.average_in(self.longest_round_trip);
+            self.average_in(self.reference_round_trip);
             self.quick.stale -= packets;
             self.quick.saw_loss = true;
             if self.adapt_quickly(loss.now, true, Time::ZERO, loss.in_flight) {

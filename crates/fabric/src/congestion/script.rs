@@ -22,6 +22,7 @@ impl Script {
         let path = Path {
             line_rate: LINE,
             round_trip,
+            reference_round_trip: round_trip,
             longest_round_trip: round_trip,
             hops: 2,
             mtu,

@@ -20,16 +20,22 @@ pub enum WindowRule {
 }
 
 /// The round trip and the window of an idle fabric.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Baseline {
-    /// The base round trip. By default that of the longest route in the fabric.
+    /// The base round trip. By default that of each queue pair's own route.
     pub round_trip: Option<Time>,
-    /// Takes each queue pair's own round trip for the default.
+    /// If false, the default round trip is that of the longest route in the fabric.
     pub per_path: bool,
     /// The base window. By default the line rate times the base round trip.
     pub window: Option<Bytes>,
+}
+
+impl Default for Baseline {
+    fn default() -> Self {
+        Self { round_trip: None, per_path: true, window: None }
+    }
 }
 
 impl Baseline {

@@ -1,11 +1,12 @@
 //! Delays, buffer sizes and thresholds, as they follow from the settings and the cables.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use packetloom_topology::{Device, NicId, Port as Cable, Topology};
 use packetloom_units::{Bytes, Rate, Time};
 
-use crate::config::{FlowControl, NicConfig, Recovery, SwitchConfig};
+use crate::Setup;
+use crate::config::{FlowControl, Recovery, SwitchConfig};
 
 /// No one lane holds more than this, so that its counts fit 32 bits.
 const LARGEST_LANE: u64 = (1 << 31) - (1 << 16);
@@ -14,24 +15,29 @@ const ALPHA_BITS: u32 = 10;
 /// A fixed threshold still gives way when the buffer is all but full.
 const ALPHA_OF_FIXED_THRESHOLD: f64 = 16.0;
 
+/// Queues and delay targets are sized for a route of so many links, the longest of a three-tier Clos.
+/// The fabric's own longest route would let a link that nothing uses retune every port.
+pub(crate) const REFERENCE_HOPS: u64 = 6;
+
 /// Works out the link layer's sizes. Both ends of a cable ask it, and so agree.
 pub(crate) struct Sizing {
     topology: Arc<Topology>,
     pub(crate) switch: SwitchConfig,
     nic_latency: Time,
+    /// The commonest among the NICs.
     nic_rate: Rate,
+    marks: bool,
     /// Whether a sender whose packets are all refused would use up its retries.
     can_starve: bool,
     pub(crate) mtu: u16,
     pub(crate) header: u16,
+    pub(crate) ack_size: u16,
     /// Lanes in use on each port.
     lanes: u64,
     /// A lane's number is its class, and below that so many bits of virtual lane.
     pub(crate) virtual_lane_bits: u8,
     pub(crate) lane_bits: u8,
     pub(crate) classes: u8,
-    /// Known once the cables have been surveyed.
-    pub(crate) longest_round_trip: Time,
 }
 
 /// How one device's buffer is divided.
@@ -85,29 +91,24 @@ impl Limits {
 }
 
 impl Sizing {
-    pub(crate) fn new(
-        topology: &Arc<Topology>,
-        switch: &SwitchConfig,
-        nic: &NicConfig,
-        classes: u8,
-        virtual_lanes: u8,
-    ) -> Self {
+    pub(crate) fn new(setup: &Setup, classes: u8, virtual_lanes: u8) -> Self {
+        let Setup { topology, switch, nic, .. } = setup;
         let bits_for = |count: u8| u32::from(count).next_power_of_two().ilog2() as u8;
-        let first_nic = (0..topology.nic_count()).flat_map(|nic| topology.ports(NicId(nic).into()));
         Self {
             topology: topology.clone(),
             switch: switch.clone(),
             nic_latency: nic.latency,
-            nic_rate: first_nic.map(|cable| cable.rate).next().unwrap_or(Rate::MAX),
+            nic_rate: commonest_nic_rate(topology),
+            marks: setup.marks(),
             can_starve: switch.flow_control == FlowControl::Lossy
                 || nic.recovery == Some(Recovery::GoBackN),
             mtu: nic.mtu.get() as u16,
             header: nic.header.get() as u16,
+            ack_size: nic.ack_size.unwrap_or(nic.header).get() as u16,
             lanes: u64::from(classes) * u64::from(virtual_lanes),
             virtual_lane_bits: bits_for(virtual_lanes),
             lane_bits: bits_for(virtual_lanes) + bits_for(classes),
             classes,
-            longest_round_trip: Time::ZERO,
         }
     }
 
@@ -136,6 +137,22 @@ impl Sizing {
     pub(crate) fn round_trip_bytes(&self, device: Device, cable: &Cable) -> u64 {
         let back = self.leaving(cable.peer) + cable.latency + self.entering(device);
         cable.rate.bytes_in(self.delay(device, cable) + back).get()
+    }
+
+    /// What a link of this rate and delay adds to the time from a full packet until its ACK.
+    pub(crate) fn round_trip(&self, rate: Rate, delay: Time) -> Time {
+        let both_ways = u64::from(self.largest_packet()) + u64::from(self.ack_size);
+        rate.time_to_send(Bytes::new(both_ways)) + delay * 2
+    }
+
+    /// The fixed limit, if any, on a queue of a lossy or trimming port.
+    pub(crate) fn queue_limit(&self, device: Device, cable: &Cable) -> Option<Bytes> {
+        let limit = self.switch.queue_limit()?;
+        limit.queue.or_else(|| {
+            let route = self.round_trip(cable.rate, self.delay(device, cable)) * REFERENCE_HOPS;
+            let queue = cable.rate.bytes_in(route).scaled(limit.round_trips?);
+            Some(queue.min(self.buffer_size(device) / 2))
+        })
     }
 
     /// A packet must not leave faster than it arrives, which the far end's fastest port decides.
@@ -218,7 +235,7 @@ impl Sizing {
         let SwitchConfig { pfc, lossy, trim, ecn, flow_control, .. } = &self.switch;
         let packet = u64::from(self.largest_packet());
         let speed_up = (cable.rate.as_bps() as f64 / self.nic_rate.as_bps() as f64).max(1.0);
-        let queue = self.switch.queue_limit(cable.rate, self.longest_round_trip);
+        let queue = self.queue_limit(device, cable);
         let (fixed, alpha) = match flow_control {
             FlowControl::Lossy => (queue, lossy.alpha),
             FlowControl::Trim => (queue, trim.alpha),
@@ -238,9 +255,17 @@ impl Sizing {
             resume_gap,
             blur: if self.can_starve { 4 * packet } else { 0 },
             headroom: self.headroom(device, cable).min(buffer.headroom_cap) as u32,
-            mark_above: if ecn.enabled { curve.min.get() } else { u64::MAX },
+            mark_above: if self.marks { curve.min.get() } else { u64::MAX },
             mark_all_above: curve.max.get(),
             mark_chance_per_byte: curve.probability / (curve.max - curve.min).get().max(1) as f64,
         }
     }
+}
+
+fn commonest_nic_rate(topology: &Topology) -> Rate {
+    let mut counts = BTreeMap::<Rate, u32>::new();
+    for cable in (0..topology.nic_count()).flat_map(|nic| topology.ports(NicId(nic).into())) {
+        *counts.entry(cable.rate).or_default() += 1;
+    }
+    counts.into_iter().max_by_key(|&(_, count)| count).map_or(Rate::MAX, |(rate, _)| rate)
 }

@@ -9,6 +9,7 @@ mod credit;
 mod limits;
 mod port;
 mod shape;
+mod trimmed;
 mod warm_up;
 
 use packetloom_kernel::Message;
@@ -16,11 +17,12 @@ use packetloom_topology::{Device, LinkId};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 
 use self::{buffer::Lane, buffer::Slack, credit::Credits, port::Port, port::PortLog};
+use crate::config::FlowControl;
 use crate::node::Context;
 use crate::run::{LinkCount, Tally};
 use crate::{HopRecord, Kind, Packet, world::World};
 
-pub(crate) use limits::{Limits, Sizing};
+pub(crate) use limits::{Limits, REFERENCE_HOPS, Sizing};
 pub(crate) use port::Condition;
 pub(crate) use shape::Shape;
 
@@ -44,6 +46,8 @@ pub(crate) struct Links {
     logs: Vec<PortLog>,
     marking: Random,
     losing: Random,
+    /// By port, once any has had a trimmed header.
+    trimmed: Vec<trimmed::HeaderQueue>,
 }
 
 impl Links {
@@ -72,6 +76,7 @@ impl Links {
             logs: Vec::with_capacity(count),
             marking: Random::new(world.seed, Purpose::Node, node),
             losing: Random::new(world.seed, Purpose::Faults, node),
+            trimmed: Vec::new(),
         };
         for device in devices {
             let buffer = sizing.buffer_of(device);
@@ -203,7 +208,7 @@ impl Links {
         }
     }
 
-    /// Sends an ACK or the like, ahead of all data that has not yet been chosen.
+    /// Sends an ACK, a trimmed header or the like, which waits in no data queue.
     #[inline(always)]
     pub(crate) fn send_express(
         &mut self,
@@ -212,6 +217,16 @@ impl Links {
         packet: Packet,
         context: &mut Context,
     ) {
+        if shape.flow_control == FlowControl::Trim && packet.kind() == Kind::Trimmed {
+            self.send_trimmed(index, packet.spill(), context);
+        } else {
+            self.send_first(shape, index, packet, context);
+        }
+    }
+
+    /// Sends a packet ahead of all data that has not yet been chosen.
+    #[inline(always)]
+    fn send_first(&mut self, shape: Shape, index: usize, packet: Packet, context: &mut Context) {
         let port = &mut self.ports[index];
         if shape.has_unusual_ports && port.is_unusual && self.logs[index].loses(&mut self.losing) {
             return Self::drop_packet(packet.spill(), context);

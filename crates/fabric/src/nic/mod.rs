@@ -7,6 +7,7 @@ mod receivers;
 mod rules;
 mod scoreboard;
 mod slots;
+mod spraying;
 mod throttle;
 mod turns;
 mod warm_up;
@@ -59,10 +60,10 @@ struct Connection {
 }
 
 impl Connection {
-    fn entropy(&self, seed: u64, src: NicId) -> u16 {
+    fn entropy(&self, src: NicId, world: &World) -> u16 {
         let index = ecmp::connection_index(self.ranks.0, self.ranks.1, self.number);
-        let index = index ^ u64::from(self.part) << 32;
-        self.path.unwrap_or_else(|| ecmp::entropy(seed, src, self.dst, index))
+        let routes = world.routes.lasting();
+        routes.queue_pair_entropy(world.seed, (src, self.dst), (index, self.part), self.path)
     }
 }
 
@@ -84,6 +85,8 @@ impl Nic {
     pub(crate) fn post(&mut self, letter: &Letter, dst: NicId, ticket: Ticket, io: &mut Io<'_>) {
         let (message, parts) = (&letter.message, u64::from(letter.parts));
         let class = io.world.jobs[letter.job as usize].class.saturating_add(message.class);
+        let slots = message.window.map_or(u64::MAX, |bytes| u64::from(bytes.get()).div_ceil(parts));
+        let window = io.world.nic.window.min(Bytes::new(slots));
         for part in 0..letter.parts {
             let connection = Connection {
                 job: letter.job,
@@ -100,6 +103,7 @@ impl Nic {
             };
             let share = (message.bytes.get() + u64::from(part)) / parts;
             let queue_pair = &mut self.queue_pairs[slot as usize];
+            queue_pair.throttle.cap(window, io.context.now());
             let packets = queue_pair.post(Bytes::new(share), ticket, message.closes_connection);
             let (job, letter) = (letter.job, io.context.tally().spare_letters.holding(*letter));
             let announcement = Announcement { queue_pair: queue_pair.id, job, packets, letter };

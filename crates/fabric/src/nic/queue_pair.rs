@@ -3,11 +3,10 @@
 use std::{hint::cold_path, ops::Range};
 
 use packetloom_topology::NicId;
-use packetloom_units::{Bytes, Purpose, Random, Time, mix};
+use packetloom_units::{Bytes, Time, mix};
 
-use super::scoreboard::{Flight, Scoreboard};
-use super::{Connection, Io, Rules, outbox::Outbox, throttle::Throttle};
-use crate::balance::EntropyChooser;
+use super::scoreboard::{Flight, Scoreboard, Transmission};
+use super::{Connection, Io, Rules, outbox::Outbox, spraying::Spraying, throttle::Throttle};
 use crate::congestion::{Ack, Loss, LossCause};
 use crate::packet::{Flag, distance};
 use crate::server::{Task, Ticket};
@@ -42,11 +41,13 @@ pub(super) struct QueuePair {
     unasked: u64,
     /// When the wait for an ACK began, or the peer was last heard from.
     waiting_since: Time,
+    /// How long that wait may last, before any backoff.
+    timeout: Time,
     /// Timeouts, and NAKs that sent it back, since it last made progress.
     retries: u32,
     rewinds: u32,
     scoreboard: Option<Box<Scoreboard>>,
-    sprayer: Option<Box<dyn EntropyChooser>>,
+    spraying: Spraying,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -74,19 +75,21 @@ impl QueuePair {
     }
 
     pub(super) fn open(&mut self, src: NicId, connection: Connection, world: &World, now: Time) {
-        let entropy = connection.entropy(world.seed, src);
-        self.throttle = Throttle::new(world.nic.window);
-        let sprays = world.nic.reorders && connection.path.is_none();
-        if sprays || !world.nic.feedback.waits_for_cnp {
+        let (rules, entropy) = (&world.nic, connection.entropy(src, world));
+        self.throttle = Throttle::new(rules.window);
+        self.timeout = rules.timeout.unwrap_or_default();
+        if rules.reads_routes || !rules.feedback.waits_for_cnp {
             let path = world.path(src, connection.dst, entropy, now);
-            self.throttle.connect(&*world.models.congestion, &path);
-            let stream =
-                mix(u64::from(src.0) << 32 | u64::from(connection.dst.0)) ^ u64::from(entropy);
-            let random = || Random::new(world.seed, Purpose::Hashing, stream);
-            self.sprayer =
-                sprays.then(|| world.models.balancer.at_sender(&path, random())).flatten();
+            if !rules.feedback.waits_for_cnp {
+                self.throttle.connect(&*world.models.congestion, &path);
+            }
+            if rules.reorders && connection.path.is_none() {
+                self.spraying = Spraying::new(world, (src, connection.dst), entropy, &path);
+            }
+            self.timeout = rules.timeout_on(&path);
+            let scoreboard = || Box::new(Scoreboard::new(self.acked, rules.reordering_on(&path)));
+            self.scoreboard = rules.is_selective.then(scoreboard);
         }
-        self.scoreboard = world.nic.is_selective.then(|| Box::new(Scoreboard::new(self.acked)));
         self.outbox.set_mtu(world.sizing.mtu);
         self.lane = connection.class << world.sizing.virtual_lane_bits;
         (self.connection, self.entropy, self.state) = (connection, entropy, State::Open);
@@ -94,7 +97,7 @@ impl QueuePair {
 
     pub(super) fn close(&mut self, tally: &mut Tally) {
         self.throttle.retire(self.connection.job, tally);
-        (self.state, self.turn, self.scoreboard, self.sprayer) = Default::default();
+        (self.state, self.turn, self.scoreboard, self.spraying) = Default::default();
     }
 
     #[inline]
@@ -154,8 +157,7 @@ impl QueuePair {
     pub(super) fn next_port(&mut self, router: &mut Router, io: &Io<'_>) -> usize {
         router.update(io.world, io.context.now());
         let port = if io.world.nic.reorders {
-            let ports = router.candidates(self.connection.dst);
-            ports.iter().find(|port| port.0 > self.last_port).or(ports.first()).copied()
+            self.spraying.next_port(router.candidates(self.connection.dst), self.last_port)
         } else {
             router.hashed(self.connection.dst, self.entropy)
         };
@@ -188,15 +190,16 @@ impl QueuePair {
             || (is_resent && number == self.acked)
             || self.flight.bytes >= self.throttle.window;
         self.unasked = if asks { 0 } else { self.unasked + 1 };
+        let port = self.last_port;
+        let entropy = self.spraying.next_entropy(port).unwrap_or(self.entropy);
         if let Some(scoreboard) = &mut self.scoreboard {
             cold_path();
-            scoreboard.on_sent(number, payload, asks, now);
+            scoreboard.on_sent(number, Transmission { payload, entropy, port, asks }, now);
         }
 
         let mut packet = Packet::new(Kind::Data, size, self.lane);
         packet.set(Flag::AsksForAck, asks);
         packet.number(number as u32, Packet::stamp_of(now));
-        let entropy = self.sprayer.as_mut().map_or(self.entropy, |sprayer| sprayer.next());
         packet.address(self.connection.dst, self.id, entropy);
         packet
     }
@@ -224,9 +227,6 @@ impl QueuePair {
     fn on_ack(&mut self, ack: &Packet, io: &mut Io<'_>) {
         let (now, rules) = (io.context.now(), &io.world.nic);
         let newly_acked = Bytes::new(self.acknowledge(ack, io));
-        if let Some(sprayer) = &mut self.sprayer {
-            sprayer.on_ack(ack.entropy(), ack.is_marked());
-        }
         let (flight, acked_packets, sent_packets) = (self.flight, self.acked, self.next);
         if rules.feedback.reads_acks {
             self.throttle.tell(now, |controller| {
@@ -243,13 +243,40 @@ impl QueuePair {
                 });
             });
         }
-        if let Some(scoreboard) = &mut self.scoreboard {
+        if self.scoreboard.is_some() {
             cold_path();
-            let lost = scoreboard.lose_overtaken(rules.reordering_allowed, &mut self.flight);
+            self.allow_for(ack.age(now), rules);
+            let lost = self.give_up(rules, Scoreboard::lose_overtaken);
             if lost > 0 {
                 self.on_loss(LossCause::Gap, lost, now);
             }
+        } else {
+            self.spraying.on_ack(ack);
         }
+    }
+
+    /// Under selective recovery, no packet counts as lost before twice the longest round trip yet.
+    fn allow_for(&mut self, round_trip: Time, rules: &Rules) {
+        if rules.timeout.is_none() {
+            self.timeout = self.timeout.max(round_trip * 2);
+        }
+        if let Some(scoreboard) = self.scoreboard.as_mut().filter(|_| rules.reorders) {
+            scoreboard.allow_reordering(round_trip * 2);
+        }
+    }
+
+    /// Has the scoreboard give up the packets that `choose` does, and returns their payload.
+    fn give_up(
+        &mut self,
+        rules: &Rules,
+        choose: impl FnOnce(&mut Scoreboard, &mut Flight, &mut dyn FnMut(Transmission)) -> u64,
+    ) -> u64 {
+        let Some(scoreboard) = &mut self.scoreboard else { return 0 };
+        choose(scoreboard, &mut self.flight, &mut |sent| {
+            if !rules.drops_when_full {
+                self.spraying.on_vanished(sent);
+            }
+        })
     }
 
     /// Takes in what a reply says has arrived, and returns the payload that is news.
@@ -265,7 +292,13 @@ impl QueuePair {
             cold_path();
             let early = reply.lists().into_iter().flat_map(|lists| &lists.arrived_early);
             let early = early.filter_map(|&sequence| Some(before + distance(sequence, before)?));
-            scoreboard.on_ack(self.acked, early, &mut self.flight)
+            let (spraying, mut is_matched) = (&mut self.spraying, false);
+            let arrived = &mut |sent| is_matched |= spraying.on_arrived(sent, reply);
+            let payload = scoreboard.on_ack(self.acked, early, &mut self.flight, arrived);
+            if !is_matched {
+                spraying.on_ack(reply);
+            }
+            payload
         } else {
             let acked_bytes = self.outbox.payload_before(self.acked);
             let payload = acked_bytes - std::mem::replace(&mut self.acked_bytes, acked_bytes);
@@ -286,7 +319,12 @@ impl QueuePair {
     fn on_nak(&mut self, nak: &Packet, io: &mut Io<'_>) {
         let Some(ahead) = nak.distance_from(self.acked) else { return };
         let lost = match &mut self.scoreboard {
-            Some(scoreboard) => scoreboard.lose(self.acked + ahead, &mut self.flight),
+            Some(scoreboard) => {
+                let lost = scoreboard.on_nak(self.acked + ahead, nak, &mut self.flight);
+                self.waiting_since = io.context.now();
+                self.allow_for(nak.age(io.context.now()), &io.world.nic);
+                lost
+            }
             None => {
                 self.acknowledge(nak, io);
                 self.rewinds += 1;
@@ -300,14 +338,18 @@ impl QueuePair {
         self.on_loss(cause, lost, io.context.now());
     }
 
-    /// When it will give up waiting for an ACK, if it is waiting for one. Retries are spread by up
-    /// to a quarter, or senders that lost packets together would lose them together again.
+    /// When it will give up waiting for an ACK, if it is waiting for one. Retries are spread at
+    /// random, or senders that lost packets together would lose them together again.
     #[inline]
     pub(super) fn deadline(&self, rules: &Rules) -> Option<Time> {
         let timeout = || {
-            let timeout = rules.timeout.saturating_mul(1 << self.retries.min(10));
+            let (doublings, spread_share) =
+                if rules.backoff { (self.retries.min(10), 4) } else { (0, 256) };
+            let timeout = self.timeout.saturating_mul(1 << doublings);
             let spread = mix(u64::from(self.id) << 32 | u64::from(self.retries)) >> 56;
-            timeout.saturating_add(timeout / 1024 * spread * u64::from(self.retries > 0))
+            timeout.saturating_add(
+                timeout / (256 * spread_share) * spread * u64::from(self.retries > 0),
+            )
         };
         self.awaits_ack().then(|| self.waiting_since.saturating_add(timeout()))
     }
@@ -315,13 +357,14 @@ impl QueuePair {
     pub(super) fn on_timeout(&mut self, io: &mut Io<'_>) {
         let waited = io.context.now() - self.waiting_since;
         io.context.tally().note_timeout(self.connection.job, waited);
-        let lost = match &mut self.scoreboard {
-            Some(scoreboard) => scoreboard.probe(io.context.now(), &mut self.flight),
+        let now = io.context.now();
+        let lost = match self.scoreboard {
+            Some(_) => self.give_up(&io.world.nic, |it, flight, lost| it.probe(now, flight, lost)),
             None => self.go_back(),
         };
         // No ACK is awaited now, so the next packet may go whatever the window.
         (self.unasked, self.rewinds) = (self.flight.packets, 0);
-        self.on_loss(LossCause::Timeout, lost, io.context.now());
+        self.on_loss(LossCause::Timeout, lost, now);
         self.retries += 1;
         if let Some(ticket) =
             self.outbox.first_ticket().filter(|_| self.retries > io.world.nic.retries)

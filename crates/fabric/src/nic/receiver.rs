@@ -200,14 +200,15 @@ impl Receiver {
 
 #[inline(always)]
 fn wants_ack(packet: &Packet, io: &Io<'_>) -> bool {
-    packet.has(Flag::AsksForAck) || (packet.is_marked() && io.world.nic.feedback.reads_acks)
+    packet.has(Flag::AsksForAck) || (packet.is_marked() && io.world.nic.acks_marks)
 }
 
 /// Turns a packet round. The reply echoes its stamp, its mark, its entropy and its extension.
 #[inline(always)]
 fn answer(packet: &mut Packet, kind: Kind, sequence: u32, io: &Io<'_>) -> Packet {
     let (rules, lane_bits) = (&io.world.nic, io.world.sizing.virtual_lane_bits);
-    let mut reply = Packet::new(kind, rules.ack_size, packet.lane() >> lane_bits << lane_bits);
+    let mut reply =
+        Packet::new(kind, io.world.sizing.ack_size, packet.lane() >> lane_bits << lane_bits);
     reply.set(Flag::Marked, packet.is_marked());
     reply.address(rules.sender_of(packet.connection()), packet.connection(), packet.entropy());
     reply.number(sequence, packet.stamp());

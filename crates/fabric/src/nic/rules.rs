@@ -4,34 +4,39 @@ use packetloom_topology::NicId;
 use packetloom_units::{Bytes, Time};
 
 use crate::config::{FlowControl, Paths, Recovery};
-use crate::congestion::Feedback;
+use crate::congestion::{Feedback, Path};
 use crate::{Setup, link::Sizing, world::Survey};
 
 /// ACKs are this far apart for an algorithm that does not read them.
 const USUAL_ACK_EVERY: u32 = 8;
-/// Where nothing can be lost, a timeout can only do harm. This is about what NCCL asks for.
-const LOSSLESS_TIMEOUT: Time = Time::from_secs(4);
+/// What NCCL asks for (`transport/net_ib/connect.cc`). Flow control can hold a packet back for
+/// long, so a timeout near the round trip would resend what is only late.
+const LOSSLESS_TIMEOUT: Time = Time::from_ns(4096 << 20);
 
 pub(crate) struct Rules {
     pub(crate) feedback: Feedback,
-    pub(super) ack_every: u32,
-    pub(crate) ack_size: u16,
-    pub(super) is_selective: bool,
+    pub(crate) ack_every: u32,
+    /// Whether a marked packet gets an ACK though it does not ask for one.
+    pub(super) acks_marks: bool,
+    pub(crate) is_selective: bool,
     pub(crate) reorders: bool,
     /// A queue pair's id is its NIC's, and below that so many bits of slot.
     slot_bits: u32,
-    pub(super) timeout: Time,
+    /// `None` where it follows each queue pair's route.
+    pub(super) timeout: Option<Time>,
     /// `None` where no packet is ever lost or trimmed.
     pub(crate) datagram_timeout: Option<Time>,
     pub(super) retries: u32,
+    pub(super) backoff: bool,
     pub(super) window: Bytes,
-    /// Under selective recovery, a packet is lost once one sent so much later has arrived.
-    /// `None` where packets can be late but never lost unnoticed.
-    pub(super) reordering_allowed: Option<Time>,
+    /// Whether full queues drop packets, so that a loss is no sign of a broken path.
+    pub(super) drops_when_full: bool,
+    /// 2 where a packet may take a detour, and else 1.
+    legs: u64,
     pub(crate) queue_pairs: u16,
     pub(crate) longest_round_trip: Time,
     pub(crate) most_hops: u32,
-    /// Whether any model looks at a new queue pair's own route.
+    /// Whether anything looks at a new queue pair's own route.
     pub(crate) reads_routes: bool,
 }
 
@@ -46,45 +51,51 @@ impl Rules {
             nic.recovery.map_or(reorders || switch.flow_control == FlowControl::Trim, |recovery| {
                 recovery == Recovery::Selective
             });
-        let ack_size = nic.ack_size.unwrap_or(nic.header);
-        let hop = Bytes::new(sizing.largest_packet().into()) + ack_size;
-        let hop = survey.slowest_rate.time_to_send(hop) + survey.longest_delay * 2;
+        let hop = sizing.round_trip(survey.slowest_rate, survey.longest_delay);
         let longest_round_trip = hop.saturating_mul(most_hops);
-        let queue = switch.queue_limit(survey.slowest_rate, longest_round_trip);
-        let queue = queue.map(|queue| queue.saturating_mul(most_hops));
-        let queueing = survey.slowest_rate.time_to_send(queue.unwrap_or(survey.largest_buffer));
-        let usual_timeout = longest_round_trip.saturating_mul(4).saturating_add(queueing);
+        let usual_timeout = longest_round_trip.saturating_mul(4)
+            + survey.slowest_rate.time_to_send(survey.largest_buffer);
         let can_lose = survey.can_lose
-            || switch.flow_control == FlowControl::Lossy
-            || (switch.flow_control == FlowControl::Trim && !is_selective)
+            || !switch.flow_control.is_lossless()
             || setup.faults.iter().any(|fault| fault.rate.is_none());
-        let reordering = if reorders { queueing } else { Time::ZERO };
+        let timeout = nic.timeout.or(switch.flow_control.is_lossless().then_some(LOSSLESS_TIMEOUT));
+        let usual_ack_every = if feedback.reads_acks { 1 } else { USUAL_ACK_EVERY };
         Self {
             feedback,
-            ack_every: nic.ack_every.unwrap_or(if feedback.reads_acks {
-                1
-            } else {
-                USUAL_ACK_EVERY
-            }),
-            ack_size: ack_size.get() as u16,
+            ack_every: nic.ack_every.unwrap_or(usual_ack_every),
+            acks_marks: feedback.reads_acks || models.balancer.reads_marks(),
             is_selective,
             reorders,
             slot_bits: setup.topology.nic_count().saturating_sub(1).leading_zeros().min(31),
-            timeout: nic.timeout.unwrap_or(if can_lose {
-                usual_timeout
-            } else {
-                usual_timeout.max(LOSSLESS_TIMEOUT)
-            }),
-            datagram_timeout: (can_lose || switch.flow_control == FlowControl::Trim)
-                .then(|| nic.timeout.unwrap_or(usual_timeout)),
+            timeout,
+            datagram_timeout: can_lose.then(|| nic.timeout.unwrap_or(usual_timeout)),
             retries: nic.retries,
+            backoff: nic.backoff,
             window: nic.window.unwrap_or(Bytes::MAX),
-            reordering_allowed: can_lose.then_some(reordering.saturating_add(longest_round_trip)),
+            drops_when_full: switch.flow_control == FlowControl::Lossy,
+            legs,
             queue_pairs: models.balancer.queue_pairs(),
             longest_round_trip,
             most_hops: most_hops as u32,
-            reads_routes: reorders || models.congestion.reads_route(),
+            reads_routes: reorders
+                || is_selective
+                || timeout.is_none()
+                || models.congestion.reads_route(),
         }
+    }
+
+    /// How long a new queue pair on `path` waits for an ACK.
+    pub(super) fn timeout_on(&self, path: &Path) -> Time {
+        self.timeout.unwrap_or_else(|| {
+            let one_leg = path.round_trip.saturating_mul(4).saturating_add(path.longest_queueing);
+            one_leg.saturating_mul(self.legs).max(Time::from_ns(1))
+        })
+    }
+
+    /// Under selective recovery, a packet is lost once one sent so much later has arrived.
+    pub(super) fn reordering_on(&self, path: &Path) -> Time {
+        let queueing = if self.reorders { path.longest_queueing } else { Time::ZERO };
+        path.round_trip.saturating_add(queueing).saturating_mul(self.legs)
     }
 
     /// `None` if one NIC cannot have so many.

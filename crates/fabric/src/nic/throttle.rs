@@ -41,6 +41,19 @@ impl Throttle {
         self.tell(path.now, |_| {});
     }
 
+    /// Sets the most that may be unacknowledged, whatever the controller allows.
+    #[inline]
+    pub(super) fn cap(&mut self, window: Bytes, now: Time) {
+        match &mut self.control {
+            None => self.window = window.get(),
+            Some(control) if control.window_cap == window => {}
+            Some(control) => {
+                control.window_cap = window;
+                self.tell(now, |_| {});
+            }
+        }
+    }
+
     #[inline]
     pub(super) fn warm_up(&self) {
         if let Some(control) = &self.control {

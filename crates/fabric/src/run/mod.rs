@@ -1,6 +1,7 @@
 //! A run from end to end: checking its set-up, running it, and gathering what came of it.
 
 mod bound;
+mod crawling;
 mod distribution;
 mod expected;
 mod flow_log;
@@ -16,7 +17,7 @@ use std::{num::NonZeroUsize, ops::ControlFlow, sync::Arc};
 use packetloom_kernel::{
     Alone, Control, END_OF_TIME, Options, Processes, run_across, run_reference,
 };
-use packetloom_units::Time;
+use packetloom_units::{Bytes, Time};
 
 use crate::node::{Fabric, Signal};
 use crate::world::World;
@@ -59,6 +60,10 @@ pub struct Progress {
     pub now: Time,
     /// Events handled so far, by this process.
     pub events: u64,
+    /// The payload delivered so far, likewise.
+    pub delivered: Bytes,
+    /// Data packets sent again so far, likewise.
+    pub retransmitted_packets: u64,
 }
 
 impl Simulation {
@@ -121,7 +126,9 @@ impl Simulation {
             kernel.expected_loads = expected::loads(world);
         }
         let watch = &mut |at: &packetloom_kernel::Progress| {
-            watch(Progress { now: at.now, events: at.events })
+            let [delivered, retransmitted_packets] = at.totals;
+            let (now, events, delivered) = (at.now, at.events, Bytes::new(delivered));
+            watch(Progress { now, events, delivered, retransmitted_packets })
         };
         let (plan, controls) = (&world.layout.plan, self.controls());
         let finished = run_across(processes, &self.fabric, plan, controls, &kernel, watch);

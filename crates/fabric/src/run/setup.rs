@@ -41,8 +41,8 @@ pub struct Setup {
     pub jobs: Vec<Job>,
     /// What goes wrong.
     pub faults: Vec<Fault>,
-    /// How long a trigger takes between two scale-up domains. By default the lookahead: the delay
-    /// of the shortest ordinary link. A shorter time slows the run.
+    /// How long a trigger takes between two scale-up domains. By default the delay of the shortest
+    /// link that leaves a NIC of a job. A shorter time slows the run.
     pub signal_delay: Option<Time>,
     /// Whether the outcome has a record for each link.
     pub records_links: bool,
@@ -175,6 +175,14 @@ impl Setup {
             scratch: None,
             threads: 1,
         }
+    }
+
+    /// Whether switches mark packets with ECN.
+    pub fn marks(&self) -> bool {
+        let feedback = self.models.congestion.feedback();
+        let has_control = feedback.reads_acks || feedback.cnp_interval.is_some();
+        let usual = has_control || self.switch.flow_control != FlowControl::Credit;
+        self.switch.ecn.enabled.unwrap_or(usual)
     }
 
     pub(super) fn check(&self) -> Result<(), SetupError> {

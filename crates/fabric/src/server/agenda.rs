@@ -1,5 +1,6 @@
 //! A server's own queue, for all that happens inside it.
 
+use packetloom_collectives::Handshake;
 use packetloom_topology::{GpuId, NicId};
 use packetloom_units::{Bytes, Time};
 
@@ -20,6 +21,10 @@ pub(crate) enum Task {
     Notify {
         resident: usize,
         token: u64,
+    },
+    Handshake {
+        resident: usize,
+        handshake: Box<Handshake>,
     },
     /// A GPU's scale-up port is free.
     NextChunk(GpuId),

@@ -114,6 +114,7 @@ impl Server {
     fn on_rare_timer(&mut self, timer: Timer, context: &mut Context) {
         match timer {
             Timer::CreditFlush(lane) => self.links.on_credit_timer(lane, context),
+            Timer::Headers(port) => self.links.on_header_turn(port, context),
             Timer::Pacing(index) => {
                 let (nic, mut io) = self.nic(index, context);
                 nic.on_pacing(&mut io);
@@ -142,6 +143,9 @@ impl Server {
             }
             Task::Notify { resident, token } => {
                 self.call(resident, context, |program, to| program.on_notified(token, to));
+            }
+            Task::Handshake { resident, handshake } => {
+                self.call(resident, context, |program, to| program.on_handshake(*handshake, to));
             }
             Task::NextChunk(gpu) => {
                 self.scale_up.send_chunk(gpu, &self.world, &mut self.agenda, context)
@@ -176,6 +180,9 @@ impl Server {
             Signal::Supervision(memo) => self.on_memo(*memo, context),
             Signal::Note(note) => _ = self.offload(context, |it, host| it.on_note(&note, host)),
             Signal::WakeOffload => _ = self.offload(context, |it, host| it.on_wake(host)),
+            Signal::Handshake { job, due, handshake } => {
+                self.await_handshake(job, handshake, due, context)
+            }
             Signal::Notify { job, rank, token } => {
                 let resident = self.ranks.find(job, rank);
                 self.agenda.add_now(Task::Notify { resident, token }, context);

@@ -1,6 +1,6 @@
 //! The rank programs that run on a server.
 
-use packetloom_collectives::{Message, Milestone, Rank, RankProgram, Transport};
+use packetloom_collectives::{Handshake, Message, Milestone, Rank, RankProgram, Transport};
 use packetloom_kernel::END_OF_TIME;
 use packetloom_units::Time;
 
@@ -126,6 +126,31 @@ impl Server {
         }
     }
 
+    /// A handshake takes the idle delay of its route, and no link's time.
+    fn send_handshake(&mut self, job: u32, handshake: Handshake, context: &mut Context) {
+        let (world, gpus) = (&self.world, &self.world.jobs[job as usize].gpus);
+        let (src, dst) = (gpus[handshake.src as usize], gpus[handshake.dst as usize]);
+        let due = context.now().saturating_add(world.delay_between(src, dst, handshake.rail));
+        let handshake = Box::new(handshake);
+        if self.scale_up.holds(dst) {
+            self.await_handshake(job, handshake, due, context);
+        } else {
+            let node = world.layout.node_of_domain(world.domain_of(dst));
+            context.send_ahead(node, Signal::Handshake { job, due, handshake });
+        }
+    }
+
+    pub(super) fn await_handshake(
+        &mut self,
+        job: u32,
+        handshake: Box<Handshake>,
+        due: Time,
+        context: &mut Context,
+    ) {
+        let resident = self.ranks.find(job, handshake.dst);
+        self.agenda.add(due, Task::Handshake { resident, handshake }, context);
+    }
+
     fn notify(&mut self, job: u32, rank: Rank, token: u64, context: &mut Context) {
         let resident = self.ranks.find(job, rank);
         if self.ranks.residents.get(resident).is_some_and(|r| (r.job, r.rank) == (job, rank)) {
@@ -166,6 +191,11 @@ impl Transport for Desk<'_> {
 
     fn notify(&mut self, rank: Rank, token: u64) {
         self.server.notify(self.job, rank, token, self.context);
+    }
+
+    fn handshake(&mut self, handshake: Handshake) -> bool {
+        self.server.send_handshake(self.job, handshake, self.context);
+        true
     }
 
     fn reach(&mut self, milestone: Milestone) {

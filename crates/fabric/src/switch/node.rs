@@ -205,6 +205,7 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
         let (shape, links) = (self.shape(), &mut self.links);
         match timer {
             Timer::CreditFlush(lane) => links.on_credit_timer(lane, context),
+            Timer::Headers(port) => links.on_header_turn(port, context),
             Timer::Model(token) => {
                 self.model.on_timer(token, &mut Chassis::new(shape, links, context))
             }

@@ -33,7 +33,9 @@ pub(crate) enum Part {
 
 impl Layout {
     pub(super) fn new(setup: &Setup, sizing: &Sizing, survey: &Survey) -> Result<Self, SetupError> {
-        let (topology, signal_delay) = (&*setup.topology, setup.signal_delay);
+        let (topology, sends_signals) = (&*setup.topology, sends_signals(setup));
+        let usual_delay = || sends_signals.then(|| shortest_delay_from_jobs(setup, sizing))?;
+        let signal_delay = setup.signal_delay.or_else(usual_delay);
         let (shortest, lookahead) = lookaheads(survey);
         let lookahead = lookahead.min(signal_delay.unwrap_or(Time::MAX));
         let mut layout = Self {
@@ -54,7 +56,7 @@ impl Layout {
         layout.plan = Plan::new(layout.parts.len() as u32, lookahead)
             .with_signal_delay(signal_delay.unwrap_or(lookahead))
             .with_groups(groups, shortest.min(lookahead));
-        let has_quick_signals = layout.plan.signal_delay() < lookahead * 2 && sends_signals(setup);
+        let has_quick_signals = layout.plan.signal_delay() < lookahead * 2 && sends_signals;
         if survey.is_bipartite && shortest >= lookahead && !has_quick_signals {
             let is_odd = |part: &Part| match *part {
                 Part::Switch(id) => topology.tier(id.into()) % 2 == 1,
@@ -152,6 +154,14 @@ fn sends_signals(Setup { models, routing, jobs, .. }: &Setup) -> bool {
         || models.supervisor.is_some()
         || routing.paths == Paths::Ugal
         || jobs.iter().any(|job| job.workload.notifies())
+}
+
+/// Of the links that leave the jobs' NICs. The lookahead would do for a signal's delay too, but a
+/// link that nothing uses can change that.
+fn shortest_delay_from_jobs(Setup { topology, jobs, .. }: &Setup, sizing: &Sizing) -> Option<Time> {
+    let nics = jobs.iter().flat_map(|job| &job.gpus).map(|&gpu| topology.nic_of(gpu).into());
+    let delays = nics.flat_map(|nic| topology.ports(nic).map(move |it| sizing.delay(nic, &it)));
+    Some(delays.min()?.max(Time::from_ps(1)))
 }
 
 /// The shortest delay of any link, and the shortest that is not far below the median.

@@ -50,7 +50,7 @@ impl World {
         let routes = RouteHistory::new(&topology, &faults, setup.routing.convergence);
         let (virtual_lanes, route_warnings) = route_checks::settle(&mut setup, routes.lasting());
         let classes = setup.classes(virtual_lanes)?;
-        let mut sizing = Sizing::new(&topology, &setup.switch, &setup.nic, classes, virtual_lanes);
+        let sizing = Sizing::new(&setup, classes, virtual_lanes);
         let survey = Survey::new(&topology, &sizing, threads)?;
         let domain_of = |&gpu: &GpuId| topology.scale_up_of(topology.host_of_gpu(gpu));
         let ranks_of = |(index, job): (u32, &Job)| {
@@ -59,10 +59,8 @@ impl World {
         };
         let mut ranks: Vec<_> = (0..).zip(&setup.jobs).flat_map(ranks_of).collect();
         ranks.sort_unstable();
-        let nic = Rules::new(&setup, &sizing, &survey);
-        sizing.longest_round_trip = nic.longest_round_trip;
         let world = Self {
-            nic,
+            nic: Rules::new(&setup, &sizing, &survey),
             layout: Layout::new(&setup, &sizing, &survey)?,
             sizing,
             seed: setup.seed,

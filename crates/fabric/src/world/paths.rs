@@ -1,6 +1,6 @@
 //! Which NICs join two GPUs, and how long the way between them is when it is idle.
 
-use packetloom_topology::{Device, GpuId, NicId};
+use packetloom_topology::{Device, GpuId, NicId, Port as Cable};
 use packetloom_units::{Bytes, Rate, Time};
 use smallvec::SmallVec;
 
@@ -8,6 +8,13 @@ use super::World;
 use crate::Counters;
 use crate::config::FlowControl;
 use crate::congestion::Path;
+use crate::link::REFERENCE_HOPS;
+
+/// One link of a route.
+struct Hop {
+    rate: Rate,
+    delay: Time,
+}
 
 impl World {
     /// The NICs that carry a message between GPUs of different domains: those on `rail`, or each
@@ -44,12 +51,23 @@ impl World {
         (relay != gpu && self.topology.nic_of(gpu) != nic).then_some(relay)
     }
 
-    /// The rate and the delay of each link on the route that ECMP takes.
-    fn hops(&self, src: NicId, dst: NicId, entropy: u16) -> SmallVec<[(Rate, Time); 8]> {
-        let (mut hops, mut device) = (SmallVec::new(), Device::Nic(src));
+    /// Visits each link on the route that ECMP takes, with the device that it leaves.
+    fn follow(
+        &self,
+        (src, dst): (NicId, NicId),
+        entropy: u16,
+        mut visit: impl FnMut(Device, &Cable),
+    ) {
+        let mut device = Device::Nic(src);
         self.routes.lasting().trace(self.seed, src, dst, entropy, |cable| {
-            hops.push((cable.rate, self.sizing.delay(device, &cable)));
-            device = cable.peer;
+            visit(std::mem::replace(&mut device, cable.peer), &cable);
+        });
+    }
+
+    fn hops(&self, nics: (NicId, NicId), entropy: u16) -> SmallVec<[Hop; 8]> {
+        let mut hops = SmallVec::new();
+        self.follow(nics, entropy, |device, cable| {
+            hops.push(Hop { rate: cable.rate, delay: self.sizing.delay(device, cable) });
         });
         hops
     }
@@ -60,14 +78,17 @@ impl World {
             now,
             line_rate: self.rate_of(src),
             round_trip: self.nic.longest_round_trip,
+            reference_round_trip: self.nic.longest_round_trip,
             longest_round_trip: self.nic.longest_round_trip,
+            longest_queueing: Time::ZERO,
+            ack_every: self.nic.ack_every,
             hops: self.nic.most_hops,
             mtu: Bytes::new(self.sizing.mtu.into()),
             header: Bytes::new(self.sizing.header.into()),
             switches_trim: self.sizing.switch.flow_control == FlowControl::Trim,
         };
         if self.nic.reads_routes || self.topology.port_count(src.into()) > 1 {
-            self.measure(&mut path, &self.hops(src, dst, entropy));
+            self.measure(&mut path, (src, dst), entropy);
         }
         path
     }
@@ -81,14 +102,34 @@ impl World {
         }
     }
 
-    fn measure(&self, path: &mut Path, hops: &[(Rate, Time)]) {
-        let both_ways =
-            Bytes::new(u64::from(self.sizing.largest_packet()) + u64::from(self.nic.ack_size));
-        let round_trip = hops.iter().map(|&(rate, delay)| rate.time_to_send(both_ways) + delay * 2);
-        (path.round_trip, path.hops) = (round_trip.sum(), hops.len() as u32);
-        if !self.nic.reorders {
-            path.line_rate = hops.first().map_or(Rate::MAX, |hop| hop.0);
-        }
+    fn measure(&self, path: &mut Path, nics: (NicId, NicId), entropy: u16) {
+        let (sizing, mut shortest, mut deepest) = (&self.sizing, Time::MAX, Time::ZERO);
+        (path.round_trip, path.hops) = (Time::ZERO, 0);
+        self.follow(nics, entropy, |device, cable| {
+            let round_trip = sizing.round_trip(cable.rate, sizing.delay(device, cable));
+            (path.round_trip, shortest) = (path.round_trip + round_trip, shortest.min(round_trip));
+            path.hops += 1;
+            if path.hops == 1 {
+                path.line_rate = if self.nic.reorders { path.line_rate } else { cable.rate };
+            } else if let Some(queue) = sizing.queue_limit(device, cable) {
+                let time = cable.rate.time_to_send(queue);
+                path.longest_queueing = path.longest_queueing.saturating_add(time);
+            } else {
+                // No queue gets a whole buffer, so one buffer stands for them all.
+                deepest = deepest.max(cable.rate.time_to_send(sizing.buffer_size(device)));
+            }
+        });
+        path.longest_queueing = path.longest_queueing.max(deepest);
+        let missing = REFERENCE_HOPS.saturating_sub(path.hops.into());
+        path.reference_round_trip =
+            path.round_trip + shortest.min(path.round_trip).saturating_mul(missing);
+    }
+
+    /// The delay of the links between two GPUs, or nothing within a scale-up domain.
+    pub(crate) fn delay_between(&self, src: GpuId, dst: GpuId, rail: Option<u16>) -> Time {
+        let is_remote = self.domain_of(src) != self.domain_of(dst);
+        let nics = is_remote.then(|| self.nics_between(src, dst, rail)).flatten();
+        nics.iter().flat_map(|&nics| self.hops(nics, 0)).map(|hop| hop.delay).sum()
     }
 
     /// The rate of all a NIC's ports together.
@@ -111,23 +152,23 @@ impl World {
         }
         let Some((from, to)) = self.nics_between(src, dst, rail) else { return Time::MAX };
         let relays = self.relay_for(src, from).into_iter().chain(self.relay_for(dst, to));
-        let hops = self.hops(from, to, 0);
-        let delays = hops.iter().map(|hop| hop.1).chain(relays.map(|_| scale_up));
+        let hops = self.hops((from, to), 0);
+        let delays = hops.iter().map(|hop| hop.delay).chain(relays.map(|_| scale_up));
         delays.sum::<Time>().saturating_add(self.pipeline_time(&hops, bytes))
     }
 
     /// The last packet, which may be short, follows the full ones as far as some link and then
     /// runs free. It arrives at the latest of the times that this gives.
-    fn pipeline_time(&self, hops: &[(Rate, Time)], bytes: Bytes) -> Time {
+    fn pipeline_time(&self, hops: &[Hop], bytes: Bytes) -> Time {
         let (mtu, header) = (u64::from(self.sizing.mtu), u64::from(self.sizing.header));
         let full_packets = bytes.get().saturating_sub(1) / mtu;
         let (full, last) = (mtu + header, bytes.get() - full_packets * mtu + header);
-        let through = |hops: &[(Rate, Time)], size| -> Time {
-            hops.iter().map(|hop| hop.0.time_to_send(Bytes::new(size))).sum()
+        let through = |hops: &[Hop], size| -> Time {
+            hops.iter().map(|hop| hop.rate.time_to_send(Bytes::new(size))).sum()
         };
         let Some(followers) = full_packets.checked_sub(1) else { return through(hops, last) };
         let free_from = |link: usize| {
-            let slowest = hops[..=link].iter().map(|hop| hop.0).min().unwrap_or(Rate::MAX);
+            let slowest = hops[..=link].iter().map(|hop| hop.rate).min().unwrap_or(Rate::MAX);
             let train = slowest.time_to_send(Bytes::new(full).saturating_mul(followers));
             train.saturating_add(through(&hops[..=link], full) + through(&hops[link..], last))
         };

@@ -90,14 +90,15 @@ fn a_pairing_that_makes_no_sense_is_refused_by_name() {
     let refusal = |setup: &Setup| Simulation::new(setup.clone()).err().map(|error| error.message);
     for (name, congestion) in congestion_controls() {
         let mut setup = star(2);
-        (setup.models.congestion, setup.switch.ecn.enabled) = (congestion, false);
+        (setup.models.congestion, setup.switch.ecn.enabled) = (congestion, Some(false));
         let needs_marks = ["dcqcn", "dcqcn-ns3", "dctcp", "nscc"].contains(&name);
         assert_eq!(
             refusal(&setup).is_some_and(|message| message.starts_with(name)),
             needs_marks,
             "{name}"
         );
-        (setup.models.balancer, setup.switch.ecn.enabled) = (Arc::new(Spray::default()), true);
+        (setup.models.balancer, setup.switch.ecn.enabled) =
+            (Arc::new(Spray::default()), Some(true));
         assert_eq!(
             refusal(&setup).is_some_and(|message| message.starts_with(name)),
             name == "hpcc",

@@ -1,6 +1,7 @@
 //! `packetloom run`.
 
 use std::path::PathBuf;
+use std::sync::Once;
 
 use packetloom_fabric as fabric;
 use packetloom_report::human;
@@ -104,7 +105,13 @@ pub(super) fn execute(args: &Args, registry: &Registry, team: &Team) -> Result<E
     }
 
     let bar = team.is_first().then(Progress::new).flatten();
-    let on_progress = |at, end| bar.iter().for_each(|bar| show(bar, &plan, at, end));
+    let crawls = Once::new();
+    let on_progress = |at, end| {
+        if let Some(cause) = run.simulation.crawl_so_far(&at).filter(|_| team.is_first()) {
+            crawls.call_once(|| terminal::warn([cause]));
+        }
+        bar.iter().for_each(|bar| show(bar, &plan, at, end));
+    };
     let control =
         Control { interrupt: Some(&interrupt), on_progress: Some(&on_progress), ..control };
     let mut results = run.simulate(&control)?;
@@ -117,6 +124,7 @@ pub(super) fn execute(args: &Args, registry: &Registry, team: &Team) -> Result<E
     }
 
     args.output.deliver(&results.summary, folder, |folder| plan.write_files(&results, folder))?;
+    terminal::warn(run.simulation.crawls(&results.outcome));
     results.summary.stuck.iter().for_each(|cause| terminal::note(format_args!("stuck: {cause}")));
     Ok(results.summary.status.exit_status())
 }

@@ -39,7 +39,7 @@ pub(super) fn of(run: &Run<'_>, outcome: &Outcome, wall: Duration) -> Summary {
         .collect();
     super::aggregation::add_to(&mut summary, outcome, &scenario.topology);
     summary.never_acted = never_acted(scenario, &outcome.totals);
-    summary.warnings = run.warnings();
+    summary.warnings = [run.warnings(), run.simulation.crawls(outcome)].concat();
     summary.engine = engine(outcome, wall);
     summary
 }
@@ -117,7 +117,7 @@ fn never_acted(scenario: &Scenario, totals: &Totals) -> Vec<String> {
     };
     let mechanisms = [
         (flow_control, actions == 0),
-        ("ECN marking", has_control && switch.ecn.enabled && totals.ecn_marks == 0),
+        ("ECN marking", has_control && switch.ecn.enabled != Some(false) && totals.ecn_marks == 0),
         (
             &format!("congestion control ({control}){beyond}"),
             has_control && totals.throttled_connections == 0,

@@ -146,12 +146,12 @@ impl FlowModel {
         &self,
         message: &Message,
         (src, dst): (NicId, NicId),
-    ) -> impl Iterator<Item = Flow> + use<> {
+    ) -> impl Iterator<Item = Flow> + use<'_> {
         let Conditions { seed, queue_pairs, .. } = self.conditions;
         let index = ecmp::connection_index(message.src, message.dst, message.connection);
         let (path, bytes) = (message.path, message.bytes.get() as f64 / f64::from(queue_pairs));
-        (0..u64::from(queue_pairs)).map(move |part| Flow {
-            entropy: path.unwrap_or_else(|| ecmp::entropy(seed, src, dst, index ^ part << 32)),
+        (0..queue_pairs).map(move |part| Flow {
+            entropy: self.routes().queue_pair_entropy(seed, (src, dst), (index, part), path),
             ..Flow::new(src, dst, bytes)
         })
     }

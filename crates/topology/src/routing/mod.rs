@@ -3,6 +3,7 @@
 mod deadlock;
 mod detours;
 mod forwarding;
+mod nic_ports;
 mod scheme;
 mod tables;
 

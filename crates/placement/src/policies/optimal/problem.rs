@@ -86,7 +86,7 @@ impl<'a> Problem<'a> {
     }
 
     /// The flows of `tie` when slot `i` is on `hosts[i]`; none if it stays off the fabric.
-    pub fn flows(&self, tie: &Tie, hosts: &[HostId]) -> impl Iterator<Item = Flow> + use<> {
+    pub fn flows(&self, tie: &Tie, hosts: &[HostId]) -> impl Iterator<Item = Flow> + use<'a> {
         let gpu = |slot: usize, rank| {
             GpuId(self.model.topology().gpus_of(hosts[slot]).start + rank % self.server_gpus)
         };
