@@ -11,6 +11,20 @@ use crate::{HostId, Topology};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Domains {
     levels: Vec<Level>,
+    switch_table: Option<SwitchTable>,
+}
+
+/// A scheduler's own list of switches or blocks, in the order of its file. It says what nested
+/// domains cannot: which switches have no common root, and how blocks pair up.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SwitchTable {
+    /// For each switch, the switches directly above it, in ascending order. There is no loop.
+    pub parents: Vec<Vec<u32>>,
+    /// For each host, its first leaf or its block, unless the file leaves it out.
+    pub leaf_of_host: Vec<Option<u32>>,
+    /// The hosts that a block of each level is planned to have, the base first. Empty for a tree.
+    pub block_sizes: Vec<u32>,
 }
 
 /// One division of all hosts into domains, which are numbered in the order of their first host.
@@ -48,7 +62,17 @@ impl Domains {
             levels.pop();
         }
         levels.push(Level::new("cluster", hosts().map(|_| 0)));
-        Self { levels }
+        Self { levels, switch_table: None }
+    }
+
+    /// The same hierarchy, with the table that it was made from.
+    pub fn with_switch_table(self, table: SwitchTable) -> Self {
+        Self { switch_table: Some(table), ..self }
+    }
+
+    /// The table that it was made from, if a file gave one.
+    pub fn switch_table(&self) -> Option<&SwitchTable> {
+        self.switch_table.as_ref()
     }
 
     /// The levels, lowest first. Each domain lies wholly inside one domain of the next level.

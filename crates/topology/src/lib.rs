@@ -34,7 +34,7 @@ mod structure;
 mod topology;
 
 pub use builder::Builder;
-pub use domains::{Domains, Level};
+pub use domains::{Domains, Level, SwitchTable};
 pub use graph::{Cable, Port};
 pub use ids::{Device, GpuId, HostId, LinkId, NicId, PortId, SwitchId};
 pub use model::{Attach, Links, ScaleUp, Server, Settings, TopologyError, TopologyModel};
