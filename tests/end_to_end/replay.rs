@@ -157,3 +157,51 @@ fn bad_replays_are_refused() {
     sandbox.write("log.csv", "name,arrival_s,gpus,duration_s\na,0,9,100\n");
     sandbox.refuses(REPLAY, &["larger than the cluster"]);
 }
+
+/// The summary of a replay on `topology` in which jobs send nothing.
+fn scheduled(topology: &str, log: &str, options: &str) -> Value {
+    let sandbox = Sandbox::new();
+    sandbox.write("topology.conf", topology);
+    sandbox.write("log", log);
+    sandbox.json(&format!(
+        "replay log --topology topology.conf --fidelity flow \
+         --set replay.traffic.comm_fraction=0 {options}"
+    ))
+}
+
+#[test]
+fn jobs_wait_as_slurm_makes_them() {
+    let wait = |topology: &str, jobs: &str, key: &str| {
+        let log = format!("arrival_s,gpus,duration_s\n{jobs}");
+        scheduled(topology, &log, &format!("--set {key}"))["mean_wait_s"].take()
+    };
+    let (star, jobs) = ("SwitchName=s Nodes=n[0-3]", "0,3,600\n1,2,600\n2,4,600\n3,1,6000");
+    assert_eq!(wait(star, jobs, "replay.scheduler=backfill"), 898.5);
+    assert_eq!(wait(star, jobs, "replay.scheduler=easy"), 1650.0);
+
+    let blocks: String = (0..4).map(|b| format!("BlockName=b{b} Nodes=n{b}[0-3]\n")).collect();
+    let jobs = "0,5,100\n1,5,100\n2,6,100";
+    assert_near(&wait(&blocks, jobs, "placement.policy=slurm-block"), 98.0 / 3.0, 1e-9);
+
+    let roots = "SwitchName=east Nodes=n[0-3]\nSwitchName=west Nodes=n[4-7]";
+    for key in ["placement.policy=slurm-tree", "placement.policy=first-fit"] {
+        assert_near(&wait(roots, "0,3,100\n0,3,100\n0,2,100\n0,5,100", key), 100.0 / 3.0, 1e-9);
+    }
+}
+
+#[test]
+fn logs_hold_jobs_back_and_spread_them_as_they_say() {
+    let racks = "SwitchName=a Nodes=n0\nSwitchName=b Nodes=n1\nSwitchName=top Switches=a,b";
+    let replay = |log| scheduled(racks, log, "--set server.gpus=8");
+    let sacct = replay(
+        "JobID|Submit|Eligible|Elapsed|NNodes|AllocTRES
+        1|2025-01-01T00:00:00|2025-01-01T00:00:00|01:00:00|2|gres/gpu=2
+        2|2025-01-01T00:00:00|2025-01-01T01:00:00|01:00:00|2|gres/gpu=4",
+    );
+    assert_eq!([&sacct["makespan_s"], &sacct["mean_racks_per_job"]], [7200.0, 2.0]);
+    let swf = replay(
+        "1 0 -1 100 1 -1 -1 1 100 -1 1 1 1 -1 1 -1 -1 -1
+        2 0 -1 100 1 -1 -1 1 100 -1 1 1 1 -1 1 -1 1 10",
+    );
+    assert_eq!([&swf["makespan_s"], &swf["mean_wait_s"]], [210.0, 0.0]);
+}

@@ -29,7 +29,7 @@ pub enum Format {
     SimaiTopology,
     /// An htsim fat tree, `.topo`.
     HtsimTopology,
-    /// Slurm's `topology.conf`.
+    /// Slurm's `topology.conf` or `topology.yaml`, or the output of `scontrol show topology`.
     SlurmTopology,
     /// The output of `ibnetdiscover`, in either layout.
     Ibnetdiscover,
@@ -162,7 +162,9 @@ fn by_keyword(lines: &[&str]) -> Option<Format> {
             "tiers" | "podsize" if has_number => Format::HtsimTopology,
             "num_ranks" if has_number => Format::Goal,
             "topology_file" | "flow_file" | "cc_mode" | "enable_qcn" => Format::Ns3Config,
-            "switchname" | "blockname" | "blocksizes" => Format::SlurmTopology,
+            "switchname" | "blockname" | "blocksizes" | "ringname" => Format::SlurmTopology,
+            "include" if line.split_ascii_whitespace().count() == 2 => Format::SlurmTopology,
+            _ if crate::hierarchy::is_slurm_yaml(line) => Format::SlurmTopology,
             "vendid" | "sysimgguid" | "switchguid" | "caguid" => Format::Ibnetdiscover,
             "switch" | "ca" | "sw" if has_number => Format::Ibnetdiscover,
             "dr" if second == "path" => Format::Ibnetdiscover,

@@ -1,13 +1,14 @@
 //! Which GPUs are free, counted up the topology's hierarchy of domains.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use packetloom_topology::reduction::Resources;
 use packetloom_topology::{Domains, GpuId, HostId, Topology};
 
+use crate::bit_set::BitSet;
 use crate::flow::{Conditions, FlowModel};
-use crate::{Allocation, JobId};
+use crate::{Allocation, JobId, networks};
 
 /// The state that a policy reads. Only a [`Placer`](crate::Placer) changes it.
 ///
@@ -24,6 +25,9 @@ pub struct Cluster {
     free_gpus: u32,
     /// By level, then by domain.
     idle_gpus: Vec<Vec<u32>>,
+    /// The idle hosts, by number and by position.
+    idle: BitSet,
+    idle_by_position: BitSet,
     /// The hosts that are partly in use, by their free GPUs.
     partly_used: BTreeSet<(u32, HostId)>,
     jobs: BTreeMap<JobId, Arc<Allocation>>,
@@ -35,7 +39,13 @@ struct Shape {
     children: Vec<Vec<Vec<u32>>>,
     /// Each host's place in an order that keeps every domain together.
     position: Vec<u32>,
+    /// The hosts in that order.
+    order: Vec<HostId>,
+    /// The GPUs of each host.
+    sizes: Vec<u32>,
     server_gpus: u32,
+    has_equal_servers: bool,
+    networks: OnceLock<Option<Vec<u32>>>,
 }
 
 impl Cluster {
@@ -51,19 +61,31 @@ impl Cluster {
             children.push((0..level.count()).map(|d| domains.children(index, d)).collect());
             idle_gpus.push((0..level.count()).map(size).collect());
         }
-        let mut position = vec![0; sizes.len()];
-        for (place, host) in (0..).zip(domains.hosts_in_order()) {
+        let (mut position, order) = (vec![0; sizes.len()], domains.hosts_in_order());
+        for (place, host) in (0..).zip(&order) {
             position[host.index()] = place;
         }
         let server_gpus = sizes.iter().copied().max().unwrap_or(0);
+        let has_equal_servers = sizes.iter().all(|&size| size == server_gpus);
+        let (idle, networks) = (BitSet::full(topology.host_count()), OnceLock::new());
         Self {
             flow_model: Arc::new(FlowModel::new(Arc::clone(&topology), Conditions::default())),
             aggregation: None,
-            shape: Arc::new(Shape { children, position, server_gpus }),
+            shape: Arc::new(Shape {
+                children,
+                position,
+                order,
+                sizes: sizes.clone(),
+                server_gpus,
+                has_equal_servers,
+                networks,
+            }),
             is_free: vec![true; topology.gpu_count() as usize],
             free_on_host: sizes,
             free_gpus: topology.gpu_count(),
             idle_gpus,
+            idle_by_position: idle.clone(),
+            idle,
             partly_used: BTreeSet::new(),
             jobs: BTreeMap::new(),
             topology,
@@ -170,9 +192,40 @@ impl Cluster {
         (0..self.topology.host_count()).map(HostId)
     }
 
+    /// The idle hosts, in order.
+    pub fn idle_hosts(&self) -> impl Iterator<Item = HostId> {
+        self.idle.iter_from(0).map(HostId)
+    }
+
+    /// The idle hosts of `domain` of `level`, with those of each lower domain adjacent.
+    pub fn idle_hosts_in(&self, level: usize, domain: u32) -> impl Iterator<Item = HostId> {
+        let hosts = self.domains().levels()[level].hosts(domain);
+        let first = self.shape.position[hosts[0].index()];
+        let places = self.idle_by_position.iter_from(first);
+        let places = places.take_while(move |&place| place < first + hosts.len() as u32);
+        places.map(|place| self.shape.order[place as usize])
+    }
+
+    /// All idle hosts, with those of each domain adjacent.
+    pub(crate) fn idle_hosts_by_locality(&self) -> impl Iterator<Item = HostId> {
+        self.idle_hosts_in(self.idle_gpus.len() - 1, 0)
+    }
+
+    /// The partly used hosts with at least `gpus` free, the tightest first.
+    pub(crate) fn used_hosts(&self, gpus: u32) -> impl Iterator<Item = HostId> {
+        self.partly_used.range((gpus, HostId(0))..).map(|&(_, host)| host)
+    }
+
+    /// Of those, the one with the lowest number.
+    pub(crate) fn first_used_host(&self, gpus: u32) -> Option<HostId> {
+        let first_with = |free| self.partly_used.range((free, HostId(0))..).next();
+        let firsts = std::iter::successors(first_with(gpus), |&&(free, _)| first_with(free + 1));
+        firsts.map(|&(_, host)| host).min()
+    }
+
     /// The partly used host with the fewest free GPUs that has at least `gpus`.
     pub fn tightest_used_host(&self, gpus: u32) -> Option<HostId> {
-        self.partly_used.range((gpus, HostId(0))..).next().map(|&(_, host)| host)
+        self.used_hosts(gpus).next()
     }
 
     /// Sorts `hosts` so that those of each domain are adjacent. A ring in that order enters and
@@ -217,6 +270,43 @@ impl Cluster {
         racks.into_iter().collect()
     }
 
+    pub(crate) fn has_equal_servers(&self) -> bool {
+        self.shape.has_equal_servers
+    }
+
+    /// For each host, its network. `None` if the fabric is all one.
+    pub(crate) fn networks(&self) -> Option<&[u32]> {
+        self.shape.networks.get_or_init(|| networks::of_hosts(&self.topology)).as_deref()
+    }
+
+    /// For each host, how many GPUs it has.
+    pub(crate) fn sizes(&self) -> &[u32] {
+        &self.shape.sizes
+    }
+
+    /// For each host, how many of its GPUs are free.
+    pub(crate) fn free_on_hosts(&self) -> &[u32] {
+        &self.free_on_host
+    }
+
+    /// Makes the first `free[host]` GPUs of each host the free ones, whatever jobs run there.
+    /// A host whose count is the same already is left as it is.
+    pub(crate) fn suppose(&mut self, free: &[u32]) {
+        for index in differences(&self.free_on_host, free) {
+            let host = HostId(index as u32);
+            let first = self.topology.gpus_of(host).start as usize;
+            let gpus = &mut self.is_free[first..][..self.shape.sizes[index] as usize];
+            gpus.fill(false);
+            gpus[..free[index] as usize].fill(true);
+            self.recount(host, free[index]);
+        }
+    }
+
+    /// The running jobs, to change without freeing or taking GPUs.
+    pub(crate) fn jobs_mut(&mut self) -> &mut BTreeMap<JobId, Arc<Allocation>> {
+        &mut self.jobs
+    }
+
     pub(crate) fn is_running(&self, id: JobId) -> bool {
         self.jobs.contains_key(&id)
     }
@@ -236,16 +326,21 @@ impl Cluster {
         let topology = Arc::clone(&self.topology);
         for on_host in gpus.chunk_by(|&a, &b| topology.host_of_gpu(a) == topology.host_of_gpu(b)) {
             on_host.iter().for_each(|gpu| self.is_free[gpu.index()] = is_free);
-            self.recount(topology.host_of_gpu(on_host[0]));
+            let host = topology.host_of_gpu(on_host[0]);
+            self.recount(host, self.free_gpus_of(host).count() as u32);
         }
     }
 
-    fn recount(&mut self, host: HostId) {
-        let size = self.topology.gpus_of(host).len() as u32;
-        let (before, after) = (self.free_on(host), self.free_gpus_of(host).count() as u32);
+    /// The host has `after` free GPUs.
+    fn recount(&mut self, host: HostId, after: u32) {
+        let (size, before) = (self.shape.sizes[host.index()], self.free_on(host));
         self.free_on_host[host.index()] = after;
         self.free_gpus = self.free_gpus + after - before;
-        self.partly_used.remove(&(before, host));
+        self.idle.set(host.0, after == size);
+        self.idle_by_position.set(self.shape.position[host.index()], after == size);
+        if (1..size).contains(&before) {
+            self.partly_used.remove(&(before, host));
+        }
         if (1..size).contains(&after) {
             self.partly_used.insert((after, host));
         }
@@ -255,4 +350,24 @@ impl Cluster {
             *count = *count + idle(after) - idle(before);
         }
     }
+}
+
+/// The places where two lists of one length differ. Equal stretches are compared as memory, which
+/// is far quicker than a loop.
+pub(crate) fn differences(a: &[u32], b: &[u32]) -> Vec<usize> {
+    fn search(a: &[u32], b: &[u32], first: usize, found: &mut Vec<usize>) {
+        if a.len() <= 16 {
+            found.extend((0..a.len()).filter(|&at| a[at] != b[at]).map(|at| first + at));
+            return;
+        }
+        let size = a.len().div_ceil(16).max(16);
+        for (part, (a, b)) in a.chunks(size).zip(b.chunks(size)).enumerate() {
+            if a != b {
+                search(a, b, first + part * size, found);
+            }
+        }
+    }
+    let mut found = Vec::new();
+    search(a, b, 0, &mut found);
+    found
 }

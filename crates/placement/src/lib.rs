@@ -22,7 +22,9 @@ pub mod mccs;
 pub mod policies;
 pub mod replay;
 
+mod bit_set;
 mod cluster;
+mod networks;
 mod placer;
 mod policy;
 

@@ -22,6 +22,23 @@ pub trait Policy: DynClone + Send {
     /// changes it in [`on_started`](Self::on_started), not here.
     fn place(&mut self, request: &Request, cluster: &Cluster) -> Decision;
 
+    /// Where backfill should hold hosts for a job that cannot start yet. `cluster` has the GPUs
+    /// that should be free by then. It is asked far more often than [`place`](Self::place), so a
+    /// policy whose search is slow should give a rougher answer.
+    fn reserve(&mut self, request: &Request, cluster: &Cluster) -> Decision {
+        self.place(request, cluster)
+    }
+
+    /// Whether a job can run only on its [`logged_hosts`](Request::logged_hosts).
+    fn keeps_logged_hosts(&self) -> bool {
+        false
+    }
+
+    /// The GPUs of the largest job that it would ever place, if that is not all of them.
+    fn largest_job(&self) -> Option<u32> {
+        None
+    }
+
     /// Places jobs that are all known beforehand together.
     /// With `None` they are placed one at a time.
     fn place_jointly(
@@ -90,6 +107,9 @@ pub struct Request {
     pub name: String,
     /// How many GPUs it needs.
     pub gpus: u32,
+    /// How many hosts share those evenly, if that is more than they would fill. The policy is then
+    /// asked for so many whole hosts, and sees each that has room for a share as idle.
+    pub hosts: Option<u32>,
     /// What it will send, where that is known.
     pub workload: Option<Arc<dyn Workload>>,
     /// Whether it would have the switches sum its data.
@@ -107,6 +127,7 @@ impl Request {
             id,
             name: name.into(),
             gpus,
+            hosts: None,
             workload: None,
             in_network: false,
             waited: None,

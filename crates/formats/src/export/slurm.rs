@@ -11,7 +11,11 @@ use crate::hostlist;
 pub fn slurm(topology: &Topology, out: &mut dyn Write) -> io::Result<()> {
     let domains = topology.domains();
     let levels = domains.levels();
-    for (index, level) in levels.iter().enumerate().skip(Domains::RACK_LEVEL) {
+    // The level of the whole cluster would join roots that the file kept apart.
+    let roots = domains.switch_table().into_iter().flat_map(|table| &table.parents);
+    let has_one_root = roots.filter(|parents| parents.is_empty()).count() <= 1;
+    let count = levels.len() - usize::from(!has_one_root);
+    for (index, level) in levels.iter().enumerate().take(count).skip(Domains::RACK_LEVEL) {
         for domain in 0..level.count() {
             let (key, members): (_, Vec<_>) = if index == Domains::RACK_LEVEL {
                 let name = |&host| plain(&topology.host_name(host));

@@ -43,7 +43,9 @@ impl Hierarchy {
         }
         self.state_assumptions(&mut builder, settings, cabling);
         let topology = builder.build().map_err(|error| source.error(error.message))?;
-        Ok(Parsed::new(topology, self.warnings.clone()))
+        let table = self.table((0..topology.host_count()).map(Some));
+        let domains = topology.domains().clone().with_switch_table(table);
+        Ok(Parsed::new(topology.with_domains(domains), self.warnings.clone()))
     }
 
     fn add_switches(&self, builder: &mut Builder, plan: &Plan) -> Vec<Vec<SwitchId>> {

@@ -9,13 +9,16 @@ mod slurm;
 use std::path::Path;
 
 pub use cabling::Cabling;
-use packetloom_topology::{Domains, HostId, Topology};
+use packetloom_topology::{Domains, HostId, SwitchTable, Topology};
 use rustc_hash::FxHashMap;
+pub(crate) use slurm::is_yaml as is_slurm_yaml;
 
 use crate::input::quoted;
 use crate::{Format, Parsed, Result, Source, Warning};
 
-/// The domains that a Slurm `topology.conf` or a table of host locations gives the hosts of
+const UNLISTED: &str = "of the topology's hosts are not listed; they share one domain, which the Slurm policies do not use";
+
+/// The domains that a Slurm topology or a table of host locations gives the hosts of
 /// `topology`, joined by name. Hosts that the file leaves out share a domain of their own.
 pub fn read_domains(path: &Path, topology: &Topology) -> Result<Parsed<Domains>> {
     let source = Source::open(path)?;
@@ -31,7 +34,7 @@ pub fn read_domains(path: &Path, topology: &Topology) -> Result<Parsed<Domains>>
         )));
     }
     let mismatches = [
-        (listed.len() - found, "of the topology's hosts are not listed, and share one domain"),
+        (listed.len() - found, UNLISTED),
         (hierarchy.hosts.len().saturating_sub(found), "of its hosts are not in the topology"),
     ];
     let mismatches = mismatches.iter().filter(|(count, _)| *count > 0);
@@ -42,7 +45,7 @@ pub fn read_domains(path: &Path, topology: &Topology) -> Result<Parsed<Domains>>
     };
     let levels: Vec<_> = hierarchy.levels.iter().map(join).collect();
     Ok(Parsed::new(
-        Domains::new(topology, &levels),
+        Domains::new(topology, &levels).with_switch_table(hierarchy.table(listed.into_iter())),
         hierarchy.warnings.into_iter().chain(warnings).collect(),
     ))
 }
@@ -60,6 +63,8 @@ pub(crate) struct Hierarchy {
     bottom_up: Vec<u32>,
     /// From the racks upward.
     levels: Vec<Level>,
+    /// The hosts of a block of each level, if the switches stand for blocks.
+    block_sizes: Vec<u32>,
     /// Whether the last switch is not in the file, but was added to join the rest.
     has_added_root: bool,
     warnings: Vec<Warning>,
@@ -78,7 +83,8 @@ impl Hierarchy {
             Format::SlurmTopology => slurm::read(source)?,
             Format::HostLocations => locations::read(source)?,
             other => {
-                let expected = "a Slurm topology.conf or a table of host locations";
+                let expected =
+                    "a Slurm topology.conf or topology.yaml, or a table of host locations";
                 return Err(
                     source.error(format!("expected {expected}, found a file of format {other}"))
                 );
@@ -89,6 +95,15 @@ impl Hierarchy {
         } else {
             Ok(hierarchy)
         }
+    }
+
+    /// For a topology whose hosts have these numbers here.
+    fn table(&self, hosts: impl Iterator<Item = Option<u32>>) -> SwitchTable {
+        let (mut table, (_, leaves)) = (SwitchTable::default(), &self.levels[0]);
+        table.parents = self.switches.iter().map(|switch| switch.parents.clone()).collect();
+        table.leaf_of_host = hosts.map(|host| Some(leaves[host? as usize])).collect();
+        table.block_sizes.clone_from(&self.block_sizes);
+        table
     }
 
     /// The number of the host with this name, with or without its DNS domain.

@@ -5,14 +5,23 @@ use std::cell::OnceCell;
 use packetloom_placement::log::{JobLog, LoggedJob, Resource};
 
 use super::instant::{self, DateOrder};
-use super::{HostLists, LONGEST_S, Rows, is_unset};
+use super::{HostLists, LONGEST_S, Rows, UNFINISHED, is_unfinished, is_unset};
 use crate::input::{Column, Row, Table};
-use crate::{Parsed, Result, Source};
+use crate::{Parsed, Result, Source, Warning};
 
 const NAME: &[&str] = &["name", "job_id", "job_name"];
 const ARRIVAL: &[&str] = &["arrival_s", "submit_time", "submission_time", "arrival_time"];
 const GPUS: &[&str] = &["gpus", "num_gpu", "gpu_num", "num_gpus"];
 const DURATION: &[&str] = &["duration_s", "duration"];
+const START: &[&str] = &["start_s", "start_time"];
+const END: &[&str] = &["end_time"];
+const TIME_LIMIT: &[&str] = &["time_limit_s", "time_limit"];
+const HOSTS: &[&str] = &["hosts"];
+const NODES: &[&str] = &["nodes", "node_num", "num_nodes"];
+const STATE: &[&str] = &["state"];
+/// What a replay adds to the log that it stores.
+const RESULTS: &[&str] =
+    &["finish_s", "wait_s", "jct_s", "network_slowdown", "racks", "shared_racks"];
 
 pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
     let known = [ARRIVAL, GPUS, DURATION].concat();
@@ -33,11 +42,28 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
         }
         match columns.job(&row)? {
             Some(job) if keeps_empty_jobs && job.duration_s > 0.0 => rows.jobs.push(job),
-            Some(job) => rows.add(job, Resource::Gpu),
-            None => rows.skip("never started, or still running"),
+            Some(job) => _ = rows.add(job, Resource::Gpu),
+            None => rows.skip(UNFINISHED),
         }
     }
-    Ok(Parsed::new(rows.into_log(Resource::Gpu), Vec::new()))
+    Ok(Parsed::new(rows.into_log(Resource::Gpu), Vec::from_iter(unused_columns(source, &table))))
+}
+
+/// Other tools' logs have many columns that mean nothing here, but in ours each was meant to count.
+fn unused_columns(source: &Source, table: &Table) -> Option<Warning> {
+    let header = &table.header;
+    header.column(&["arrival_s"])?;
+    let read = [NAME, ARRIVAL, GPUS, DURATION, START, END, TIME_LIMIT, HOSTS, NODES, STATE];
+    let lists = read.into_iter().chain(RESULTS.chunks(1));
+    let known = Vec::from_iter(lists.filter_map(|names| Some(header.name(header.column(names)?))));
+    let names = header.names.iter().map(String::as_str);
+    let unused = Vec::from_iter(names.filter(|name| !name.is_empty() && !known.contains(name)));
+    let message = format!(
+        "not used: column {}; a job log has name, arrival_s, gpus, duration_s, time_limit_s, \
+         start_s, nodes and hosts",
+        unused.join(", ")
+    );
+    (!unused.is_empty()).then(|| source.error_at(table.header_line, message).into_warning())
 }
 
 struct Columns<'t> {
@@ -49,6 +75,8 @@ struct Columns<'t> {
     run_time: RunTime,
     time_limit: Option<Column>,
     hosts: Option<Column>,
+    nodes: Option<Column>,
+    state: Option<Column>,
     host_lists: HostLists,
     date_order: OnceCell<Option<DateOrder>>,
 }
@@ -63,8 +91,8 @@ impl<'t> Columns<'t> {
     fn of(table: &'t Table<'t>) -> Result<Self> {
         let header = &table.header;
         let (arrival, gpus) = (table.require(ARRIVAL)?, table.require(GPUS)?);
-        let start = header.column(&["start_s", "start_time"]);
-        let run_time = match (start, header.column(&["end_time"])) {
+        let start = header.column(START);
+        let run_time = match (start, header.column(END)) {
             (Some(start), Some(end)) => RunTime::Between(start, end),
             _ => RunTime::Stated(table.require(DURATION)?),
         };
@@ -75,8 +103,10 @@ impl<'t> Columns<'t> {
             gpus,
             start,
             run_time,
-            time_limit: header.column(&["time_limit_s"]),
-            hosts: header.column(&["hosts"]),
+            time_limit: header.column(TIME_LIMIT),
+            hosts: header.column(HOSTS),
+            nodes: header.column(NODES),
+            state: header.column(STATE),
             host_lists: HostLists::default(),
             date_order: OnceCell::new(),
         })
@@ -92,6 +122,7 @@ impl<'t> Columns<'t> {
     fn job(&self, row: &Row) -> Result<Option<LoggedJob>> {
         let is_set = |column: &Column| !is_unset(row.text(*column));
         let duration_s = match self.run_time {
+            _ if self.state.is_some_and(|state| is_unfinished(row.text(state))) => return Ok(None),
             RunTime::Stated(duration) if is_set(&duration) => span(row, duration)?,
             RunTime::Between(start, end) if is_set(&start) && is_set(&end) => {
                 self.instant(row, end)? - self.instant(row, start)?
@@ -110,6 +141,10 @@ impl<'t> Columns<'t> {
         }
         if let Some(hosts) = self.hosts.filter(is_set) {
             job.hosts = self.host_lists.expand(row.text(hosts)).map_err(|why| row.error(why))?;
+        }
+        if let Some(nodes) = self.nodes.filter(is_set) {
+            job.host_count =
+                Some(row.integer(nodes, "a number of nodes")?).filter(|&nodes| nodes > 0);
         }
         Ok(Some(job))
     }

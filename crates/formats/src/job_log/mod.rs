@@ -40,7 +40,9 @@ impl Rows {
         *self.skipped.entry(reason.into()).or_default() += 1;
     }
 
-    fn add(&mut self, job: LoggedJob, resource: Resource) {
+    /// Returns the job's place among those kept, if it is kept.
+    fn add(&mut self, job: LoggedJob, resource: Resource) -> Option<usize> {
+        let place = self.jobs.len();
         match resource {
             Resource::Gpu if job.size == 0 => self.skip("no GPUs"),
             Resource::Node if job.size == 0 => self.skip("no nodes"),
@@ -48,6 +50,7 @@ impl Rows {
             _ if job.duration_s <= 0.0 => self.skip("no run time"),
             _ => self.jobs.push(job),
         }
+        (self.jobs.len() > place).then_some(place)
     }
 
     fn into_log(self, resource: Resource) -> JobLog {
@@ -72,6 +75,14 @@ impl HostLists {
         }
         Ok(hosts)
     }
+}
+
+const UNFINISHED: &str = "never started, or still running";
+
+/// Whether a job in this state, as Slurm spells it, has yet to end. Its run time is then not known.
+fn is_unfinished(state: &str) -> bool {
+    let states = ["pending", "pd", "running", "r", "suspended", "s", "configuring", "cf"];
+    states.iter().any(|open| state.eq_ignore_ascii_case(open))
 }
 
 /// Whether a cell is one of the ways to say that a value is not known.

@@ -1,12 +1,16 @@
 //! Exports from Slurm's `sacct -P`, with whichever columns the user chose.
 
-use packetloom_placement::log::{JobLog, LoggedJob, Resource};
+use packetloom_placement::log::{JobLog, LoggedJob, Predecessor, Resource};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::instant::{self, DateOrder};
 use super::sacct_rows::{self, Field, Record};
-use super::{HostLists, LONGEST_S, Rows, is_unset};
+use super::{HostLists, LONGEST_S, Rows, UNFINISHED, is_unfinished, is_unset};
 use crate::input::{Header, Table};
 use crate::{Parsed, Result, Source};
+
+/// Slurm's backfill plans a job that has no limit as lasting a year.
+const UNLIMITED_S: f64 = 365.0 * 86_400.0;
 
 pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
     let is_header = |header: &Header| Field::ALL.iter().any(|field| field.is_in(header));
@@ -21,7 +25,7 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
         warnings.push(source.error_at(line, message).into_warning());
     })?;
     warnings.truncate(10);
-    if !Field::Submit.is_in(&table.header) {
+    if ![Field::Submit, Field::Eligible].iter().any(|field| field.is_in(&table.header)) {
         warnings.push(source.warning("there is no Submit column, so jobs arrive at their Start"));
     }
     records.retain(|record| {
@@ -32,15 +36,35 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
         !is_step
     });
     let resource = resource(&records, &table.header);
-    let order = records.iter().find_map(|record| DateOrder::evident(record.text(Field::Submit)));
+    let dates = [Field::Submit, Field::Eligible, Field::Start, Field::End];
+    let order = dates
+        .into_iter()
+        .find_map(|field| records.iter().find_map(|record| DateOrder::evident(record.text(field))));
     let hosts = HostLists::default();
+    let mut seen = FxHashSet::default();
     for record in &records {
+        let run = [Field::JobId, Field::Submit, Field::Eligible, Field::Start];
         match job(record, resource, order, &hosts)? {
-            Some(job) => rows.add(job, resource),
-            None => rows.skip("never started, or still running"),
+            Some(_) if !seen.insert(run.map(|field| record.text(field))) => {
+                rows.skip("listed twice")
+            }
+            Some(job) => _ = rows.add(job, resource),
+            None => rows.skip(UNFINISHED),
         }
     }
+    chain_runs(&mut rows.jobs);
     Ok(Parsed::new(rows.into_log(resource), warnings))
+}
+
+/// A job that was requeued or resized has a row for each run, and each follows the one before.
+fn chain_runs(jobs: &mut [LoggedJob]) {
+    jobs.sort_by(|a, b| a.arrival_s.total_cmp(&b.arrival_s));
+    let mut last_run = FxHashMap::default();
+    let earlier =
+        jobs.iter().enumerate().map(|(place, job)| last_run.insert(job.name.as_str(), place));
+    for (earlier, job) in Vec::from_iter(earlier).into_iter().zip(jobs) {
+        job.after = earlier.map(|place| Predecessor::new(place, 0.0));
+    }
 }
 
 fn check_columns(source: &Source, table: &Table) -> Result<()> {
@@ -48,7 +72,7 @@ fn check_columns(source: &Source, table: &Table) -> Result<()> {
     let has_run_time = has(Field::Elapsed) || has(Field::ElapsedRaw);
     let needs = [
         (has(Field::JobId), "JobID"),
-        (has(Field::Submit) || has(Field::Start), "Submit"),
+        (has(Field::Submit) || has(Field::Eligible) || has(Field::Start), "Submit"),
         (has_run_time || has(Field::Start) && has(Field::End), "Elapsed (or Start and End)"),
         (has(Field::Tres) || has(Field::Nodes) || has(Field::Cpus), "AllocTRES (or NNodes)"),
     ];
@@ -57,8 +81,8 @@ fn check_columns(source: &Source, table: &Table) -> Result<()> {
         return Ok(());
     }
     let message = format!(
-        "missing column: {}; export with `sacct -P -X -o \
-         JobID,Submit,Start,End,Elapsed,Timelimit,NNodes,AllocTRES,NodeList`",
+        "missing column: {}; export with `sacct -a -X -D -P -o \
+         JobID,Submit,Eligible,Start,End,Elapsed,Timelimit,NNodes,AllocTRES,NodeList`",
         missing.join(", ")
     );
     Err(source.error_at(table.header_line, message))
@@ -91,20 +115,34 @@ fn job(
         (instant(Field::Submit)?, instant(Field::Start)?, instant(Field::End)?);
     let is_open = |field| record.has(field) && is_unset(record.text(field));
     let nodes = record.text(Field::NodeList);
-    if is_open(Field::Start) || is_open(Field::End) || nodes.eq_ignore_ascii_case("None assigned") {
+    if is_open(Field::Start)
+        || is_open(Field::End)
+        || nodes.eq_ignore_ascii_case("None assigned")
+        || is_unfinished(record.text(Field::State))
+    {
         return Ok(None);
     }
+    let span = |field| instant::duration(record.text(field));
     // Elapsed comes first, because Start and End are local times and jump with summer time.
-    let duration_s = elapsed(record)?.or(end.zip(start).map(|(end, start)| end - start));
-    let (Some(arrival_s), Some(duration_s)) = (submit.or(start), duration_s) else {
+    let between = end.zip(start).map(|(end, start)| end - start);
+    let duration_s =
+        elapsed(record)?.or(between.map(|all| all - span(Field::Suspended).unwrap_or(0.0)));
+    // A job that was held, or waited for another or for its begin time, was not in the queue yet.
+    let planned = start.zip(span(Field::Planned)).map(|(start, planned)| start - planned);
+    let eligible = instant(Field::Eligible)?.or(planned).map(|at| at.min(start.unwrap_or(at)));
+    let arrival_s = submit.into_iter().chain(eligible).reduce(f64::max).or(start);
+    let (Some(arrival_s), Some(duration_s)) = (arrival_s, duration_s) else {
         return Ok(None);
     };
     let name = record.text(Field::JobId);
     let mut job = LoggedJob::new(name, arrival_s, size(record, resource)?, duration_s);
     job.wait_s = start.map(|start| (start - arrival_s).max(0.0));
     let limit_minutes = record.text(Field::LimitRaw).parse::<u32>().ok().map(f64::from);
-    let limit = instant::duration(record.text(Field::Limit)).or(limit_minutes.map(|m| m * 60.0));
-    job.time_limit_s = limit.filter(|&limit| limit > 0.0);
+    let limit = span(Field::Limit).or(limit_minutes.map(|m| m * 60.0));
+    let is_unlimited =
+        [Field::Limit, Field::LimitRaw].map(|it| record.text(it)).contains(&"UNLIMITED");
+    job.time_limit_s = limit.filter(|&limit| limit > 0.0).or(is_unlimited.then_some(UNLIMITED_S));
+    job.host_count = size(record, Resource::Node).ok().filter(|&nodes| nodes > 0);
     if !is_unset(nodes) {
         job.hosts = hosts.expand(nodes).map_err(|why| record.error(why))?;
     }

@@ -9,6 +9,8 @@ use crate::{Error, Result, Source};
 pub(super) enum Field {
     JobId,
     Submit,
+    Eligible,
+    Planned,
     Start,
     End,
     Elapsed,
@@ -20,6 +22,8 @@ pub(super) enum Field {
     Tres,
     Gres,
     NodeList,
+    State,
+    Suspended,
 }
 
 #[rustfmt::skip]
@@ -30,9 +34,10 @@ const FREE_TEXT: [&str; 9] = [
 
 impl Field {
     #[rustfmt::skip]
-    pub const ALL: [Self; 13] = [
-        Self::JobId, Self::Submit, Self::Start, Self::End, Self::Elapsed, Self::ElapsedRaw,
-        Self::Limit, Self::LimitRaw, Self::Nodes, Self::Cpus, Self::Tres, Self::Gres, Self::NodeList,
+    pub const ALL: [Self; 17] = [
+        Self::JobId, Self::Submit, Self::Eligible, Self::Planned, Self::Start, Self::End,
+        Self::Elapsed, Self::ElapsedRaw, Self::Limit, Self::LimitRaw, Self::Nodes, Self::Cpus,
+        Self::Tres, Self::Gres, Self::NodeList, Self::State, Self::Suspended,
     ];
 
     /// The columns that can supply it, best first.
@@ -40,6 +45,8 @@ impl Field {
         match self {
             Self::JobId => &["jobid", "jobidraw"],
             Self::Submit => &["submit"],
+            Self::Eligible => &["eligible"],
+            Self::Planned => &["planned", "reserved"],
             Self::Start => &["start"],
             Self::End => &["end"],
             Self::Elapsed => &["elapsed"],
@@ -51,6 +58,8 @@ impl Field {
             Self::Tres => &["alloctres", "reqtres"],
             Self::Gres => &["allocgres", "reqgres"],
             Self::NodeList => &["nodelist"],
+            Self::State => &["state"],
+            Self::Suspended => &["suspended"],
         }
     }
 
@@ -63,16 +72,19 @@ impl Field {
         let has_no_limit = ["", "UNLIMITED", "Partition_Limit", "INVALID"].contains(&cell);
         match self {
             Self::JobId => cell.starts_with(|c: char| c.is_ascii_digit()) && !cell.contains(':'),
-            Self::Submit | Self::Start | Self::End => {
+            Self::Submit | Self::Eligible | Self::Start | Self::End => {
                 !cell.is_empty() && is_unset(cell) || instant::seconds(cell, None).is_ok()
             }
             Self::Elapsed => instant::duration(cell).is_some(),
             Self::ElapsedRaw | Self::Nodes | Self::Cpus => sacct::count(cell).is_some(),
-            Self::Limit => has_no_limit || instant::duration(cell).is_some(),
+            Self::Limit | Self::Planned | Self::Suspended => {
+                has_no_limit || instant::duration(cell).is_some()
+            }
             Self::LimitRaw => has_no_limit || sacct::count(cell).is_some(),
             Self::Tres => cell.is_empty() || cell.contains('='),
             Self::Gres => cell.is_empty() || cell.starts_with(char::is_alphabetic),
             Self::NodeList => !cell.is_empty(),
+            Self::State => cell.starts_with(|c: char| c.is_ascii_uppercase()),
         }
     }
 }

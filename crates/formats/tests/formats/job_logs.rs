@@ -1,5 +1,5 @@
 use packetloom_formats::job_log;
-use packetloom_placement::log::{JobLog, Resource};
+use packetloom_placement::log::{JobLog, LoggedJob, Resource};
 
 use crate::examples::{JOB_CSV, SACCT, SWF, source};
 
@@ -110,4 +110,75 @@ fn errors_name_the_line_and_the_column() {
         error(&format!("{SACCT}46|cut|2025-03-14T10:00:00\n")),
         "f:8: expected 10 fields, found 3"
     );
+}
+
+/// Each job's name and arrival, and the name of the job that it follows with the delay.
+fn order(text: &str) -> Vec<String> {
+    let jobs = log(text).jobs;
+    let describe = |job: &LoggedJob| {
+        let after = job.after.map(|it| format!(" after {}+{}", jobs[it.index].name, it.delay_s));
+        format!("{} at {}{}", job.name, job.arrival_s, after.unwrap_or_default())
+    };
+    jobs.iter().map(describe).collect()
+}
+
+#[test]
+fn an_swf_job_follows_its_preceding_job_even_through_one_that_never_ran() {
+    let line = |(number, submit, run, preceding, think)| {
+        format!("{number} {submit} -1 {run} 1 -1 -1 1 -1 -1 1 ann 1 -1 1 -1 {preceding} {think}\n")
+    };
+    let jobs = [
+        (2, 5, 9, 1, 10),
+        (1, 0, 9, -1, -1),
+        (3, 6, -1, 2, 1),
+        (4, 7, 9, 3, -1),
+        (5, -1, 9, 1, 8),
+        (6, 9, 9, 6, 0),
+    ];
+    let text = format!("; Version: 2.2\n{}", String::from_iter(jobs.map(line)));
+    assert_eq!(
+        order(&text),
+        ["1 at 0", "2 at 5 after 1+10", "4 at 7 after 2+1", "5 at 8 after 1+8", "6 at 9"]
+    );
+    let warnings = job_log::read(&source(&text), None).unwrap().warnings;
+    assert!(warnings[0].to_string().starts_with("f:7: the preceding job 6 is not an earlier job"));
+}
+
+#[test]
+fn a_sacct_job_arrives_when_it_is_eligible_and_each_run_follows_the_last() {
+    let text = "JobID|Submit|Eligible|Start|Elapsed|NNodes|State
+        1|1000|1000|1000|01:00|1|REQUEUED
+        2|1000|1300|1310|01:00|1|CANCELLED by 7
+        3|1010|Unknown|1020|01:00|1|COMPLETED
+        1|1060|1180|1200|01:00|1|COMPLETED
+        1|1060|1180|1200|01:00|1|COMPLETED
+        4|1400|1400|1400|01:00|1|RUNNING";
+    assert_eq!(order(text), ["1 at 0", "3 at 10", "1 at 180 after 1+0", "2 at 300"]);
+    assert_eq!(skipped(text), ["1 listed twice", "1 never started, or still running"]);
+    assert_eq!(log(text).jobs[3].wait_s, Some(10.0));
+
+    let planned = "JobID|Submit|Planned|Start|End|Suspended|NNodes\n1|0|00:00|0|9|00:00|1\n2|0|00:20|100|200|00:30|1";
+    assert_eq!(jobs(planned)[1], (80.0, 1, 70.0));
+    let advice = error("JobID|Submit|Elapsed\n");
+    assert!(advice.contains(" -D ") && advice.contains("Submit,Eligible"), "{advice}");
+}
+
+#[test]
+fn logs_say_how_many_hosts_a_job_had_and_that_it_had_no_limit() {
+    let hosts = |text: &str| log(text).jobs[0].host_count;
+    assert_eq!(hosts(SACCT), Some(4));
+    assert_eq!(hosts("JobID|Submit|Elapsed|AllocTRES\n1|0|01:00|gres/gpu=4,node=2"), Some(2));
+    assert_eq!(hosts("gpu_num,node_num,submit_time,duration\n4,3,0,5"), Some(3));
+    assert_eq!(log(SACCT).jobs[1].time_limit_s, Some(365.0 * 86_400.0));
+}
+
+#[test]
+fn a_column_of_our_csv_that_is_not_used_is_named() {
+    let warnings = |header: &str| {
+        job_log::read(&source(&format!("arrival_s,gpus,duration_s,{header}\n0,1,5,1")), None)
+            .unwrap()
+            .warnings
+    };
+    assert!(warnings("limit_h")[0].to_string().starts_with("f:1: not used: column limit_h;"));
+    assert_eq!([warnings("nodes"), warnings("wait_s")], [[], []]);
 }

@@ -13,4 +13,5 @@ mod job_logs;
 mod ns3_configs;
 mod plain_topologies;
 mod saved_files;
+mod slurm_topologies;
 mod training_traces;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use packetloom_formats::Format;
 use packetloom_placement::log::Acme;
-use packetloom_placement::replay::Settings;
+use packetloom_placement::replay::{Scheduler, Settings};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,8 @@ use crate::{Document, Registry};
 
 /// A generated log takes about 400 bytes a job to replay.
 const MOST_GENERATED_JOBS: u32 = 10_000_000;
+/// Slurm's default for `bf_max_job_test`.
+const SLURM_DEPTH: &str = "500";
 
 #[derive(Clone)]
 pub(crate) struct Replay {
@@ -76,7 +78,11 @@ impl Replay {
 
     fn read_keys(table: &mut Table, context: &mut Context<'_>) -> Result<Self> {
         let log = read_log(table)?;
-        let settings: Settings = table.take()?;
+        let mut settings: Settings = table.take()?;
+        if settings.scheduler == Scheduler::Backfill {
+            table.default_to("backfill_depth", SLURM_DEPTH);
+            settings.backfill_depth = table.take_key("backfill_depth")?.unwrap_or_default();
+        }
         settings
             .check()
             .map_err(|(key, rule)| table.origin(key).error(format!("`{key}` {rule}")))?;

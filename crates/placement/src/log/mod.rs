@@ -28,7 +28,7 @@ pub struct JobLog {
 pub struct LoggedJob {
     /// Its name or number, which need not be unique.
     pub name: String,
-    /// When it was submitted.
+    /// When it was submitted, or was released if it was held.
     pub arrival_s: f64,
     /// How much of the log's [`Resource`] it held.
     pub size: u32,
@@ -40,6 +40,27 @@ pub struct LoggedJob {
     pub wait_s: Option<f64>,
     /// The names of the hosts that it really ran on, if the log has them.
     pub hosts: Vec<String>,
+    /// How many hosts it ran on, if the log says so without naming them.
+    pub host_count: Option<u32>,
+    /// A job that must end before this one arrives.
+    pub after: Option<Predecessor>,
+}
+
+/// A job that another one follows.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Predecessor {
+    /// Its place among the log's jobs. No job may follow itself, even by way of others.
+    pub index: usize,
+    /// The least time from its end to the other's arrival.
+    pub delay_s: f64,
+}
+
+impl Predecessor {
+    /// From its parts.
+    pub fn new(index: usize, delay_s: f64) -> Self {
+        Self { index, delay_s }
+    }
 }
 
 /// What a log measures its jobs in.
@@ -57,8 +78,17 @@ pub enum Resource {
 
 impl JobLog {
     /// Sorts `jobs` by arrival, keeping the order of ties, and moves the first to time 0.
-    pub fn new(mut jobs: Vec<LoggedJob>, resource: Resource) -> Self {
-        jobs.sort_by(|a, b| a.arrival_s.total_cmp(&b.arrival_s));
+    pub fn new(jobs: Vec<LoggedJob>, resource: Resource) -> Self {
+        let mut numbered = Vec::from_iter(jobs.into_iter().enumerate());
+        numbered.sort_by(|a, b| a.1.arrival_s.total_cmp(&b.1.arrival_s));
+        let mut places = vec![0; numbered.len()];
+        numbered.iter().enumerate().for_each(|(place, (index, _))| places[*index] = place);
+        let moved =
+            |after: Predecessor| Some(Predecessor { index: *places.get(after.index)?, ..after });
+        let jobs = numbered
+            .into_iter()
+            .map(|(_, job)| LoggedJob { after: job.after.and_then(moved), ..job });
+        let mut jobs = Vec::from_iter(jobs);
         let origin = jobs.first().map_or(0.0, |job| job.arrival_s);
         jobs.iter_mut().for_each(|job| job.arrival_s -= origin);
         Self { jobs, resource, skipped: BTreeMap::new() }
@@ -83,7 +113,16 @@ impl JobLog {
 impl LoggedJob {
     /// A job of which nothing more is known.
     pub fn new(name: impl Into<String>, arrival_s: f64, size: u32, duration_s: f64) -> Self {
-        let name = name.into();
-        Self { name, arrival_s, size, duration_s, time_limit_s: None, wait_s: None, hosts: vec![] }
+        Self {
+            name: name.into(),
+            arrival_s,
+            size,
+            duration_s,
+            time_limit_s: None,
+            wait_s: None,
+            hosts: Vec::new(),
+            host_count: None,
+            after: None,
+        }
     }
 }

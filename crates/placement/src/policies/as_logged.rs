@@ -22,4 +22,8 @@ impl Policy for AsLogged {
     fn place(&mut self, request: &Request, cluster: &Cluster) -> Decision {
         deal(cluster, &request.logged_hosts, request.gpus).ok().into()
     }
+
+    fn keeps_logged_hosts(&self) -> bool {
+        true
+    }
 }

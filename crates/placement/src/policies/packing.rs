@@ -5,7 +5,30 @@ use std::collections::BTreeSet;
 
 use packetloom_topology::{Domains, GpuId, HostId};
 
-use crate::Cluster;
+use crate::{Cluster, Decision, PlacementModel, Policy, Request};
+
+/// The fewest racks under the lowest switch that can hold a job: its ideal place in a replay.
+#[derive(Clone, Debug)]
+pub(crate) struct FewestRacks;
+
+impl PlacementModel for FewestRacks {
+    fn policy(&self, _cluster: &Cluster, _seed: u64) -> Box<dyn Policy> {
+        Box::new(Self)
+    }
+}
+
+impl Policy for FewestRacks {
+    fn place(&mut self, request: &Request, cluster: &Cluster) -> Decision {
+        let (gpus, racks) = (request.gpus, Domains::RACK_LEVEL);
+        let mut levels = racks..cluster.domains().levels().len();
+        let lowest =
+            levels.find_map(|level| Some((level, *with_room(cluster, level, gpus).first()?)));
+        let shares = lowest.map(|(level, domain)| {
+            fewest(cluster, racks, descendants(cluster, level, domain, racks), gpus)
+        });
+        shares.and_then(|shares| assemble(cluster, racks, &shares)).into()
+    }
+}
 
 /// Some of the idle GPUs of one domain.
 #[derive(Clone, Copy, Debug)]
@@ -28,16 +51,10 @@ pub(super) fn with_room(cluster: &Cluster, level: usize, gpus: u32) -> Vec<u32> 
     domains
 }
 
-/// The domain of `level` with the least room that is enough.
-pub(super) fn tightest(cluster: &Cluster, level: usize, gpus: u32) -> Option<u32> {
-    let domains = cluster.idle_gpus(level).iter().zip(0..);
-    domains.filter(|&(&idle, _)| idle >= gpus).min().map(|(_, domain)| domain)
-}
-
-/// The racks inside `domain` of `level`.
-pub(super) fn racks_in(cluster: &Cluster, level: usize, domain: u32) -> Vec<u32> {
+/// The domains of the level `lower` inside `domain` of `level`.
+pub(super) fn descendants(cluster: &Cluster, level: usize, domain: u32, lower: usize) -> Vec<u32> {
     let mut domains = vec![domain];
-    for level in (Domains::RACK_LEVEL + 1..=level).rev() {
+    for level in (lower + 1..=level).rev() {
         domains = domains.iter().flat_map(|&d| cluster.children(level, d)).copied().collect();
     }
     domains
@@ -104,24 +121,30 @@ pub(super) fn whatever_is_left(cluster: &Cluster, gpus: u32) -> Option<Vec<GpuId
     if gpus > cluster.all_idle_gpus() + cluster.server_gpus() {
         return None;
     }
-    let mut hosts: Vec<HostId> = cluster.hosts().filter(|&host| cluster.is_idle(host)).collect();
-    cluster.sort_by_locality(&mut hosts);
-    cluster.take(hosts, gpus)
+    cluster.take(cluster.idle_hosts_by_locality(), gpus)
 }
 
 fn gather(cluster: &Cluster, level: usize, share: Share, hosts: &mut Vec<HostId>) {
-    if level > 0 {
+    // Among equal servers with no domain between them and the rack, there is nothing to choose.
+    if level > 0 && !(cluster.has_equal_servers() && cluster.topology().scale_up().hosts == 1) {
         let children = cluster.children(level, share.domain).to_vec();
         for part in fewest(cluster, level - 1, children, share.gpus) {
             gather(cluster, level - 1, part, hosts);
         }
         return;
     }
-    let mut left = share.gpus;
-    for &host in cluster.domains().levels()[0].hosts(share.domain) {
-        if left > 0 && cluster.is_idle(host) {
-            left = left.saturating_sub(cluster.free_on(host));
-            hosts.push(host);
-        }
-    }
+    hosts.extend(first_idle(cluster, level, share));
+}
+
+/// As many of the first idle hosts of a share's domain as hold it.
+pub(super) fn first_idle(
+    cluster: &Cluster,
+    level: usize,
+    share: Share,
+) -> impl Iterator<Item = HostId> {
+    cluster.idle_hosts_in(level, share.domain).scan(share.gpus, |left, host| {
+        let is_needed = *left > 0;
+        *left = left.saturating_sub(cluster.free_on(host));
+        is_needed.then_some(host)
+    })
 }

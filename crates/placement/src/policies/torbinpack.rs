@@ -12,9 +12,12 @@ use serde::{Deserialize, Serialize};
 
 use super::optimal::reorder_for_hash;
 use super::packing::{self, Share};
+use super::room_index::RoomIndex;
 use crate::{Allocation, Cluster, Decision, JobId, PlacementModel, Policy, Request};
 
 const RACKS: usize = Domains::RACK_LEVEL;
+/// Of a pod's shared racks with equal room, so many are compared by their load.
+const SHARED_RACKS_COMPARED: u32 = 64;
 
 /// Packs jobs into racks so that few racks carry the uplink traffic of more than one job.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -48,7 +51,17 @@ impl PlacementModel for TorBinPack {
     fn policy(&self, cluster: &Cluster, _seed: u64) -> Box<dyn Policy> {
         let racks = cluster.domains().racks();
         let tors = (0..racks.count()).map(|rack| Tor::new(cluster, racks.hosts(rack)));
-        Box::new(Packer { config: self.clone(), tors: tors.collect() })
+        let levels = cluster.domains().levels();
+        let lowest = if cluster.topology().scale_up().hosts > 1 { 0 } else { RACKS };
+        let pod_of = |rack| levels[RACKS + 1].domain_of(racks.hosts(rack)[0]);
+        Box::new(Packer {
+            config: self.clone(),
+            tors: tors.collect(),
+            by_sharing: (lowest..=RACKS)
+                .map(|level| (level, RoomIndex::ungrouped(levels[level].count())))
+                .collect(),
+            by_pod: RoomIndex::new((0..racks.count()).map(|rack| (2 * pod_of(rack), rack))),
+        })
     }
 }
 
@@ -56,6 +69,10 @@ impl PlacementModel for TorBinPack {
 struct Packer {
     config: TorBinPack,
     tors: Vec<Tor>,
+    /// The scale-up domains of several hosts, and the racks. Group 1 is in shared racks.
+    by_sharing: Vec<(usize, RoomIndex)>,
+    /// The racks. Each pod has a group of unshared ones, and then one of shared ones.
+    by_pod: RoomIndex,
 }
 
 #[derive(Clone)]
@@ -68,12 +85,44 @@ struct Tor {
 
 impl Policy for Packer {
     fn place(&mut self, request: &Request, cluster: &Cluster) -> Decision {
+        let may_reorder =
+            self.config.hash_aware && cluster.flow_model().conditions().routing.is_hashed();
+        self.decide(request, cluster, may_reorder)
+    }
+
+    fn reserve(&mut self, request: &Request, cluster: &Cluster) -> Decision {
+        self.decide(&Request { workload: None, ..request.clone() }, cluster, false)
+    }
+
+    fn on_started(&mut self, job: &Allocation, cluster: &Cluster) {
+        let racks = cluster.racks_of(&job.gpus);
+        if racks.len() > 1 {
+            let reach = Reach::of(&job.request, cluster);
+            for (rack, hosts) in racks {
+                self.tors[rack as usize].crossing.insert(job.request.id, reach.demand(hosts));
+                self.regroup(rack, cluster);
+            }
+        }
+    }
+
+    fn on_finished(&mut self, job: &Allocation, cluster: &Cluster) {
+        for (rack, _) in cluster.racks_of(&job.gpus) {
+            if self.tors[rack as usize].crossing.remove(&job.request.id).is_some() {
+                self.regroup(rack, cluster);
+            }
+        }
+    }
+}
+
+impl Packer {
+    fn decide(&mut self, request: &Request, cluster: &Cluster, may_reorder: bool) -> Decision {
         let gpus = request.gpus;
         if let Some(gpus) =
             packing::in_used_server(cluster, gpus).or_else(|| self.in_one_rack(cluster, gpus))
         {
             return Decision::Place(gpus);
         }
+        self.by_pod.update(cluster.idle_gpus(RACKS));
         let Some(shares) = self.across_racks(request, cluster) else {
             return packing::whatever_is_left(cluster, gpus).into();
         };
@@ -83,8 +132,6 @@ impl Policy for Packer {
             return Decision::Wait(patience);
         }
         let gpus = packing::assemble(cluster, RACKS, &shares);
-        let may_reorder =
-            self.config.hash_aware && cluster.flow_model().conditions().routing.is_hashed();
         let reordered = gpus
             .as_ref()
             .filter(|_| may_reorder)
@@ -92,24 +139,16 @@ impl Policy for Packer {
         reordered.or(gpus).into()
     }
 
-    fn on_started(&mut self, job: &Allocation, cluster: &Cluster) {
-        let racks = cluster.racks_of(&job.gpus);
-        if racks.len() > 1 {
-            let reach = Reach::of(&job.request, cluster);
-            for (rack, hosts) in racks {
-                self.tors[rack as usize].crossing.insert(job.request.id, reach.demand(hosts));
+    fn regroup(&mut self, rack: u32, cluster: &Cluster) {
+        let shared = u32::from(self.is_shared(rack));
+        self.by_pod.set_group(rack, self.by_pod.group(rack) / 2 * 2 + shared);
+        for (level, index) in &mut self.by_sharing {
+            for domain in packing::descendants(cluster, RACKS, rack, *level) {
+                index.set_group(domain, shared);
             }
         }
     }
 
-    fn on_finished(&mut self, job: &Allocation, cluster: &Cluster) {
-        for (rack, _) in cluster.racks_of(&job.gpus) {
-            self.tors[rack as usize].crossing.remove(&job.request.id);
-        }
-    }
-}
-
-impl Packer {
     fn is_shared(&self, rack: u32) -> bool {
         !self.tors[rack as usize].crossing.is_empty()
     }
@@ -120,16 +159,27 @@ impl Packer {
 
     /// Such a job loads no uplink, so it fills a rack whose uplinks are already taken. It stays
     /// inside one scale-up domain if any has room.
-    fn in_one_rack(&self, cluster: &Cluster, gpus: u32) -> Option<Vec<GpuId>> {
-        let levels = cluster.domains().levels();
-        let lowest = if cluster.topology().scale_up().hosts > 1 { 0 } else { RACKS };
-        (lowest..=RACKS).find_map(|level| {
-            let rack_of = |domain| levels[RACKS].domain_of(levels[level].hosts(domain)[0]);
-            let roomy = (0..).zip(cluster.idle_gpus(level)).filter(|&(_, &idle)| idle >= gpus);
-            let (domain, _) =
-                roomy.min_by_key(|&(d, &idle)| (!self.is_shared(rack_of(d)), idle))?;
-            packing::assemble(cluster, level, &[Share { domain, gpus }])
+    fn in_one_rack(&mut self, cluster: &Cluster, gpus: u32) -> Option<Vec<GpuId>> {
+        self.by_sharing.iter_mut().find_map(|(level, index)| {
+            index.update(cluster.idle_gpus(*level));
+            let domain = index.tightest(1, gpus).chain(index.tightest(0, gpus)).next()?;
+            packing::assemble(cluster, *level, &[Share { domain, gpus }])
         })
+    }
+
+    /// The racks of a pod that a job of `gpus` might take, in order. Unshared racks of equal room
+    /// are alike, so no more of them are needed than would hold it.
+    fn candidates(&self, pod: u32, gpus: u32) -> Vec<u32> {
+        let mut racks = Vec::new();
+        for (group, more) in [(2 * pod, 2), (2 * pod + 1, SHARED_RACKS_COMPARED)] {
+            for room in self.by_pod.sizes(group) {
+                racks.extend(
+                    self.by_pod.with_exactly(group, room).take((gpus / room + more) as usize),
+                );
+            }
+        }
+        racks.sort_unstable();
+        racks
     }
 
     /// The lowest and tightest domain that shares few enough racks, or else the one nearest to it.
@@ -139,7 +189,8 @@ impl Packer {
         let mut best: Option<Vec<Share>> = None;
         for level in RACKS + 1..cluster.domains().levels().len() {
             for domain in packing::with_room(cluster, level, request.gpus) {
-                let racks = packing::racks_in(cluster, level, domain);
+                let pods = packing::descendants(cluster, level, domain, RACKS + 1).into_iter();
+                let racks = pods.flat_map(|pod| self.candidates(pod, request.gpus)).collect();
                 let shares = self.pack(racks, request.gpus, &reach, cluster);
                 let shared = self.shared(&shares);
                 if shared <= enough {
@@ -156,7 +207,6 @@ impl Packer {
     /// Unshared racks, the emptiest first, until one rack can take the rest.
     fn pack(&self, mut racks: Vec<u32>, gpus: u32, reach: &Reach, cluster: &Cluster) -> Vec<Share> {
         let idle = |rack: u32| cluster.idle_gpus(RACKS)[rack as usize];
-        racks.retain(|&rack| idle(rack) > 0);
         let unshared: u32 =
             racks.iter().filter(|&&rack| !self.is_shared(rack)).map(|&rack| idle(rack)).sum();
         if self.config.fewest_shared && unshared >= gpus {

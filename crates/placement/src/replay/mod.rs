@@ -6,12 +6,15 @@
 //! to communicate at the same time, which is the worst case.
 
 mod admission;
+mod backfill;
 mod condensed;
 mod contention;
+mod easy;
 mod engine;
 mod gauge;
 mod observed;
 mod outcome;
+mod plan;
 mod queue;
 mod recorder;
 mod settings;
@@ -96,7 +99,9 @@ impl<'a> Replay<'a> {
         self.settings
             .check()
             .map_err(|(key, rule)| ReplayError::Input(format!("`{key}` {rule}")))?;
-        let mut admitted = Admitted::new(log, self)?;
+        let seed = self.cluster.flow_model().conditions().seed;
+        let placer = Placer::new(self.cluster.clone(), self.policy, seed);
+        let mut admitted = Admitted::new(log, self, &placer)?;
         let catalog = Catalog::new(self);
         let mut gauge = Gauge::new(self, lab);
         let mut stop = None;
@@ -105,8 +110,6 @@ impl<'a> Replay<'a> {
         }
         admitted.rescale(self.settings.load);
 
-        let seed = self.cluster.flow_model().conditions().seed;
-        let placer = Placer::new(self.cluster.clone(), self.policy, seed);
         let mut engine = Engine::new(&admitted.jobs, &catalog, placer, &self.settings);
         let mut recorder = Recorder::new(&admitted.jobs, &self.cluster, self.settings.samples);
         if stop.is_none() {

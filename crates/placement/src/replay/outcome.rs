@@ -12,7 +12,7 @@ use super::ReplayError;
 pub struct Outcome {
     /// Why it ended early, if it did.
     pub stop: Option<ReplayError>,
-    /// Every job, in order of arrival.
+    /// Every job, in the order of the log.
     pub jobs: Vec<JobRecord>,
     /// The log's rows that were not replayed, by reason.
     pub skipped: BTreeMap<String, u64>,
@@ -43,7 +43,7 @@ pub struct JobRecord {
     pub name: String,
     /// How many GPUs it asked for.
     pub size: u32,
-    /// When it arrived, after any rescaling.
+    /// When it arrived, after any rescaling and the end of any job that it follows.
     pub arrival_s: f64,
     /// Its running time alone and ideally placed.
     pub ideal_s: f64,

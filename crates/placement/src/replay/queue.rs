@@ -1,6 +1,6 @@
-//! The waiting jobs, and which of them start: first come first served, with EASY backfill.
+//! The waiting jobs, and which of them start: in order until one cannot, and then by backfill.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use packetloom_topology::{GpuId, HostId};
@@ -8,7 +8,7 @@ use packetloom_units::Time;
 use rustc_hash::FxHashMap;
 
 use super::admission::Job;
-use super::{Result, Scheduler, Settings};
+use super::{Result, Scheduler, Settings, backfill, easy};
 use crate::{Allocation, Cluster, Decision, JobId, Placer, Request};
 
 /// A policy's wait is rounded up to this, so that asking again always moves the clock.
@@ -17,28 +17,47 @@ const SHORTEST_WAIT_S: f64 = 1e-3;
 #[derive(Clone)]
 pub(super) struct Queue<'a> {
     jobs: &'a [Job],
-    settings: &'a Settings,
-    placer: Placer,
-    waiting: VecDeque<Request>,
-    /// When each running job is expected to end, as the bits of the time.
-    expected_ends: BTreeSet<(u64, JobId)>,
-    running: BTreeMap<JobId, (u64, Arc<Allocation>)>,
+    pub settings: &'a Settings,
+    pub placer: Placer,
+    pub waiting: VecDeque<Waiting>,
+    /// What the running jobs are expected to free, in order of time and job.
+    pub releases: Vec<Release>,
+    expected_ends: FxHashMap<JobId, f64>,
     /// When the first job's policy wants to be asked again.
     retry_s: Option<f64>,
+    /// At this instant.
+    started: Vec<Arc<Allocation>>,
 }
 
-/// What is held for the first job.
-struct Reservation {
-    /// When enough hosts are expected to be idle.
-    start_s: f64,
-    /// The idle GPUs that it will not need then.
-    spare_gpus: u32,
+#[derive(Clone)]
+pub(super) struct Waiting {
+    pub request: Request,
+    /// The running time that the scheduler expects.
+    pub expected_s: f64,
+    arrival_s: f64,
+}
+
+impl Waiting {
+    /// The request as it stands at `time_s`.
+    pub fn at(&mut self, time_s: f64) -> &mut Request {
+        self.request.waited = Some(Time::from_secs_f64(time_s - self.arrival_s));
+        &mut self.request
+    }
+}
+
+/// The GPUs that one job has on one host.
+#[derive(Clone, Copy)]
+pub(super) struct Release {
+    pub time_s: f64,
+    pub job: JobId,
+    pub host: HostId,
+    pub gpus: u32,
 }
 
 impl<'a> Queue<'a> {
     pub fn new(jobs: &'a [Job], placer: Placer, settings: &'a Settings) -> Self {
-        let (waiting, expected_ends, running) = Default::default();
-        Self { jobs, settings, placer, waiting, expected_ends, running, retry_s: None }
+        let (waiting, releases, expected_ends, started) = Default::default();
+        Self { jobs, settings, placer, waiting, releases, expected_ends, retry_s: None, started }
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -53,108 +72,72 @@ impl<'a> Queue<'a> {
         self.retry_s
     }
 
-    pub fn push(&mut self, request: Request) {
-        self.waiting.push_back(request);
+    pub fn push(&mut self, request: Request, arrival_s: f64) {
+        let expected_s = self.jobs[request.id.0 as usize].expected_s;
+        self.waiting.push_back(Waiting { request, expected_s, arrival_s });
     }
 
     pub fn release(&mut self, id: JobId) -> Option<Arc<Allocation>> {
-        let (expected_end, _) = self.running.remove(&id)?;
-        self.expected_ends.remove(&(expected_end, id));
+        let end_s = self.expected_ends.remove(&id)?;
+        let first = self.first_release(end_s, id);
+        let count = self.releases[first..].iter().take_while(|release| release.job == id).count();
+        self.releases.drain(first..first + count);
         self.placer.release(id)
     }
 
     /// Starts every job that may start now.
     pub fn start_jobs(&mut self, now_s: f64) -> Result<Vec<Arc<Allocation>>> {
-        let mut started = Vec::new();
         self.retry_s = None;
         while !self.waiting.is_empty() {
             match self.propose(0, now_s) {
-                Decision::Place(gpus) => started.extend(self.start(0, gpus, now_s)?),
-                _ if self.running.is_empty() => {
-                    return Err(self.placer.no_room(&self.waiting[0]).into());
+                Decision::Place(gpus) => self.start(0, gpus, now_s)?,
+                _ if self.expected_ends.is_empty() => {
+                    return Err(self.placer.no_room(&self.waiting[0].request).into());
                 }
                 Decision::Wait(more) => {
-                    self.retry_s = Some(
-                        (now_s + more.as_secs_f64().max(SHORTEST_WAIT_S)).max(now_s.next_up()),
-                    );
+                    self.retry_s = Some(after_wait(now_s, more));
                     break;
                 }
                 Decision::NoRoom => break,
             }
         }
-        if self.settings.scheduler == Scheduler::Backfill {
-            self.backfill(now_s, &mut started)?;
+        match self.settings.scheduler {
+            Scheduler::Fifo => {}
+            Scheduler::Backfill => backfill::start_jobs(self, now_s)?,
+            Scheduler::Easy => easy::start_jobs(self, now_s)?,
         }
-        Ok(started)
-    }
-
-    /// Starts later jobs that end before the first can start, or that fit beside it.
-    fn backfill(&mut self, now_s: f64, started: &mut Vec<Arc<Allocation>>) -> Result<()> {
-        let server_gpus = self.cluster().server_gpus();
-        let (mut reservation, mut place) = (None, 1);
-        for _ in 0..self.settings.backfill_depth {
-            let Some(request) = self.waiting.get(place) else { break };
-            if request.gpus <= self.cluster().free_gpus() {
-                let held = reservation.get_or_insert_with(|| self.reserve(now_s));
-                let ends_in_time = now_s + self.job(request).expected_s <= held.start_s;
-                let takes =
-                    if ends_in_time { 0 } else { request.gpus.next_multiple_of(server_gpus) };
-                if takes <= held.spare_gpus
-                    && let Decision::Place(gpus) = self.propose(place, now_s)
-                {
-                    held.spare_gpus -= takes;
-                    started.extend(self.start(place, gpus, now_s)?);
-                    continue;
-                }
-            }
-            place += 1;
-        }
-        Ok(())
-    }
-
-    fn reserve(&self, now_s: f64) -> Reservation {
-        let (cluster, wanted) = (self.cluster(), self.waiting[0].gpus);
-        let (topology, mut idle_gpus) = (cluster.topology(), cluster.all_idle_gpus());
-        if idle_gpus >= wanted {
-            // The policy is holding out for a better place, and any job could take that away.
-            return Reservation { start_s: self.retry_s.unwrap_or(now_s), spare_gpus: 0 };
-        }
-        let mut freed: FxHashMap<HostId, u32> = FxHashMap::default();
-        for &(end, id) in &self.expected_ends {
-            for host in self.running[&id].1.gpus.iter().map(|&gpu| topology.host_of_gpu(gpu)) {
-                let free = freed.entry(host).or_insert(cluster.free_on(host));
-                *free += 1;
-                idle_gpus += if *free as usize == topology.gpus_of(host).len() { *free } else { 0 };
-            }
-            if let Some(spare_gpus) = idle_gpus.checked_sub(wanted) {
-                return Reservation { start_s: f64::from_bits(end), spare_gpus };
-            }
-        }
-        Reservation { start_s: now_s, spare_gpus: 0 }
+        Ok(std::mem::take(&mut self.started))
     }
 
     /// On an empty cluster nothing better can come, so the job may not wait.
-    fn propose(&mut self, place: usize, now_s: f64) -> Decision {
-        let waited = Time::from_secs_f64(now_s - self.job(&self.waiting[place]).arrival_s);
-        self.waiting[place].waited = Some(waited).filter(|_| !self.running.is_empty());
-        self.placer.propose(&self.waiting[place])
+    pub fn propose(&mut self, place: usize, now_s: f64) -> Decision {
+        let request = self.waiting[place].at(now_s);
+        request.waited.take_if(|_| self.expected_ends.is_empty());
+        self.placer.propose(request)
     }
 
-    fn start(
-        &mut self,
-        place: usize,
-        gpus: Vec<GpuId>,
-        now_s: f64,
-    ) -> Result<Option<Arc<Allocation>>> {
-        let Some(request) = self.waiting.remove(place) else { return Ok(None) };
-        let (id, expected_end) = (request.id, (now_s + self.job(&request).expected_s).to_bits());
-        let job = self.placer.start(request, gpus)?;
-        self.expected_ends.insert((expected_end, id));
-        self.running.insert(id, (expected_end, Arc::clone(&job)));
-        Ok(Some(job))
+    pub fn start(&mut self, place: usize, gpus: Vec<GpuId>, now_s: f64) -> Result<()> {
+        let Some(waiting) = self.waiting.remove(place) else { return Ok(()) };
+        let (id, time_s) = (waiting.request.id, now_s + waiting.expected_s);
+        let job = self.placer.start(waiting.request, gpus)?;
+        self.expected_ends.insert(id, time_s);
+        if self.settings.scheduler != Scheduler::Fifo {
+            let (at, topology) = (self.first_release(time_s, id), self.placer.cluster().topology());
+            let hosts = Vec::from_iter(job.gpus.iter().map(|&gpu| topology.host_of_gpu(gpu)));
+            let release =
+                |on: &[HostId]| Release { time_s, job: id, host: on[0], gpus: on.len() as u32 };
+            self.releases.splice(at..at, hosts.chunk_by(HostId::eq).map(release));
+        }
+        self.started.push(job);
+        Ok(())
     }
 
-    fn job(&self, request: &Request) -> &'a Job {
-        &self.jobs[request.id.0 as usize]
+    fn first_release(&self, time_s: f64, job: JobId) -> usize {
+        self.releases.partition_point(|release| (release.time_s, release.job) < (time_s, job))
     }
+}
+
+/// When to ask again a policy that wants to wait for so much `more`.
+pub(super) fn after_wait(time_s: f64, more: Time) -> f64 {
+    (time_s + more.as_secs_f64().max(SHORTEST_WAIT_S)).max(time_s.next_up())
 }

@@ -71,6 +71,7 @@ impl<'a> Recorder<'a> {
 
     pub fn record(&mut self, step: &Step, engine: &Engine) {
         self.timeline.extend_to(step.now_s, &self.state);
+        step.arrived.iter().for_each(|id| self.jobs[id.0 as usize].arrival_s = step.now_s);
         step.finished.iter().for_each(|job| self.on_finished(job, step.now_s));
         step.started.iter().for_each(|job| self.on_started(job, step.now_s));
         step.routed.iter().for_each(|job| self.uplinks.add(job, self.empty));

@@ -11,8 +11,11 @@ use serde::{Deserialize, Serialize};
 pub struct Settings {
     /// Which waiting job may start.
     pub scheduler: Scheduler,
-    /// How many jobs behind the first `backfill` looks at.
+    /// How many jobs behind the first are looked at. Under `backfill` a scenario's default is 500,
+    /// as Slurm's `bf_max_job_test`.
     pub backfill_depth: u32,
+    /// How far ahead `backfill` reserves hosts, as Slurm's `bf_window`.
+    pub backfill_window: Time,
     /// Rescales arrivals so that the jobs ask for this share of the cluster's GPU time.
     pub load: Option<f64>,
     /// How communication is timed.
@@ -34,8 +37,10 @@ pub struct Settings {
 pub enum Scheduler {
     /// Only the first.
     Fifo,
-    /// Also later ones, if they are not expected to delay the first.
+    /// Also later ones, if they keep off the hosts that are reserved for each job ahead of them.
     Backfill,
+    /// Also later ones, if they are not expected to delay the first.
+    Easy,
 }
 
 /// How communication is timed.
@@ -67,6 +72,7 @@ impl Default for Settings {
         Self {
             scheduler: Scheduler::Fifo,
             backfill_depth: 100,
+            backfill_window: Time::from_secs(86_400),
             load: None,
             fidelity: Fidelity::Sampled,
             durations: Durations::Ideal,

@@ -12,7 +12,7 @@ use super::admission::Job;
 use super::{Replay, ReplayError, Result};
 use crate::flow::{Demand, Footprint, Traffic};
 use crate::mccs::{FlowAssignment, Mccs, Pinner, Rings};
-use crate::policies::SlurmTree;
+use crate::policies::FewestRacks;
 use crate::{Cluster, JobId, Placer, Request};
 
 /// What the jobs of a range of sizes send.
@@ -74,8 +74,11 @@ pub(super) struct Catalog<'a> {
     mccs: &'a Mccs,
     pinner: RefCell<Pinner>,
     demands: RefCell<FxHashMap<Vec<[u32; 4]>, Arc<Demand>>>,
-    ideals: RefCell<FxHashMap<u32, Arc<Sender>>>,
+    ideals: RefCell<FxHashMap<Size, Arc<Sender>>>,
 }
+
+/// A request's `gpus` and `hosts`.
+type Size = (u32, Option<u32>);
 
 /// Bounds the memory of a replay in which no two jobs have one shape.
 const KEPT_DEMANDS: usize = 2048;
@@ -115,10 +118,10 @@ impl<'a> Catalog<'a> {
     /// What the policy is told about a job.
     pub fn request(&self, id: JobId, job: &Job) -> Result<Request> {
         let mut request = Request::new(id, job.name.clone(), job.gpus);
+        request.hosts = job.hosts;
         request.logged_hosts.clone_from(&job.logged_hosts);
-        if let Some(class) =
-            self.class_of(job.gpus).filter(|_| job.gpus > self.cluster.server_gpus())
-        {
+        let spans_hosts = job.gpus > self.cluster.server_gpus() || job.hosts.is_some();
+        if let Some(class) = self.class_of(job.gpus).filter(|_| spans_hosts) {
             let demand = Arc::clone(&self.ideal(&request, class)?.demand);
             request.in_network = demand.has_sums();
             request.workload = Some(demand);
@@ -147,14 +150,13 @@ impl<'a> Catalog<'a> {
     /// The job on the fewest racks under the lowest switch of the empty cluster, in the best of
     /// some orders of each rack's hosts. With one order, the hash's luck would set the standard.
     fn ideal(&self, request: &Request, class: usize) -> Result<Arc<Sender>> {
-        if let Some(known) = self.ideals.borrow().get(&request.gpus) {
+        if let Some(known) = self.ideals.borrow().get(&(request.gpus, request.hosts)) {
             return Ok(Arc::clone(known));
         }
-        let job =
-            Placer::new(self.cluster.clone(), &SlurmTree::default(), 0).place(request.clone())?;
+        let job = Placer::new(self.cluster.clone(), &FewestRacks, 0).place(request.clone())?;
         let ideal = Arc::new(self.luckiest(request, self.place(request, class, &job.gpus)?)?);
         let ideal = self.steer(std::iter::once(&ideal)).pop().unwrap_or(ideal);
-        self.ideals.borrow_mut().insert(request.gpus, Arc::clone(&ideal));
+        self.ideals.borrow_mut().insert((request.gpus, request.hosts), Arc::clone(&ideal));
         Ok(ideal)
     }
 

@@ -1,10 +1,13 @@
 //! Placement policies, the flow-level model and replay, through the public API.
 
 mod acme;
+mod backfill;
 mod flow;
+mod mccs;
 mod optimal;
 mod policies;
 mod replay;
+mod slurm;
 
 use std::sync::Arc;
 
@@ -37,6 +40,7 @@ fn online_policies() -> Vec<Box<dyn PlacementModel>> {
         Box::new(SlurmTree::default()),
         Box::new(SlurmBlock::default()),
         Box::new(TorBinPack::default()),
+        Box::new(Dps::default()),
     ]
 }
 
@@ -62,4 +66,3 @@ fn conditions(routing: Routing, seed: u64) -> Conditions {
 fn assert_near(found: f64, wanted: f64) {
     assert!((found - wanted).abs() <= 1e-6 * wanted.abs(), "{found} is not {wanted}");
 }
-mod mccs;

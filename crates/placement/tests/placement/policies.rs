@@ -5,16 +5,16 @@ use packetloom_placement::flow::{Demand, Routing};
 use packetloom_placement::policies::*;
 use packetloom_placement::{Cluster, Decision, JobId, PlacementModel, Placer, Policy, Request};
 use packetloom_topology::kinds::FatTree;
-use packetloom_topology::{GpuId, HostId};
+use packetloom_topology::{Builder, GpuId, HostId, Settings};
 use packetloom_units::{Purpose, Random, Time};
 
 use crate::{assert_near, build, collective, conditions, leaf_spine, online_policies};
 
-fn request(id: u32, gpus: u32) -> Request {
+pub fn request(id: u32, gpus: u32) -> Request {
     Request::new(JobId(id), format!("job{id}"), gpus)
 }
 
-fn hosts(numbers: impl IntoIterator<Item = u32>) -> Vec<HostId> {
+pub fn hosts(numbers: impl IntoIterator<Item = u32>) -> Vec<HostId> {
     numbers.into_iter().map(HostId).collect()
 }
 
@@ -24,7 +24,7 @@ fn placer(racks: u32, model: impl PlacementModel, occupied: &[u32]) -> Placer {
     Placer::new(cluster.with_occupied(&hosts(occupied.iter().copied())), &model, 1)
 }
 
-fn place(placer: &mut Placer, id: u32, gpus: u32) -> Vec<u32> {
+pub fn place(placer: &mut Placer, id: u32, gpus: u32) -> Vec<u32> {
     placer.place(request(id, gpus)).unwrap().gpus.iter().map(|gpu| gpu.0).collect()
 }
 
@@ -118,7 +118,7 @@ fn a_policy_cannot_give_away_a_busy_gpu() {
 }
 
 #[test]
-fn slurm_tree_takes_the_lowest_switch_and_best_fit_below_it() {
+fn slurm_tree_starts_under_the_tightest_switch_and_ends_on_the_tightest_leaf() {
     let mut placer = placer(3, SlurmTree::default(), &[0, 8, 9]);
     assert_eq!(place(&mut placer, 0, 6), [4, 5, 6, 7, 10, 11]);
     assert_eq!(place(&mut placer, 1, 3), [1, 2, 3]);
@@ -187,4 +187,63 @@ fn hash_aware_torbinpack_takes_the_same_racks_with_fewer_collisions() {
     };
     assert!(peak_sum(false) > 10.0);
     assert_near(peak_sum(true), 8.0);
+}
+
+#[test]
+fn a_large_cluster_fills_with_small_jobs_under_every_policy() {
+    for model in online_policies() {
+        let mut placer = Placer::new(Cluster::new(leaf_spine(500, 2, 3, 1)), model.as_ref(), 1);
+        (0..750).for_each(|id| _ = place(&mut placer, id, 2));
+        assert_eq!(placer.cluster().free_gpus(), 0, "{model:?}");
+    }
+}
+
+#[test]
+fn random_draws_evenly_from_a_large_cluster() {
+    let cluster = Cluster::new(leaf_spine(4, 1, 500, 1)).with_occupied(&hosts(0..500));
+    let mut placer = Placer::new(cluster, &RandomFit::default(), 1);
+    let mut by_rack = [0; 4];
+    for gpu in (0..300).flat_map(|id| place(&mut placer, id, 2)) {
+        by_rack[gpu as usize / 500] += 1;
+    }
+    assert!(by_rack[0] == 0 && by_rack[1..].iter().all(|n| (160..240).contains(n)), "{by_rack:?}");
+}
+
+#[test]
+fn a_job_that_asks_for_hosts_gets_a_share_of_each_under_every_policy() {
+    for model in online_policies() {
+        let mut placer = Placer::new(Cluster::new(leaf_spine(2, 1, 2, 8)), model.as_ref(), 1);
+        placer.pin(request(0, 7), &hosts([1])).unwrap();
+        placer.pin(request(1, 3), &hosts([2])).unwrap();
+        let mut shares = |id, gpus, count| {
+            let mut thin = request(id, gpus);
+            thin.hosts = Some(count);
+            let job = placer.place(thin).ok()?;
+            Some([0, 1, 2, 3].map(|host| job.gpus.iter().filter(|gpu| gpu.0 / 8 == host).count()))
+        };
+        assert_eq!(shares(2, 8, 4), None, "{model:?}");
+        assert_eq!(shares(2, 6, 3), Some([2, 0, 2, 2]), "{model:?}");
+        assert_eq!(shares(3, 4, 4), Some([1, 1, 1, 1]), "{model:?}");
+    }
+}
+
+#[test]
+fn no_policy_splits_a_job_between_networks() {
+    let settings = Settings::default();
+    let mut builder = Builder::new(&settings);
+    let switches = ["east", "west"].map(|name| builder.add_switch(name));
+    for host in builder.add_hosts(8) {
+        let nic = builder.nic(HostId(host), 0);
+        builder.connect(nic, switches[host as usize / 4], settings.host_cable());
+    }
+    let cluster = Cluster::new(builder.build().unwrap().into());
+    for model in online_policies() {
+        let mut placer = Placer::new(cluster.clone(), model.as_ref(), 1);
+        for id in 0..2 {
+            let gpus = place(&mut placer, id, 3);
+            assert!(gpus.iter().all(|gpu| gpu / 4 == gpus[0] / 4), "{model:?}");
+        }
+        let error = placer.place(request(2, 2)).unwrap_err().problem;
+        assert!(error.ends_with("at most 1 free ones lie under one root switch"), "{error}");
+    }
 }

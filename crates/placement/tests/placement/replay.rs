@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use packetloom_collectives::Operation;
-use packetloom_placement::log::{JobLog, LoggedJob, Resource};
+use packetloom_placement::log::{JobLog, LoggedJob, Predecessor, Resource};
 use packetloom_placement::policies::{AsLogged, FirstFit, Spread, TorBinPack};
 use packetloom_placement::replay::*;
 use packetloom_placement::{Cluster, PlacementModel};
@@ -10,7 +10,7 @@ use packetloom_units::{Purpose, Random, Time};
 
 use crate::{assert_near, collective, leaf_spine, online_policies};
 
-struct NoPackets;
+pub struct NoPackets;
 
 impl Lab for NoPackets {
     fn simulate(&self, _: &Trial) -> Result<Vec<Vec<Time>>, ReplayError> {
@@ -19,7 +19,7 @@ impl Lab for NoPackets {
 }
 
 /// Racks of four single-GPU hosts with one uplink each, and jobs that spend half their time in a ring.
-fn replay(racks: u32, policy: &dyn PlacementModel) -> Replay<'_> {
+pub fn replay(racks: u32, policy: &dyn PlacementModel) -> Replay<'_> {
     let ring = |gpus: &[GpuId]| Ok(collective(Operation::Allreduce, gpus.len() as u32));
     let traffic = vec![TrafficClass::new(2, 0.5, Arc::new(ring))];
     let mut replay = Replay::new(Cluster::new(leaf_spine(racks, 1, 4, 1)), policy, traffic);
@@ -28,14 +28,14 @@ fn replay(racks: u32, policy: &dyn PlacementModel) -> Replay<'_> {
 }
 
 /// From each job's arrival, GPUs and duration.
-fn log(jobs: &[(f64, u32, f64)]) -> JobLog {
+pub fn log(jobs: &[(f64, u32, f64)]) -> JobLog {
     let job = |(index, &(arrival, gpus, duration))| {
         LoggedJob::new(format!("j{index}"), arrival, gpus, duration)
     };
     JobLog::new(jobs.iter().enumerate().map(job).collect(), Resource::Gpu)
 }
 
-fn spans(replay: &Replay, log: &JobLog) -> Vec<(f64, f64)> {
+pub fn spans(replay: &Replay, log: &JobLog) -> Vec<(f64, f64)> {
     let rounded = |time: Option<f64>| (time.unwrap() * 1e6).round() / 1e6;
     let jobs = replay.run(log, &NoPackets).unwrap().jobs;
     jobs.iter().map(|job| (rounded(job.start_s), rounded(job.finish_s))).collect()
@@ -68,7 +68,7 @@ fn the_outcome_describes_the_cluster_over_time() {
 }
 
 #[test]
-fn backfill_starts_only_jobs_that_cannot_delay_the_first() {
+fn easy_starts_only_jobs_that_cannot_delay_the_first() {
     let mut log =
         log(&[(0.0, 5, 100.0), (1.0, 7, 10.0), (2.0, 2, 500.0), (3.0, 2, 50.0), (4.0, 1, 500.0)]);
     let policy = FirstFit::default();
@@ -78,7 +78,7 @@ fn backfill_starts_only_jobs_that_cannot_delay_the_first() {
         Vec::from_iter(spans(replay, log).iter().map(|span| span.0))
     };
     assert_eq!(starts(&replay, &log), [0.0, 100.0, 110.0, 110.0, 110.0]);
-    replay.settings.scheduler = Scheduler::Backfill;
+    replay.settings.scheduler = Scheduler::Easy;
     assert_eq!(starts(&replay, &log), [0.0, 100.0, 110.0, 3.0, 4.0]);
     log.jobs[3].time_limit_s = Some(200.0);
     assert_eq!(starts(&replay, &log), [0.0, 100.0, 110.0, 110.0, 4.0]);
@@ -123,9 +123,8 @@ fn observed_durations_replay_as_logged_and_shrink_when_placed_better() {
 #[test]
 fn every_job_that_fits_runs_in_the_end_and_no_gpu_has_two_at_once() {
     let mut random = Random::new(11, Purpose::Traffic, 0);
-    for (policy, scheduler) in
-        online_policies().iter().flat_map(|p| [(p, Scheduler::Fifo), (p, Scheduler::Backfill)])
-    {
+    let schedulers = [Scheduler::Fifo, Scheduler::Backfill, Scheduler::Easy];
+    for (policy, scheduler) in online_policies().iter().flat_map(|p| schedulers.map(|s| (p, s))) {
         for server_gpus in [1, 4] {
             let mut job = || {
                 let most = (3 * server_gpus) << random.below(3);
@@ -135,7 +134,8 @@ fn every_job_that_fits_runs_in_the_end_and_no_gpu_has_two_at_once() {
                     1.0 + random.below(200) as f64,
                 )
             };
-            let log = log(&Vec::from_iter((0..150).map(|_| job())));
+            let mut log = log(&Vec::from_iter((0..150).map(|_| job())));
+            log.jobs.iter_mut().step_by(7).for_each(|job| job.host_count = Some(5));
             let mut replay = replay(3, policy.as_ref());
             (replay.cluster, replay.settings.scheduler) =
                 (Cluster::new(leaf_spine(3, 1, 4, server_gpus as u32)), scheduler);
@@ -156,4 +156,36 @@ fn every_job_that_fits_runs_in_the_end_and_no_gpu_has_two_at_once() {
             }
         }
     }
+}
+
+#[test]
+fn a_follower_arrives_once_its_predecessor_has_ended_in_the_replay() {
+    let mut log = log(&[
+        (0.0, 8, 50.0),
+        (1.0, 1, 100.0),
+        (2.0, 99, 5.0),
+        (3.0, 1, 10.0),
+        (4.0, 1, 10.0),
+        (500.0, 1, 10.0),
+    ]);
+    for (job, after, delay_s) in [(2, 1, 3.0), (3, 2, 4.0), (5, 1, 0.0)] {
+        log.jobs[job].after = Some(Predecessor::new(after, delay_s));
+    }
+    let policy = FirstFit::default();
+    let mut replay = replay(2, &policy);
+    replay.traffic.clear();
+    let jobs = replay.run(&log, &NoPackets).unwrap().jobs;
+    let times = jobs.iter().map(|job| (job.arrival_s, job.start_s.unwrap()));
+    assert!(times.eq([(0.0, 0.0), (1.0, 50.0), (157.0, 157.0), (4.0, 50.0), (500.0, 500.0)]));
+}
+
+#[test]
+fn a_job_that_was_spread_over_hosts_is_ideal_when_it_is_again() {
+    let mut log = log(&[(0.0, 4, 100.0)]);
+    log.jobs[0].host_count = Some(4);
+    let policy = FirstFit::default();
+    let mut replay = replay(2, &policy);
+    replay.cluster = Cluster::new(leaf_spine(2, 1, 4, 8));
+    let job = &replay.run(&log, &NoPackets).unwrap().jobs[0];
+    assert_eq!((&job.gpus[..], job.finish_s), (&[0, 8, 16, 24].map(GpuId)[..], Some(100.0)));
 }

@@ -3,6 +3,7 @@
 use packetloom_topology::reduction::{Refusal, Sharing};
 use packetloom_topology::{Device, HostId, NicId, Port, SwitchId};
 use packetloom_units::mix;
+use rustc_hash::FxHashMap;
 
 use super::ledger::Ledger;
 use super::problem::{Node, Problem, Role};
@@ -19,12 +20,44 @@ pub(super) enum Outlook {
     OnHosts,
 }
 
-/// The fabric as it is now. A server is known by its first NIC: its other rails are alike.
+/// The first working cable of a host's first NIC. A server is known by it: its other rails are alike.
+#[derive(Clone, Copy)]
+pub(super) struct HostCable {
+    pub host: HostId,
+    pub leaf: SwitchId,
+    pub capacity: f64,
+    port: Port,
+}
+
+pub(super) fn first_cable(cluster: &Cluster, host: HostId) -> Option<HostCable> {
+    let nic = NicId(cluster.topology().nics_of(host).next()?);
+    cluster.topology().ports(nic.into()).find_map(|port| {
+        let Device::Switch(leaf) = port.peer else { return None };
+        let capacity = cluster.flow_model().capacity(port.link);
+        (capacity > 0.0).then_some(HostCable { host, leaf, capacity, port })
+    })
+}
+
+/// Whether the leaf of `cable` would sum a job that lies wholly under it.
+pub(super) fn can_sum(
+    ledger: &Ledger,
+    cluster: &Cluster,
+    cable: &HostCable,
+    outlook: Outlook,
+) -> bool {
+    let height = cluster.topology().tier(cable.leaf.into());
+    let pool = || ledger.forest.resources().pool_for_height(&cable.port, height);
+    outlook == Outlook::OnHosts || role_of(ledger, cable.leaf, pool(), outlook) == Role::Sums
+}
+
+/// The fabric as it is now, or a part of it.
 pub(super) struct Survey<'a> {
     ledger: &'a Ledger,
-    roots: Vec<SwitchId>,
+    /// Switches are known by their place in this list.
+    switches: Vec<SwitchId>,
+    roots: Vec<usize>,
     /// By switch: the switches that a tree may go on to, and the idle hosts.
-    onward: Vec<Vec<(SwitchId, Node)>>,
+    onward: Vec<Vec<(usize, Node)>>,
     hosts: Vec<Vec<(HostId, Node)>>,
     demand: f64,
     pool: u32,
@@ -48,50 +81,93 @@ impl<'a> Survey<'a> {
     /// `None` if no idle host hangs from a switch.
     pub fn new(ledger: &'a Ledger, cluster: &Cluster) -> Option<Self> {
         let topology = cluster.topology();
-        let edge = |port: Port| {
-            let (Device::Switch(peer), back) = (port.peer, topology.reverse(port.link)) else {
-                return None;
-            };
-            let load = ledger.load(port.link).max(ledger.load(back));
-            let capacity = cluster.flow_model().capacity(port.link);
-            let node = Node { parent: 0, load, capacity, room: 0, role: Role::Relays };
-            (capacity > 0.0).then_some((peer, node, port))
-        };
-        let (mut hosts, mut first) = (vec![Vec::new(); topology.switch_count() as usize], None);
-        for host in cluster.hosts().filter(|&host| cluster.is_idle(host)) {
-            let nic = topology.nics_of(host).next().map(NicId);
-            if let Some((leaf, node, port)) =
-                nic.and_then(|nic| topology.ports(nic.into()).find_map(edge))
-            {
-                hosts[leaf.index()].push((host, Node { room: 1, ..node }));
-                first.get_or_insert((port, node.capacity));
-            }
-        }
-        let (port, demand) = first?;
-        let switches = || (0..topology.switch_count()).map(SwitchId);
+        let switches = Vec::from_iter((0..topology.switch_count()).map(SwitchId));
         let tier = |switch: SwitchId| topology.tier(switch.into());
         let onward = |may_climb: bool| {
-            let of = |switch: SwitchId| {
-                let edges = topology.ports(switch.into()).filter_map(edge);
+            let of = |&switch: &SwitchId| {
+                let edges =
+                    topology.ports(switch.into()).filter_map(|it| edge(ledger, cluster, it));
                 let allowed = edges.filter(|edge| may_climb || tier(edge.0) <= tier(switch));
-                allowed.map(|(peer, node, _)| (peer, node)).collect()
+                allowed.map(|(peer, node)| (peer.index(), node)).collect()
             };
-            switches().map(of).collect()
+            switches.iter().map(of).collect()
         };
-        let top = switches().map(tier).max()?;
-        let roots = switches().filter(|&switch| tier(switch) == top).collect();
-        let pool = ledger.forest.resources().pool_for_height(&port, top);
-        let mut survey = Self { ledger, roots, onward: onward(false), hosts, demand, pool };
+        let cables = cluster.idle_hosts().filter_map(|host| first_cable(cluster, host));
+        let cables = cables.map(|cable| (cable.leaf.index(), cable));
+        let mut survey = Self::of(switches.clone(), onward(false), cables, ledger, cluster)?;
         // Never climbing saves most of the search on a Clos, but may miss hosts elsewhere.
-        let reached = survey.tree_of(survey.roots[0], 0, Outlook::OnHosts).hosts.len();
-        if reached < survey.hosts.iter().map(Vec::len).sum() {
+        if !survey.reaches_all_hosts() {
             survey.onward = onward(true);
         }
-        let load = |root: &SwitchId| {
-            survey.onward[root.index()].iter().map(|it| it.1.load as u64).sum::<u64>()
+        Some(survey.with_sorted_roots())
+    }
+
+    /// Only `hosts` and the switches above them. `None` unless the top ones reach them all.
+    pub fn above(
+        hosts: impl Iterator<Item = HostId>,
+        ledger: &'a Ledger,
+        cluster: &Cluster,
+    ) -> Option<Self> {
+        let topology = cluster.topology();
+        let (mut switches, mut places) = (Vec::new(), FxHashMap::default());
+        let mut place_of = |switch: SwitchId, switches: &mut Vec<SwitchId>| {
+            *places.entry(switch).or_insert_with(|| {
+                switches.push(switch);
+                switches.len() - 1
+            })
         };
-        survey.roots.sort_by_cached_key(|root| (load(root), mix(root.0.into())));
-        Some(survey)
+        let cables = hosts.filter_map(|host| first_cable(cluster, host));
+        let cables =
+            Vec::from_iter(cables.map(|cable| (place_of(cable.leaf, &mut switches), cable)));
+        let (mut onward, mut lower) = (vec![Vec::new(); switches.len()], 0);
+        while let Some(&switch) = switches.get(lower) {
+            for port in topology.ports(switch.into()) {
+                if let Device::Switch(peer) = port.peer
+                    && topology.tier(port.peer) > topology.tier(switch.into())
+                    && let Some((_, node)) =
+                        edge(ledger, cluster, topology.link(topology.reverse(port.link)))
+                {
+                    let upper = place_of(peer, &mut switches);
+                    onward.resize(switches.len(), Vec::new());
+                    onward[upper].push((lower, node));
+                }
+            }
+            lower += 1;
+        }
+        let survey = Self::of(switches, onward, cables.into_iter(), ledger, cluster)?;
+        survey.reaches_all_hosts().then(|| survey.with_sorted_roots())
+    }
+
+    fn of(
+        switches: Vec<SwitchId>,
+        onward: Vec<Vec<(usize, Node)>>,
+        cables: impl Iterator<Item = (usize, HostCable)>,
+        ledger: &'a Ledger,
+        cluster: &Cluster,
+    ) -> Option<Self> {
+        let (mut hosts, mut first) = (vec![Vec::new(); switches.len()], None);
+        for (leaf, cable) in cables {
+            let (_, node) = edge(ledger, cluster, cable.port)?;
+            hosts[leaf].push((cable.host, Node { room: 1, ..node }));
+            first.get_or_insert(cable);
+        }
+        let HostCable { port, capacity: demand, .. } = first?;
+        let tier = |at: usize| cluster.topology().tier(switches[at].into());
+        let top = (0..switches.len()).map(tier).max()?;
+        let roots = (0..switches.len()).filter(|&at| tier(at) == top).collect();
+        let pool = ledger.forest.resources().pool_for_height(&port, top);
+        Some(Self { ledger, switches, roots, onward, hosts, demand, pool })
+    }
+
+    fn reaches_all_hosts(&self) -> bool {
+        let reached = self.tree_of(self.roots[0], 0, Outlook::OnHosts).hosts.len();
+        reached == self.hosts.iter().map(Vec::len).sum::<usize>()
+    }
+
+    fn with_sorted_roots(mut self) -> Self {
+        let load = |root: usize| self.onward[root].iter().map(|it| it.1.load as u64).sum::<u64>();
+        self.roots.sort_by_cached_key(|&root| (load(root), mix(self.switches[root].0.into())));
+        self
     }
 
     /// The least loaded roots come first.
@@ -106,19 +182,19 @@ impl<'a> Survey<'a> {
     }
 
     /// Breadth first. Of several ways that are as short, a switch takes the least loaded.
-    fn tree_of(&self, root: SwitchId, workers: u32, outlook: Outlook) -> Candidate {
-        let role = |switch| self.role_of(switch, outlook);
+    fn tree_of(&self, root: usize, workers: u32, outlook: Outlook) -> Candidate {
+        let role = |at: usize| role_of(self.ledger, self.switches[at], self.pool, outlook);
         let mut nodes =
             vec![Node { parent: 0, load: 0.0, capacity: 1.0, room: 0, role: role(root) }];
         let (mut switches, mut index_of) = (vec![(root, 0)], vec![None; self.onward.len()]);
-        index_of[root.index()] = Some(0);
+        index_of[root] = Some(0);
         let mut parent = 0;
         while let Some(&(switch, depth)) = switches.get(parent as usize) {
-            for &(next, node) in &self.onward[switch.index()] {
+            for &(next, node) in &self.onward[switch] {
                 let load = |node: &Node| node.load_with(self.demand);
-                match index_of[next.index()] {
+                match index_of[next] {
                     None => {
-                        index_of[next.index()] = Some(nodes.len());
+                        index_of[next] = Some(nodes.len());
                         nodes.push(Node { parent, role: role(next), ..node });
                         switches.push((next, depth + 1));
                     }
@@ -132,25 +208,31 @@ impl<'a> Survey<'a> {
         }
         let mut hosts = Vec::new();
         for (parent, (switch, _)) in (0..).zip(switches) {
-            hosts.extend(self.hosts[switch.index()].iter().map(|(host, _)| host));
-            nodes.extend(
-                self.hosts[switch.index()].iter().map(|&(_, node)| Node { parent, ..node }),
-            );
+            hosts.extend(self.hosts[switch].iter().map(|(host, _)| host));
+            nodes.extend(self.hosts[switch].iter().map(|&(_, node)| Node { parent, ..node }));
         }
         Candidate { problem: Problem { nodes, workers, demand: self.demand }, hosts }
     }
+}
 
-    fn role_of(&self, switch: SwitchId, outlook: Outlook) -> Role {
-        let forest = &self.ledger.forest;
-        let sharing = match (outlook, forest.resources().sharing) {
-            (Outlook::OnHosts, _) => return Role::Sums,
-            (Outlook::WholePool, Sharing::Remainder) => Sharing::Whole,
-            (_, sharing) => sharing,
-        };
-        match forest.admits(switch, self.pool, sharing) {
-            Ok(()) => Role::Sums,
-            Err(Refusal::NoRoot) => Role::Relays,
-            Err(_) => Role::Full,
-        }
+/// The switch at the far end of `port`, and the link as a tree has it, unless that is down.
+fn edge(ledger: &Ledger, cluster: &Cluster, port: Port) -> Option<(SwitchId, Node)> {
+    let Device::Switch(peer) = port.peer else { return None };
+    let load = ledger.load(port.link).max(ledger.load(cluster.topology().reverse(port.link)));
+    let capacity = cluster.flow_model().capacity(port.link);
+    (capacity > 0.0)
+        .then_some((peer, Node { parent: 0, load, capacity, room: 0, role: Role::Relays }))
+}
+
+fn role_of(ledger: &Ledger, switch: SwitchId, pool: u32, outlook: Outlook) -> Role {
+    let sharing = match (outlook, ledger.forest.resources().sharing) {
+        (Outlook::OnHosts, _) => return Role::Sums,
+        (Outlook::WholePool, Sharing::Remainder) => Sharing::Whole,
+        (_, sharing) => sharing,
+    };
+    match ledger.forest.admits(switch, pool, sharing) {
+        Ok(()) => Role::Sums,
+        Err(Refusal::NoRoot) => Role::Relays,
+        Err(_) => Role::Full,
     }
 }

@@ -7,17 +7,28 @@ mod fewest_links;
 mod ledger;
 mod problem;
 
-use packetloom_topology::HostId;
 use packetloom_topology::reduction::Sharing;
+use packetloom_topology::{Domains, HostId};
+use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::candidates::{Candidate, Outlook, Survey};
 use self::ledger::Ledger;
+use super::packing::FewestRacks;
+use super::room_index::RoomIndex;
 use crate::{Allocation, Cluster, Decision, PlacementModel, Policy, Request};
 
 /// Of the roots that give the least highest load, so many are compared by their links.
 const TIES_COMPARED: usize = 4;
+/// On a fabric of more racks than this, a job of at most `SMALL_JOB` workers is offered only
+/// the emptiest: one for each worker, and `SPARE_RACKS` more.
+const MANY_RACKS: u32 = 256;
+const SMALL_JOB: u32 = 64;
+const SPARE_RACKS: usize = 16;
+/// So many of the tightest racks are tried for a place under one leaf.
+const LEAVES_TRIED: usize = 32;
+const RACKS: usize = Domains::RACK_LEVEL;
 
 /// Places a job where the busiest link of its reduction tree is least loaded, and then on the
 /// fewest links. It knows the load and the switch memory that running jobs hold.
@@ -28,16 +39,26 @@ pub struct Dps {}
 
 impl PlacementModel for Dps {
     fn policy(&self, cluster: &Cluster, _seed: u64) -> Box<dyn Policy> {
-        Box::new(Planner(Ledger::new(cluster)))
+        let capacities = cluster.hosts().filter_map(|host| candidates::first_cable(cluster, host));
+        Box::new(Planner {
+            ledger: Ledger::new(cluster),
+            racks: RoomIndex::ungrouped(cluster.domains().racks().count()),
+            best_capacity: capacities.map(|cable| cable.capacity).fold(0.0, f64::max),
+        })
     }
 }
 
 #[derive(Clone)]
-struct Planner(Ledger);
+struct Planner {
+    ledger: Ledger,
+    racks: RoomIndex,
+    /// Of any host's first cable.
+    best_capacity: f64,
+}
 
 impl Policy for Planner {
     fn place(&mut self, request: &Request, cluster: &Cluster) -> Decision {
-        let (gpus, in_order) = (request.gpus, cluster.domains().hosts_in_order());
+        let gpus = request.gpus;
         let workers = gpus.div_ceil(cluster.server_gpus().max(1));
         let mut chosen = match cluster.tightest_used_host(gpus) {
             Some(host) => return cluster.take_from(host, gpus).into(),
@@ -46,32 +67,76 @@ impl Policy for Planner {
         };
         cluster.sort_by_locality(&mut chosen);
         // Other hosts make up for servers smaller than the largest, and for a fabric with no tree.
-        let mut is_chosen = vec![false; in_order.len()];
-        chosen.iter().for_each(|host| is_chosen[host.index()] = true);
-        let others = in_order.into_iter().filter(|host| !is_chosen[host.index()]);
+        let is_chosen = FxHashSet::from_iter(&chosen);
+        let others = cluster.idle_hosts_by_locality().filter(|host| !is_chosen.contains(host));
         cluster.take(chosen.iter().copied().chain(others), gpus).into()
     }
 
+    /// The loads of a later time are not known, and without loads the fewest links win.
+    fn reserve(&mut self, request: &Request, cluster: &Cluster) -> Decision {
+        if request.gpus <= cluster.server_gpus() || request.gpus > cluster.all_idle_gpus() {
+            return self.place(request, cluster);
+        }
+        FewestRacks.place(request, cluster)
+    }
+
     fn on_started(&mut self, job: &Allocation, cluster: &Cluster) {
-        self.0.add(job, cluster);
+        self.ledger.add(job, cluster);
     }
 
     fn on_finished(&mut self, job: &Allocation, _cluster: &Cluster) {
-        self.0.remove(job.request.id);
+        self.ledger.remove(job.request.id);
     }
 }
 
 impl Planner {
     /// Settles for less of the switches only where no place has more.
-    fn choose(&self, workers: u32, in_network: bool, cluster: &Cluster) -> Option<Vec<HostId>> {
-        let survey = Survey::new(&self.0, cluster)?;
-        let takes_remainder = self.0.forest.resources().sharing == Sharing::Remainder;
+    fn choose(&mut self, workers: u32, in_network: bool, cluster: &Cluster) -> Option<Vec<HostId>> {
+        self.racks.update(cluster.idle_gpus(RACKS));
+        let takes_remainder = self.ledger.forest.resources().sharing == Sharing::Remainder;
         let outlooks = [
             in_network.then_some(Outlook::WholePool),
             (in_network && takes_remainder).then_some(Outlook::AnyPool),
             Some(Outlook::OnHosts),
         ];
-        outlooks.into_iter().flatten().find_map(|outlook| best_hosts(&survey, workers, outlook))
+        let mut outlooks = outlooks.into_iter().flatten().peekable();
+        if let Some(hosts) = self.under_one_leaf(workers, *outlooks.peek()?, cluster) {
+            return Some(hosts);
+        }
+        let survey = self.part_of_fabric(workers, cluster);
+        let survey = survey.or_else(|| Survey::new(&self.ledger, cluster))?;
+        outlooks.find_map(|outlook| best_hosts(&survey, workers, outlook))
+    }
+
+    /// No place beats the fastest hosts under one leaf that sums them, so that needs no search.
+    fn under_one_leaf(
+        &self,
+        workers: u32,
+        outlook: Outlook,
+        cluster: &Cluster,
+    ) -> Option<Vec<HostId>> {
+        let racks = self.racks.tightest(0, workers * cluster.server_gpus());
+        racks.take(LEAVES_TRIED).find_map(|rack| {
+            let cables = cluster.idle_hosts_in(RACKS, rack);
+            let cables = cables.filter_map(|host| candidates::first_cable(cluster, host));
+            let fastest = cables.filter(|cable| cable.capacity == self.best_capacity);
+            let cables = Vec::from_iter(fastest.take(workers as usize));
+            let last = cables.get(workers as usize - 1)?;
+            let is_best = cables.iter().all(|cable| cable.leaf == last.leaf)
+                && candidates::can_sum(&self.ledger, cluster, last, outlook);
+            is_best.then(|| cables.iter().map(|cable| cable.host).collect())
+        })
+    }
+
+    /// For a small job on a large fabric, whose cost must not grow with the fabric.
+    fn part_of_fabric(&self, workers: u32, cluster: &Cluster) -> Option<Survey<'_>> {
+        if workers > SMALL_JOB || cluster.domains().racks().count() <= MANY_RACKS {
+            return None;
+        }
+        let racks = self.racks.emptiest(0).take(workers as usize + SPARE_RACKS);
+        let hosts =
+            racks.flat_map(|rack| cluster.idle_hosts_in(RACKS, rack).take(workers as usize));
+        Survey::above(hosts, &self.ledger, cluster)
     }
 }
 

@@ -10,8 +10,12 @@ use super::problem::{Job, Problem};
 pub(super) fn lower_bound(problem: &Problem) -> f64 {
     let racks = racks(problem);
     let running = problem.model.cut_bound(&problem.background_flows());
-    let of_jobs =
-        problem.jobs.iter().map(|job| nic_load(problem, job).max(cut_load(problem, job, &racks)));
+    let best = Rack {
+        hosts: racks.iter().map(|rack| rack.hosts).max().unwrap_or(usize::MAX),
+        uplink_capacity: racks.iter().map(|rack| rack.uplink_capacity).fold(0.0, f64::max),
+    };
+    let of_job = |job| nic_load(problem, job).max(cut_load(problem, job, racks.len(), &best));
+    let of_jobs = problem.jobs.iter().map(of_job);
     of_jobs.fold(running, f64::max)
 }
 
@@ -61,9 +65,9 @@ fn racks(problem: &Problem) -> Vec<Rack> {
 }
 
 /// Some rack holds at least an even share of the job, and sends what its slots cannot keep inside.
-fn cut_load(problem: &Problem, job: &Job, racks: &[Rack]) -> f64 {
-    let largest = racks.iter().map(|rack| rack.hosts).max().unwrap_or(usize::MAX);
-    if job.slots.len() <= largest {
+/// None of the `racks` has more hosts or uplinks than `best`.
+fn cut_load(problem: &Problem, job: &Job, racks: usize, best: &Rack) -> f64 {
+    if job.slots.len() <= best.hosts {
         return 0.0;
     }
     let rates_from = |slot: usize| {
@@ -76,9 +80,9 @@ fn cut_load(problem: &Problem, job: &Job, racks: &[Rack]) -> f64 {
     let rates: Vec<_> = job.slots.clone().map(rates_from).collect();
     let thinnest = rates.iter().flat_map(BTreeMap::values).copied().fold(f64::INFINITY, f64::min);
     let any_cut = if is_strongly_connected(&rates) { thinnest } else { 0.0 };
-    let sizes = job.slots.len().div_ceil(racks.len())..=largest;
+    let sizes = job.slots.len().div_ceil(racks)..=best.hosts;
     let least = sizes.map(|size| leaving(&rates, size)).fold(f64::INFINITY, f64::min);
-    least.max(any_cut) / racks.iter().map(|rack| rack.uplink_capacity).fold(0.0, f64::max)
+    least.max(any_cut) / best.uplink_capacity
 }
 
 /// The least that any `size` slots send to others: each has at most `size - 1` peers inside.

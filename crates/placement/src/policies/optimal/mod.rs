@@ -59,6 +59,10 @@ impl Policy for Planner {
         self.online.place(request, cluster)
     }
 
+    fn reserve(&mut self, request: &Request, cluster: &Cluster) -> Decision {
+        self.online.reserve(request, cluster)
+    }
+
     fn on_started(&mut self, job: &Allocation, cluster: &Cluster) {
         self.online.on_started(job, cluster);
     }

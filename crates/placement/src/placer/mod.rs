@@ -1,5 +1,7 @@
 //! Hands out a cluster's GPUs as a policy decides, and checks what it decides.
 
+mod proposal;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -14,6 +16,8 @@ pub struct Placer {
     cluster: Cluster,
     policy: Box<dyn Policy>,
     lower_bound: Option<f64>,
+    /// What the policy is shown when it may not choose among all the free GPUs.
+    supposed: Option<Cluster>,
 }
 
 /// Why a job cannot have GPUs.
@@ -40,7 +44,7 @@ type Result<T> = std::result::Result<T, PlacementError>;
 impl Placer {
     /// Puts `cluster` under the policy of `model`.
     pub fn new(cluster: Cluster, model: &dyn PlacementModel, seed: u64) -> Self {
-        Self { policy: model.policy(&cluster, seed), cluster, lower_bound: None }
+        Self { policy: model.policy(&cluster, seed), cluster, lower_bound: None, supposed: None }
     }
 
     /// The present state.
@@ -81,14 +85,6 @@ impl Placer {
         self.start(request, gpus)
     }
 
-    /// Asks the policy, and changes nothing.
-    pub fn propose(&mut self, request: &Request) -> Decision {
-        if request.gpus > self.cluster.free_gpus() {
-            return Decision::NoRoom;
-        }
-        self.policy.place(request, &self.cluster)
-    }
-
     /// Starts a job on exactly `gpus`, in rank order.
     pub fn start(&mut self, request: Request, gpus: Vec<GpuId>) -> Result<Arc<Allocation>> {
         let error = |problem: String| Err(PlacementError::new(&request, problem));
@@ -105,6 +101,9 @@ impl Placer {
         }
         let job = Arc::new(Allocation { request, gpus });
         self.cluster.start(Arc::clone(&job));
+        if let Some(supposed) = &mut self.supposed {
+            supposed.jobs_mut().insert(job.request.id, Arc::clone(&job));
+        }
         self.policy.on_started(&job, &self.cluster);
         Ok(job)
     }
@@ -112,8 +111,30 @@ impl Placer {
     /// Frees a job's GPUs. Returns `None` if no such job is running.
     pub fn release(&mut self, id: JobId) -> Option<Arc<Allocation>> {
         let job = self.cluster.finish(id)?;
+        if let Some(supposed) = &mut self.supposed {
+            supposed.jobs_mut().remove(&id);
+        }
         self.policy.on_finished(&job, &self.cluster);
         Some(job)
+    }
+
+    pub(crate) fn keeps_logged_hosts(&self) -> bool {
+        self.policy.keeps_logged_hosts()
+    }
+
+    /// The most GPUs that one job can have now, within one network and by the policy's rules.
+    pub(crate) fn largest_job(&self) -> u32 {
+        let in_network = self.free_by_network().into_iter().max().unwrap_or(0);
+        in_network.min(self.policy.largest_job().unwrap_or(u32::MAX))
+    }
+
+    fn free_by_network(&self) -> Vec<u32> {
+        let Some(networks) = self.cluster.networks() else { return vec![self.cluster.free_gpus()] };
+        let mut free = vec![0; networks.iter().max().map_or(0, |&last| last as usize + 1)];
+        for (&network, on_host) in networks.iter().zip(self.cluster.free_on_hosts()) {
+            free[network as usize] += on_host;
+        }
+        free
     }
 
     pub(crate) fn no_room(&self, request: &Request) -> PlacementError {
@@ -122,6 +143,9 @@ impl Placer {
         let reason = match () {
             _ if free < wanted => format!("only {free} of the cluster's {all} are free"),
             _ if idle < wanted => format!("only {idle} of the {free} free ones are on idle hosts"),
+            _ if self.largest_job() < wanted => {
+                format!("at most {} free ones lie under one root switch", self.largest_job())
+            }
             _ => format!("the policy found no place among the {free} free ones"),
         };
         PlacementError::new(request, format!("needs {wanted} GPUs, but {reason}"))
