@@ -205,3 +205,18 @@ fn logs_hold_jobs_back_and_spread_them_as_they_say() {
     );
     assert_eq!([&swf["makespan_s"], &swf["mean_wait_s"]], [210.0, 0.0]);
 }
+
+#[test]
+fn a_stored_replay_needs_no_included_file() {
+    let sandbox = contended();
+    sandbox.write("leaves.conf", "SwitchName=a Nodes=n[0-3]\nSwitchName=b Nodes=n[4-7]");
+    sandbox.write("topology.conf", "Include leaves.conf\nSwitchName=top Switches=a,b");
+    let first = sandbox.json(&format!(
+        "{REPLAY} --topology topology.conf --fidelity flow --set replay.scheduler=backfill --out out"
+    ));
+    std::fs::remove_file(sandbox.path("leaves.conf")).unwrap();
+    assert_eq!(
+        sandbox.json("replay --scenario out/scenario.toml")["mean_jct_s"],
+        first["mean_jct_s"]
+    );
+}

@@ -28,7 +28,7 @@ pub struct ReplaySummary {
     pub seed: u64,
     /// The placement policy.
     pub policy: String,
-    /// `fifo` or `backfill`.
+    /// `fifo`, `backfill` or `easy`.
     pub scheduler: String,
     /// `flow`, `sampled` or `packet`.
     pub fidelity: String,

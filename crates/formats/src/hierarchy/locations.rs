@@ -15,7 +15,7 @@ const LEVELS: [&[&str]; 3] =
 
 /// A rack's name can repeat between pods, so a switch is named by its whole path: `G6/P10/S14`.
 pub(super) fn read(source: &Source) -> Result<Hierarchy> {
-    let mut rows = rows(source)?;
+    let (mut rows, unused_columns) = rows(source)?;
     rows.sort_by(|a, b| {
         a.path.iter().map(|p| natural_key(p)).cmp(b.path.iter().map(|p| natural_key(p)))
     });
@@ -36,7 +36,7 @@ pub(super) fn read(source: &Source) -> Result<Hierarchy> {
         let families = || level.chunk_by(|a, b| a.0[..depth] == b.0[..depth]);
         level = families().map(|children| children[0].0).zip(families().map(add_parent)).collect();
     }
-    hierarchy.warnings.extend(look_alikes(source, &hierarchy));
+    hierarchy.warnings.extend(unused_columns.into_iter().chain(look_alikes(source, &hierarchy)));
     hierarchy.add_root();
     hierarchy.find_levels().expect("paths form a tree");
     Ok(hierarchy)
@@ -59,7 +59,7 @@ struct Location {
     path: Vec<String>,
 }
 
-fn rows(source: &Source) -> Result<Vec<Location>> {
+fn rows(source: &Source) -> Result<(Vec<Location>, Option<Warning>)> {
     let table = Table::find(source, |header| {
         header.names.len() > 1 && LEVELS.iter().any(|names| header.column(names).is_some())
     });
@@ -89,5 +89,5 @@ fn rows(source: &Source) -> Result<Vec<Location>> {
             }
         }
     }
-    Ok(locations)
+    Ok((locations, table.unused_columns(&[])))
 }

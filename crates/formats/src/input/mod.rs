@@ -17,6 +17,7 @@ use crate::{Format, limits};
 pub(crate) use decode::read_bytes;
 pub(crate) use error::quoted;
 pub use error::{Error, Parsed, Result, Warning};
+pub(crate) use include::included_name;
 pub(crate) use lines::{Line, Words, lower_case};
 pub use record::{InputFile, record_inputs};
 pub(crate) use table::{Column, Header, Row, Table};

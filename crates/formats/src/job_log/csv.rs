@@ -7,7 +7,7 @@ use packetloom_placement::log::{JobLog, LoggedJob, Resource};
 use super::instant::{self, DateOrder};
 use super::{HostLists, LONGEST_S, Rows, UNFINISHED, is_unfinished, is_unset};
 use crate::input::{Column, Row, Table};
-use crate::{Parsed, Result, Source, Warning};
+use crate::{Parsed, Result, Source};
 
 const NAME: &[&str] = &["name", "job_id", "job_name"];
 const ARRIVAL: &[&str] = &["arrival_s", "submit_time", "submission_time", "arrival_time"];
@@ -19,9 +19,15 @@ const TIME_LIMIT: &[&str] = &["time_limit_s", "time_limit"];
 const HOSTS: &[&str] = &["hosts"];
 const NODES: &[&str] = &["nodes", "node_num", "num_nodes"];
 const STATE: &[&str] = &["state"];
-/// What a replay adds to the log that it stores.
-const RESULTS: &[&str] =
-    &["finish_s", "wait_s", "jct_s", "network_slowdown", "racks", "shared_racks"];
+/// What a replay adds to the log that it stores, and what public logs have that says nothing of
+/// when or where a job can run.
+#[rustfmt::skip]
+const HARMLESS: &[&str] = &[
+    "finish_s", "wait_s", "jct_s", "network_slowdown", "racks", "shared_racks",
+    "duration", "queue", "interval", "gpu_time", "fail_time", "stop_time", "type", "job_type",
+    "model_name", "iteration", "iterations", "batch_size", "cpu_num", "mem_per_pod_gb",
+    "shared_mem_per_pod",
+];
 
 pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
     let known = [ARRIVAL, GPUS, DURATION].concat();
@@ -46,24 +52,7 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
             None => rows.skip(UNFINISHED),
         }
     }
-    Ok(Parsed::new(rows.into_log(Resource::Gpu), Vec::from_iter(unused_columns(source, &table))))
-}
-
-/// Other tools' logs have many columns that mean nothing here, but in ours each was meant to count.
-fn unused_columns(source: &Source, table: &Table) -> Option<Warning> {
-    let header = &table.header;
-    header.column(&["arrival_s"])?;
-    let read = [NAME, ARRIVAL, GPUS, DURATION, START, END, TIME_LIMIT, HOSTS, NODES, STATE];
-    let lists = read.into_iter().chain(RESULTS.chunks(1));
-    let known = Vec::from_iter(lists.filter_map(|names| Some(header.name(header.column(names)?))));
-    let names = header.names.iter().map(String::as_str);
-    let unused = Vec::from_iter(names.filter(|name| !name.is_empty() && !known.contains(name)));
-    let message = format!(
-        "not used: column {}; a job log has name, arrival_s, gpus, duration_s, time_limit_s, \
-         start_s, nodes and hosts",
-        unused.join(", ")
-    );
-    (!unused.is_empty()).then(|| source.error_at(table.header_line, message).into_warning())
+    Ok(Parsed::new(rows.into_log(Resource::Gpu), Vec::from_iter(table.unused_columns(HARMLESS))))
 }
 
 struct Columns<'t> {

@@ -11,6 +11,9 @@ use crate::{Parsed, Result, Source};
 
 /// Slurm's backfill plans a job that has no limit as lasting a year.
 const UNLIMITED_S: f64 = 365.0 * 86_400.0;
+/// Of the hundred columns that are not read, those by which Slurm would schedule otherwise.
+const SCHEDULING: [&str; 6] =
+    ["Cluster", "Partition", "Reservation", "Constraints", "QOS", "Priority"];
 
 pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
     let is_header = |header: &Header| Field::ALL.iter().any(|field| field.is_in(header));
@@ -27,6 +30,13 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
     warnings.truncate(10);
     if ![Field::Submit, Field::Eligible].iter().any(|field| field.is_in(&table.header)) {
         warnings.push(source.warning("there is no Submit column, so jobs arrive at their Start"));
+    }
+    let unused = SCHEDULING.iter().filter(|name| table.header.peek(&name.to_lowercase()).is_some());
+    let unused = Vec::from_iter(unused.copied()).join(", ");
+    if !unused.is_empty() {
+        warnings.push(
+            table.warning(format!("all jobs share one queue and all hosts; not used: {unused}")),
+        );
     }
     records.retain(|record| {
         let is_step = record.text(Field::JobId).contains('.');

@@ -125,7 +125,7 @@ fn order(text: &str) -> Vec<String> {
 #[test]
 fn an_swf_job_follows_its_preceding_job_even_through_one_that_never_ran() {
     let line = |(number, submit, run, preceding, think)| {
-        format!("{number} {submit} -1 {run} 1 -1 -1 1 -1 -1 1 ann 1 -1 1 -1 {preceding} {think}\n")
+        format!("{number} {submit} -1 {run} 1 -1 -1 1 -1 -1 1 1 1 -1 1 -1 {preceding} {think}\n")
     };
     let jobs = [
         (2, 5, 9, 1, 10),
@@ -179,6 +179,6 @@ fn a_column_of_our_csv_that_is_not_used_is_named() {
             .unwrap()
             .warnings
     };
-    assert!(warnings("limit_h")[0].to_string().starts_with("f:1: not used: column limit_h;"));
+    assert!(warnings("limit_h")[0].to_string().starts_with("f:1: the column limit_h is not used"));
     assert_eq!([warnings("nodes"), warnings("wait_s")], [[], []]);
 }

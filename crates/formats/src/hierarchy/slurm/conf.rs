@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::Record;
-use crate::input::{Line, quoted};
+use crate::input::{Line, included_name, quoted};
 use crate::{Result, Source};
 
 /// The keys of the file, and then those that `scontrol` adds.
@@ -49,10 +49,8 @@ impl Reader<'_> {
                 text.extend(starts_pair.then_some(' '));
                 text += next;
             }
-            match text.split_once([' ', '\t']) {
-                Some((word, name)) if word.eq_ignore_ascii_case("include") => {
-                    self.include(line, name.trim().trim_matches('"'), depth + 1)?;
-                }
+            match included_name(&text) {
+                Some(name) => self.include(line, name, depth + 1)?,
                 // The command itself, copied from a terminal with its output.
                 _ if text.contains("scontrol show topo") => {}
                 _ => self.records.push(parse(Record::new(source, line.number), line, &text)?),
