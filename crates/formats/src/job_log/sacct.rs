@@ -53,9 +53,8 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
     let hosts = HostLists::default();
     let mut seen = FxHashSet::default();
     for record in &records {
-        let run = [Field::JobId, Field::Submit, Field::Eligible, Field::Start];
         match job(record, resource, order, &hosts)? {
-            Some(_) if !seen.insert(run.map(|field| record.text(field))) => {
+            Some(_) if !seen.insert((record.text(Field::JobId), record.digest)) => {
                 rows.skip("listed twice")
             }
             Some(job) => _ = rows.add(job, resource),

@@ -1,5 +1,9 @@
 //! Splitting `sacct` rows into fields. Nothing is quoted, and free text may hold `|` and line ends.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
 use super::{instant, is_unset, sacct};
 use crate::input::{Header, Table, quoted};
 use crate::{Error, Result, Source};
@@ -94,6 +98,8 @@ pub(super) struct Record<'a> {
     source: &'a Source,
     line: usize,
     cells: [Option<String>; Field::ALL.len()],
+    /// Equal for rows that are the same.
+    pub digest: u64,
 }
 
 impl Record<'_> {
@@ -144,8 +150,9 @@ pub(super) fn records<'a>(
             let (wanted, found) = (layout.width, cells.len());
             return Err(line.error(format!("expected {wanted} fields, found {found}")));
         }
+        let digest = FxBuildHasher.hash_one(&cells);
         match layout.pick(&cells) {
-            Some(cells) => records.push(Record { source, line: line.number, cells }),
+            Some(cells) => records.push(Record { source, line: line.number, cells, digest }),
             None => on_ambiguous(line.number),
         }
     }
@@ -158,7 +165,7 @@ fn resaved_records<'a>(source: &'a Source, table: &Table) -> Result<Vec<Record<'
     let records = table.rows().map(|row| {
         let row = row?;
         let cells = columns.map(|column| column.map(|column| row.text(column).to_owned()));
-        Ok(Record { source, line: row.line, cells })
+        Ok(Record { source, line: row.line, digest: FxBuildHasher.hash_one(&cells), cells })
     });
     records.collect()
 }

@@ -105,6 +105,7 @@ impl<'a> Survey<'a> {
     /// Only `hosts` and the switches above them. `None` unless the top ones reach them all.
     pub fn above(
         hosts: impl Iterator<Item = HostId>,
+        top_tier: u32,
         ledger: &'a Ledger,
         cluster: &Cluster,
     ) -> Option<Self> {
@@ -121,9 +122,11 @@ impl<'a> Survey<'a> {
             Vec::from_iter(cables.map(|cable| (place_of(cable.leaf, &mut switches), cable)));
         let (mut onward, mut lower) = (vec![Vec::new(); switches.len()], 0);
         while let Some(&switch) = switches.get(lower) {
-            for port in topology.ports(switch.into()) {
+            // A top switch may have a port for every leaf, and none of them leads up.
+            let tier = topology.tier(switch.into());
+            for port in topology.ports(switch.into()).take_while(|_| tier < top_tier) {
                 if let Device::Switch(peer) = port.peer
-                    && topology.tier(port.peer) > topology.tier(switch.into())
+                    && topology.tier(port.peer) > tier
                     && let Some((_, node)) =
                         edge(ledger, cluster, topology.link(topology.reverse(port.link)))
                 {

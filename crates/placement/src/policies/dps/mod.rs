@@ -8,7 +8,7 @@ mod ledger;
 mod problem;
 
 use packetloom_topology::reduction::Sharing;
-use packetloom_topology::{Domains, HostId};
+use packetloom_topology::{Domains, HostId, SwitchId};
 use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -40,7 +40,10 @@ pub struct Dps {}
 impl PlacementModel for Dps {
     fn policy(&self, cluster: &Cluster, _seed: u64) -> Box<dyn Policy> {
         let capacities = cluster.hosts().filter_map(|host| candidates::first_cable(cluster, host));
+        let topology = cluster.topology();
+        let tiers = (0..topology.switch_count()).map(|at| topology.tier(SwitchId(at).into()));
         Box::new(Planner {
+            top_tier: tiers.max().unwrap_or(0),
             ledger: Ledger::new(cluster),
             racks: RoomIndex::ungrouped(cluster.domains().racks().count()),
             best_capacity: capacities.map(|cable| cable.capacity).fold(0.0, f64::max),
@@ -54,6 +57,7 @@ struct Planner {
     racks: RoomIndex,
     /// Of any host's first cable.
     best_capacity: f64,
+    top_tier: u32,
 }
 
 impl Policy for Planner {
@@ -136,7 +140,7 @@ impl Planner {
         let racks = self.racks.emptiest(0).take(workers as usize + SPARE_RACKS);
         let hosts =
             racks.flat_map(|rack| cluster.idle_hosts_in(RACKS, rack).take(workers as usize));
-        Survey::above(hosts, &self.ledger, cluster)
+        Survey::above(hosts, self.top_tier, &self.ledger, cluster)
     }
 }
 
