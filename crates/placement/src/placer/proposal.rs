@@ -24,7 +24,8 @@ impl Placer {
                 return decision;
             }
         }
-        self.propose_among(request, &self.cluster.free_on_hosts().to_vec())
+        let free = self.cluster.free_on_hosts().to_vec();
+        self.propose_among(request, &free)
     }
 
     /// As [`propose`](Self::propose), where the job may have `free[host]` of each host's free GPUs.

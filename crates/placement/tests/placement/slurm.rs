@@ -3,7 +3,7 @@
 use packetloom_placement::policies::{SlurmBlock, SlurmTree};
 use packetloom_placement::{Cluster, Decision, PlacementModel, Placer};
 use packetloom_topology::{Domains, SwitchTable, Topology};
-use packetloom_units::{Purpose, Random};
+use packetloom_units::{Purpose, Random, Time};
 
 use crate::leaf_spine;
 use crate::policies::{hosts, place, request};
@@ -176,4 +176,18 @@ fn a_large_job_fills_one_block_of_the_next_size_down_before_another() {
 #[test]
 fn blocks_pair_up_in_the_order_of_the_file_with_empty_ones_too() {
     assert_eq!(place(&mut blocks(&[3, 0, 2], &[4, 8], &[]), 0, 8), [0, 1, 2, 3, 8, 9, 10, 11]);
+}
+
+#[test]
+fn uneven_racks_count_at_their_mean_size() {
+    // Only the first two racks make eight hosts together, and one of those is busy.
+    let topology = Topology::clone(&leaf_spine(5, 1, 4, 1));
+    let racks = (0..).zip([4, 4, 3, 3, 3, 3]).flat_map(|(rack, size)| vec![rack; size]);
+    let domains = Domains::new(&topology, &[("rack".into(), racks.collect())]);
+    let cluster = Cluster::new(topology.with_domains(domains).into());
+    let mut placer = Placer::new(cluster, &SlurmBlock::default(), 1);
+    placer.pin(request(0, 1), &hosts([0])).unwrap();
+    let mut patient = request(1, 8);
+    patient.waited = Some(Time::ZERO);
+    assert!(matches!(placer.propose(&patient), Decision::Place(_)));
 }

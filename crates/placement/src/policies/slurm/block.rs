@@ -51,7 +51,7 @@ struct Layout {
     /// A file may leave a domain out, and list a block that has no host.
     block_of: Vec<Option<u32>>,
     domain_of: Vec<u32>,
-    /// What a base block is planned to have.
+    /// What a base block is planned to have, or else what the largest has.
     base_gpus: u32,
     is_stated: bool,
 }
@@ -81,6 +81,16 @@ impl Layout {
             base_gpus = base_gpus.max(gpus.sum());
         }
         (Self::new(level, block_of, base_gpus, false), USUAL_WIDTHS.to_vec())
+    }
+
+    /// The base blocks that a job's size stands for. Uneven racks count at their mean, or else
+    /// large jobs would all wait for the few runs of full ones.
+    fn span(&self, gpus: u32, cluster: &Cluster) -> u32 {
+        if self.is_stated || gpus <= self.base_gpus {
+            return gpus.div_ceil(self.base_gpus);
+        }
+        let all = cluster.topology().gpu_count();
+        (u64::from(gpus) * self.domain_of.len() as u64).div_ceil(all.into()) as u32
     }
 
     fn new(level: usize, block_of: Vec<Option<u32>>, base_gpus: u32, is_stated: bool) -> Self {
@@ -126,7 +136,7 @@ impl Plugin for Blocks {
     /// never start otherwise.
     fn choose(&mut self, gpus: u32, cluster: &Cluster) -> Option<Vec<Share>> {
         self.update(cluster);
-        let least = gpus.div_ceil(self.layout.base_gpus);
+        let least = self.layout.span(gpus, cluster);
         let span = match (self.layout.is_stated, self.can_wait) {
             (true, _) => least,
             (false, true) => {
