@@ -20,6 +20,10 @@ impl Distances {
         Self { down: both_ways.collect(), known: BTreeMap::new() }
     }
 
+    pub fn is_intact(&self) -> bool {
+        self.down.is_empty()
+    }
+
     pub fn is_down(&self, link: LinkId) -> bool {
         self.down.contains(&link)
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use packetloom_units::{Bytes, Time, mix};
 
 use crate::{LinkId, NicId, SwitchId, Topology};
-use distances::Distances;
+use distances::{Distances, UNREACHED};
 use growth::{Cluster, Sapling};
 
 pub use tree::{Branch, Junction, Leaf, Tree};
@@ -27,7 +27,7 @@ pub struct Resources {
     pub units: Vec<Option<Unit>>,
     /// How trees share a unit's slots.
     pub sharing: Sharing,
-    /// The slots that a tree asks for. By default those that keep its NICs busy.
+    /// The slots that a tree asks for. By default those that keep its slowest link busy.
     pub pool: Option<u32>,
     /// One slot's packet on the wire.
     pub packet: Bytes,
@@ -104,6 +104,8 @@ pub struct Forest {
     /// By link: the streams that cross its cable.
     streams: Vec<u32>,
     distances: Distances,
+    /// The same as if every link were up.
+    intact: Distances,
 }
 
 impl Forest {
@@ -113,6 +115,7 @@ impl Forest {
             free: resources.units.clone(),
             streams: vec![0; topology.link_count() as usize],
             distances: Distances::new(&topology, &[]),
+            intact: Distances::new(&topology, &[]),
             topology,
             resources,
         }
@@ -155,6 +158,63 @@ impl Forest {
     /// Plants a tree of the least height over two or more NICs, which need not all differ. Every
     /// unit at which its streams meet must have room for it.
     pub fn plant(&mut self, nics: &[NicId]) -> Result<Tree, Refusal> {
+        let tree = self.choose(nics)?;
+        self.book(&tree, u32::wrapping_sub, u32::wrapping_add);
+        Ok(tree)
+    }
+
+    /// The tree that [`Self::plant`] would plant. Links that are down matter only if the tree that
+    /// it would otherwise be has one of them.
+    pub fn choose(&mut self, nics: &[NicId]) -> Result<Tree, Refusal> {
+        match self.search_intact(nics) {
+            Some(tree) if !self.is_broken(&tree) => Ok(tree),
+            _ => self.search(nics),
+        }
+    }
+
+    /// The links that are down, of the tree that these NICs would have if none were.
+    pub fn obstacles(&mut self, nics: &[NicId]) -> Vec<LinkId> {
+        let links = self.search_intact(nics).into_iter().flat_map(|tree| tree.links);
+        links.map(|(link, _)| link).filter(|&link| self.distances.is_down(link)).collect()
+    }
+
+    /// Whether the NICs of a tree of this forest could trade it for one with more of its pool, a
+    /// shorter round trip or less crowded links.
+    pub fn has_better(&mut self, tree: &Tree, nics: &[NicId]) -> bool {
+        self.fell(tree);
+        let other = self.choose(nics);
+        let faults =
+            |tree: &Tree| (tree.wanted_pool - tree.pool, tree.round_trip, self.crowding(tree).0);
+        let is_better = other.is_ok_and(|other| faults(&other) < faults(tree));
+        self.book(tree, u32::wrapping_sub, u32::wrapping_add);
+        is_better
+    }
+
+    /// Whether the first of `nics` reaches all the others through switches, without these links.
+    pub fn connects(&self, nics: &[NicId], without: &[LinkId]) -> bool {
+        let (topology, mut distances) = (&*self.topology, Distances::new(&self.topology, without));
+        let Some(&first) = nics.first() else { return true };
+        let starts = distances.neighbours(topology, first.into()).map(|(switch, _)| switch);
+        let starts = starts.collect();
+        let hops = distances.from(topology, starts);
+        nics.iter().all(|&nic| {
+            let mut switches = distances.neighbours(topology, nic.into());
+            switches.any(|(switch, _)| hops[switch.index()] != UNREACHED)
+        })
+    }
+
+    /// `None` also if no link is down.
+    fn search_intact(&mut self, nics: &[NicId]) -> Option<Tree> {
+        if self.distances.is_intact() {
+            return None;
+        }
+        std::mem::swap(&mut self.distances, &mut self.intact);
+        let tree = self.search(nics);
+        std::mem::swap(&mut self.distances, &mut self.intact);
+        tree.ok()
+    }
+
+    fn search(&mut self, nics: &[NicId]) -> Result<Tree, Refusal> {
         let clusters = Cluster::gather(nics, &self.topology, &mut self.distances);
         let (mut best, mut refusal, mut compared) = (None::<((u32, u64), Tree)>, None, 0);
         for root in self.roots(&clusters) {
@@ -174,9 +234,7 @@ impl Forest {
                 }
             }
         }
-        let (_, tree) = best.ok_or(refusal.unwrap_or(Refusal::NoRoot))?;
-        self.book(&tree, u32::wrapping_sub, u32::wrapping_add);
-        Ok(tree)
+        best.map(|(_, tree)| tree).ok_or(refusal.unwrap_or(Refusal::NoRoot))
     }
 
     /// Frees what a tree of this forest holds.

@@ -16,7 +16,8 @@ pub struct Tree {
     pub junctions: Vec<Junction>,
     /// Its NICs, by place.
     pub leaves: Vec<Leaf>,
-    /// Each link toward the root, with the streams that it carries. Those of the NICs come first.
+    /// Each link toward the root, with the streams that it carries. Those of the NICs come first,
+    /// and then one for each junction after the root.
     pub links: Vec<(LinkId, u32)>,
     /// How many packets each NIC may have under way.
     pub pool: u32,
@@ -42,6 +43,8 @@ pub struct Junction {
     pub branches: Vec<Branch>,
     /// Whether it adds streams up, rather than passing them on.
     pub sums: bool,
+    /// The places whose streams a switch below this one adds up, in order.
+    pub summed_below: Vec<Range<u32>>,
 }
 
 /// A port that leads away from the root.
@@ -98,7 +101,8 @@ impl Tree {
             }
             let (switch, sums) = (shoot.switch, below.sums);
             let up = shoot.parent.map(|(_, link)| topology.link_source(link).1);
-            let mut junction = Junction { switch, up, places, branches: Vec::new(), sums };
+            let (branches, summed_below) = (Vec::new(), Vec::new());
+            let mut junction = Junction { switch, up, places, branches, sums, summed_below };
             for &(member, link) in &shoot.members {
                 let place = junction.add_branch(topology.link(link).peer_port, 1).start;
                 tree.leaves[place as usize] = Leaf { member, port: topology.link_source(link).1 };
@@ -106,10 +110,18 @@ impl Tree {
             }
             tree.junctions.push(junction);
         }
+        for (index, shoot) in sapling.0.iter().enumerate().rev() {
+            let own = &mut tree.junctions[index];
+            own.summed_below.sort_by_key(|places| places.start);
+            let summed = if own.sums { vec![own.places.clone()] } else { own.summed_below.clone() };
+            if let Some((parent, _)) = shoot.parent {
+                tree.junctions[parent].summed_below.extend(summed);
+            }
+        }
+        tree.links.append(&mut trunks);
         let slowest = tree.links.iter().map(|&(link, _)| topology.link(link).rate).min();
         tree.wanted_pool = forest.resources.pool_for(slowest.unwrap_or(Rate::MAX), tree.round_trip);
         tree.pool = tree.wanted_pool;
-        tree.links.append(&mut trunks);
         tree
     }
 }
