@@ -30,6 +30,9 @@ pub struct Aggregation {
     pub rate: Option<Rate>,
     /// The time from the last part of a sum to its result.
     pub latency: Time,
+    /// How long a rank waits for a result before it sends a packet again. By default three round
+    /// trips of its tree.
+    pub timeout: Option<Time>,
     /// The switches that have a unit, by name; a final `*` matches any ending. By default all.
     pub switches: Option<Vec<String>>,
     /// Whether packets carry real values, and every rank checks every sum. It is slower.
@@ -70,6 +73,7 @@ impl Default for Aggregation {
             slot_size: None,
             rate: None,
             latency: Time::from_ns(100),
+            timeout: None,
             switches: None,
             check: false,
         }
@@ -128,6 +132,8 @@ impl Aggregation {
         let fits = self.slot_size.is_none_or(|size| Bytes::ZERO < size && size <= nic.mtu);
         require(fits, "slot_size", &format!("from 1B to nic.mtu, {}", nic.mtu))?;
         require(self.rate.is_none_or(|rate| rate >= Rate::from_mbps(1)), "rate", "at least 1Mbps")?;
+        let is_timely = |time| Time::ZERO < time && time <= Time::from_secs(10);
+        require(self.timeout.is_none_or(is_timely), "timeout", "above zero and at most 10s")?;
         require(self.latency <= Time::from_secs(1), "latency", "at most 1s")
     }
 }

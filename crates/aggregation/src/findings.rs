@@ -26,9 +26,9 @@ pub struct JobFindings {
     pub groups: u32,
     /// The smallest pool that any of its trees had.
     pub pool: Option<u32>,
-    /// How often a tree that had lost a link was planted again.
+    /// How often a tree was planted again because of an outage.
     pub rebuilds: u32,
-    /// One for each group that had to sum on its hosts.
+    /// One for each time that a group had to sum on its hosts.
     pub fallbacks: Vec<Fallback>,
     /// The bytes of the sums that have ended, over all ranks.
     pub bytes: u64,
@@ -47,6 +47,8 @@ pub struct JobFindings {
 pub struct Fallback {
     /// From when.
     pub at: Time,
+    /// When it had a tree, if it ever did.
+    pub until: Option<Time>,
     /// Why, as a clause.
     pub reason: String,
 }

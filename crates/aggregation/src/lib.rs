@@ -10,6 +10,7 @@
 //!
 //! They share nothing that changes, and speak by signals. [`Findings`] reads what they counted.
 
+mod charter;
 mod config;
 mod findings;
 mod host;
@@ -17,6 +18,7 @@ mod manager;
 mod partial;
 mod registry;
 mod sorted_map;
+mod stride;
 mod switch;
 mod wire;
 

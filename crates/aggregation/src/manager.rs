@@ -1,16 +1,18 @@
 //! The tree manager: who has which tree, from a job's start to its end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use packetloom_fabric::Counters;
+use packetloom_fabric::config::Fault;
 use packetloom_fabric::offload::OffloadContext;
 use packetloom_topology::LinkId;
 use packetloom_topology::reduction::{Forest, Refusal, Tree};
+use packetloom_units::Time;
 
 use crate::findings::{Fallback, JobFindings};
+use crate::registry::Registry;
 use crate::wire::{Charter, Member, Order, ToManager, ToMember, ToSwitch};
-use crate::{Style, registry::Registry};
 
 pub(crate) struct Manager {
     registry: Arc<Registry>,
@@ -18,8 +20,8 @@ pub(crate) struct Manager {
     down: Vec<LinkId>,
     /// The groups that have started, in the registry's order.
     groups: Vec<Standing>,
-    /// Those of them to try again at the next wake.
-    stranded: Vec<u32>,
+    /// Those that have been refused for want of room. Some may have moved on.
+    refused: BTreeSet<u32>,
     trees_planted: u32,
     findings: BTreeMap<u32, JobFindings>,
 }
@@ -27,21 +29,37 @@ pub(crate) struct Manager {
 struct Standing {
     phase: Phase,
     unfinished: usize,
+    has_had_tree: bool,
+    /// The links that were down, of the tree that it would otherwise have had.
+    obstacles: Vec<LinkId>,
+    /// Which of its job's fallbacks it is in.
+    fallback: Option<usize>,
 }
 
 enum Phase {
     /// With the tree of this id.
     Planted(u32, Tree),
-    /// Its tree broke. So many members have yet to say how far they came, and the others all
+    /// Its tree is gone. So many members have yet to say how far they came, and the others all
     /// reached this number.
     Halting {
         silent: usize,
         reached: u64,
     },
-    /// An outage that leaves it no tree is already over. It will resume at this packet, or start,
-    /// when the routes know that.
-    Stranded(Option<u64>),
-    Treeless,
+    /// It waits for an outage to end, and will go on from this packet.
+    Stranded(u64),
+    /// An outage may be why.
+    OnHosts {
+        awaits_links: bool,
+    },
+    /// A tree can be had. So many members have yet to say how far they came on the hosts, and no
+    /// other has begun this number.
+    Recalling {
+        silent: usize,
+        reached: u64,
+    },
+    /// It takes that tree only when it has this packet, since it may have no more sums.
+    Offered(u64),
+    Finished,
 }
 
 impl Manager {
@@ -51,32 +69,33 @@ impl Manager {
             registry,
             down: Vec::new(),
             groups: Vec::new(),
-            stranded: Vec::new(),
+            refused: BTreeSet::new(),
             trees_planted: 0,
             findings: BTreeMap::new(),
         }
     }
 
-    /// Sees to the trees that have broken, and to the jobs that have started.
+    /// Sees to the links that have gone down or come up, and to the jobs that have started.
     pub fn on_wake(&mut self, host: &mut OffloadContext<'_>) {
         let (down, next_change) = host.links_down();
         if down != self.down {
             self.down = down.to_vec();
             self.forest.set_down(&self.down);
-            (0..self.groups.len() as u32).for_each(|group| self.halt_if_broken(group, host));
-        }
-        for group in std::mem::take(&mut self.stranded) {
-            if let Phase::Stranded(resume) = self.groups[group as usize].phase {
-                self.plant(group, resume, host);
-            }
+            (0..self.groups.len() as u32).for_each(|group| self.follow_links(group, host));
         }
         while let Some(group) = self.registry.groups.get(self.groups.len())
             && group.start <= host.now()
         {
-            self.groups.push(Standing { phase: Phase::Treeless, unfinished: group.ranks.len() });
+            self.groups.push(Standing {
+                phase: Phase::Stranded(0),
+                unfinished: group.ranks.len(),
+                has_had_tree: false,
+                obstacles: Vec::new(),
+                fallback: None,
+            });
             let group = self.groups.len() as u32 - 1;
             self.findings(group).groups += 1;
-            self.plant(group, None, host);
+            self.plant(group, 0, host);
         }
         next_change.into_iter().for_each(|time| host.wake_by(time));
     }
@@ -87,48 +106,87 @@ impl Manager {
                 if let Phase::Halting { silent, reached } = &mut self.groups[group as usize].phase {
                     (*silent, *reached) = (*silent - 1, own.min(*reached));
                     if let (0, reached) = (*silent, *reached) {
-                        self.plant(group, Some(reached), host);
+                        self.plant(group, reached, host);
                     }
+                }
+            }
+            ToManager::Recalled { group, reached: own } => {
+                let phase = &mut self.groups[group as usize].phase;
+                if let Phase::Recalling { silent, reached } = phase {
+                    (*silent, *reached) = (*silent - 1, own.max(*reached));
+                    if let (0, until) = (*silent, *reached) {
+                        *phase = Phase::Offered(until);
+                        self.tell_all(group, &Order::Offer { until }, host);
+                    }
+                }
+            }
+            ToManager::Ready { group, from } => {
+                if matches!(self.groups[group as usize].phase, Phase::Offered(at) if at == from) {
+                    self.plant(group, from, host);
                 }
             }
             ToManager::Finished { group } => {
                 self.groups[group as usize].unfinished -= 1;
                 if self.groups[group as usize].unfinished == 0 {
-                    self.leave(group, Phase::Treeless, host);
-                    self.tell_all(group, &Order::Disband, host);
+                    self.disband(group, host);
                 }
             }
         }
     }
 
-    /// Gives a group a tree or sends it to its hosts, at its start or to `resume` at a packet.
-    fn plant(&mut self, group: u32, resume: Option<u64>, host: &mut OffloadContext<'_>) {
-        let from = resume.unwrap_or(0);
-        let planted = self.forest.plant(&self.registry.groups[group as usize].nics);
-        self.groups[group as usize].phase = match planted {
+    /// Gives a group a tree for its packets `from` one on, or else sends it to its hosts.
+    fn plant(&mut self, group: u32, from: u64, host: &mut OffloadContext<'_>) {
+        let (nics, index) = (&self.registry.groups[group as usize].nics, group as usize);
+        self.groups[index].obstacles = self.forest.obstacles(nics);
+        self.groups[index].phase = match self.forest.plant(nics) {
             Ok(tree) => {
-                let findings = self.findings(group);
-                findings.rebuilds += u32::from(resume.is_some());
+                let had_tree = std::mem::replace(&mut self.groups[index].has_had_tree, true);
+                let (fallback, findings) =
+                    (self.groups[index].fallback.take(), self.findings(group));
+                findings.rebuilds += u32::from(had_tree);
                 findings.pool = Some(findings.pool.map_or(tree.pool, |pool| pool.min(tree.pool)));
+                fallback.into_iter().for_each(|it| findings.fallbacks[it].until = Some(host.now()));
                 Phase::Planted(self.announce(group, &tree, from, host), tree)
             }
-            Err(Refusal::NoRoot) if self.is_out_of_date(host) => {
-                self.stranded.push(group);
-                Phase::Stranded(resume)
-            }
+            Err(_) if self.should_wait(group, host) => Phase::Stranded(from),
             Err(refusal) => {
-                let reason = self.explain(refusal, resume.is_some());
-                self.findings(group).fallbacks.push(Fallback { at: host.now(), reason });
+                if self.groups[index].fallback.is_none() {
+                    let reason = self.explain(refusal, group);
+                    let fallbacks = &mut self.findings(group).fallbacks;
+                    fallbacks.push(Fallback { at: host.now(), until: None, reason });
+                    self.groups[index].fallback = Some(fallbacks.len() - 1);
+                }
                 self.tell_all(group, &Order::UseHosts { from }, host);
-                Phase::Treeless
+                self.on_hosts(group, refusal)
             }
         };
     }
 
-    /// Whether it takes some links to be down, and the links have changed since.
-    fn is_out_of_date(&self, host: &OffloadContext<'_>) -> bool {
-        let known_by = host.now().saturating_add(self.registry.convergence);
-        !self.down.is_empty() && host.links_down().1.is_some_and(|change| change <= known_by)
+    /// Notes what a group that is refused has to wait for.
+    fn on_hosts(&mut self, group: u32, refusal: Refusal) -> Phase {
+        if refusal != Refusal::NoRoot {
+            self.refused.insert(group);
+        }
+        let has_obstacles = !self.groups[group as usize].obstacles.is_empty();
+        Phase::OnHosts { awaits_links: has_obstacles || refusal == Refusal::NoRoot }
+    }
+
+    /// Whether the links that it lacks are up again already, or will be and until then keep its
+    /// hosts from each other too.
+    fn should_wait(&self, group: u32, host: &OffloadContext<'_>) -> bool {
+        let now = host.now();
+        let is_down_until = |link: LinkId, time| {
+            let lasts = |fault: &Fault| fault.until.is_none_or(|until| until > time);
+            host.faults_on(link).iter().any(|fault| fault.down && fault.at <= now && lasts(fault))
+        };
+        let (nics, obstacles) =
+            (&self.registry.groups[group as usize].nics, &self.groups[group as usize].obstacles);
+        let is_over = !obstacles.is_empty() && !obstacles.iter().any(|&it| is_down_until(it, now));
+        let for_good = self.down.iter().filter(|&&link| is_down_until(link, Time::MAX));
+        is_over
+            || (!self.down.is_empty()
+                && !self.forest.connects(nics, &self.down)
+                && self.forest.connects(nics, &Vec::from_iter(for_good.copied())))
     }
 
     /// Tells a tree's switches and members of it, and returns its id.
@@ -139,17 +197,7 @@ impl Manager {
         from: u64,
         host: &mut OffloadContext<'_>,
     ) -> u32 {
-        // Under `atp` a sum goes round the tree twice, by way of an end host, and the window may
-        // double again to make up for queues.
-        let (laps, growth) = if self.registry.config.style == Style::Atp { (2, 4) } else { (1, 1) };
-        let charter = Charter {
-            id: self.trees_planted,
-            group,
-            members: tree.leaves.len() as u32,
-            window: tree.pool * growth,
-            round_trip: tree.round_trip * laps,
-            holds_buffers: tree.climbs,
-        };
+        let charter = Charter::new(self.trees_planted, group, tree, &self.registry, host);
         self.trees_planted += 1;
         for junction in &tree.junctions {
             host.signal(junction.switch.into(), &ToSwitch::Join(charter, junction.clone()));
@@ -161,16 +209,52 @@ impl Manager {
         charter.id
     }
 
-    fn halt_if_broken(&mut self, group: u32, host: &mut OffloadContext<'_>) {
-        if let Phase::Planted(_, tree) = &self.groups[group as usize].phase
-            && self.forest.is_broken(tree)
-        {
-            self.leave(
-                group,
-                Phase::Halting { silent: tree.leaves.len(), reached: u64::MAX },
-                host,
-            );
-            self.tell_all(group, &Order::Halt, host);
+    /// A tree goes if it has lost a link, or if it stood in for a better one that can be had again.
+    fn follow_links(&mut self, group: u32, host: &mut OffloadContext<'_>) {
+        let Standing { phase, obstacles, .. } = &mut self.groups[group as usize];
+        let nics = &self.registry.groups[group as usize].nics;
+        match phase {
+            Phase::Planted(_, tree) => {
+                let cleared = obstacles.extract_if(.., |link| !self.down.contains(link)).count();
+                if self.forest.is_broken(tree)
+                    || (cleared > 0 && self.forest.has_better(tree, nics))
+                {
+                    self.leave(
+                        group,
+                        Phase::Halting { silent: nics.len(), reached: u64::MAX },
+                        host,
+                    );
+                    self.tell_all(group, &Order::Halt, host);
+                }
+            }
+            &mut Phase::Stranded(from) => self.plant(group, from, host),
+            Phase::OnHosts { awaits_links: true } => self.recall(group, host),
+            _ => {}
+        }
+    }
+
+    /// Frees what a group had, for those that were refused.
+    fn disband(&mut self, group: u32, host: &mut OffloadContext<'_>) {
+        let had_tree = matches!(self.groups[group as usize].phase, Phase::Planted(..));
+        self.leave(group, Phase::Finished, host);
+        self.tell_all(group, &Order::Disband, host);
+        if had_tree {
+            std::mem::take(&mut self.refused).into_iter().for_each(|it| self.recall(it, host));
+        }
+    }
+
+    /// Calls a group back from its hosts, if it is on them and could have a tree.
+    fn recall(&mut self, group: u32, host: &mut OffloadContext<'_>) {
+        let (nics, index) = (&self.registry.groups[group as usize].nics, group as usize);
+        if let Phase::OnHosts { .. } = self.groups[index].phase {
+            self.groups[index].obstacles = self.forest.obstacles(nics);
+            self.groups[index].phase = match self.forest.choose(nics) {
+                Ok(_) => {
+                    self.tell_all(group, &Order::Recall, host);
+                    Phase::Recalling { silent: nics.len(), reached: 0 }
+                }
+                Err(refusal) => self.on_hosts(group, refusal),
+            };
         }
     }
 
@@ -196,18 +280,19 @@ impl Manager {
         host.signal(nic.into(), &ToMember(member, order));
     }
 
-    fn explain(&self, refusal: Refusal, has_broken: bool) -> String {
+    fn explain(&self, refusal: Refusal, group: u32) -> String {
+        let Standing { obstacles, has_had_tree, .. } = &self.groups[group as usize];
         let name =
             |switch: packetloom_topology::SwitchId| self.registry.topology.name(switch.into());
         let reason = match refusal {
             Refusal::NoTree(switch) => format!("{} has no room for another tree", name(switch)),
             Refusal::NoSlots(switch) => format!("{} has too few free slots", name(switch)),
-            _ if self.down.is_empty() => {
+            _ if obstacles.is_empty() && !has_had_tree => {
                 "no switch that can aggregate reaches all its ranks".into()
             }
             _ => "no switch that can aggregate reached all its ranks while links were down".into(),
         };
-        if has_broken { format!("its tree lost a link, and {reason}") } else { reason }
+        if *has_had_tree { format!("its tree lost a link, and {reason}") } else { reason }
     }
 
     fn findings(&mut self, group: u32) -> &mut JobFindings {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use packetloom_collectives::algorithms::Auto;
 use packetloom_collectives::{
-    Call, CollectiveJob, Layout, Library, Message, Operation, Rank, Speeds, Tuning, Workload,
+    Call, CollectiveJob, Layout, Library, Message, Operation, Rank, Receivers, Speeds, Tuning,
+    Workload,
 };
 use packetloom_fabric::{Job, Setup};
 use packetloom_topology::reduction::Resources;
@@ -17,14 +18,16 @@ use rustc_hash::FxHashMap;
 use crate::wire::Member;
 use crate::{Aggregation, ConfigError};
 
+/// A block of a sum on the hosts has so many chunks for each member. Two are under way, which
+/// makes the eight that a ring has anyway.
+const CHUNKS_PER_BLOCK: u64 = 4;
+
 pub(crate) struct Registry {
     pub config: Aggregation,
     pub topology: Arc<Topology>,
     pub resources: Arc<Resources>,
     /// Of a full packet.
     pub payload: u64,
-    /// How long the manager takes to learn that a link went down or came up.
-    pub convergence: Time,
     /// In the order in which they get their trees: by start, and then by job.
     pub groups: Vec<Group>,
     /// By job and rank.
@@ -40,20 +43,23 @@ pub(crate) struct Group {
     /// By member. The first is the leader.
     pub ranks: Vec<Rank>,
     pub nics: Vec<NicId>,
+    /// The most packets that the hosts sum in one collective.
+    pub block: u64,
     tuning: Tuning,
     speeds: Speeds,
     /// A plan is the same whoever makes it first, so this is only a memo.
-    host_plans: Mutex<BTreeMap<SizeAndRoot, Arc<dyn Workload>>>,
+    host_plans: Mutex<BTreeMap<SizeAndReceivers, Arc<dyn Workload>>>,
 }
 
-type SizeAndRoot = (Bytes, Option<Rank>);
+type SizeAndReceivers = (Bytes, Receivers);
 
 impl Registry {
     pub fn new(config: &Aggregation, setup: &Setup) -> Result<Self, ConfigError> {
         let resources = config.resources(&setup.topology, &setup.switch, &setup.nic)?;
+        let payload = config.payload(&setup.nic).get();
         let jobs = (0..).zip(&setup.jobs).filter(|(_, job)| job.workload.has_sums());
         let mut groups: Vec<Group> =
-            jobs.flat_map(|(index, job)| groups_of(index, job, &setup.topology)).collect();
+            jobs.flat_map(|(index, job)| groups_of(index, job, &setup.topology, payload)).collect();
         groups.sort_by_key(|group| group.start);
         let mut memberships: FxHashMap<_, Vec<Member>> = FxHashMap::default();
         for (number, group) in (0..).zip(&groups) {
@@ -66,8 +72,7 @@ impl Registry {
             config: config.clone(),
             topology: setup.topology.clone(),
             resources: Arc::new(resources),
-            payload: config.payload(&setup.nic).get(),
-            convergence: setup.routing.convergence,
+            payload,
             groups,
             memberships,
         })
@@ -102,9 +107,13 @@ impl Registry {
 
 impl Group {
     /// One sum as the hosts carry it out by themselves. Its ranks are the group's members.
-    pub fn on_hosts(&self, size: Bytes, root: Option<Rank>) -> Arc<dyn Workload> {
+    pub fn on_hosts(&self, size: Bytes, receivers: Receivers) -> Arc<dyn Workload> {
         let plan = || {
-            let operation = root.map_or(Operation::Allreduce, |_| Operation::Reduce);
+            let (operation, root) = match receivers {
+                Receivers::Root(root) => (Operation::Reduce, Some(root)),
+                Receivers::Shards => (Operation::ReduceScatter, None),
+                _ => (Operation::Allreduce, None),
+            };
             let mut call = Call::new(operation, size);
             call.root = self.ranks.iter().position(|&rank| Some(rank) == root).unwrap_or(0) as u32;
             let members = self.ranks.len() as u32;
@@ -114,12 +123,12 @@ impl Group {
             let workload = schedule.and_then(|schedule| schedule.workload(&layout, &library));
             workload.expect("a group that can sum to be able to call a collective")
         };
-        self.host_plans.lock().entry((size, root)).or_insert_with(plan).clone()
+        self.host_plans.lock().entry((size, receivers)).or_insert_with(plan).clone()
     }
 }
 
 /// A sum's demands go round its group, so each group is one ring among them.
-fn groups_of(index: u32, job: &Job, topology: &Topology) -> Vec<Group> {
+fn groups_of(index: u32, job: &Job, topology: &Topology, payload: u64) -> Vec<Group> {
     let mut rings: BTreeMap<(u32, Rank), BTreeMap<Rank, Rank>> = BTreeMap::new();
     for rank in 0..job.workload.ranks() {
         job.workload.demands(rank, &mut |message| {
@@ -138,12 +147,14 @@ fn groups_of(index: u32, job: &Job, topology: &Topology) -> Vec<Group> {
         let ranks: Vec<Rank> = around.take(ring.len()).collect();
         // The fabric refuses a job that lacks a GPU.
         let gpu = |&rank: &Rank| job.gpus.get(rank as usize).filter(|g| g.0 < topology.gpu_count());
+        let round = tuning.chunk.saturating_mul(CHUNKS_PER_BLOCK * ranks.len() as u64);
         Some(Group {
             job: index,
             start: job.start,
             class: job.class,
             connection,
             nics: ranks.iter().map(|r| Some(topology.nic_of(*gpu(r)?))).collect::<Option<_>>()?,
+            block: (round.get() / payload.max(1)).max(1),
             ranks,
             tuning,
             speeds: planned.map(|planned| planned.layout().speeds()).unwrap_or_default(),

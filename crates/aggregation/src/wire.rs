@@ -7,6 +7,8 @@ use packetloom_topology::{PortId, reduction::Junction};
 use packetloom_units::{Bytes, Time};
 use serde::{Deserialize, Serialize};
 
+use crate::stride;
+
 /// One packet's worth of a sum.
 #[derive(Clone, Debug)]
 pub(crate) struct Segment {
@@ -15,10 +17,13 @@ pub(crate) struct Segment {
     /// Counted through all the sums of its group.
     pub number: u64,
     pub bytes: u16,
-    /// In a result, the places that it is for. Otherwise those whose parts it holds.
+    /// In a result, the places that it is for. Otherwise those whose parts it holds, which
+    /// under `atp` are [counted from](counted_from) the finisher's.
     pub places: Range<u32>,
     /// The places that need the result's payload. Others only hear that it is done.
     pub wanted: Range<u32>,
+    /// Whether those places each need a [`share`] of it, rather than all.
+    pub is_scattered: bool,
     /// In a result: whether an end host had to finish the sum.
     pub needed_host: bool,
     /// Whether it, or any part of it, met congestion.
@@ -30,19 +35,27 @@ pub(crate) struct Segment {
 /// Where a segment is heading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Leg {
-    /// Toward the root, to be summed on the way.
+    /// Toward the root, or under `atp` toward the finisher, to be summed on the way.
     Up,
     /// The same, after a loss.
     Again,
-    /// `atp`: from the root to the host that finishes this number's sum.
+    /// `atp`: from the last switch that sums to the host that finishes this number.
     ToHost,
-    /// `atp`: the result, from that host to the root.
+    /// `atp`: the result, from that host back to that switch.
     FromHost,
-    /// The result, from the root.
+    /// `atp`: the result, from there toward the root. Each switch copies it to its other branches.
+    Rising,
+    /// The result, away from the root.
     Down,
 }
 
-const LEGS: [Leg; 5] = [Leg::Up, Leg::Again, Leg::ToHost, Leg::FromHost, Leg::Down];
+const LEGS: [Leg; 6] = [Leg::Up, Leg::Again, Leg::ToHost, Leg::FromHost, Leg::Rising, Leg::Down];
+
+impl Leg {
+    pub fn is_result(self) -> bool {
+        matches!(self, Self::FromHost | Self::Rising | Self::Down)
+    }
+}
 
 /// A segment but for its values. It is read and written at every hop, and whole words are several
 /// times quicker to encode than the fields would be.
@@ -65,7 +78,7 @@ impl Segment {
     pub fn of(packet: &Packet) -> Option<Self> {
         let Words(number, places, wanted, rest) = packet.header()?;
         let range = |word: u64| word as u32..(word >> 32) as u32;
-        let [leg, needed_host, low, high, ..] = rest.to_le_bytes();
+        let [leg, flags, low, high, ..] = rest.to_le_bytes();
         Some(Self {
             tree: (rest >> 32) as u32,
             leg: LEGS[usize::from(leg)],
@@ -73,7 +86,8 @@ impl Segment {
             bytes: u16::from_le_bytes([low, high]),
             places: range(places),
             wanted: range(wanted),
-            needed_host: needed_host != 0,
+            is_scattered: flags & 2 != 0,
+            needed_host: flags & 1 != 0,
             is_marked: packet.is_marked(),
             values: packet.header().map_or_else(Vec::new, |Values(values)| values),
         })
@@ -83,17 +97,33 @@ impl Segment {
     fn words(&self) -> Words {
         let word = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
         let [low, high] = self.bytes.to_le_bytes();
-        let small = u32::from_le_bytes([self.leg as u8, self.needed_host.into(), low, high]);
+        let flags = u8::from(self.needed_host) | u8::from(self.is_scattered) << 1;
+        let small = u32::from_le_bytes([self.leg as u8, flags, low, high]);
         let Self { places, wanted, .. } = self;
         let (places, wanted) = (word(places.start, places.end), word(wanted.start, wanted.end));
         Words(self.number, places, wanted, word(small, self.tree))
     }
 
-    /// Puts it into the datagram that `make` gives for its payload.
+    /// The payload of a result for `places`.
     #[inline(always)]
-    pub fn packed(&self, make: impl FnOnce(Bytes) -> Packet) -> Packet {
-        let is_bare = self.leg == Leg::Down && overlap(&self.places, &self.wanted).is_empty();
-        let mut packet = make(Bytes::new(if is_bare { 0 } else { self.bytes.into() }));
+    pub fn payload_for(&self, places: &Range<u32>) -> Bytes {
+        Bytes::new(match overlap(places, &self.wanted).is_empty() {
+            true => 0,
+            false if self.is_scattered => share(self.bytes.into(), &self.wanted, places),
+            false => self.bytes.into(),
+        })
+    }
+
+    /// The payload of a result for all places but these.
+    pub fn payload_beyond(&self, places: &Range<u32>) -> Bytes {
+        let [before, after] =
+            [0..places.start, places.end..u32::MAX].map(|it| self.payload_for(&it));
+        if self.is_scattered { before + after } else { before.max(after) }
+    }
+
+    /// Makes `packet` carry it.
+    #[inline(always)]
+    pub fn packed(&self, mut packet: Packet) -> Packet {
         packet.set_header(&self.words());
         if !self.values.is_empty() {
             std::hint::cold_path();
@@ -104,15 +134,23 @@ impl Segment {
         }
         packet
     }
-
-    /// `atp`: the place that finishes it. The members take turns, so none is a bottleneck.
-    pub fn finisher(&self, members: u32) -> u32 {
-        (self.number % u64::from(members)) as u32
-    }
 }
 
 pub(crate) fn overlap(a: &Range<u32>, b: &Range<u32>) -> Range<u32> {
     a.start.max(b.start)..a.end.min(b.end)
+}
+
+/// What falls to `some` when `bytes` are dealt out among `all`. The first get what is left over.
+pub(crate) fn share(bytes: u64, all: &Range<u32>, some: &Range<u32>) -> u64 {
+    let (count, some) = (all.len() as u64, overlap(all, some));
+    let longer = all.start..all.start + (bytes % count) as u32;
+    bytes / count * some.len() as u64 + overlap(&some, &longer).len() as u64
+}
+
+/// `place` among places that run from `first` to `first + members`. What lies behind any link, as
+/// seen from `first`, is then one range.
+pub(crate) fn counted_from(first: u32, place: u32, members: u32) -> u32 {
+    if place < first { place + members } else { place }
 }
 
 /// One rank's membership of one group.
@@ -129,11 +167,47 @@ pub(crate) struct Charter {
     pub id: u32,
     pub group: u32,
     pub members: u32,
+    /// `atp`: from the place that finishes one packet to that of the next.
+    pub stride: u32,
     /// No member sends a number this far past the first result that it lacks.
     pub window: u32,
     pub round_trip: Time,
+    /// `None` if none of the tree's links can lose a packet.
+    pub losses: Option<Losses>,
     /// Whether a packet may keep its buffer while it waits to go on. See `Tree::climbs`.
     pub holds_buffers: bool,
+}
+
+/// What members need to recover from losses.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Losses {
+    /// Nothing is lost before this.
+    pub from: Time,
+    pub timeout: Time,
+    /// A packet is lost once one sent after it has had its result for so long.
+    pub reordering: Time,
+    /// The most parts of one packet that can meet at one link.
+    pub incast: u32,
+    /// On the slowest link.
+    pub packet_time: Time,
+    /// The least time between a member's packets that all links can keep up with.
+    pub interval: Time,
+    /// `atp`: the same if no switch has a slot for them.
+    pub unsummed_interval: Time,
+}
+
+impl Charter {
+    /// `atp`: the place that finishes a packet. The members take turns, so that none is a
+    /// bottleneck, and neighbours' turns are far apart, so that no switch is one.
+    pub fn finisher(&self, number: u64) -> u32 {
+        stride::walk(number, self.stride, self.members)
+    }
+
+    /// Whether to send a sum or a result again. Many members ask after one loss, and one answer
+    /// serves them all.
+    pub fn is_due_again(&self, sent_at: Time, now: Time) -> bool {
+        now >= sent_at + self.round_trip / 2
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -153,6 +227,10 @@ pub(crate) enum Order {
     UseHosts { from: u64 },
     /// The tree is gone. Say how far you came.
     Halt,
+    /// A tree can be had. Begin no more on the hosts, and say how far you came.
+    Recall,
+    /// Stay on the hosts up to the packet numbered `until`, and say when you have that one.
+    Offer { until: u64 },
     /// Every member has finished.
     Disband,
 }
@@ -161,6 +239,10 @@ pub(crate) enum Order {
 pub(crate) enum ToManager {
     /// A member has halted, with every result before the packet numbered `reached`.
     Halted { group: u32, reached: u64 },
+    /// A member has begun every packet before this one on the hosts, and no other.
+    Recalled { group: u32, reached: u64 },
+    /// A member has the packet from which a tree was offered.
+    Ready { group: u32, from: u64 },
     /// A member's rank has finished.
     Finished { group: u32 },
 }

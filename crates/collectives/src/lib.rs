@@ -24,7 +24,7 @@ pub use flows::{
     BetweenPoints, Flow, FlowError, FlowList, FlowSizes, OpenLoop, Pattern, Start, Trigger,
 };
 pub use layout::{Layout, Seat, Speeds};
-pub use message::{Handshake, Message, Rank, Slot, Sum};
+pub use message::{Handshake, Message, Rank, Receivers, Slot, Sum};
 pub use plan::{Algorithm, Piece, Pipeline, Plan, Step, Transfer};
 pub use program::{Activity, ComputeBound, Milestone, RankProgram, Transport, Workload};
 pub use replica_groups::ReplicaGroups;

@@ -64,8 +64,20 @@ pub struct Sum {
     pub leader: Rank,
     /// Its place among the group's sums, from 0 and with no gaps. It wraps.
     pub turn: u32,
-    /// The only rank that needs the result, if not all do.
-    pub root: Option<Rank>,
+    /// Who needs the result.
+    pub receivers: Receivers,
+}
+
+/// Who needs the result of a sum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Receivers {
+    /// Every rank of the group, as in an allreduce.
+    All,
+    /// This rank alone, as in a reduce.
+    Root(Rank),
+    /// Every rank an equal shard, as in a reduce-scatter.
+    Shards,
 }
 
 /// The step of a collective that waits for a message.

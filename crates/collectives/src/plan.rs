@@ -18,6 +18,12 @@ pub trait Algorithm: Debug + Send + Sync {
     /// cannot are left to [`Auto`](crate::algorithms::Auto).
     fn supports(&self, operation: Operation) -> bool;
 
+    /// Whether it plans `operation` among `group` in its own way, rather than leaving that to
+    /// another algorithm. A job none of whose calls it serves is warned.
+    fn serves(&self, operation: Operation, _group: &Layout) -> bool {
+        self.supports(operation)
+    }
+
     /// Plans a call that it supports among the members of `group`, of whom there is at least one.
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan>;
 }

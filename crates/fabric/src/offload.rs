@@ -10,6 +10,7 @@ use packetloom_collectives::{Message, Rank};
 use packetloom_topology::{Device, LinkId, NicId, PortId};
 use packetloom_units::{Bytes, Time};
 
+use crate::config::{Fault, FlowControl};
 use crate::nic::{Io, Nic};
 use crate::node::Signal;
 use crate::timer::{Alarm, Timer};
@@ -113,9 +114,9 @@ impl OffloadContext<'_> {
         self.io.world.datagram(dst, payload, 0)
     }
 
-    /// Counts a datagram that is sent again among the run's retransmissions.
-    pub fn count_retransmission(&mut self) {
-        self.io.context.tally().totals.retransmitted_packets += 1;
+    /// Counts a datagram that is sent again among the retransmissions of `job`.
+    pub fn count_retransmission(&mut self, job: u32) {
+        self.io.context.tally().note_resent(job);
     }
 
     /// Hands the sum to the rank that posted a part of it. `delivered` is the payload that
@@ -151,9 +152,24 @@ impl OffloadContext<'_> {
         self.io.context.signal(self.io.world.layout.node_of(to), Signal::Note(Note::new(note)));
     }
 
-    /// How long a connection waits for an ACK, unless the fabric can lose nothing at all.
-    pub fn loss_timeout(&self) -> Option<Time> {
-        self.io.world.nic.datagram_timeout
+    /// Whether a packet can be lost on `link` with no fault: to noise, or for want of room.
+    pub fn can_lose(&self, link: LinkId) -> bool {
+        let (topology, sizing) = (&self.io.world.topology, &self.io.world.sizing);
+        let (cable, back) = (topology.link(link), topology.link(topology.reverse(link)));
+        let lacks_headroom = || {
+            let needed = sizing.least_headroom(sizing.round_trip_bytes(cable.peer, &back));
+            let buffer = sizing.buffer_of(cable.peer);
+            sizing.headroom(cable.peer, &back) < needed || buffer.needed > buffer.total
+        };
+        let flow_control = sizing.switch.flow_control;
+        cable.loss > 0.0
+            || !flow_control.is_lossless()
+            || (flow_control == FlowControl::Pfc && lacks_headroom())
+    }
+
+    /// The faults that `link` has at any time of the run.
+    pub fn faults_on(&self, link: LinkId) -> &[Fault] {
+        self.io.world.faults.on(link)
     }
 
     /// The links that routes avoid at present, and when that next changes.

@@ -20,9 +20,9 @@ pub struct JobAggregation {
     pub trees: u32,
     /// The smallest pool of slots that any of its trees had.
     pub slots: Option<u32>,
-    /// How often a tree that had lost a link was built again.
+    /// How often a tree was built again because of an outage.
     pub rebuilds: u32,
-    /// One for each set of ranks that had to sum on its hosts.
+    /// One for each time that a set of ranks had to sum on its hosts.
     pub fallbacks: Vec<Fallback>,
     /// With `aggregation.check`: the results whose values a rank has checked, and found right.
     pub checked_packets: u64,
@@ -35,6 +35,8 @@ pub struct JobAggregation {
 pub struct Fallback {
     /// From when.
     pub at_ns: Nanos,
+    /// When it had a tree, if it ever did.
+    pub until_ns: Option<Nanos>,
     /// Why.
     pub reason: String,
 }
@@ -72,10 +74,11 @@ pub(crate) fn write(f: &mut fmt::Formatter<'_>, summary: &Summary) -> fmt::Resul
         return Ok(());
     }
     for &(name, job) in &jobs {
+        let treeless = job.fallbacks.iter().filter(|it| it.until_ns.is_none()).count();
         table.row([
             name.clone(),
             format!("{:.1}%", 100.0 * job.aggregated_share),
-            format!("{} of {}", job.trees as usize - job.fallbacks.len(), job.trees),
+            format!("{} of {}", (job.trees as usize).saturating_sub(treeless), job.trees),
             job.slots.map_or("-".into(), |slots| slots.to_string()),
             human::time(job.slot_wait_ns.0),
             job.rebuilds.to_string(),
@@ -84,7 +87,9 @@ pub(crate) fn write(f: &mut fmt::Formatter<'_>, summary: &Summary) -> fmt::Resul
     write!(f, "\nIn-network aggregation:\n{table}")?;
     for (name, job) in jobs {
         if let Some(first) = job.fallbacks.first() {
-            writeln!(f, " {name} fell back to its hosts: {}.", first.reason)?;
+            let back = |until: Nanos| format!(" It had a tree from {}.", human::time(until.0));
+            let back = first.until_ns.map(back).unwrap_or_default();
+            writeln!(f, " {name} fell back to its hosts: {}.{back}", first.reason)?;
         }
     }
     let Some(fullest) = summary.aggregation.iter().rev().max_by_key(|it| it.max_in_use) else {

@@ -9,9 +9,9 @@ use rustc_hash::FxHashMap;
 /// Something that a stream has waited for.
 #[derive(Clone, Copy)]
 pub(super) enum Due {
-    /// A packet may have been lost.
+    /// A packet may have been lost, or one that was held back may leave.
     Timeout,
-    /// The program that carries out this turn's sum on the hosts is to wake.
+    /// The program that carries out this block on the hosts is to wake.
     Wake { turn: u32, token: u64 },
     /// A message of that program's has been acknowledged.
     Acked { turn: u32, token: u64 },

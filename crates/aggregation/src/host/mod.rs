@@ -2,8 +2,12 @@
 
 mod agenda;
 mod congestion;
+mod cut;
 mod fallback;
 mod finisher;
+mod recovery;
+mod seat;
+mod stagger;
 mod stream;
 mod sums;
 mod values;
@@ -18,7 +22,7 @@ use rustc_hash::FxHashMap;
 
 use self::agenda::Agenda;
 use self::stream::{Io, Stream};
-use crate::wire::{Leg, Member, Order, Segment, ToMember};
+use crate::wire::{Charter, Leg, Member, Order, Segment, ToMember};
 use crate::{manager::Manager, registry::Registry, sorted_map::SortedMap};
 
 pub(crate) struct Host {
@@ -28,7 +32,7 @@ pub(crate) struct Host {
     by_member: FxHashMap<Member, u32>,
     /// By tree and place.
     by_place: SortedMap<(u32, u32), u32>,
-    members_of_tree: FxHashMap<u32, u32>,
+    charters: FxHashMap<u32, Charter>,
     agenda: Agenda,
 }
 
@@ -40,7 +44,7 @@ impl Host {
             streams: Vec::new(),
             by_member: FxHashMap::default(),
             by_place: SortedMap::default(),
-            members_of_tree: FxHashMap::default(),
+            charters: FxHashMap::default(),
             agenda: Agenda::default(),
         }
     }
@@ -87,7 +91,7 @@ impl Offload for Host {
         let Some(segment) = &Segment::of(&packet) else { return };
         let place = match segment.leg {
             Leg::Down => Some(segment.places.start),
-            _ => self.members_of_tree.get(&segment.tree).map(|&count| segment.finisher(count)),
+            _ => self.charters.get(&segment.tree).map(|charter| charter.finisher(segment.number)),
         };
         if let Some(&stream) = place.and_then(|place| self.by_place.get(&(segment.tree, place))) {
             self.call(stream, host, |stream, io| stream.on_segment(segment, io));
@@ -128,7 +132,7 @@ impl Offload for Host {
             let stream = self.stream_of(member);
             if let Order::UseTree { charter, place, .. } = order {
                 self.by_place.insert((charter.id, place), stream);
-                self.members_of_tree.insert(charter.id, charter.members);
+                self.charters.insert(charter.id, charter);
             }
             self.call(stream, host, |stream, io| stream.on_order(order, io));
         } else if let Some((manager, report)) = self.manager.as_mut().zip(note.read()) {

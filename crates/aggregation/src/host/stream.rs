@@ -1,26 +1,29 @@
 //! One rank's sums in one group, over whatever the manager has given that group.
 
-use packetloom_collectives::Message;
+use packetloom_collectives::{Message, Rank, Receivers};
 use packetloom_fabric::Packet;
 use packetloom_fabric::offload::{OffloadContext, Posted};
 use packetloom_topology::{NicId, PortId};
 use packetloom_units::{Bytes, Time};
 
 use super::agenda::{Agenda, Due};
-use super::sums::{Entry, Sums};
-use super::{fallback::Collectives, finisher::Finisher, values, window::Window};
+use super::{fallback::Collectives, seat::Seat, sums::Sums};
+use crate::JobFindings;
 use crate::registry::{Group, Registry};
-use crate::wire::{Charter, Leg, Member, Order, Segment, ToManager};
-use crate::{JobFindings, Style};
+use crate::wire::{Leg, Member, Order, Segment, ToManager, share};
 
 pub(super) struct Stream {
     member: Member,
     sums: Sums,
     means: Means,
     collectives: Collectives,
+    /// No member will need the packets before this one over a tree.
+    settled: u64,
+    /// The first packet that it has not sent over a tree that broke.
+    sent_before: u64,
     /// The port at which it waits for a turn.
     in_line: Option<PortId>,
-    /// When it will next look for lost packets.
+    /// When its window will next be woken.
     next_check: Option<Time>,
     /// Since when it has had data and no slot for it.
     stalled_since: Option<Time>,
@@ -29,24 +32,12 @@ pub(super) struct Stream {
 }
 
 enum Means {
-    None,
+    /// None yet for the packets from this number on.
+    Awaited(u64),
+    /// The same, and the manager is to hear when it has one of them.
+    Offered(u64),
     Tree(Box<Seat>),
-    /// From the packet with this number on.
-    Hosts(u64),
-}
-
-/// A member's place in a tree.
-struct Seat {
-    charter: Charter,
-    place: u32,
-    port: PortId,
-    window: Window,
-    finisher: Finisher,
-    /// If sums are checked.
-    total_weight: Option<u32>,
-    /// Where among the sums the last packet that was sent belonged, and the last result.
-    sent_sum: usize,
-    answered_sum: usize,
+    Hosts,
 }
 
 /// What a stream works with.
@@ -67,8 +58,10 @@ impl Stream {
         Self {
             member,
             sums: Sums::default(),
-            means: Means::None,
+            means: Means::Awaited(0),
             collectives: Collectives::default(),
+            settled: 0,
+            sent_before: 0,
             in_line: None,
             next_check: None,
             stalled_since: None,
@@ -86,54 +79,45 @@ impl Stream {
     }
 
     pub fn on_posted(&mut self, posted: Posted, io: &mut Io<'_, '_>) {
-        self.sums.post(posted, io.registry.payload);
+        self.sums.post(posted, io.registry.payload, io.group.ranks.len() as u32);
     }
 
     pub fn on_order(&mut self, order: Order, io: &mut Io<'_, '_>) {
-        if let (Order::Halt, Means::Tree(seat)) = (&order, &self.means) {
-            io.tell_manager(ToManager::Halted {
-                group: self.member.group,
-                reached: seat.window.base(),
-            });
-        }
-        if let Order::UseTree { from, .. } | Order::UseHosts { from } = order {
-            for entry in &mut self.sums.entries {
-                let kept = entry.bytes_before(from, io.registry.payload);
-                entry.bytes_in_switches = entry.bytes_in_switches.min(kept);
-            }
-            self.sums.forget_before(from);
-        }
+        let (group, reached) = (self.member.group, self.means.reached());
         self.means = match order {
             Order::UseTree { charter, place, port, from } => {
-                let config = &io.registry.config;
-                let window =
-                    Window::new(&charter, from, config.style == Style::Atp, io.host.loss_timeout());
-                let total_weight = config.check.then(|| values::total_weight(charter.members));
-                let finisher = Finisher::default();
-                Means::Tree(Box::new(Seat {
-                    charter,
-                    place,
-                    port,
-                    window,
-                    finisher,
-                    total_weight,
-                    sent_sum: 0,
-                    answered_sum: 0,
-                }))
+                let mut seat = Box::new(Seat::new(charter, place, port, from, io));
+                (self.settled, seat.sent_before) = (from, self.sent_before);
+                Means::Tree(seat)
             }
-            Order::UseHosts { from } => Means::Hosts(from),
-            Order::Halt | Order::Disband => Means::None,
+            Order::UseHosts { from } => {
+                self.collectives.assign(from..u64::MAX);
+                self.settled = u64::MAX;
+                Means::Hosts
+            }
+            Order::Halt => {
+                let sent = self.means.seat().map_or(0, |seat| seat.window.next());
+                self.sent_before = self.sent_before.max(sent);
+                io.tell_manager(ToManager::Halted { group, reached });
+                Means::Awaited(reached)
+            }
+            Order::Recall => {
+                self.settled = self.collectives.recall();
+                io.tell_manager(ToManager::Recalled { group, reached: self.settled });
+                Means::Awaited(self.settled)
+            }
+            Order::Offer { until } => {
+                self.collectives.assign(reached..until);
+                Means::Offered(until)
+            }
+            Order::Disband => Means::Awaited(reached),
         };
     }
 
     #[inline(always)]
     pub fn on_turn(&mut self, io: &mut Io<'_, '_>) -> Option<Packet> {
         let port = self.in_line.take();
-        let seat = self.means.seat().filter(|seat| Some(seat.port) == port)?;
-        if let Some(result) = seat.finisher.outbox.pop_front() {
-            return Some(io.pack(&result));
-        }
-        seat.next_part(&mut self.sums, io).map(|part| io.pack(&part))
+        self.means.seat().filter(|seat| Some(seat.port) == port)?.next_packet(&mut self.sums, io)
     }
 
     pub fn on_segment(&mut self, segment: &Segment, io: &mut Io<'_, '_>) {
@@ -141,32 +125,22 @@ impl Stream {
             return;
         };
         if segment.leg != Leg::Down {
-            return seat.finisher.on_part(segment, &seat.charter);
+            let (charter, now) = (&seat.charter, io.host.now());
+            return seat.finisher.iter_mut().for_each(|it| it.on_part(segment, charter, now));
         }
         let old_base = seat.window.base();
-        if !seat.window.on_result(segment.number, segment.is_marked, io.host.now()) {
+        let Some(end_of_sum) = seat.on_result(segment, &mut self.sums, &mut self.findings, io)
+        else {
             return;
-        }
-        let entry = self.sums.holding(segment.number, &mut seat.answered_sum);
-        entry.bytes_in_switches += if segment.needed_host { 0 } else { segment.bytes.into() };
-        if let Some(weight) = seat.total_weight.filter(|_| io.needs_result(entry)) {
-            let right = values::elements(weight, segment.number, segment.bytes);
-            if right.eq(segment.values.iter().copied()) && segment.wanted.contains(&seat.place) {
-                self.findings.checked_packets += 1;
-            } else if let Some(posted) = entry.posted.take() {
-                io.host.fail(posted, &format!("the sum of packet {} is wrong", segment.number));
-            }
-        }
+        };
         // The base moves only for the first packet that was unanswered.
-        let (base, window, end_of_sum) =
-            (seat.window.base(), seat.charter.window, entry.packets.end);
+        let base = seat.window.base();
+        self.settled = self.settled.max(base.saturating_sub(seat.charter.window.into()));
         if base >= end_of_sum {
             for position in self.sums.position(old_base)..self.sums.position(base) {
-                let entry = &mut self.sums.entries[position];
-                complete(entry, entry.bytes, &mut self.findings, io);
+                self.complete(position, io);
             }
         }
-        self.sums.forget_before(base.saturating_sub(window.into()));
     }
 
     pub fn on_received(&mut self, message: &Message, io: &mut Io<'_, '_>) {
@@ -178,9 +152,7 @@ impl Stream {
         let now = io.host.now();
         if let Due::Timeout = due {
             self.next_check.take_if(|time| *time <= now);
-            let window = self.means.seat().map(|seat| &mut seat.window);
-            let is_late = |window: &&mut Window| window.deadline().is_some_and(|time| time <= now);
-            window.filter(is_late).into_iter().for_each(Window::on_timeout);
+            self.means.seat().into_iter().for_each(|seat| seat.window.on_wake(now));
         }
         let ended = self.collectives.on_due(due, io);
         self.complete_on_hosts(ended, io);
@@ -197,53 +169,63 @@ impl Stream {
         if let Some(since) = self.stalled_since.take() {
             self.findings.waited += u128::from((io.host.now() - since).as_ps());
         }
-        match self.means {
-            Means::None => {}
-            Means::Tree(_) => self.carry_on_over_tree(io),
-            Means::Hosts(from) => self.carry_on_with_hosts(from, io),
-        }
-    }
-
-    #[inline(never)]
-    fn carry_on_with_hosts(&mut self, from: u64, io: &mut Io<'_, '_>) {
-        while let Some(entry) = self.sums.entries.pop_front() {
-            let left = entry.bytes - entry.bytes_before(from, io.registry.payload);
-            let ended = self.collectives.start(entry, left, io);
+        while self.collectives.can_begin(&self.sums, io.group) {
+            let ended = self.collectives.begin(&mut self.sums, io);
             self.complete_on_hosts(ended, io);
         }
+        match self.means {
+            Means::Tree(_) => self.carry_on_over_tree(io),
+            Means::Offered(from) if from < self.sums.end => {
+                io.tell_manager(ToManager::Ready { group: self.member.group, from });
+                self.means = Means::Awaited(from);
+            }
+            _ => {}
+        }
+        self.sums.forget_before(self.settled.min(self.collectives.first_waiting()));
     }
 
     fn carry_on_over_tree(&mut self, io: &mut Io<'_, '_>) {
         let Some(Seat { window, finisher, port, .. }) = self.means.seat() else { return };
-        let (has_data, is_open) = (window.next() < self.sums.end, window.is_open());
-        self.stalled_since = (has_data && !is_open).then_some(io.host.now());
-        let may_send = (has_data && is_open) || window.has_lost() || !finisher.outbox.is_empty();
-        if may_send && self.in_line.is_none() {
+        let (now, end) = (io.host.now(), self.sums.end);
+        let has_results = finisher.as_ref().is_some_and(|finisher| !finisher.outbox.is_empty());
+        if (window.prepare(end, now) || has_results) && self.in_line.is_none() {
             self.in_line = Some(*port);
             io.host.ask_for_turn(io.stream, io.nic(), *port, io.group.class);
         }
-        if let Some(deadline) = window.deadline()
-            && self.next_check.is_none_or(|next| deadline < next)
+        self.stalled_since = (window.next() < end && !window.is_open()).then_some(now);
+        if let Some(time) = window.wake_time(now)
+            && self.next_check.is_none_or(|next| time < next)
         {
-            self.next_check = Some(deadline);
-            io.remind(deadline, Due::Timeout);
+            self.next_check = Some(time);
+            io.remind(time, Due::Timeout);
         }
     }
 
-    fn complete_on_hosts(&mut self, ended: Option<Entry>, io: &mut Io<'_, '_>) {
-        if let (Some(mut entry), &Means::Hosts(from)) = (ended, &self.means) {
-            let by_datagram = entry.bytes_before(from, io.registry.payload);
-            complete(&mut entry, by_datagram, &mut self.findings, io);
-        }
+    /// `ended` is the first packet of a block, whose sum may be one that is already forgotten.
+    fn complete_on_hosts(&mut self, ended: Option<u64>, io: &mut Io<'_, '_>) {
+        ended.into_iter().for_each(|first| self.complete(self.sums.position(first), io));
     }
-}
 
-/// Hands a rank its result, unless it has it: a sum is redone if another member lacked it.
-fn complete(entry: &mut Entry, by_datagram: u64, findings: &mut JobFindings, io: &mut Io<'_, '_>) {
-    let Some(posted) = entry.posted.take() else { return };
-    findings.bytes += entry.bytes;
-    findings.bytes_in_switches += entry.bytes_in_switches.min(entry.bytes);
-    io.host.complete(posted, Bytes::new(if io.needs_result(entry) { by_datagram } else { 0 }));
+    /// Hands a rank the result of the sum at `position`, if it lacks no more of it. It may have it
+    /// already: a sum is redone if another member lacked it.
+    fn complete(&mut self, position: usize, io: &mut Io<'_, '_>) {
+        let Some(entry) = self.sums.entries.get_mut(position) else { return };
+        if entry.packets.end > self.means.reached() || self.collectives.has_any_of(&entry.packets) {
+            return;
+        }
+        let Some(posted) = entry.posted.take() else { return };
+        let (over_tree, own) = (entry.cut.bytes() - entry.bytes_on_hosts, self.member.index);
+        self.findings.bytes += entry.cut.bytes();
+        self.findings.bytes_in_switches += over_tree.saturating_sub(entry.bytes_finished);
+        let delivered = match entry.sum.receivers {
+            Receivers::Root(root) if root != io.rank() => 0,
+            Receivers::Shards => {
+                share(over_tree, &(0..io.group.ranks.len() as u32), &(own..own + 1))
+            }
+            _ => over_tree,
+        };
+        io.host.complete(posted, Bytes::new(delivered));
+    }
 }
 
 impl Means {
@@ -253,29 +235,14 @@ impl Means {
             _ => None,
         }
     }
-}
 
-impl Seat {
-    #[inline(always)]
-    fn next_part(&mut self, sums: &mut Sums, io: &mut Io<'_, '_>) -> Option<Segment> {
-        let (number, leg) = self.window.send(sums.end, io.host.now())?;
-        if leg == Leg::Again {
-            io.host.count_retransmission();
+    /// Each packet before this one has its result, or is left to the hosts.
+    fn reached(&self) -> u64 {
+        match self {
+            Self::Awaited(number) | Self::Offered(number) => *number,
+            Self::Tree(seat) => seat.window.base(),
+            Self::Hosts => u64::MAX,
         }
-        let (entry, payload) = (sums.holding(number, &mut self.sent_sum), io.registry.payload);
-        let bytes = (entry.bytes - entry.bytes_before(number, payload)).min(payload) as u16;
-        let elements = || values::elements(values::weight(io.member.index), number, bytes);
-        Some(Segment {
-            tree: self.charter.id,
-            leg,
-            number,
-            bytes,
-            places: self.place..self.place + 1,
-            wanted: self.place..self.place + u32::from(io.needs_result(entry)),
-            needed_host: false,
-            is_marked: false,
-            values: self.total_weight.map_or_else(Vec::new, |_| elements().collect()),
-        })
     }
 }
 
@@ -284,17 +251,12 @@ impl Io<'_, '_> {
         self.agenda.add(time, self.stream, due, self.host);
     }
 
-    #[inline(always)]
-    fn pack(&self, segment: &Segment) -> Packet {
-        segment.packed(|payload| self.host.datagram(self.nic(), payload))
-    }
-
-    fn nic(&self) -> NicId {
+    pub fn nic(&self) -> NicId {
         self.group.nics[self.member.index as usize]
     }
 
-    fn needs_result(&self, entry: &Entry) -> bool {
-        entry.sum.root.is_none_or(|root| root == self.group.ranks[self.member.index as usize])
+    pub fn rank(&self) -> Rank {
+        self.group.ranks[self.member.index as usize]
     }
 
     fn tell_manager(&mut self, report: ToManager) {

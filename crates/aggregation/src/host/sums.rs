@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use packetloom_collectives::Sum;
+use packetloom_collectives::{Receivers, Sum};
 use packetloom_fabric::offload::Posted;
+
+use super::cut::Cut;
 
 #[derive(Default)]
 pub(super) struct Sums {
@@ -20,23 +22,34 @@ pub(super) struct Sums {
 pub(super) struct Entry {
     pub sum: Sum,
     pub packets: Range<u64>,
-    pub bytes: u64,
-    /// The bytes whose results came from the switches alone.
-    pub bytes_in_switches: u64,
+    pub cut: Cut,
+    /// The bytes that the hosts have taken on by themselves.
+    pub bytes_on_hosts: u64,
+    /// The bytes whose results came over a tree, and which an end host had to finish.
+    pub bytes_finished: u64,
     /// `None` once the rank has its result.
     pub posted: Option<Posted>,
 }
 
 impl Sums {
     /// A sum is at least one packet, of at most `payload` bytes.
-    pub fn post(&mut self, posted: Posted, payload: u64) {
+    pub fn post(&mut self, posted: Posted, payload: u64, members: u32) {
         let sum = posted.message().sum.expect("only parts of sums to be posted");
         self.early.insert(sum.turn, (sum, posted));
         while let Some((sum, posted)) = self.early.remove(&self.next_turn) {
-            let (bytes, posted) = (posted.message().bytes.get(), Some(posted));
-            let packets = self.end..self.end.saturating_add(bytes.div_ceil(payload).max(1));
+            let shards = if sum.receivers == Receivers::Shards { members } else { 1 };
+            let (cut, posted) =
+                (Cut::new(posted.message().bytes.get(), payload, shards), Some(posted));
+            let packets = self.end..self.end.saturating_add(cut.packets());
             (self.end, self.next_turn) = (packets.end, self.next_turn.wrapping_add(1));
-            self.entries.push_back(Entry { sum, packets, bytes, bytes_in_switches: 0, posted });
+            self.entries.push_back(Entry {
+                sum,
+                packets,
+                cut,
+                bytes_on_hosts: 0,
+                bytes_finished: 0,
+                posted,
+            });
         }
     }
 
@@ -54,15 +67,18 @@ impl Sums {
         &mut self.entries[*place]
     }
 
-    /// Forgets the sums that end before `number`.
+    /// Forgets the sums that end before `number`, up to the first that its rank still waits for.
+    #[inline]
     pub fn forget_before(&mut self, number: u64) {
-        while self.entries.pop_front_if(|first| first.packets.end <= number).is_some() {}
+        let is_over = |first: &mut Entry| first.packets.end <= number && first.posted.is_none();
+        while self.entries.pop_front_if(is_over).is_some() {}
     }
 }
 
 impl Entry {
-    /// The bytes of its packets before the one numbered `number`.
-    pub fn bytes_before(&self, number: u64, payload: u64) -> u64 {
-        number.saturating_sub(self.packets.start).saturating_mul(payload).min(self.bytes)
+    /// The bytes in some of its packets.
+    #[inline]
+    pub fn bytes_in(&self, numbers: Range<u64>) -> u64 {
+        self.cut.bytes_in(numbers.start - self.packets.start..numbers.end - self.packets.start)
     }
 }

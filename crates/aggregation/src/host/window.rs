@@ -4,12 +4,8 @@ use std::collections::VecDeque;
 
 use packetloom_units::Time;
 
-use super::congestion::CongestionWindow;
-use crate::wire::{Charter, Leg};
-
-/// A member that gets no result cannot tell a loss from a straggler, and so never gives up in
-/// error. But after this many timeouts in a row, each twice as long, it only listens: a run ends.
-const MOST_TIMEOUTS: u32 = 24;
+use super::{congestion::CongestionWindow, recovery::Recovery, stagger::Stagger};
+use crate::wire::{Charter, Leg, Segment};
 
 pub(super) struct Window {
     /// The first packet that has no result.
@@ -20,35 +16,24 @@ pub(super) struct Window {
     /// How many of those have no result.
     unanswered: usize,
     congestion: Option<CongestionWindow>,
-    /// `None` where nothing can be lost.
-    recovery: Option<Recovery>,
+    /// `None` where the tree can lose nothing.
+    lossy: Option<Box<Lossy>>,
 }
 
-struct Recovery {
-    timeout: Time,
-    /// A packet is lost once one sent so much later has its result.
-    reordering: Time,
-    timeouts: u32,
-    last_result: Time,
-    /// When each packet from the window's base on was sent, or zero if it was sent twice: its
-    /// result may answer either.
-    sent_at: VecDeque<Time>,
-    /// Packets that may be under way, in the order sent.
-    sent: VecDeque<(u64, Time)>,
-    lost: VecDeque<u64>,
+struct Lossy {
+    recovery: Recovery,
+    stagger: Stagger,
+    /// How many packets may be under way. Those that are lost give up their places, and each
+    /// result wins one back, so a burst that overflowed a queue is not sent again whole.
+    allowed: usize,
 }
 
 impl Window {
-    pub fn new(charter: &Charter, from: u64, is_atp: bool, timeout: Option<Time>) -> Self {
-        let recovery = timeout.map(|timeout| Recovery {
-            timeout: timeout.max(charter.round_trip * 2),
-            // Only under `atp` do results take different paths.
-            reordering: if is_atp { charter.round_trip } else { Time::ZERO },
-            timeouts: 0,
-            last_result: Time::ZERO,
-            sent_at: VecDeque::new(),
-            sent: VecDeque::new(),
-            lost: VecDeque::new(),
+    pub fn new(charter: &Charter, place: u32, from: u64, is_atp: bool) -> Self {
+        let lossy = charter.losses.map(|losses| Lossy {
+            recovery: Recovery::new(charter, losses, place, from),
+            stagger: Stagger::new(losses, place),
+            allowed: charter.window as usize,
         });
         Self {
             base: from,
@@ -56,7 +41,7 @@ impl Window {
             answered: VecDeque::new(),
             unanswered: 0,
             congestion: is_atp.then(|| CongestionWindow::new(charter.window)),
-            recovery,
+            lossy: lossy.map(Box::new),
         }
     }
 
@@ -69,44 +54,68 @@ impl Window {
         self.base + self.answered.len() as u64
     }
 
-    pub fn is_open(&self) -> bool {
-        let allowed = self.congestion.as_ref().map_or(usize::MAX, CongestionWindow::packets);
-        self.answered.len() < self.size && self.unanswered < allowed
-    }
-
-    pub fn has_lost(&self) -> bool {
-        self.recovery.as_ref().is_some_and(|recovery| !recovery.lost.is_empty())
-    }
-
-    /// Takes a packet that was lost, or else a new one that is before `end` and fits the window.
+    /// Whether it has room for a new packet.
     #[inline]
-    pub fn send(&mut self, end: u64, now: Time) -> Option<(u64, Leg)> {
-        let (number, leg) = if let Some(number) = self.pop_lost() {
-            (number, Leg::Again)
-        } else if self.next() < end && self.is_open() {
+    pub fn is_open(&self) -> bool {
+        self.answered.len() < self.size && self.has_room()
+    }
+
+    #[inline]
+    fn has_room(&self) -> bool {
+        let allowed = self.congestion.as_ref().map_or(usize::MAX, CongestionWindow::packets);
+        match &self.lossy {
+            Some(lossy) => self.unanswered - lossy.recovery.lost() < allowed.min(lossy.allowed),
+            None => self.unanswered < allowed,
+        }
+    }
+
+    /// A packet that was lost, or else a new one that is before `end`, if there is room for it.
+    /// Every member waits for the first, so there is always room for that.
+    #[inline]
+    fn choose(&self, end: u64) -> Option<(u64, Leg)> {
+        match self.lossy.as_ref().and_then(|lossy| lossy.recovery.first_lost()) {
+            Some(number) => {
+                (number == self.base || self.has_room()).then_some((number, Leg::Again))
+            }
+            None => (self.next() < end && self.is_open()).then(|| (self.next(), Leg::Up)),
+        }
+    }
+
+    #[inline]
+    fn note_sent(&mut self, number: u64, leg: Leg, at: Time) {
+        if leg == Leg::Up {
             self.answered.push_back(false);
             self.unanswered += 1;
-            (self.next() - 1, Leg::Up)
-        } else {
-            return None;
-        };
-        if let Some(recovery) = &mut self.recovery {
-            recovery.sent.push_back((number, now));
-            match recovery.sent_at.get_mut((number - self.base) as usize) {
-                Some(earlier) => *earlier = Time::ZERO,
-                None => recovery.sent_at.push_back(now),
-            }
         }
-        Some((number, leg))
+        self.lossy.iter_mut().for_each(|lossy| lossy.recovery.on_sent(number, at));
     }
 
-    fn pop_lost(&mut self) -> Option<u64> {
-        loop {
-            let number = self.recovery.as_mut()?.lost.pop_front()?;
-            if self.awaits(number) {
-                return Some(number);
-            }
+    /// Whether it has a packet to [send](Self::send) now.
+    #[inline]
+    pub fn prepare(&mut self, end: u64, now: Time) -> bool {
+        while self.lossy.as_ref().is_some_and(|lossy| lossy.stagger.is_on())
+            && let Some(((number, leg), lossy)) = self.choose(end).zip(self.lossy.as_mut())
+        {
+            let due = lossy.stagger.hold(number, leg, now);
+            self.note_sent(number, leg, due);
         }
+        self.next_held().map_or_else(|| self.choose(end).is_some(), |due| due <= now)
+    }
+
+    #[inline]
+    fn next_held(&self) -> Option<Time> {
+        self.lossy.as_ref()?.stagger.next_due()
+    }
+
+    #[inline]
+    pub fn send(&mut self, end: u64, now: Time) -> Option<(u64, Leg)> {
+        if self.next_held().is_some() {
+            let held = self.lossy.as_mut()?.stagger.pop_due(now);
+            return held.filter(|&(number, _)| self.awaits(number));
+        }
+        let (number, leg) = self.choose(end)?;
+        self.note_sent(number, leg, now);
+        Some((number, leg))
     }
 
     fn awaits(&self, number: u64) -> bool {
@@ -115,54 +124,53 @@ impl Window {
 
     /// Returns whether this result is news.
     #[inline]
-    pub fn on_result(&mut self, number: u64, is_marked: bool, now: Time) -> bool {
+    pub fn on_result(&mut self, result: &Segment, now: Time) -> bool {
+        let (number, next) = (result.number, self.next());
         if !self.awaits(number) {
             return false;
         }
-        let (position, next) = ((number - self.base) as usize, self.next());
-        self.answered[position] = true;
+        self.answered[(number - self.base) as usize] = true;
         self.unanswered -= 1;
         while self.answered.pop_front_if(|first| *first).is_some() {
             self.base += 1;
         }
         match &mut self.congestion {
-            Some(window) if is_marked => window.on_congestion(number, next),
+            Some(window) if result.is_marked => window.on_congestion(number, next),
             Some(window) => window.on_result(),
             None => {}
         }
-        if let Some(recovery) = &mut self.recovery {
-            (recovery.timeouts, recovery.last_result) = (0, now);
-            let overtaken = recovery.sent_at[position].saturating_sub(recovery.reordering);
-            recovery.sent_at.drain(..recovery.sent_at.len() - self.answered.len());
-            self.lose_sent_before(overtaken);
+        if let Some(lossy) = &mut self.lossy {
+            let (was_lost, others) = lossy.recovery.on_result(number, now);
+            let had_loss = was_lost || others.is_some();
+            lossy.stagger.on_result(result.needed_host, had_loss, self.size as u32);
+            lossy.allowed = (lossy.allowed + 1).min(self.size);
+            self.on_lost(others);
         }
         true
     }
 
-    /// When the oldest packet under way counts as lost.
-    pub fn deadline(&self) -> Option<Time> {
-        let recovery = self.recovery.as_ref().filter(|it| it.timeouts < MOST_TIMEOUTS)?;
-        let since = recovery.sent.front()?.1.max(recovery.last_result);
-        Some(since.saturating_add(recovery.timeout.saturating_mul(1 << recovery.timeouts)))
+    /// When a packet that it holds back is due, or one under way may be lost.
+    #[inline]
+    pub fn wake_time(&self, now: Time) -> Option<Time> {
+        let Lossy { recovery, stagger, .. } = self.lossy.as_deref()?;
+        let held = stagger.next_due().filter(|&due| due > now);
+        held.into_iter().chain(recovery.deadline(stagger.spread())).min()
     }
 
-    pub fn on_timeout(&mut self) {
-        self.recovery.iter_mut().for_each(|recovery| recovery.timeouts += 1);
-        self.lose_sent_before(Time::MAX);
-    }
-
-    /// Also forgets the packets at the front that have their results.
-    fn lose_sent_before(&mut self, time: Time) {
-        let Some(mut recovery) = self.recovery.take() else { return };
-        let is_settled =
-            |window: &Self, (number, sent_at)| sent_at < time || !window.awaits(number);
-        while let Some((number, _)) = recovery.sent.pop_front_if(|first| is_settled(self, *first)) {
-            if self.awaits(number) {
-                recovery.lost.push_back(number);
-                let next = self.next();
-                self.congestion.iter_mut().for_each(|window| window.on_congestion(number, next));
-            }
+    pub fn on_wake(&mut self, now: Time) {
+        if let Some(Lossy { recovery, stagger, .. }) = self.lossy.as_deref_mut()
+            && recovery.deadline(stagger.spread()).is_some_and(|deadline| deadline <= now)
+        {
+            let lost = recovery.on_timeout(now);
+            self.on_lost(lost);
         }
-        self.recovery = Some(recovery);
+    }
+
+    fn on_lost(&mut self, last: Option<u64>) {
+        let next = self.next();
+        if let Some((number, lossy)) = last.zip(self.lossy.as_mut()) {
+            lossy.allowed = lossy.allowed.min(self.unanswered - lossy.recovery.lost() + 1);
+            self.congestion.iter_mut().for_each(|window| window.on_congestion(number, next));
+        }
     }
 }

@@ -3,9 +3,9 @@
 use packetloom_fabric::Counters;
 use packetloom_topology::SwitchId;
 use packetloom_units::{Time, mix};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::SwitchFindings;
+use crate::{SwitchFindings, stride};
 
 pub(super) struct Memory {
     now: Time,
@@ -14,7 +14,15 @@ pub(super) struct Memory {
     in_use: u32,
     /// The slots that are in use, where they are shared by hash.
     taken: FxHashSet<u32>,
+    /// By job.
+    orders: FxHashMap<u32, Order>,
     findings: SwitchFindings,
+}
+
+/// The order of its own in which a job tries the slots.
+struct Order {
+    stride: u32,
+    next: u64,
 }
 
 /// The use of one slot.
@@ -24,7 +32,8 @@ pub(super) struct Claim(Option<u32>);
 impl Memory {
     pub fn new(switch: SwitchId, slots: u32) -> Self {
         let (taken, findings) = (FxHashSet::default(), SwitchFindings::new(switch, slots));
-        Self { now: Time::ZERO, trees: 0, reserved: 0, in_use: 0, taken, findings }
+        let orders = FxHashMap::default();
+        Self { now: Time::ZERO, trees: 0, reserved: 0, in_use: 0, taken, orders, findings }
     }
 
     /// Call before anything else at `now`.
@@ -54,18 +63,30 @@ impl Memory {
         Claim(None)
     }
 
-    /// Uses the slot that a packet of a tree hashes to, if that is free.
-    pub fn claim_by_hash(&mut self, tree: u32, number: u64) -> Option<Claim> {
-        let hash = mix(mix(u64::from(tree) << 32 | u64::from(self.findings.switch.0)) ^ number);
-        let slot = hash.checked_rem(self.findings.slots.into()).map(|slot| slot as u32);
-        let slot = slot.filter(|&slot| self.taken.insert(slot));
-        self.findings.collisions += u64::from(slot.is_none());
-        slot.map(|slot| Claim(self.claim_reserved().0.or(Some(slot))))
+    /// Uses a shared slot if it is free: the one `known`, or else the next in the job's order.
+    pub fn claim_shared(&mut self, job: u32, known: Option<u32>) -> Option<Claim> {
+        let slot = known.or_else(|| self.next_slot(job)).filter(|&slot| self.taken.insert(slot))?;
+        Some(Claim(self.claim_reserved().0.or(Some(slot))))
     }
 
-    pub fn free(&mut self, Claim(slot): Claim) {
+    fn next_slot(&mut self, job: u32) -> Option<u32> {
+        let SwitchFindings { switch, slots, .. } = self.findings;
+        let hash = mix(u64::from(job) << 32 | u64::from(switch.0));
+        let least = (hash as u32).checked_rem(slots)?;
+        let new = || Order { stride: stride::coprime_from(least, slots), next: hash >> 32 };
+        let order = self.orders.entry(job).or_insert_with(new);
+        order.next += 1;
+        Some(stride::walk(order.next, order.stride, slots))
+    }
+
+    pub fn count_collision(&mut self) {
+        self.findings.collisions += 1;
+    }
+
+    /// Returns which slot it was, if that is shared.
+    pub fn free(&mut self, Claim(slot): Claim) -> Option<u32> {
         self.in_use -= 1;
-        slot.iter().for_each(|slot| _ = self.taken.remove(slot));
+        slot.inspect(|slot| _ = self.taken.remove(slot))
     }
 
     /// Frees a slot whose sum will never end.

@@ -1,10 +1,12 @@
 //! A switch's part: summing what comes up a tree, and copying what goes down it.
 
+mod course;
 mod hashed;
 mod memory;
 mod pool;
 mod transit;
 mod unit;
+mod work;
 
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use packetloom_fabric::{Counters, Kind, Note, Packet};
 use packetloom_topology::{SwitchId, reduction::Junction};
 
 use self::{hashed::Hashed, memory::Memory, pool::Pool, transit::Transit, unit::Unit};
-use crate::wire::{Charter, Leg, Segment, ToSwitch};
+use crate::wire::{Charter, Segment, ToSwitch};
 use crate::{Style, registry::Registry, sorted_map::SortedMap};
 
 pub(crate) struct Aggregator {
@@ -28,6 +30,7 @@ pub(crate) struct Aggregator {
 struct Branching {
     charter: Charter,
     class: u8,
+    has_finishers: bool,
     junction: Junction,
     slots: Slots,
 }
@@ -59,13 +62,14 @@ impl Aggregator {
     }
 
     fn join(&mut self, charter: Charter, junction: Junction) {
+        let group = &self.registry.groups[charter.group as usize];
         let slots = match self.registry.config.style {
             _ if !junction.sums => Slots::None,
-            Style::Atp => Slots::Hashed(Hashed::default()),
+            Style::Atp => Slots::Hashed(Hashed::new(group.job)),
             _ => Slots::Reserved(Pool::default()),
         };
-        let class = self.registry.groups[charter.group as usize].class;
-        let tree = Branching { charter, class, junction, slots };
+        let has_finishers = self.registry.config.style == Style::Atp;
+        let tree = Branching { charter, class: group.class, has_finishers, junction, slots };
         tree.reservation().into_iter().for_each(|slots| self.memory.admit_tree(slots));
         self.trees.insert(charter.id, tree);
     }
@@ -93,9 +97,6 @@ impl Stage for Aggregator {
             // It was trimmed, or its tree is gone.
             return switch.consume(&packet);
         };
-        if segment.leg == Leg::FromHost && tree.junction.up.is_none() {
-            segment.leg = Leg::Down;
-        }
         self.memory.advance(switch.now());
         let Branching { charter, junction, slots, .. } = tree;
         let verdict = match slots {

@@ -5,11 +5,9 @@
 //! copy of it until the next is done.
 
 use packetloom_topology::reduction::Junction;
-use packetloom_units::Time;
 
 use super::Verdict;
-use super::memory::{Claim, Memory};
-use crate::partial::Partial;
+use super::{memory::Memory, work::Work};
 use crate::wire::{Charter, Leg, Segment};
 
 /// As far as the last slot that has been used.
@@ -21,14 +19,6 @@ struct Slot {
     work: Option<Work>,
     /// The last result that passed.
     shadow: Option<Segment>,
-}
-
-/// A sum whose result has not come back yet.
-struct Work {
-    claim: Claim,
-    partial: Partial,
-    /// Once it has all its parts: the sum, and when that was last sent up.
-    sent: Option<(Segment, Time)>,
 }
 
 impl Pool {
@@ -71,18 +61,10 @@ impl Slot {
         junction: &Junction,
         memory: &mut Memory,
     ) -> Option<Segment> {
-        let new =
-            || Work { claim: memory.claim_reserved(), partial: Partial::default(), sent: None };
-        let (work, now) = (self.work.get_or_insert_with(new), memory.now());
-        if let Some((sum, sent_at)) = &mut work.sent {
-            // Every member below asks again for one loss above, and one answer serves them all.
-            let is_due = now >= *sent_at + charter.round_trip / 2;
-            *sent_at = if is_due { now } else { *sent_at };
-            return is_due.then(|| sum.clone());
-        }
-        let sum = work.partial.add(part, &junction.places)?;
+        let work = self.work.get_or_insert_with(|| Work::new(memory.claim_reserved()));
+        let sum = work.add(part, &junction.places, charter, memory.now())?;
         if junction.up.is_some() {
-            return Some(work.sent.insert((sum, now)).0.clone());
+            return Some(sum);
         }
         let result = Segment { leg: Leg::Down, ..sum };
         self.finish(&result, memory);
@@ -90,7 +72,7 @@ impl Slot {
     }
 
     fn finish(&mut self, result: &Segment, memory: &mut Memory) {
-        self.work.take().into_iter().for_each(|work| memory.free(work.claim));
+        self.work.take().into_iter().for_each(|work| _ = memory.free(work.claim));
         self.shadow = Some(result.clone());
     }
 }

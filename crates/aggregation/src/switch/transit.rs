@@ -7,9 +7,11 @@
 
 use packetloom_fabric::Packet;
 use packetloom_fabric::switch::{Held, StageContext};
-use packetloom_topology::NicId;
+use packetloom_topology::{NicId, PortId};
+use packetloom_units::Bytes;
 
 use super::Branching;
+use super::course::{Course, branch_to};
 use crate::wire::{Leg, Segment, overlap};
 
 /// Segments follow their tree, so no switch reads this.
@@ -31,44 +33,79 @@ impl Transit {
         tree: &Branching,
         switch: &mut StageContext<'_>,
     ) {
-        let Branching { charter, junction, .. } = tree;
-        let is_rising = matches!(segment.leg, Leg::Up | Leg::Again | Leg::FromHost);
-        if let Some(up) = junction.up.filter(|_| is_rising) {
-            return match arrival {
-                Some(packet) if charter.holds_buffers => switch.forward_by(packet, up),
-                _ => {
-                    arrival.iter().for_each(|packet| switch.consume(packet));
-                    switch.inject(pack(segment, tree, switch), Some(up));
-                }
-            };
-        }
-        let targets = if segment.leg == Leg::Down {
-            segment.places.clone()
-        } else {
-            segment.leg = Leg::ToHost;
-            let finisher = segment.finisher(charter.members);
-            finisher..finisher + 1
+        let (Branching { charter, junction, .. }, old_leg) = (tree, segment.leg);
+        let port = match junction.up {
+            Some(up) if old_leg == Leg::FromHost && !junction.sums => up,
+            _ if old_leg.is_result() => return self.multicast(segment, arrival, tree, switch),
+            Some(up) if !tree.has_finishers => up,
+            _ if old_leg == Leg::ToHost => {
+                branch_to(charter.finisher(segment.number), junction).port
+            }
+            _ => {
+                let finisher = charter.finisher(segment.number);
+                let course = Course::toward(finisher, charter.members, junction);
+                segment.leg = if course.is_last { Leg::ToHost } else { old_leg };
+                course.port
+            }
         };
+        match arrival {
+            Some(packet) if charter.holds_buffers && segment.leg == old_leg => {
+                switch.forward_by(packet, port)
+            }
+            _ => {
+                let Some(receipt) = self.take_in(arrival, 1, tree, switch) else { return };
+                let payload = Bytes::new(segment.bytes.into());
+                emit(segment, payload, port, receipt, tree, switch);
+            }
+        }
+    }
+
+    fn multicast(
+        &mut self,
+        result: &mut Segment,
+        arrival: Option<Packet>,
+        tree: &Branching,
+        switch: &mut StageContext<'_>,
+    ) {
+        let (junction, targets) = (&tree.junction, result.places.clone());
         let first = junction.branches.partition_point(|branch| branch.places.end <= targets.start);
         let end = junction.branches.partition_point(|branch| branch.places.start < targets.end);
-        let receipt = match arrival {
-            Some(packet) if charter.holds_buffers => match switch.hold(&packet) {
-                Some(held) => Some(self.keep(held, end - first)),
-                None => return,
-            },
-            _ => arrival.and_then(|packet| {
-                switch.consume(&packet);
-                None
-            }),
-        };
-        for branch in &junction.branches[first..end] {
-            if segment.leg == Leg::Down {
-                segment.places = overlap(&targets, &branch.places);
+        // The branch that it came up has had it.
+        let source = (result.leg == Leg::Rising).then(|| tree.charter.finisher(result.number));
+        let branches = junction.branches[first..end].iter();
+        let branches = branches.filter(|it| source.is_none_or(|place| !it.places.contains(&place)));
+        let goes_beyond = result.leg != Leg::Down && overlap(&targets, &junction.places) != targets;
+        let up = junction.up.filter(|_| goes_beyond);
+        let copies = branches.clone().count() + usize::from(up.is_some());
+        let Some(receipt) = self.take_in(arrival, copies, tree, switch) else { return };
+        if let Some(up) = up {
+            result.leg = Leg::Rising;
+            emit(result, result.payload_beyond(&junction.places), up, receipt, tree, switch);
+        }
+        result.leg = Leg::Down;
+        for branch in branches {
+            result.places = overlap(&targets, &branch.places);
+            emit(result, result.payload_for(&result.places), branch.port, receipt, tree, switch);
+        }
+    }
+
+    /// Ends a packet in whose place so many `copies` leave. Returns the receipt for those if it
+    /// keeps its buffer, and `None` if there is no room for it.
+    #[inline(always)]
+    fn take_in(
+        &mut self,
+        arrival: Option<Packet>,
+        copies: usize,
+        tree: &Branching,
+        switch: &mut StageContext<'_>,
+    ) -> Option<Option<u32>> {
+        match arrival {
+            Some(packet) if tree.charter.holds_buffers && copies > 0 => {
+                switch.hold(&packet).map(|held| Some(self.keep(held, copies)))
             }
-            let copy = pack(segment, tree, switch);
-            match receipt {
-                Some(receipt) => switch.inject_with_receipt(copy, branch.port, receipt),
-                None => switch.inject(copy, Some(branch.port)),
+            _ => {
+                arrival.iter().for_each(|packet| switch.consume(packet));
+                Some(None)
             }
         }
     }
@@ -95,6 +132,17 @@ impl Transit {
 }
 
 #[inline(always)]
-fn pack(segment: &Segment, tree: &Branching, switch: &StageContext<'_>) -> Packet {
-    segment.packed(|payload| switch.datagram(UNROUTED, payload, tree.class))
+fn emit(
+    segment: &Segment,
+    payload: Bytes,
+    port: PortId,
+    receipt: Option<u32>,
+    tree: &Branching,
+    switch: &mut StageContext<'_>,
+) {
+    let packet = segment.packed(switch.datagram(UNROUTED, payload, tree.class));
+    match receipt {
+        Some(receipt) => switch.inject_with_receipt(packet, port, receipt),
+        None => switch.inject(packet, Some(port)),
+    }
 }

@@ -2,8 +2,10 @@
 
 mod chaos;
 mod faults;
+mod queues;
 mod rig;
 mod sharing;
 mod sums;
 mod throughput;
 mod trees;
+mod unrelated;

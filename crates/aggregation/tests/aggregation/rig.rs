@@ -42,6 +42,16 @@ pub fn add_job(
     schedule: &Schedule,
     algorithm: Arc<dyn Algorithm>,
 ) {
+    add_tuned_job(setup, gpus, schedule, algorithm, Tuning::default().chunk);
+}
+
+pub fn add_tuned_job(
+    setup: &mut Setup,
+    gpus: Vec<u32>,
+    schedule: &Schedule,
+    algorithm: Arc<dyn Algorithm>,
+    chunk: Bytes,
+) {
     let (gpus, topology) = (Vec::from_iter(gpus.into_iter().map(GpuId)), &setup.topology);
     let seat = |(rank, &gpu)| {
         let host = topology.host_of_gpu(gpu);
@@ -50,13 +60,20 @@ pub fn add_job(
     };
     let layout = Layout::new((0..).zip(&gpus).map(seat).collect());
     let mut tuning = Tuning::default();
-    tuning.step_latency = Some(Time::ZERO);
+    (tuning.step_latency, tuning.chunk) = (Some(Time::ZERO), chunk);
     let workload = schedule.workload(&layout, &Library::new(algorithm, tuning)).unwrap();
     setup.jobs.push(Job::new(format!("job{}", setup.jobs.len()), gpus, workload));
 }
 
 pub fn collective(operation: Operation, ranks: usize, bytes: u64) -> Schedule {
-    CollectiveJob::new(Call::new(operation, Bytes::new(bytes))).schedule(ranks as u32).unwrap()
+    repeated(operation, ranks as u32, bytes, 1)
+}
+
+/// The same call so many times.
+pub fn repeated(operation: Operation, ranks: u32, bytes: u64, iterations: u32) -> Schedule {
+    let mut job = CollectiveJob::new(Call::new(operation, Bytes::new(bytes)));
+    job.iterations = iterations;
+    job.schedule(ranks).unwrap()
 }
 
 pub fn in_network() -> Arc<dyn Algorithm> {
@@ -74,6 +91,12 @@ pub fn outage(from: &str, to: &str, microseconds: Range<u64>) -> Fault {
     (fault.link, fault.down) = (Some([from.into(), to.into()]), true);
     (fault.at, fault.until) =
         (Time::from_us(microseconds.start), Some(Time::from_us(microseconds.end)));
+    fault
+}
+
+pub fn switch_outage(name: &str, microseconds: Range<u64>) -> Fault {
+    let mut fault = outage(name, name, microseconds);
+    (fault.link, fault.switch) = (None, Some(name.into()));
     fault
 }
 
@@ -96,6 +119,11 @@ pub fn complete(setup: &Setup, units: &Aggregation) -> (Outcome, Findings) {
     assert_eq!(outcome.status, Status::Complete);
     let findings = Findings::of(&outcome);
     (outcome, findings)
+}
+
+/// Microseconds for so many MiB at 400 Gb/s, with a header for each 4 KiB.
+pub fn wire_time(mib: u64) -> f64 {
+    (mib * 256 * (4096 + 64)) as f64 * 8.0 / 400e3
 }
 
 /// In microseconds from time 0.

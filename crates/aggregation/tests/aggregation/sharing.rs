@@ -57,6 +57,41 @@ fn a_job_that_ends_frees_its_tree_for_the_next() {
 }
 
 #[test]
+fn a_job_that_was_refused_takes_the_room_that_another_frees() {
+    for (style, has_few_trees) in
+        [(Style::Sharp, false), (Style::Switchml, false), (Style::Atp, true)]
+    {
+        let (mut setup, mut units) = (leaf_spine(2, 1, 4), units(style));
+        add_allreduce(&mut setup, [0, 1, 4, 5], MIB);
+        add_job(
+            &mut setup,
+            vec![2, 3, 6, 7],
+            &repeated(Operation::Allreduce, 4, MIB, 20),
+            in_network(),
+        );
+        match has_few_trees {
+            true => units.trees = Some(1),
+            false => (units.slots, units.slots_per_job) = (Some(80), Some(80)),
+        }
+        let (outcome, findings) = complete(&setup, &units);
+        let (job, freed) = (&findings.jobs[&1], outcome.jobs[0].finish);
+        assert!(job.fallbacks.len() == 1 && job.fallbacks[0].until > freed, "{style:?}: {job:?}");
+        assert!((0.85..1.0).contains(&job.share_in_switches()) && job.rebuilds == 0, "{job:?}");
+    }
+}
+
+#[test]
+fn atp_jobs_find_slots_apart_if_there_are_enough() {
+    let (mut setup, mut units) = (leaf_spine(2, 2, 4), units(Style::Atp));
+    add_allreduce(&mut setup, [0, 1, 4, 5], 16 * MIB);
+    add_allreduce(&mut setup, [2, 3, 6, 7], 16 * MIB);
+    units.slots = Some(2000);
+    let findings = complete(&setup, &units).1;
+    assert!(findings.switches.iter().any(|switch| switch.collisions > 0));
+    assert!(findings.jobs.values().all(|job| job.share_in_switches() > 0.98), "{findings:?}");
+}
+
+#[test]
 fn trees_spread_over_the_roots() {
     let [shared, apart] = [1, 2].map(|spines| complete(&two_jobs(spines), &units(Style::Sharp)).0);
     assert!(finish(&shared, 1) > 1.7 * finish(&apart, 1));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use packetloom_aggregation::{Aggregation, Findings, Style};
+use packetloom_collectives::Operation::{Allreduce, Reduce, ReduceScatter};
 use packetloom_collectives::algorithms::Direct;
 use packetloom_collectives::{Call, Op, Operation, Schedule, ScheduleBuilder, Script};
 use packetloom_fabric::config::{Fault, FlowControl};
@@ -109,15 +110,16 @@ impl Case {
     }
 }
 
-/// Three calls, which each rank starts after delays of its own, and so in any order.
+/// Four calls, which each rank starts after delays of its own, and so in any order.
 fn straggling_calls(ranks: u32, random: &mut Random, packets: &mut u64) -> Schedule {
     let mut builder = ScheduleBuilder::new(ranks);
     let world = builder.communicator("world", vec![(0..ranks).collect()]).unwrap();
-    let calls = [Operation::Allreduce, Operation::Reduce, Operation::Allreduce].map(|operation| {
+    let calls = [Allreduce, Reduce, ReduceScatter, Allreduce].map(|operation| {
         let mut call = Call::new(operation, Bytes::new(random.below(40 * SLOT)));
         call.root = random.below(ranks.into()) as u32;
-        let receivers = if operation == Operation::Reduce { 1 } else { ranks.into() };
-        *packets += receivers * call.size.get().div_ceil(SLOT).max(1);
+        let receivers = if operation == Reduce { 1 } else { ranks.into() };
+        let shards = if operation == ReduceScatter { ranks.into() } else { 1 };
+        *packets += receivers * call.size.get().div_ceil(shards * SLOT).max(1);
         call
     });
     for rank in 0..ranks {

@@ -7,16 +7,11 @@ use packetloom_collectives::Operation;
 use packetloom_collectives::algorithms::Ring;
 use packetloom_fabric::switch::InputQueued;
 use packetloom_fabric::{Outcome, Setup};
-use packetloom_topology::kinds::{FatTree, LeafSpine};
-use packetloom_topology::{Device, NicId, PortId};
+use packetloom_topology::kinds::{Dragonfly, FatTree, LeafSpine};
+use packetloom_topology::{Device, NicId, PortId, Settings, TopologyModel};
 use packetloom_units::{Bytes, Rate, Time};
 
 use crate::rig::*;
-
-/// Microseconds for so many MiB at 400 Gb/s, with a header for each 4 KiB.
-fn wire_time(mib: u64) -> f64 {
-    (mib * 256 * (4096 + 64)) as f64 * 8.0 / 400e3
-}
 
 fn loaded_links(outcome: &Outcome) -> Vec<u64> {
     outcome.links.iter().map(|link| link.payload.get()).filter(|&bytes| bytes > 0).collect()
@@ -89,12 +84,83 @@ fn a_slow_unit_sets_the_pace_and_holds_its_senders_back() {
 fn atp_adds_a_share_for_the_hosts_that_finish_its_sums() {
     let mut setup = leaf_spine(1, 1, 8);
     add_allreduce(&mut setup, 0..8, 8 * MIB);
-    let mut units = units(Style::Atp);
-    units.slots = Some(1 << 24);
-    let (outcome, findings) = complete(&setup, &units);
+    let (outcome, findings) = complete(&setup, &units(Style::Atp));
     assert_eq!(loaded_links(&outcome), vec![9 * MIB; 16]);
     assert_near(finish(&outcome, 0), wire_time(9), 0.08);
     assert_eq!(findings.jobs[&0].share_in_switches(), 1.0);
+}
+
+#[test]
+fn atp_alone_never_collides_and_loads_no_link_more_than_a_host_s() {
+    let fabrics = [
+        (leaf_spine(4, 8, 8), 32),
+        (leaf_spine(2, 1, 16), 32),
+        (leaf_spine(4, 1, 8), 9),
+        (fabric(&FatTree::new(4), 1), 16),
+        (fabric(&Dragonfly::new(2, 2, 1), 1), 12),
+    ];
+    for (mut setup, ranks) in fabrics {
+        add_allreduce(&mut setup, 0..ranks, 8 * MIB);
+        let (outcome, findings) = complete(&setup, &units(Style::Atp));
+        let most = 8 * MIB + (8 * MIB / 4096).div_ceil(ranks.into()) * 4096;
+        assert!(loaded_links(&outcome).iter().all(|bytes| (8 * MIB..=most).contains(bytes)));
+        assert!(findings.switches.iter().all(|switch| switch.collisions == 0));
+        // Beside its time on the wire, the last packet goes round the tree twice.
+        let filling = finish(&outcome, 0) - wire_time(8) * (1.0 + 1.0 / f64::from(ranks));
+        assert!((0.0..30.0).contains(&filling), "{ranks} ranks: {filling}");
+    }
+}
+
+#[test]
+fn the_trees_of_one_atp_job_keep_off_each_other_s_slots() {
+    let (mut setup, mut units) = (fabric(&LeafSpine::new(2, 4, 2), 4), units(Style::Atp));
+    add_allreduce(&mut setup, 0..16, 16 * MIB);
+    units.slots = Some(1000);
+    assert_eq!(complete(&setup, &units).1.jobs[&0].share_in_switches(), 1.0);
+}
+
+#[test]
+fn a_pool_follows_the_slowest_link_of_its_tree() {
+    let pool = |uplink| {
+        let mut settings = Settings::default();
+        settings.links.uplink_rate = Some(Rate::from_gbps(uplink));
+        let mut setup = Setup::new(Arc::new(LeafSpine::new(2, 1, 2).build(&settings).unwrap()));
+        add_allreduce(&mut setup, 0..4, 4 * MIB);
+        let (outcome, findings) = complete(&setup, &units(Style::Sharp));
+        assert_near(finish(&outcome, 0), wire_time(4) * 400.0 / uplink as f64 + 7.0, 0.02);
+        f64::from(findings.jobs[&0].pool.unwrap())
+    };
+    assert_near(pool(100), pool(400) / 4.0, 0.2);
+}
+
+#[test]
+fn a_reduce_scatter_sends_each_buffer_up_and_brings_each_link_only_its_shards() {
+    // Shards of many packets, of a packet and a bit, and of which several share one.
+    for (style, shard) in STYLES.into_iter().flat_map(|s| [20_000, 4100, 1000].map(|it| (s, it))) {
+        let (mut setup, mut units) = (leaf_spine(3, 1, 2), units(style));
+        let schedule = collective(Operation::ReduceScatter, 6, 6 * shard);
+        add_job(&mut setup, (0..6).collect(), &schedule, in_network());
+        units.check = true;
+        let (outcome, findings) = complete(&setup, &units);
+        assert_eq!(outcome.totals.payload_bytes_delivered, 6 * shard);
+        assert_eq!(findings.jobs[&0].checked_packets, 6 * shard.div_ceil(4096));
+        assert_eq!(findings.jobs[&0].share_in_switches(), 1.0);
+        if style != Style::Atp {
+            let mut loads = loaded_links(&outcome);
+            loads.sort_unstable();
+            assert_eq!(loads, [&[shard; 6][..], &[2 * shard; 3], &[6 * shard; 9]].concat());
+        }
+    }
+}
+
+#[test]
+fn servers_of_several_gpus_scatter_one_shard_to_each_nic() {
+    let mut setup = fabric(&LeafSpine::new(2, 4, 2), 4);
+    let schedule = collective(Operation::ReduceScatter, 16, 16 * MIB);
+    add_job(&mut setup, (0..16).collect(), &schedule, in_network());
+    let (outcome, findings) = complete(&setup, &units(Style::Sharp));
+    assert_eq!((findings.jobs[&0].groups, findings.jobs[&0].bytes), (4, 16 * 4 * MIB));
+    assert!((0..16).all(|nic| received_by(&setup, &outcome, nic) == MIB));
 }
 
 #[test]

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Auto, Hierarchical};
 use crate::{
-    Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Rank, Step, Sum, Transfer, Tuning,
+    Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Rank, Receivers, Step, Sum,
+    Transfer, Tuning,
 };
 
 /// Each rank sends its buffer once, and the switches add the buffers up. Ranks that share a
@@ -21,6 +22,10 @@ pub struct InNetwork {}
 impl Algorithm for InNetwork {
     fn supports(&self, operation: Operation) -> bool {
         Flat.supports(operation)
+    }
+
+    fn serves(&self, operation: Operation, group: &Layout) -> bool {
+        self.supports(operation) && group.gather(|seat| seat.domain).len() > 1
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
@@ -38,17 +43,22 @@ struct Flat;
 
 impl Algorithm for Flat {
     fn supports(&self, operation: Operation) -> bool {
-        matches!(operation, Operation::Allreduce | Operation::Reduce)
+        matches!(operation, Operation::Allreduce | Operation::Reduce | Operation::ReduceScatter)
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
         let ranks = group.ranks();
         let leader = ranks.iter().copied().min().unwrap_or_default();
-        let root = (call.operation == Operation::Reduce).then(|| ranks[call.root as usize]);
+        let receivers = match call.operation {
+            Operation::Reduce => Receivers::Root(ranks[call.root as usize]),
+            Operation::ReduceScatter => Receivers::Shards,
+            _ => Receivers::All,
+        };
         // The network pipelines packet by packet, so a channel needs only one piece.
         let uncut = Tuning { chunk: Bytes::MAX, ..*tuning };
-        let pipeline = Pipeline::new(call.size, tuning.channels.unwrap_or(1), 1, 1, &uncut);
-        Box::new(Sums { ranks, sum: Sum { leader, turn: 0, root }, pipeline })
+        let shards = if receivers == Receivers::Shards { group.members() } else { 1 };
+        let pipeline = Pipeline::new(call.size, tuning.channels.unwrap_or(1), shards, 1, &uncut);
+        Box::new(Sums { ranks, sum: Sum { leader, turn: 0, receivers }, pipeline })
     }
 }
 

@@ -24,8 +24,6 @@ pub(crate) struct Rules {
     slot_bits: u32,
     /// `None` where it follows each queue pair's route.
     pub(super) timeout: Option<Time>,
-    /// `None` where no packet is ever lost or trimmed.
-    pub(crate) datagram_timeout: Option<Time>,
     pub(super) retries: u32,
     pub(super) backoff: bool,
     pub(super) window: Bytes,
@@ -53,11 +51,6 @@ impl Rules {
             });
         let hop = sizing.round_trip(survey.slowest_rate, survey.longest_delay);
         let longest_round_trip = hop.saturating_mul(most_hops);
-        let usual_timeout = longest_round_trip.saturating_mul(4)
-            + survey.slowest_rate.time_to_send(survey.largest_buffer);
-        let can_lose = survey.can_lose
-            || !switch.flow_control.is_lossless()
-            || setup.faults.iter().any(|fault| fault.rate.is_none());
         let timeout = nic.timeout.or(switch.flow_control.is_lossless().then_some(LOSSLESS_TIMEOUT));
         let usual_ack_every = if feedback.reads_acks { 1 } else { USUAL_ACK_EVERY };
         Self {
@@ -68,7 +61,6 @@ impl Rules {
             reorders,
             slot_bits: setup.topology.nic_count().saturating_sub(1).leading_zeros().min(31),
             timeout,
-            datagram_timeout: can_lose.then(|| nic.timeout.unwrap_or(usual_timeout)),
             retries: nic.retries,
             backoff: nic.backoff,
             window: nic.window.unwrap_or(Bytes::MAX),

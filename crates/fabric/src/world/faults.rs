@@ -32,6 +32,10 @@ impl Faults {
         self.0.contains_key(&link)
     }
 
+    pub(crate) fn on(&self, link: LinkId) -> &[Fault] {
+        self.0.get(&link).map_or(&[], Vec::as_slice)
+    }
+
     /// Each time that a link's condition changes, and to what.
     pub(crate) fn changes(&self, topology: &Topology) -> Vec<(LinkId, Time, Condition)> {
         let mut changes = Vec::new();

@@ -17,9 +17,6 @@ pub(crate) struct Survey {
     pub(crate) delays: BTreeMap<Time, u64>,
     pub(crate) longest_delay: Time,
     pub(crate) slowest_rate: Rate,
-    pub(crate) largest_buffer: Bytes,
-    /// Whether a link is noisy, or PFC lacks the headroom that it needs.
-    pub(crate) can_lose: bool,
     /// Whether every cable joins an odd tier to an even one, as in a Clos.
     pub(super) is_bipartite: bool,
     findings: Findings,
@@ -59,7 +56,6 @@ impl Survey {
                 check_cable(topology, device, &cable)?;
                 let delay = sizing.delay(device, &cable);
                 *survey.delays.entry(delay).or_default() += 1;
-                survey.can_lose |= cable.loss > 0.0;
                 survey.is_bipartite &= (tier ^ topology.tier(cable.peer)) % 2 == 1;
                 let kind = Some((cable.rate, delay, buffer, forwards, topology.port_count(device)));
                 if std::mem::replace(&mut last, kind) != kind {
@@ -69,11 +65,9 @@ impl Survey {
                 }
             }
             if forwards {
-                survey.largest_buffer = survey.largest_buffer.max(buffer);
                 survey.findings.look_at_buffer(topology, sizing, device);
             }
         }
-        survey.can_lose |= survey.findings.short_of_headroom.is_some();
         Ok(survey)
     }
 
@@ -84,8 +78,6 @@ impl Survey {
             .for_each(|(&delay, count)| *self.delays.entry(delay).or_default() += count);
         self.longest_delay = self.longest_delay.max(later.longest_delay);
         self.slowest_rate = self.slowest_rate.min(later.slowest_rate);
-        self.largest_buffer = self.largest_buffer.max(later.largest_buffer);
-        self.can_lose |= later.can_lose;
         self.is_bipartite &= later.is_bipartite;
         let (own, later) = (std::mem::take(&mut self.findings), later.findings);
         self.findings = Findings {
@@ -107,8 +99,6 @@ impl Default for Survey {
             delays: BTreeMap::new(),
             longest_delay: Time::ZERO,
             slowest_rate: Rate::MAX,
-            largest_buffer: Bytes::ZERO,
-            can_lose: false,
             is_bipartite: true,
             findings: Findings::default(),
         }

@@ -29,6 +29,7 @@ fn of_job(findings: &JobFindings) -> JobAggregation {
     for found in &findings.fallbacks {
         let mut fallback = Fallback::default();
         (fallback.at_ns, fallback.reason) = (Nanos(found.at), found.reason.clone());
+        fallback.until_ns = found.until.map(Nanos);
         job.fallbacks.push(fallback);
     }
     job

@@ -1,0 +1,41 @@
+//! A sum that holds a slot.
+
+use std::ops::Range;
+
+use packetloom_units::Time;
+
+use super::memory::Claim;
+use crate::partial::Partial;
+use crate::wire::{Charter, Segment};
+
+/// A sum whose result has not come back yet.
+pub(super) struct Work {
+    pub claim: Claim,
+    partial: Partial,
+    /// Once it has all its parts: the sum, and when that was last sent on.
+    sent: Option<(Segment, Time)>,
+}
+
+impl Work {
+    pub fn new(claim: Claim) -> Self {
+        Self { claim, partial: Partial::default(), sent: None }
+    }
+
+    /// Returns the sum of `places` if it has just been completed, or is due to be sent again.
+    #[inline]
+    pub fn add(
+        &mut self,
+        part: &Segment,
+        places: &Range<u32>,
+        charter: &Charter,
+        now: Time,
+    ) -> Option<Segment> {
+        if let Some((sum, sent_at)) = &mut self.sent {
+            let is_due = charter.is_due_again(*sent_at, now);
+            *sent_at = if is_due { now } else { *sent_at };
+            return is_due.then(|| Segment { leg: part.leg, ..sum.clone() });
+        }
+        let sum = self.partial.add(part, places)?;
+        Some(self.sent.insert((sum, now)).0.clone())
+    }
+}
