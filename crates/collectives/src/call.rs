@@ -59,6 +59,8 @@ pub struct Library {
     pub algorithm: Arc<dyn Algorithm>,
     /// The settings that all algorithms share.
     pub tuning: Tuning,
+    /// The name by which the algorithm was asked for, if it was.
+    pub requested: Option<&'static str>,
 }
 
 /// The settings that all algorithms share.
@@ -130,7 +132,7 @@ impl fmt::Display for Operation {
 impl Library {
     /// From its parts.
     pub fn new(algorithm: Arc<dyn Algorithm>, tuning: Tuning) -> Self {
-        Self { algorithm, tuning }
+        Self { algorithm, tuning, requested: None }
     }
 }
 

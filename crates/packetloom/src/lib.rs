@@ -33,6 +33,7 @@ mod replay;
 mod run;
 mod scenario;
 mod traffic;
+mod unused;
 
 pub use cli::main;
 pub use document::Document;

@@ -82,6 +82,7 @@ impl Plan<'_> {
             .filter(|(link, _)| model.is_between_switches(*link));
         summary.uplinks = LoadSpread::of(uplinks.map(|(_, &load)| rounded(load)).collect());
         summary.warnings = [self.scenario.warnings(), &self.scenario.flow_warnings()].concat();
+        summary.warnings.extend(self.unused_settings());
         summary
     }
 

@@ -9,8 +9,8 @@ use super::plans::{Plans, plan_all, seat_numbers};
 use super::{Action, Graph, Schedule, ScheduleError};
 use crate::executor::{Executor, Part};
 use crate::{
-    CommunicatorId, ComputeBound, Layout, Library, Message, Rank, RankProgram, Seat, Steering,
-    Tuning, Workload,
+    CommunicatorId, ComputeBound, Layout, Library, Message, Operation, Rank, RankProgram, Seat,
+    Steering, Tuning, Workload,
 };
 
 /// A schedule with its collectives planned for where its ranks sit. It is cheap to clone.
@@ -90,6 +90,26 @@ impl PlannedSchedule {
     /// Whether it has anything to steer.
     pub fn has_collectives(&self) -> bool {
         self.planned.communicators.iter().any(|plans| !plans.kinds.is_empty())
+    }
+
+    /// The algorithm that was asked for, if it serves none of the calls.
+    pub fn unused_algorithm(&self) -> Option<&'static str> {
+        let is_used = self.planned.communicators.iter().any(|plans| plans.is_served);
+        self.planned.library.requested.filter(|_| !is_used)
+    }
+
+    /// The operations that two ranks or more call together, and whether its algorithm supports each.
+    pub fn operations(&self) -> Vec<(Operation, bool)> {
+        let mut operations = Vec::new();
+        let communicators = self.planned.schedule.parts.communicators.iter();
+        let shared = communicators.filter(|it| it.groups.iter().any(|ranks| ranks.len() > 1));
+        for call in shared.flat_map(|communicator| &communicator.calls) {
+            if operations.iter().all(|&(known, _)| known != call.operation) {
+                let is_supported = self.planned.library.algorithm.supports(call.operation);
+                operations.push((call.operation, is_supported));
+            }
+        }
+        operations
     }
 
     /// How many messages all its ranks send, over the whole job.

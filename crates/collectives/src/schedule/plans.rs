@@ -20,6 +20,8 @@ pub(super) struct Plans {
     /// In the same order.
     pub paces: Vec<Vec<Pace>>,
     pub member_of: FxHashMap<Rank, u32>,
+    /// Whether the library's own algorithm serves any call between two ranks or more.
+    pub is_served: bool,
     /// By group: the sums before each call of an iteration, and in all. Empty if it has none.
     turns: Vec<Vec<u32>>,
 }
@@ -43,11 +45,14 @@ impl Plans {
         let mut repeats = vec![0; distinct.len()];
         kinds.iter().for_each(|&kind| repeats[kind] += 1);
         let (mut plans, mut paces, mut member_of) = (Vec::new(), Vec::new(), FxHashMap::default());
+        let mut is_served = false;
         for ranks in &communicator.groups {
             let mut seats: Vec<_> = ranks.iter().map(|&rank| seat_of[rank as usize]).collect();
             seats.sort_unstable();
             let group = layout.select(seats);
             member_of.extend(group.ranks().into_iter().zip(0..));
+            let serves = |call: &Call| library.algorithm.serves(call.operation, &group);
+            is_served = is_served || (ranks.len() > 1 && distinct.iter().any(serves));
             let plan = |call: &Call| {
                 let root = member_of[&ranks[call.root as usize]];
                 plan_call(&Call { size: call.size.scaled(scale), root, ..*call }, &group, library)
@@ -57,7 +62,7 @@ impl Plans {
             plans.push(planned);
         }
         let turns = plans.iter().map(|plans: &Vec<_>| count_turns(plans, &kinds)).collect();
-        Self { kinds, repeats, plans, paces, member_of, turns }
+        Self { kinds, repeats, plans, paces, member_of, is_served, turns }
     }
 
     pub fn has_sums(&self) -> bool {

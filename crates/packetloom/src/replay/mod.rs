@@ -21,6 +21,7 @@ use crate::error::{Error, Result};
 use crate::flow::OPTIMAL;
 use crate::scenario::{self, Class, Log};
 use crate::traffic::Seating;
+use crate::unused::Samples;
 
 /// A scenario with its job log read, ready to be replayed.
 pub struct ReplayPlan<'a> {
@@ -92,7 +93,9 @@ impl<'a> ReplayPlan<'a> {
     /// Replays the log.
     pub fn run(&self, control: &ReplayControl<'_>) -> Result<ReplayResults> {
         let (scenario, started) = (self.scenario, Instant::now());
-        let classes = self.table.classes.iter().map(|class| self.traffic_class(class)).collect();
+        let samples = Samples::default();
+        let classes = self.table.classes.iter();
+        let classes = classes.map(|class| self.traffic_class(class, samples.clone())).collect();
         let mut replay = Replay::new(scenario.cluster()?, scenario.placement.model(), classes);
         replay.settings = self.table.settings.clone();
         replay.mccs = scenario.mccs.clone();
@@ -107,14 +110,16 @@ impl<'a> ReplayPlan<'a> {
         })?;
         let mut summary = summary::summarise(self, &outcome);
         laboratory.report(&mut summary);
+        summary.warnings.extend(samples.unused_settings(scenario));
         summary.engine.threads = replay.threads;
         summary.engine.wall_s = started.elapsed().as_secs_f64();
         Ok(ReplayResults { summary, outcome })
     }
 
-    fn traffic_class(&self, class: &Class) -> TrafficClass {
+    fn traffic_class(&self, class: &Class, samples: Samples) -> TrafficClass {
         let (topology, seed) = (Arc::clone(&self.scenario.topology), self.scenario.seed());
         let (traffic, mccs) = (Arc::clone(&class.traffic), self.scenario.mccs.clone());
+        let min_gpus = class.keys.min_gpus;
         let source = move |gpus: &[GpuId]| {
             if let Some(trace) =
                 traffic.trace().filter(|t| t.workload.ranks() as usize != gpus.len())
@@ -123,6 +128,7 @@ impl<'a> ReplayPlan<'a> {
             }
             let workload = traffic.workload(&Seating { topology: &topology, gpus, seed });
             let workload = workload.map_err(|error| error.message().to_owned())?;
+            samples.add(min_gpus, &workload);
             let ordered = workload.as_planned().and_then(|plan| mccs.ordered(plan, &topology));
             Ok(ordered.map_or(workload, |ordered| Arc::new(ordered)))
         };

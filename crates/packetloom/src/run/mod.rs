@@ -101,7 +101,8 @@ impl Plan<'_> {
 impl Run<'_> {
     /// What the user should know before the run starts.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        [self.plan.scenario.warnings(), self.simulation.warnings()].concat()
+        let unused = self.plan.unused_settings();
+        [self.plan.scenario.warnings(), &unused, self.simulation.warnings()].concat()
     }
 
     pub(crate) fn simulate(&self, control: &Control<'_>) -> Result<Results> {

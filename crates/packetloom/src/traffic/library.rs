@@ -12,6 +12,8 @@ use crate::catalog::Catalog;
 use crate::document::Table;
 use crate::error::Result;
 
+const AUTO: &str = "auto";
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct TuningKeys {
@@ -40,7 +42,7 @@ impl Default for TuningKeys {
 }
 
 pub(super) fn read(table: &mut Table, registry: &Registry) -> Result<Library> {
-    let algorithm = registry.algorithms.choose(table, "auto")?;
+    let algorithm = registry.algorithms.choose(table, AUTO)?;
     let keys: TuningKeys = table.take()?;
     let mut tuning = Tuning::default();
     tuning.channels = keys.channels.map(NonZeroU32::get);
@@ -59,7 +61,9 @@ pub(super) fn read(table: &mut Table, registry: &Registry) -> Result<Library> {
     if tuning.chunk == Bytes::ZERO {
         return Err(table.origin("chunk").error("`chunk` must be above zero"));
     }
-    Ok(Library::new(algorithm.model, tuning))
+    let mut library = Library::new(algorithm.model, tuning);
+    library.requested = Some(algorithm.name).filter(|&name| name != AUTO);
+    Ok(library)
 }
 
 /// Reads how often the job goes through its operations. The results list every iteration.
