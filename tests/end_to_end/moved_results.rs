@@ -48,6 +48,8 @@ fn a_run_and_its_loads_give_the_same_folder_again() {
         let sandbox = moved(with_every_input(), &format!("{command} @site/all.toml"));
         sandbox.json(&format!("{command} moved/scenario.toml --out again"));
         assert_eq!(sandbox.results("moved"), sandbox.results("again"));
+        sandbox.json("report moved");
+        assert!(sandbox.read("moved/report.html").contains("n0 → "), "{command}");
     }
 }
 

@@ -14,7 +14,7 @@ Example:
   packetloom run example:neighbours --explain --out results
   packetloom report results")]
 pub(super) struct Args {
-    /// A folder that --out wrote, for a run, a comparison or a replay.
+    /// A folder that --out wrote, for a run, a comparison, link loads or a replay.
     #[arg(value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     folder: PathBuf,
     /// Print the page's path as one JSON document.

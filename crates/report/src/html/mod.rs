@@ -8,6 +8,7 @@ mod charts;
 mod comparison;
 mod heat_map;
 mod job_map;
+mod loads;
 mod page;
 mod replay;
 mod run;
@@ -29,7 +30,7 @@ pub struct ReadError(String);
 
 type Result<T> = std::result::Result<T, ReadError>;
 
-/// The page for the run, comparison or replay whose results are in `folder`.
+/// The page for the run, comparison, link loads or replay whose results are in `folder`.
 pub fn render(folder: &Path) -> Result<String> {
     #[derive(Deserialize)]
     struct Outline {
@@ -37,6 +38,7 @@ pub fn render(folder: &Path) -> Result<String> {
         network: Option<IgnoredAny>,
         command: Option<IgnoredAny>,
         mean_jct_s: Option<IgnoredAny>,
+        max_load: Option<IgnoredAny>,
     }
 
     let stored = Stored::open(folder)?;
@@ -48,7 +50,8 @@ pub fn render(folder: &Path) -> Result<String> {
         Outline { network: Some(_), .. } => run::page(&stored)?,
         Outline { command: Some(_), .. } => comparison::page(&stored.summary()?),
         Outline { mean_jct_s: Some(_), .. } => replay::page(&stored)?,
-        _ => return refuse("expected the results of run, compare or replay"),
+        Outline { max_load: Some(_), .. } => loads::page(&stored.summary()?),
+        _ => return refuse("expected the results of run, compare, loads or replay"),
     };
     Ok(page.finish())
 }
