@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use crate::sandbox::{Printed, Sandbox, assert_mentions, number};
+use crate::sandbox::{Printed, Sandbox, assert_mentions, interrupt_once_started, number};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_packetloom-with-faulty-switch");
 
@@ -177,6 +177,17 @@ fn an_interrupt_of_one_process_stores_the_results_of_all() {
     lines.for_each(drop);
     assert_eq!(child.wait().unwrap().code(), Some(130));
     assert_mentions(&sandbox.read("out/summary.json"), &["\"interrupted\"", "\"processes\": 2"]);
+}
+
+#[test]
+fn ctrl_c_at_mpirun_keeps_the_partial_results() {
+    let sandbox = Sandbox::with_flows([(0, 1, 1 << 44)]);
+    let mut command = mpirun(&sandbox, "self,vader", "-np 2 @ run --trace flows.csv --out out");
+    command.env("OMPI_MCA_odls_base_sigkill_timeout", "2");
+    let child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    interrupt_once_started(child, "-INT");
+    assert_mentions(&sandbox.read("out/summary.json"), &["\"interrupted\"", "\"processes\": 2"]);
+    sandbox.json("run out/scenario.toml --dry-run");
 }
 
 #[test]

@@ -1,9 +1,8 @@
 //! What `--out` stores, and what it leaves alone.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
-use crate::sandbox::{Sandbox, assert_mentions, number};
+use crate::sandbox::{Sandbox, assert_mentions, interrupt_once_started, number};
 
 const RUN: &str = "run ideal.toml --trace flows.csv";
 
@@ -100,13 +99,8 @@ fn an_interrupt_stores_results_that_say_so() {
     for signal in ["-INT", "-TERM"] {
         let sandbox = Sandbox::with_flows([(0, 1, 1 << 44)]);
         let mut command = sandbox.command("run --trace flows.csv --out out");
-        let mut run = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        // The warning about the missing topology is the last thing before the run.
-        let mut stderr = BufReader::new(run.stderr.take().unwrap());
-        stderr.read_line(&mut String::new()).unwrap();
-        let kill = format!("kill {signal} {}", run.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        assert_eq!(run.wait().unwrap().code(), Some(130));
+        let run = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        assert_eq!(interrupt_once_started(run, signal), Some(130));
         assert_mentions(
             &sandbox.read("out/summary.json"),
             &["\"interrupted\"", "\"finish_ns\": null"],

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -136,6 +137,17 @@ impl Printed {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
     }
+}
+
+/// Sends `signal` to a `run` that was given no topology, and returns its exit status. The warning
+/// about that is the last thing before it simulates.
+pub fn interrupt_once_started(mut run: Child, signal: &str) -> Option<i32> {
+    let mut lines = BufReader::new(run.stderr.take().unwrap()).lines();
+    lines.find(|line| line.as_ref().unwrap().starts_with("warning")).unwrap().unwrap();
+    let kill = format!("kill {signal} {}", run.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    lines.for_each(drop);
+    run.wait().unwrap().code()
 }
 
 #[track_caller]

@@ -26,6 +26,11 @@ impl Launch {
         Self::from_variables(|name| env::var(name).ok())
     }
 
+    /// Whether a launcher started this process, even as its only one or as a separate run.
+    pub(crate) fn is_by_launcher() -> bool {
+        VARIABLES.iter().any(|(_, count)| env::var_os(count).is_some())
+    }
+
     fn from_variables(variable: impl Fn(&str) -> Option<String>) -> Self {
         if variable(SWITCH).is_some_and(|value| value == "off") {
             return Self::ALONE;

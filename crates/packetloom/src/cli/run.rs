@@ -4,17 +4,17 @@ use std::path::PathBuf;
 use std::sync::Once;
 
 use packetloom_fabric as fabric;
-use packetloom_report::human;
+use packetloom_report::{OutputFolder, Status, human};
 use packetloom_units::Time;
 use serde_json::Value;
 
-use super::options::{OutputOptions, ScenarioOptions, Threads};
+use super::options::{OutputOptions, ScenarioOptions, Threads, unwritable};
 use super::terminal::{self, Progress};
 use super::{Exit, SUCCESS, digest, team::Team};
 use crate::compare::{Measure, Trial};
 use crate::error::{Error, Result};
-use crate::run::FILES;
-use crate::{Control, Document, Plan, Registry, Scenario};
+use crate::launcher::Launch;
+use crate::{Control, Document, Plan, Registry, Results, Scenario};
 
 pub(super) const MEASURE: Measure =
     Measure { command: "run", default_metric: "makespan_ns", result: measure };
@@ -95,7 +95,7 @@ pub(super) fn execute(args: &Args, registry: &Registry, team: &Team) -> Result<E
         terminal::warn(is_stored.then_some("a dry run stores nothing, so --out has no effect"));
         return args.output.deliver(&run.forecast()?, None, |_| Ok(()));
     }
-    let files = FILES.iter().filter(|file| (file.is_wanted)(&plan)).map(|file| file.name);
+    let files = plan.files().map(|file| file.name);
     let open = || args.output.folder_with(&scenario, &Vec::from_iter(files));
     let folder = if team.is_first() { open()? } else { None };
     let interrupt = terminal::catch_interrupts()?;
@@ -123,10 +123,36 @@ pub(super) fn execute(args: &Args, registry: &Registry, team: &Team) -> Result<E
         return Ok(SUCCESS);
     }
 
-    args.output.deliver(&results.summary, folder, |folder| plan.write_files(&results, folder))?;
+    let is_interrupted = results.summary.status == Status::Interrupted;
+    match folder {
+        Some(folder) if is_interrupted && Launch::is_by_launcher() => {
+            deliver_before_the_kill(&args.output, &plan, &results, folder)?
+        }
+        _ => args.output.deliver(&results.summary, folder, |to| plan.write_files(&results, to))?,
+    };
     terminal::warn(run.simulation.crawls(&results.outcome));
     results.summary.stuck.iter().for_each(|cause| terminal::note(format_args!("stuck: {cause}")));
     Ok(results.summary.status.exit_status())
+}
+
+/// `mpirun` kills its processes a second after it has signalled them, and reads none of their output
+/// meanwhile. So the summary is stored first, then each other file by itself, and printing comes last.
+fn deliver_before_the_kill(
+    output: &OutputOptions,
+    plan: &Plan<'_>,
+    results: &Results,
+    folder: OutputFolder,
+) -> Result<Exit> {
+    let (path, summary) = (folder.path().to_owned(), terminal::to_json(&results.summary)?);
+    let stored = folder.commit(&summary).and_then(|()| {
+        plan.files().try_for_each(|file| {
+            let mut folder = OutputFolder::open(&path)?;
+            file.prepare(plan, results, &mut folder)?;
+            folder.add()
+        })
+    });
+    let printed = output.deliver(&results.summary, None, |_| Ok(()));
+    stored.map_err(|error| Error::failure(unwritable(&path, &error))).and(printed)
 }
 
 /// Unless it is told otherwise, `mpirun` may bind each process to a single core.

@@ -18,11 +18,22 @@ use crate::Plan;
 /// One file of a run's results.
 pub(crate) struct File {
     pub(crate) name: &'static str,
-    pub(crate) is_wanted: fn(&Plan<'_>) -> bool,
+    is_wanted: fn(&Plan<'_>) -> bool,
     write: fn(&Plan<'_>, &Results, &mut dyn Write) -> io::Result<()>,
 }
 
-pub(crate) const FILES: &[File] = &[
+impl File {
+    pub(crate) fn prepare(
+        &self,
+        plan: &Plan<'_>,
+        results: &Results,
+        folder: &mut OutputFolder,
+    ) -> io::Result<()> {
+        folder.write(self.name, |output| (self.write)(plan, results, output))
+    }
+}
+
+const FILES: &[File] = &[
     File {
         name: "flows.csv",
         is_wanted: |plan| plan.jobs.iter().any(|placed| placed.job.lists_flows),
@@ -53,10 +64,12 @@ impl Plan<'_> {
     /// Prepares the files of `results`, whose run recorded its links and flows, and watched.
     pub fn write_files(&self, results: &Results, folder: &mut OutputFolder) -> io::Result<()> {
         self.scenario.store(folder)?;
-        let mut wanted = FILES.iter().filter(|file| (file.is_wanted)(self));
-        wanted.try_for_each(|file| {
-            folder.write(file.name, |output| (file.write)(self, results, output))
-        })
+        self.files().try_for_each(|file| file.prepare(self, results, folder))
+    }
+
+    /// Those files, but for the scenario's.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &'static File> {
+        FILES.iter().filter(|file| (file.is_wanted)(self))
     }
 }
 

@@ -26,8 +26,6 @@ use packetloom_units::Time;
 use crate::Plan;
 use crate::error::{Error, Result};
 
-pub(crate) use files::FILES;
-
 /// How to run, and how much to keep. Nothing here changes a result.
 #[derive(Clone, Copy, Default)]
 #[non_exhaustive]
