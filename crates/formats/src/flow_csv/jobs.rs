@@ -6,7 +6,7 @@ use packetloom_topology::{HostId, Topology};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::flows::FlowLines;
-use crate::input::{Column, Row, Table, quoted};
+use crate::input::{Column, Row, Table, is_total, quoted};
 use crate::{Result, Source, TraceOptions, Warning, limits};
 
 /// A job's number, in order of appearance, and one of its ranks.
@@ -74,6 +74,7 @@ impl Jobs {
         flows: &mut FlowLines,
         options: &TraceOptions,
     ) -> Result<Option<Warning>> {
+        self.check_last_row(source, flows)?;
         let is_one_job = self.numbers.len() == 1;
         let (gpus, warning) = match self.places {
             // The scenario has room for just that job's ranks, and places them itself.
@@ -98,6 +99,17 @@ impl Jobs {
             (flow.src, flow.dst) = (src as u32, dst as u32);
         }
         Ok(warning.map(|message| source.warning(message)))
+    }
+
+    /// The sums that a spreadsheet puts below a table would pass for a job of one flow.
+    fn check_last_row(&self, source: &Source, flows: &FlowLines) -> Result<()> {
+        let [.., before, last] = self.job_of_flow[..] else { return Ok(()) };
+        let is_sum = |(name, &job): (&String, &u32)| job == last && is_total(name);
+        if last > before && self.numbers.iter().any(is_sum) {
+            let message = "expected a flow, found a row of totals; remove it";
+            return Err(flows.error(source, flows.len() - 1, message));
+        }
+        Ok(())
     }
 
     fn ranks_are_distinct(&self) -> bool {

@@ -113,6 +113,7 @@ fn append_at_most(reader: impl Read, limit: u64, bytes: &mut Vec<u8>) -> io::Res
         if memory::available().is_some_and(|available| available < step) {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
+        bytes.try_reserve(1)?;
     }
     if bytes.len() as u64 > limit { Err(too_large(limit)) } else { Ok(()) }
 }

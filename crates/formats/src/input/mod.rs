@@ -20,7 +20,7 @@ pub use error::{Error, Parsed, Result, Warning};
 pub(crate) use include::included_name;
 pub(crate) use lines::{Line, Words, lower_case};
 pub use record::{InputFile, record_inputs};
-pub(crate) use table::{Column, Header, Row, Table};
+pub(crate) use table::{Column, Header, Row, Table, is_total};
 
 /// The text of one input file: decompressed, in UTF-8, with `\n` line ends and plain spaces.
 #[derive(Clone, Debug)]

@@ -156,6 +156,12 @@ fn bare(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }
 
+/// Whether `cell` labels the sums that a spreadsheet puts below a table.
+pub(crate) fn is_total(cell: &str) -> bool {
+    let label = cell.trim_end_matches(':');
+    ["total", "totals", "grand total"].iter().any(|word| label.eq_ignore_ascii_case(word))
+}
+
 /// A column's place in its table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Column(usize);

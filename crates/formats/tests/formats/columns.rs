@@ -58,6 +58,10 @@ fn the_jobs_of_a_stored_flow_list_do_not_share_ranks() {
         (vec![[2, 3], [0, 1]], String::new())
     );
 
+    let summed = source(&format!("{by_gpu}Total,1,1,18,9,9\n"));
+    let refusal = Trace::parse(&summed, &TraceOptions::default()).err().unwrap();
+    assert!(refusal.to_string().starts_with("f:4: expected a flow, found a row of totals"));
+
     let edited = source(&format!("{by_gpu}a,1,0,9,6,2\n"));
     let refusal = Trace::parse(&edited, &TraceOptions::default()).err().unwrap();
     assert!(refusal.to_string().starts_with("f:4: expected 2, as above for rank 1"), "{refusal}");
