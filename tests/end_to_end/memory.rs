@@ -37,6 +37,11 @@ fn a_file_is_refused_before_its_records_are_read() {
     let sandbox = Sandbox::new();
     sandbox.write("flows.csv", format!("src,dst,bytes\n{}", "0,1,1\n".repeat(2_000_000)));
     assert_refused(&sandbox, "-v 200000", "inspect flows.csv", &["flows.csv", "records need"]);
+    sandbox.write(
+        "log.csv",
+        format!("name,arrival_s,gpus,duration_s\n{}", ",0,1,1\n".repeat(2_000_000)),
+    );
+    assert_refused(&sandbox, "-v 200000", "replay log.csv", &["log.csv", "records need"]);
     std::fs::File::create(sandbox.path("huge.csv")).unwrap().set_len(1 << 30).unwrap();
     assert_refused(&sandbox, "-v 500000", "run --trace huge.csv", &["huge.csv", "of memory"]);
     assert_refused(&sandbox, "-v 500000", "replay acme:jobs=10000000", &["jobs need at least"]);

@@ -16,6 +16,7 @@ pub struct HostMap {
     source: Source,
     /// By the spelling that [`key`] gives.
     names: FxHashMap<String, String>,
+    unused_columns: Option<Warning>,
 }
 
 impl HostMap {
@@ -23,13 +24,15 @@ impl HostMap {
     pub fn read(source: &Source) -> Result<Self> {
         const ADAPTER: [&str; 3] = ["adapter", "guid", "nic"];
         const HOST: [&str; 4] = ["host", "hostname", "name", "node"];
-        let mut map = Self { source: source.clone(), names: FxHashMap::default() };
+        let mut map =
+            Self { source: source.clone(), names: FxHashMap::default(), unused_columns: None };
         if let Some(table) = Table::find(source, |header| header.column(&ADAPTER).is_some()) {
             let (adapter, host) = (table.require(&ADAPTER)?, table.require(&HOST)?);
             for row in table.rows() {
                 let row = row?;
                 map.insert(row.line, row.text(adapter), row.text(host))?;
             }
+            map.unused_columns = table.unused_columns(&[]);
         } else {
             for Line { number, text, .. } in source.lines_without_comments('#') {
                 let (adapter, name) = text.split_once([',', ' ', '\t']).unwrap_or((text, ""));
@@ -58,12 +61,15 @@ impl HostMap {
         self.names.get(&key(adapter)).map(String::as_str)
     }
 
-    /// A warning if some entries were not `used`.
-    pub(crate) fn unused(&self, used: usize) -> Option<Warning> {
+    /// A warning if some columns were not used, and one if only so many entries were `used`.
+    pub(crate) fn unused(&self, used: usize) -> impl Iterator<Item = Warning> {
         let unused = self.names.len().saturating_sub(used);
         let message =
             format!("{unused} of its {} entries match nothing in the fabric", self.names.len());
-        (unused > 0).then(|| self.source.warning(message))
+        self.unused_columns
+            .clone()
+            .into_iter()
+            .chain((unused > 0).then(|| self.source.warning(message)))
     }
 
     /// Renames the hosts of a file that already says which adapters share one.

@@ -43,6 +43,7 @@ pub(crate) fn least_memory_per_line(format: Format) -> Bytes {
         Format::Sacct => 256,
         Format::FlowCsv | Format::Ns3Flows | Format::HtsimMatrix => 88,
         Format::JobCsv | Format::Swf => 64,
+        Format::Ns3Topology | Format::SimaiTopology => 44,
         _ => 16,
     })
 }

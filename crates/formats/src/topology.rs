@@ -19,6 +19,7 @@ pub fn parse_topology(source: &Source, options: &TopologyOptions) -> Result<Pars
     options.settings.check().map_err(|error| source.error(error.message))?;
     let TopologyOptions { format, settings, host_map, cabling } = options;
     let format = format.map_or_else(|| Format::of(source), Ok)?;
+    source.check_memory(format)?;
     let mut parsed = match format {
         Format::SlurmTopology | Format::HostLocations => {
             Hierarchy::read(source, format)?.fabric(source, settings, *cabling)

@@ -57,7 +57,9 @@ pub struct Trace {
 impl Trace {
     /// Reads a trace in any of the text formats.
     pub fn parse(source: &Source, options: &TraceOptions) -> Result<Parsed<Self>> {
-        match options.format.map_or_else(|| Format::of(source), Ok)? {
+        let format = options.format.map_or_else(|| Format::of(source), Ok)?;
+        source.check_memory(format)?;
+        match format {
             Format::HtsimMatrix => htsim::matrix::read(source, options),
             Format::Ns3Flows => ns3::flows::read(source, options),
             Format::FlowCsv => flow_csv::read(source, options),

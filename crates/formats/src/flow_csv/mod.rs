@@ -28,7 +28,6 @@ pub(crate) fn read(source: &Source, options: &TraceOptions) -> Result<Parsed<Tra
     let table = Table::find(source, |header| header.column(SRC).and(header.column(DST)).is_some())
         .ok_or_else(|| source.error("expected a header with the columns src, dst and bytes"))?;
     let (src, dst, bytes) = (table.require(SRC)?, table.require(DST)?, table.require(BYTES)?);
-    source.check_memory(Format::FlowCsv)?;
     let mut warnings = Vec::new();
     let start = start_column(source, &table, &mut warnings)?;
     let is_of_a_run = table.header.has_all(RESULTS);

@@ -6,7 +6,7 @@ use packetloom_placement::log::{JobLog, LoggedJob, Resource};
 
 use super::instant::{self, DateOrder};
 use super::{HostLists, LONGEST_S, Rows, UNFINISHED, is_unfinished, is_unset};
-use crate::input::{Column, Row, Table};
+use crate::input::{Column, Row, Table, is_total};
 use crate::{Parsed, Result, Source};
 
 const NAME: &[&str] = &["name", "job_id", "job_name"];
@@ -103,8 +103,7 @@ impl<'t> Columns<'t> {
 
     /// Whether the row is the sum that a spreadsheet puts below a table.
     fn is_total(&self, row: &Row) -> bool {
-        let name = row.text(self.name.unwrap_or(self.arrival)).trim_end_matches(':');
-        ["total", "totals", "grand total"].iter().any(|word| name.eq_ignore_ascii_case(word))
+        is_total(row.text(self.name.unwrap_or(self.arrival)))
     }
 
     /// The row's job, or `None` if it has no run time yet.

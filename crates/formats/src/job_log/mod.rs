@@ -17,7 +17,9 @@ use crate::{Format, Parsed, Result, Source, hostlist, limits};
 ///
 /// Rows that describe no finished job are left out, and counted by reason in the log.
 pub fn read(source: &Source, format: Option<Format>) -> Result<Parsed<JobLog>> {
-    match format.map_or_else(|| Format::of(source), Ok)? {
+    let format = format.map_or_else(|| Format::of(source), Ok)?;
+    source.check_memory(format)?;
+    match format {
         Format::JobCsv => csv::read(source),
         Format::Swf => swf::read(source),
         Format::Sacct => sacct::read(source),
