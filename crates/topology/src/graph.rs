@@ -110,6 +110,24 @@ impl Graph {
         Ok(graph)
     }
 
+    pub fn change_cables(&mut self, change: impl Fn(LinkId, &mut Cable)) {
+        for link in (0..self.link_count()).map(LinkId) {
+            let (reverse, before) = (self.reverse(link), self.links[link.index()].cable);
+            let mut cable = self.cables[before as usize];
+            if link < reverse {
+                change(link, &mut cable);
+            }
+            if cable != self.cables[before as usize] {
+                if self.cables.last() != Some(&cable) {
+                    self.cables.push(cable);
+                }
+                for link in [link, reverse] {
+                    self.links[link.index()].cable = self.cables.len() as u32 - 1;
+                }
+            }
+        }
+    }
+
     pub fn node_count(&self) -> u32 {
         self.first_link.len() as u32 - 1
     }

@@ -9,8 +9,8 @@ use packetloom_units::{Bytes, Rate, Time};
 use crate::graph::Graph;
 use crate::names::Names;
 use crate::{
-    Device, Domains, GpuId, HostId, LinkId, NicId, Port, PortId, RoutingScheme, ScaleUp, SwitchId,
-    structure,
+    Cable, Device, Domains, GpuId, HostId, LinkId, NicId, Port, PortId, RoutingScheme, ScaleUp,
+    SwitchId, structure,
 };
 
 /// Hosts with their GPUs and NICs, switches, and the cables between them.
@@ -135,6 +135,12 @@ impl Topology {
         self.parts.scale_up
     }
 
+    /// The same servers, with another rate inside their scale-up domains.
+    pub fn with_scale_up_rate(mut self, rate: Rate) -> Self {
+        self.parts.scale_up.rate = rate;
+        self
+    }
+
     /// The number of scale-up domains.
     pub fn scale_up_count(&self) -> u32 {
         self.host_count().div_ceil(self.parts.scale_up.hosts)
@@ -213,6 +219,12 @@ impl Topology {
     /// The other direction of the same cable.
     pub fn reverse(&self, link: LinkId) -> LinkId {
         self.graph.reverse(link)
+    }
+
+    /// The same graph, after each cable has been handed to `change` with one of its two links.
+    pub fn with_cables(mut self, change: impl Fn(LinkId, &mut Cable)) -> Self {
+        self.graph.change_cables(change);
+        self
     }
 
     /// A switch's latency, where an imported file states it.
