@@ -76,3 +76,51 @@ fn a_replay_names_its_jobs_and_what_it_assumed() {
     assert_mentions(&page, &["this was assumed", "<td>large</td>", "When they ran"]);
     sandbox.exits(0, "report out/summary.json");
 }
+
+#[test]
+fn a_scaled_result_says_so_in_its_table_its_json_and_its_page() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write_ideal_with("s.toml", "[[job]]\ngpus = 4\ncollective = 'allreduce'\nsize = '1MiB'");
+    sandbox.write("j.csv", "name,arrival_s,gpus,duration_s\nonly,0,2,10\n");
+    for (command, is_exact, has_page) in [
+        ("run s.toml", true, true),
+        ("run s.toml --dry-run", true, false),
+        ("loads s.toml", false, false),
+        ("collective allreduce s.toml -b 1M -e 1M", true, false),
+        ("compare s.toml --vary nic.mtu=1KiB,4KiB", true, true),
+        ("compare s.toml --command loads", false, true),
+        ("replay j.csv --scenario ideal.toml --fidelity packet", true, true),
+    ] {
+        for (option, scale) in [("", 1.0), ("--scale 0.25", 0.25), ("--set scale=2.0", 2.0)] {
+            let (command, is_scaled) = (format!("{command} {option}"), scale != 1.0);
+            let result = sandbox.json(&command);
+            assert_eq!(result["scale"], scale, "{command}");
+            assert_eq!(result["approximate"], is_scaled || !is_exact, "{command}");
+            let table = sandbox.exits(0, &command).stdout;
+            for text in [table].into_iter().chain(has_page.then(|| page(&sandbox, &command))) {
+                assert_eq!(text.contains(&format!("scaled by {scale}")), is_scaled, "{command}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_comparison_of_different_scales_says_that_the_work_differs() {
+    let (sandbox, command) = (Sandbox::new(), "compare example:neighbours --vary scale=0.01,0.02");
+    assert_mentions(&page(&sandbox, command), &["not the same work", "by 0.02 for scale=0.02"]);
+    let result = sandbox.json(command);
+    assert!(result["scale"].is_null());
+    assert_eq!([0, 1].map(|row| &result["rows"][row]["scale"]), [0.01, 0.02]);
+}
+
+#[test]
+fn a_summary_without_a_scale_or_a_gain_is_read_as_unscaled() {
+    let sandbox = Sandbox::with_flows([(0, 1, 4096)]);
+    page(&sandbox, "run ideal.toml --trace flows.csv --explain");
+    let summary = sandbox.read("out/summary.json");
+    let is_kept = |line: &&str| !["\"scale\"", "\"gain_ns\""].iter().any(|it| line.contains(it));
+    sandbox.write("out/summary.json", String::from_iter(summary.lines().filter(is_kept)));
+    sandbox.exits(0, "report out");
+    assert!(!sandbox.read("out/report.html").contains("scaled"));
+}

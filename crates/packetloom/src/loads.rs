@@ -64,6 +64,7 @@ impl Plan<'_> {
         summary.version = env!("CARGO_PKG_VERSION").to_owned();
         summary.schema_version = SCHEMA_VERSION;
         (summary.seed, summary.approximate) = (self.scenario.seed(), true);
+        summary.scale = self.scenario.scale();
         summary.routing = model.conditions().routing.to_string();
         summary.max_load = rounded(loads.max_load);
         // A bound from programs planned for another layout may not hold for these.

@@ -5,7 +5,7 @@ use std::fmt;
 use packetloom_units::{Bytes, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{SCHEMA_VERSION, Status};
+use crate::{SCHEMA_VERSION, Scale, Status};
 
 /// One collective at several sizes. It displays in the columns of nccl-tests.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,10 @@ pub struct Bandwidths {
     pub schema_version: u32,
     /// How the last size's run ended. A size that did not finish has no row.
     pub status: Status,
+    /// Whether the work was scaled.
+    pub approximate: bool,
+    /// What message sizes and compute times were multiplied by.
+    pub scale: Scale,
     /// The operation.
     pub collective: String,
     /// Its ranks.
@@ -65,7 +69,9 @@ impl BandwidthRow {
 
 impl fmt::Display for Bandwidths {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "# {} on {} GPUs, simulated\n#", self.collective, self.gpus)?;
+        writeln!(f, "# {} on {} GPUs, simulated", self.collective, self.gpus)?;
+        self.scale.caveat().iter().try_for_each(|caveat| writeln!(f, "# {caveat}"))?;
+        writeln!(f, "#")?;
         writeln!(f, "#       size         count      type       time    algbw    busbw")?;
         writeln!(f, "#        (B)    (elements)                 (us)   (GB/s)   (GB/s)")?;
         // nccl-tests counts the floats of one shard, where the buffer is made of shards.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, CsvFile, Status};
+use crate::{Cell, CsvFile, Scale, Status};
 
 /// Scenarios measured over the same seeds. It displays as a ranked table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,10 @@ pub struct Comparison {
     pub command: String,
     /// Whether the highest value ranks first.
     pub highest_first: bool,
+    /// Whether any row is.
+    pub approximate: bool,
+    /// The rows' scale, if they all have the same.
+    pub scale: Option<Scale>,
     /// In the order given. The first is the baseline.
     pub rows: Vec<ComparisonRow>,
 }
@@ -33,6 +37,10 @@ pub struct ComparisonRow {
     pub scenario: String,
     /// Each varied key's value, as typed.
     pub values: IndexMap<String, String>,
+    /// Whether its work was scaled, or a run of it says that it is approximate.
+    pub approximate: bool,
+    /// What message sizes and compute times were multiplied by.
+    pub scale: Scale,
     /// Its place by the first metric, from 1. Rows with incomplete runs come last.
     pub rank: usize,
     /// How many of its runs did not complete, or have not been made.
@@ -80,12 +88,15 @@ pub struct Sample {
     /// For a replay: how many of the log's jobs it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job_count: Option<u64>,
+    /// Whether its result says that it is.
+    #[serde(default)]
+    pub approximate: bool,
 }
 
 impl Sample {
     /// The run with this `seed`.
     pub fn new(seed: u64, status: Option<Status>, values: Vec<Option<f64>>) -> Self {
-        Self { seed, status, values, job_count: None }
+        Self { seed, status, values, job_count: None, approximate: false }
     }
 }
 

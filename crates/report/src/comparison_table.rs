@@ -26,6 +26,7 @@ impl Comparison {
     pub fn findings(&self) -> Vec<String> {
         let Some(first) = self.rows.first() else { return Vec::new() };
         let mut findings = Vec::from_iter(self.unlike_work().or_else(|| self.winner()));
+        findings.extend(self.scaling());
         findings.push(match first.runs.len() {
             1 => "With one seed, a difference may be luck: --seeds 5 gives intervals.".to_owned(),
             seeds => {
@@ -38,6 +39,19 @@ impl Comparison {
                 .push(format!("{runs} to go. With --out, the same command carries on from here."));
         }
         findings
+    }
+
+    fn scaling(&self) -> Option<String> {
+        let first = self.rows.first()?;
+        let Some(other) = self.rows.iter().find(|row| row.scale != first.scale) else {
+            let is_replay = self.command == "replay";
+            return if is_replay { first.scale.caveat_of_replay() } else { first.scale.caveat() };
+        };
+        let [first, other] =
+            [first, other].map(|row| format!("{} for {}", row.scale.0, self.title(row)));
+        Some(format!(
+            "Approximate, and not the same work: message sizes and compute times are scaled by {first}, and by {other}."
+        ))
     }
 
     /// A cluster that skips the large jobs of a log would seem to be the fastest.

@@ -4,13 +4,17 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Nanos, human};
+use crate::{Nanos, Scale, human};
 
 /// What a run would take. Nothing was simulated.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Forecast {
+    /// Whether the work would be scaled.
+    pub approximate: bool,
+    /// What message sizes and compute times would be multiplied by.
+    pub scale: Scale,
     /// Copies included.
     pub jobs: u64,
     /// Their ranks.
@@ -36,7 +40,9 @@ pub struct Forecast {
 impl fmt::Display for Forecast {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (jobs, gpus) = (human::counted(self.jobs, "job"), human::counted(self.gpus, "GPU"));
-        writeln!(f, "The inputs are valid: {jobs} on {gpus}. Nothing was simulated.\n")?;
+        writeln!(f, "The inputs are valid: {jobs} on {gpus}. Nothing was simulated.")?;
+        self.scale.caveat().iter().try_for_each(|caveat| writeln!(f, "{caveat}"))?;
+        writeln!(f)?;
         let packets = human::counted(self.data_packets, "packet");
         let hops = human::counted(self.data_packet_hops, "packet-hop");
         writeln!(

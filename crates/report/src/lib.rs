@@ -20,6 +20,7 @@ mod nanos;
 mod replay;
 mod replay_table;
 mod run_table;
+mod scale;
 mod summary;
 mod text_table;
 
@@ -35,5 +36,6 @@ pub use forecast::Forecast;
 pub use loads::{JobLoad, LinkLoad, LoadSpread, LoadsSummary};
 pub use nanos::Nanos;
 pub use replay::{ReplayEngine, ReplayInterval, ReplayJob, ReplaySummary};
+pub use scale::Scale;
 pub use summary::{Engine, JobSummary, Network, Percentiles, SCHEMA_VERSION, Status, Summary};
 pub use text_table::TextTable;

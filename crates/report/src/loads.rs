@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, CsvFile, Nanos, TextTable, human};
+use crate::{Cell, CsvFile, Nanos, Scale, TextTable, human};
 
 /// How many links and jobs the table shows. The files hold them all.
 const SHOWN_LINKS: usize = 5;
@@ -25,6 +25,8 @@ pub struct LoadsSummary {
     pub seed: u64,
     /// Always true: no packet was simulated.
     pub approximate: bool,
+    /// What message sizes and compute times were multiplied by.
+    pub scale: Scale,
     /// How the model routed the traffic, in words.
     pub routing: String,
     /// The highest load of any link.
@@ -147,7 +149,9 @@ impl LinkLoad {
 impl fmt::Display for LoadsSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (routing, over) = (&self.routing, &self.lower_bound_over);
-        writeln!(f, "Flow-level model under {routing}: approximate, with no queues or latency.\n")?;
+        writeln!(f, "Flow-level model under {routing}: approximate, with no queues or latency.")?;
+        self.scale.caveat().iter().try_for_each(|caveat| writeln!(f, "{caveat}"))?;
+        writeln!(f)?;
         write!(f, "Highest link load {:.3}, ", self.max_load)?;
         match (self.proven_optimal, over.as_str()) {
             (true, _) => writeln!(f, "proven the least over all {over}.")?,

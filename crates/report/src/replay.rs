@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use serde::{Deserialize, Serialize};
 
 use crate::loads::{mean, percentile};
-use crate::{Cell, CsvFile, Status};
+use crate::{Cell, CsvFile, Scale, Status};
 
 /// The result of one replay. Times are seconds, and figures about jobs cover those that finished.
 ///
@@ -32,6 +32,8 @@ pub struct ReplaySummary {
     pub scheduler: String,
     /// `flow`, `sampled` or `packet`.
     pub fidelity: String,
+    /// What the message sizes of its traffic were multiplied by.
+    pub scale: Scale,
     /// What jobs were taken to send, a line for each class of sizes.
     pub traffic: Vec<String>,
     /// The GPUs that jobs could have.
@@ -74,7 +76,7 @@ pub struct ReplaySummary {
     pub mean_uplink_load: f64,
     /// The load of the most loaded such link, over the makespan.
     pub mean_peak_uplink_load: f64,
-    /// Whether the flow-level model timed the jobs.
+    /// Whether the flow-level model timed the jobs, or their traffic was scaled.
     pub approximate: bool,
     /// The distinct sets of jobs whose packet-level times were used, simulated now or earlier.
     pub packet_measurements: u64,

@@ -47,12 +47,13 @@ impl ReplaySummary {
         for (reason, &rows) in &self.skipped_by_reason {
             writeln!(f, "Skipped {}: {reason}.", human::counted(rows, "row"))?;
         }
+        self.scale.caveat_of_replay().iter().try_for_each(|caveat| writeln!(f, "{caveat}"))?;
         self.traffic.iter().try_for_each(|class| writeln!(f, "Assumed traffic {class}."))
     }
 
     fn write_fidelity(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let measurements = human::counted(self.packet_measurements, "packet-level measurement");
-        match (self.approximate, self.packet_measurements) {
+        match (self.fidelity != "packet", self.packet_measurements) {
             (true, 0) => writeln!(f, "Approximate: timed by the flow-level model alone.")?,
             (true, _) => writeln!(
                 f,

@@ -12,7 +12,9 @@ pub(crate) const JOBS_SHOWN: usize = 40;
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}\n", self.headline())?;
+        writeln!(f, "{}", self.headline())?;
+        self.scale.caveat().iter().try_for_each(|caveat| writeln!(f, "{caveat}"))?;
+        writeln!(f)?;
         write_jobs(f, &self.jobs)?;
         crate::breakdown::write(f, &self.jobs)?;
         crate::aggregation::write(f, self)?;

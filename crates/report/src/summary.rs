@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::{Limit, Nanos};
+use crate::{Limit, Nanos, Scale};
 
 /// Rises when a stored field changes its meaning or goes away. Adding one does not change it.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -28,6 +28,10 @@ pub struct Summary {
     pub stuck: Option<String>,
     /// The seed of every random stream.
     pub seed: u64,
+    /// Whether the work was scaled.
+    pub approximate: bool,
+    /// What message sizes and compute times were multiplied by.
+    pub scale: Scale,
     /// The simulated time at which the run ended.
     pub sim_time_ns: Nanos,
     /// From the first job's start to the last one's finish, or to the end if one is unfinished.
@@ -161,6 +165,12 @@ pub struct JobSummary {
     pub acked_ns: Option<Percentiles>,
     /// From a data packet's departure to its arrival.
     pub latency_ns: Option<Percentiles>,
+    /// Its data packets that were sent again.
+    pub retransmitted_packets: u64,
+    /// Times that one of its senders gave up waiting for an ACK.
+    pub timeouts: u64,
+    /// Its queue pairs whose rate or window ever fell.
+    pub throttled_connections: u64,
     /// With `--explain`: its duration alone on the same GPUs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub solo_ns: Option<Nanos>,

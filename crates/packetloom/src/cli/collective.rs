@@ -77,6 +77,7 @@ pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
         ..Control::default()
     };
     let mut table = Bandwidths::new(args.operation.to_string(), first.jobs[0].gpus, warnings);
+    (table.scale, table.approximate) = (first.scale(), first.scale().is_scaled());
     let (bar, total) = (Progress::new(), sizes.iter().copied().sum::<Bytes>());
     let mut done = 0.0;
     for size in sizes {

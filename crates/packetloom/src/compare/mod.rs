@@ -7,7 +7,9 @@ mod sweep;
 
 use std::path::Path;
 
-use packetloom_report::{Comparison, ComparisonRow, Estimate, SCHEMA_VERSION, Sample, Status};
+use packetloom_report::{
+    Comparison, ComparisonRow, Estimate, SCHEMA_VERSION, Sample, Scale, Status,
+};
 use serde_json::Value;
 
 use crate::document::split_outside_brackets;
@@ -134,24 +136,34 @@ fn sample(result: &Value, seed: u64, metrics: &[String]) -> Result<Sample> {
     let mut sample =
         Sample::new(seed, Some(status), metrics.iter().map(value).collect::<Result<_>>()?);
     sample.job_count = result["job_count"].as_u64();
+    sample.approximate = result["approximate"] == true;
     Ok(sample)
 }
 
 /// Puts together the `samples` of each variant, which are in the order of their seeds.
-fn summarise(variants: &[Variant], metrics: &[String], samples: &[Vec<Sample>]) -> Comparison {
+fn summarise(
+    variants: &[Variant],
+    scales: &[Scale],
+    metrics: &[String],
+    samples: &[Vec<Sample>],
+) -> Comparison {
     let mut comparison = Comparison::default();
     comparison.version = env!("CARGO_PKG_VERSION").to_owned();
     comparison.schema_version = SCHEMA_VERSION;
-    for (variant, own) in variants.iter().zip(samples) {
+    for ((variant, &scale), own) in variants.iter().zip(scales).zip(samples) {
         let mut row = ComparisonRow::default();
         row.scenario.clone_from(&variant.scenario);
         row.values = variant.values.iter().cloned().collect();
+        row.scale = scale;
+        row.approximate = scale.is_scaled() || own.iter().any(|run| run.approximate);
         row.incomplete = own.iter().filter(|run| run.status != Some(Status::Complete)).count();
         let estimates = (0..metrics.len()).map(|metric| estimate(own, &samples[0], metric));
         row.metrics = metrics.iter().cloned().zip(estimates).collect();
         row.runs.clone_from(own);
         comparison.rows.push(row);
     }
+    comparison.approximate = comparison.rows.iter().any(|row| row.approximate);
+    comparison.scale = scales.first().copied().filter(|first| scales.iter().all(|it| it == first));
     comparison
 }
 

@@ -3,7 +3,7 @@
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use packetloom_report::{Comparison, Digest, Sample, Status};
+use packetloom_report::{Comparison, Digest, Sample, Scale, Status};
 use serde_json::Value;
 
 use super::store::Store;
@@ -71,6 +71,7 @@ pub(crate) struct Sweep<'a> {
 /// What the runs of one variant have in common.
 struct Common {
     first_seed: u64,
+    scale: Scale,
     inputs: Digest,
 }
 
@@ -110,7 +111,8 @@ impl Sweep<'_> {
             }
             by_variant[index % self.variants.len()].push(sample);
         }
-        let mut comparison = summarise(self.variants, self.metrics, &by_variant);
+        let scales = Vec::from_iter(common.iter().map(|common| common.scale));
+        let mut comparison = summarise(self.variants, &scales, self.metrics, &by_variant);
         comparison.command = self.measure.command.to_owned();
         Ok(comparison)
     }
@@ -128,7 +130,7 @@ impl Sweep<'_> {
         if self.store.is_some() {
             inputs = scenario.digest(inputs).map_err(Error::input)?;
         }
-        Ok(Common { first_seed: scenario.seed(), inputs })
+        Ok(Common { first_seed: scenario.seed(), scale: scenario.scale(), inputs })
     }
 
     /// Runs are numbered seed by seed, so that an interrupted comparison has whole pairs.

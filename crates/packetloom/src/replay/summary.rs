@@ -45,7 +45,9 @@ fn setting(plan: &ReplayPlan<'_>) -> ReplaySummary {
     summary.policy = plan.scenario.placement.name().to_owned();
     (summary.scheduler, summary.fidelity) = (word("scheduler"), word("fidelity"));
     summary.traffic = plan.class_keys().iter().map(describe).collect();
-    summary.approximate = plan.table.settings.fidelity != Fidelity::Packet;
+    summary.scale = plan.scenario.scale();
+    summary.approximate =
+        plan.table.settings.fidelity != Fidelity::Packet || summary.scale.is_scaled();
     summary.warnings = plan.warnings.clone();
     match plan.log.resource {
         Resource::Processor => {

@@ -48,6 +48,7 @@ impl Run<'_> {
         }
 
         let mut forecast = Forecast::default();
+        (forecast.scale, forecast.approximate) = (scenario.scale(), scenario.scale().is_scaled());
         forecast.jobs = jobs.len() as u64;
         forecast.gpus = jobs.iter().map(|placed| placed.gpus.len() as u64).sum();
         [forecast.payload_bytes, forecast.data_packets, forecast.data_packet_hops] =

@@ -30,6 +30,7 @@ pub(super) fn of(run: &Run<'_>, outcome: &Outcome, wall: Duration) -> Summary {
         _ => (Status::Interrupted, None),
     };
     summary.seed = scenario.seed();
+    (summary.scale, summary.approximate) = (scenario.scale(), scenario.scale().is_scaled());
     summary.sim_time_ns = Nanos(outcome.end);
     summary.makespan_ns = Nanos(last_finish.unwrap_or_default().saturating_sub(first_start));
     summary.network = network(&outcome.totals);
@@ -74,6 +75,9 @@ fn job(topology: &Topology, placed: &PlacedJob, outcome: &JobOutcome, bound: Tim
     job.completion_ns = percentiles(&outcome.completion);
     job.acked_ns = percentiles(&outcome.acknowledgement);
     job.latency_ns = percentiles(&outcome.latency);
+    job.retransmitted_packets = outcome.retransmitted_packets;
+    job.timeouts = outcome.timeouts;
+    job.throttled_connections = outcome.throttled_connections;
     job
 }
 

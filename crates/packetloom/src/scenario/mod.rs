@@ -22,7 +22,7 @@ use packetloom_aggregation::Aggregation;
 use packetloom_fabric::{config::Fault, watch::Watch};
 use packetloom_formats::record_inputs;
 use packetloom_placement::mccs::Mccs;
-use packetloom_report::{Digest, OutputFolder};
+use packetloom_report::{Digest, OutputFolder, Scale};
 use packetloom_topology::Topology;
 
 use crate::catalog::Catalog;
@@ -133,6 +133,11 @@ impl Scenario {
     /// The seed of every random choice.
     pub fn seed(&self) -> u64 {
         self.general.seed
+    }
+
+    /// What its message sizes and compute times are multiplied by.
+    pub fn scale(&self) -> Scale {
+        Scale(self.general.scale)
     }
 
     /// The fabric.

@@ -11,7 +11,7 @@ use super::charts::{self, Bar, Series};
 use super::page::{Figure, Page};
 use super::stored::{Name, Stored};
 use super::svg::{COLOURS, shortened};
-use crate::human;
+use crate::{Scale, human};
 
 const JOBS_SHOWN: usize = 20;
 
@@ -58,11 +58,12 @@ fn findings(summary: &Map<String, Value>) -> Vec<String> {
     let times = label("mean_jct_s", Unit::Seconds).zip(label("mean_wait_s", Unit::Seconds));
     let slowdowns =
         label("mean_network_slowdown", Unit::Plain).zip(label("p99_network_slowdown", Unit::Plain));
-    let is_approximate = summary.get("approximate").is_some_and(|flag| flag == true);
+    let is_approximate = summary.get("fidelity").is_some_and(|level| level != "packet");
     let text = |field: &str| summary.get(field).and_then(Value::as_str);
     let skipped = summary.get("skipped").and_then(Value::as_u64).filter(|&rows| rows > 0);
     let traffic = summary.get("traffic").and_then(|lines| Vec::<String>::deserialize(lines).ok());
     let findings = [
+        summary.get("scale").and_then(Value::as_f64).and_then(|scale| Scale(scale).caveat_of_replay()),
         summary.get("status").and_then(Value::as_str).filter(|&status| status != "complete").map(|status| format!("The replay ended early: {status}.")),
         slowdowns.map(|(mean, tail)| format!("The network made jobs run {mean}× as long on average, and {tail}× at p99.")),
         times.map(|(all, wait)| format!("A job took {all} on average, of which it waited {wait}.")),

@@ -53,8 +53,8 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
 }
 
 fn findings(summary: &Summary, links: &[Link]) -> Vec<String> {
-    let mut findings: Vec<String> =
-        summary.stuck.iter().chain(&summary.findings).take(SENTENCES).cloned().collect();
+    let mut findings = Vec::from_iter(summary.scale.caveat());
+    findings.extend(summary.stuck.iter().chain(&summary.findings).take(SENTENCES).cloned());
     if summary.findings.is_empty() {
         let ratios = summary.jobs.iter().filter_map(|job| Some((job, job.over_bound()?)));
         findings.extend(ratios.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(job, ratio)| {
