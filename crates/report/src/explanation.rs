@@ -2,12 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Nanos;
+
 /// What held a job back most.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Limit {
     /// The mechanism.
     pub cause: Cause,
+    /// How much sooner the job would be done without it.
+    #[serde(default)]
+    pub gain_ns: Option<Nanos>,
     /// Where it acted on the job: the names of the link's sender and receiver.
     pub link: Option<[String; 2]>,
     /// The other jobs that had a part in it.
@@ -20,7 +25,7 @@ pub struct Limit {
 impl Limit {
     /// A cause that involves no link and no other job.
     pub fn new(cause: Cause) -> Self {
-        Self { cause, link: None, shared_with: Vec::new(), began_at: None }
+        Self { cause, gain_ns: None, link: None, shared_with: Vec::new(), began_at: None }
     }
 }
 
@@ -57,4 +62,10 @@ pub enum Cause {
     ScaleUp,
     /// No resource is full: it waits for messages that depend on each other, or for their start.
     Latency,
+    /// The stages of a pipeline wait for each other's compute.
+    PipelineBubble,
+    /// `nic.window` is too small for the round trip.
+    Window,
+    /// A link was down.
+    Fault,
 }

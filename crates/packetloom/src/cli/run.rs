@@ -29,7 +29,7 @@ pub(super) struct Args {
     /// A scenario file, or example:NAME.
     #[arg(value_name = "SCENARIO")]
     file: Option<PathBuf>,
-    /// Also run each job alone, and say what slowed it.
+    /// Say what limited each job, by running it alone and without each likely cause.
     #[arg(long)]
     explain: bool,
     /// Only check the inputs, and estimate packets, time and memory.
@@ -106,17 +106,19 @@ pub(super) fn execute(args: &Args, registry: &Registry, team: &Team) -> Result<E
 
     let bar = team.is_first().then(Progress::new).flatten();
     let crawls = Once::new();
+    let show_bar = |at, end| bar.iter().for_each(|bar| show(bar, &plan, at, end));
     let on_progress = |at, end| {
         if let Some(cause) = run.simulation.crawl_so_far(&at).filter(|_| team.is_first()) {
             crawls.call_once(|| terminal::warn([cause]));
         }
-        bar.iter().for_each(|bar| show(bar, &plan, at, end));
+        show_bar(at, end);
     };
     let control =
         Control { interrupt: Some(&interrupt), on_progress: Some(&on_progress), ..control };
     let mut results = run.simulate(&control)?;
     if args.explain {
-        plan.explain(&mut results, &control)?;
+        // Its runs are of other scenarios, so one that crawls says nothing of this one.
+        plan.explain(&mut results, &Control { on_progress: Some(&show_bar), ..control })?;
     }
     drop(bar);
     if !team.is_first() {
@@ -184,6 +186,8 @@ fn measure(trial: &Trial<'_>) -> Result<Value> {
     let mut results = plan.run(&control)?;
     if trial.explains {
         plan.explain(&mut results, &control)?;
+    } else if trial.times_alone {
+        plan.time_alone(&mut results, &control)?;
     }
     serde_json::to_value(results.summary).map_err(Error::failure)
 }

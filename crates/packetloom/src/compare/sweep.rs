@@ -25,7 +25,9 @@ pub(crate) struct Trial<'a> {
     pub(crate) scenario: &'a Scenario,
     pub(crate) threads: usize,
     pub(crate) interrupt: &'a AtomicBool,
-    /// Whether a metric needs what `--explain` adds.
+    /// Whether a metric needs each job's time alone.
+    pub(crate) times_alone: bool,
+    /// Whether one needs the rest of what `--explain` adds.
     pub(crate) explains: bool,
 }
 
@@ -118,6 +120,10 @@ impl Sweep<'_> {
     }
 
     fn explains(&self) -> bool {
+        self.metrics.iter().any(|metric| metric.contains(".limited_by."))
+    }
+
+    fn times_alone(&self) -> bool {
         self.metrics
             .iter()
             .any(|metric| metric.ends_with(".slowdown") || metric.ends_with(".solo_ns"))
@@ -125,8 +131,12 @@ impl Sweep<'_> {
 
     fn common(&self, variant: &Variant) -> Result<Common> {
         let scenario = variant.resolve(self.registry)?;
-        let mut inputs =
-            Store::first_key().and(self.measure.command.as_bytes()).and(&[self.explains().into()]);
+        let mut inputs = Store::first_key().and(self.measure.command.as_bytes()).and(&[u8::from(
+            self.times_alone(),
+        ) | u8::from(
+            self.explains(),
+        )
+            << 1]);
         if self.store.is_some() {
             inputs = scenario.digest(inputs).map_err(Error::input)?;
         }
@@ -152,6 +162,7 @@ impl Sweep<'_> {
             scenario: &scenario,
             threads,
             interrupt: self.interrupt,
+            times_alone: self.times_alone(),
             explains: self.explains(),
         })?;
         let sample = self.keep(&result, seed);

@@ -6,21 +6,32 @@
 
 use std::collections::BTreeMap;
 
+use packetloom_collectives::Workload;
 use packetloom_fabric::LinkRecord;
 use packetloom_report::{JobSummary, Summary};
-use packetloom_topology::{LinkId, Topology};
-use packetloom_units::Time;
+use packetloom_topology::{GpuId, LinkId, Topology};
+use packetloom_units::{Bytes, Rate, Time};
 
+use super::links::UsualRates;
+use super::reruns::Attempt;
 use crate::plan::PlacedJob;
 use crate::{Plan, Results, Scenario};
 
 /// A job with less than this share of a link's traffic has no part in filling it.
 const NEGLIGIBLE: f64 = 0.03;
+/// A job that takes less than this times its time alone has not been slowed by others.
+pub(super) const SLOWED: f64 = 1.02;
+/// Traffic that meets nothing still leaves so many packets waiting.
+const FEW_PACKETS: u64 = 4;
+/// Deep buffers share room for so many packets, which bounds the memory of their run.
+const DEEP_PACKETS: u64 = 1 << 23;
+const DEEP_LANE: [Bytes; 2] = [Bytes::from_mib(4), Bytes::from_mib(1024)];
 
 /// What a job did alone.
 pub(super) struct Solo {
     pub(super) duration: Option<Time>,
-    /// The payload that it put on each link.
+    attempt: Attempt,
+    /// The payload that it put on each link, in their order.
     payloads: Vec<(LinkId, u64)>,
 }
 
@@ -29,6 +40,7 @@ impl Solo {
         let used = results.outcome.links.iter().filter(|record| record.payload.get() > 0);
         Self {
             duration: results.summary.jobs[0].duration(),
+            attempt: Attempt::of(&results.summary, 0),
             payloads: used.map(|record| (record.link, record.payload.get())).collect(),
         }
     }
@@ -39,7 +51,13 @@ pub(super) struct Evidence<'a> {
     pub(super) scenario: &'a Scenario,
     pub(super) topology: &'a Topology,
     pub(super) summary: &'a Summary,
-    pub(super) placed: &'a [PlacedJob],
+    /// The links that were ever down, and the others that were ever lossy.
+    pub(super) down: Vec<LinkId>,
+    pub(super) lossy: Vec<LinkId>,
+    /// The room for each lane in a run that is to have neither back-pressure nor drops.
+    pub(super) deep_buffer: Bytes,
+    usual_rates: UsualRates,
+    placed: &'a [PlacedJob],
     records: &'a [LinkRecord],
     solos: &'a [Solo],
     /// For each link, the jobs that use it and the time for which each does.
@@ -61,7 +79,14 @@ impl<'a> Evidence<'a> {
             users.iter_mut().for_each(|user| user.1 *= busy / payload);
         }
         let (scenario, summary) = (plan.scenario, &results.summary);
+        let broken = records.iter().filter(|record| record.had_loss).map(|record| record.link);
+        let (down, lossy) =
+            broken.partition(|link| records[link.index()].lowest_rate == Rate::ZERO);
         Self {
+            down,
+            lossy,
+            deep_buffer: deep_buffer(scenario, records),
+            usual_rates: UsualRates::of(&scenario.topology),
             scenario,
             topology: &scenario.topology,
             summary,
@@ -80,6 +105,34 @@ impl<'a> Evidence<'a> {
         self.records.get(link.index()).copied().unwrap_or_default()
     }
 
+    pub(super) fn is_lossless(&self) -> bool {
+        self.scenario.switch.config.flow_control.is_lossless()
+    }
+
+    /// Whether any packet was dropped or trimmed.
+    pub(super) fn has_overflowed(&self) -> bool {
+        self.summary.network.drops + self.summary.network.trims > 0
+    }
+
+    pub(super) fn has_queue(&self, link: LinkId) -> bool {
+        self.record(link).longest_queue > self.scenario.nic.config.mtu * FEW_PACKETS
+    }
+
+    /// The least rate of `link`; its own if it was ever down.
+    pub(super) fn least_rate(&self, link: LinkId) -> Rate {
+        let lowest = Some(self.record(link).lowest_rate).filter(|&rate| rate > Rate::ZERO);
+        lowest.unwrap_or(self.topology.link(link).rate)
+    }
+
+    /// The rate of `link` without faults, or that of its like if theirs is higher.
+    pub(super) fn usual_rate(&self, link: LinkId) -> Rate {
+        self.usual_rates.of_link(self.topology, link).max(self.topology.link(link).rate)
+    }
+
+    pub(super) fn is_slow(&self, link: LinkId) -> bool {
+        self.least_rate(link) < self.usual_rate(link)
+    }
+
     /// When a job started, and when it finished or the run ended.
     fn span(&self, job: usize) -> (f64, f64) {
         let job = &self.summary.jobs[job];
@@ -96,6 +149,25 @@ impl<'a> Evidence<'a> {
     }
 }
 
+fn deep_buffer(scenario: &Scenario, records: &[LinkRecord]) -> Bytes {
+    let mtu = scenario.nic.config.mtu;
+    let may_grow = |record: &&LinkRecord| match scenario.switch.config.flow_control.is_lossless() {
+        true => record.paused > Time::ZERO,
+        false => record.longest_queue > mtu * FEW_PACKETS,
+    };
+    let lanes = records.iter().filter(may_grow).count().max(1);
+    (mtu * DEEP_PACKETS / lanes as u64).clamp(DEEP_LANE[0], DEEP_LANE[1])
+}
+
+/// A job's time on a link while another job ran.
+struct User {
+    job: usize,
+    /// If it sent evenly.
+    likely: f64,
+    /// If it did not, as when it stalled for a timeout.
+    most: f64,
+}
+
 /// The evidence during one job's run.
 pub(super) struct View<'a> {
     pub(super) evidence: &'a Evidence<'a>,
@@ -108,8 +180,35 @@ impl View<'_> {
     }
 
     pub(super) fn duration(&self) -> f64 {
-        let (start, end) = self.evidence.span(self.job);
-        (end - start).max(0.0)
+        self.attempt().time
+    }
+
+    pub(super) fn attempt(&self) -> Attempt {
+        Attempt::of(self.evidence.summary, self.job)
+    }
+
+    /// What the other jobs cost it.
+    pub(super) fn gain_alone(&self) -> f64 {
+        self.attempt().gain_in(self.evidence.solos[self.job].attempt)
+    }
+
+    pub(super) fn is_slowed(&self) -> bool {
+        self.duration() > SLOWED * (self.duration() - self.gain_alone())
+    }
+
+    pub(super) fn workload(&self) -> &dyn Workload {
+        &*self.evidence.placed[self.job].workload
+    }
+
+    /// In rank order.
+    pub(super) fn gpus(&self) -> &[GpuId] {
+        &self.evidence.placed[self.job].gpus
+    }
+
+    /// What the job put on `link` when it ran alone.
+    pub(super) fn payload(&self, link: LinkId) -> u64 {
+        let payloads = &self.evidence.solos[self.job].payloads;
+        payloads.binary_search_by_key(&link, |&(link, _)| link).map_or(0, |at| payloads[at].1)
     }
 
     /// The links that carry the job's data.
@@ -119,12 +218,12 @@ impl View<'_> {
 
     /// How long `link` was sending while the job ran.
     pub(super) fn busy(&self, link: LinkId) -> f64 {
-        self.users(link).map(|(_, time)| time).sum()
+        self.users(link).map(|user| user.likely).sum()
     }
 
     /// The part of that which was for the job itself.
     pub(super) fn own_time(&self, link: LinkId) -> f64 {
-        self.users(link).find(|&(job, _)| job == self.job).map_or(0.0, |(_, time)| time)
+        self.users(link).find(|user| user.job == self.job).map_or(0.0, |user| user.likely)
     }
 
     /// How long `link` was paused or out of credit while the job ran.
@@ -136,9 +235,9 @@ impl View<'_> {
     /// The jobs with a real part of what `link` sent while the job ran, the largest first.
     pub(super) fn main_users(&self, link: LinkId) -> Vec<usize> {
         let mut users: Vec<_> = self.users(link).collect();
-        users.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let threshold = NEGLIGIBLE * users.first().map_or(0.0, |largest| largest.1);
-        users.into_iter().filter(|&(_, time)| time > threshold).map(|(job, _)| job).collect()
+        users.sort_by(|a, b| b.likely.total_cmp(&a.likely));
+        let threshold = NEGLIGIBLE * users.first().map_or(0.0, |largest| largest.likely);
+        users.into_iter().filter(|user| user.most > threshold).map(|user| user.job).collect()
     }
 
     /// Those of them that are other jobs.
@@ -146,12 +245,19 @@ impl View<'_> {
         self.main_users(link).into_iter().filter(|&job| job != self.job).collect()
     }
 
-    fn users(&self, link: LinkId) -> impl Iterator<Item = (usize, f64)> {
+    /// The same, if other jobs cost this one any time.
+    pub(super) fn rivals(&self, link: LinkId) -> Vec<usize> {
+        if self.is_slowed() { self.others(link) } else { Vec::new() }
+    }
+
+    fn users(&self, link: LinkId) -> impl Iterator<Item = User> {
         let (start, end) = self.evidence.span(self.job);
         self.evidence.users.get(&link).into_iter().flatten().map(move |&(job, time)| {
             let (other_start, other_end) = self.evidence.span(job);
             let overlap = end.min(other_end) - start.max(other_start);
-            (job, if overlap > 0.0 { time * overlap / (other_end - other_start) } else { 0.0 })
+            let likely =
+                if overlap > 0.0 { time * overlap / (other_end - other_start) } else { 0.0 };
+            User { job, likely, most: time.min(overlap) }
         })
     }
 }

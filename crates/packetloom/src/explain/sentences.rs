@@ -1,11 +1,11 @@
 //! The explanation in plain words.
 
-use packetloom_report::{JobSummary, human};
+use packetloom_report::{Cause, JobSummary, human};
 use packetloom_topology::LinkId;
 use packetloom_units::Time;
 
-use super::diagnosis::{Diagnosis, SLOWED};
-use super::evidence::Evidence;
+use super::diagnosis::Diagnosis;
+use super::evidence::{Evidence, SLOWED};
 
 /// Of more jobs than this, only those that lost most are described.
 const JOBS_DESCRIBED: usize = 8;
@@ -17,10 +17,11 @@ pub(super) fn findings(evidence: &Evidence<'_>, diagnoses: &[Diagnosis]) -> Vec<
     let (described, rest) = jobs.split_at(jobs.len().min(JOBS_DESCRIBED));
     let describe = |(job, diagnosis): &(&JobSummary, &Diagnosis)| {
         format!(
-            "{} {}. It was limited by {}.",
+            "{} {}. It was limited by {}.{}",
             job.name,
             outcome(job, jobs.len()),
-            diagnosis.reason
+            diagnosis.reason,
+            gain(job, diagnosis).unwrap_or_default()
         )
     };
     let mut findings: Vec<String> = described.iter().map(describe).collect();
@@ -47,6 +48,15 @@ fn outcome(job: &JobSummary, job_count: usize) -> String {
     format!("took {}{bound}{alone}", human::time(duration))
 }
 
+/// For a cause that can be removed.
+fn gain(job: &JobSummary, diagnosis: &Diagnosis) -> Option<String> {
+    use Cause::{Compute, Latency, Link, ScaleUp};
+
+    let share = percent(diagnosis.gain / job.duration()?.as_ns_f64());
+    (!matches!(diagnosis.cause, Compute | Latency | Link | ScaleUp))
+        .then(|| format!(" That cost it {}, or {share} of its time.", time(diagnosis.gain)))
+}
+
 pub(super) fn link(evidence: &Evidence<'_>, link: LinkId) -> String {
     evidence.ends(link).join(" → ")
 }
@@ -70,5 +80,9 @@ pub(super) fn percent(share: f64) -> String {
 }
 
 pub(super) fn time(nanoseconds: f64) -> String {
-    human::time(Time::from_ns(1).scaled(nanoseconds))
+    human::time(to_time(nanoseconds))
+}
+
+pub(super) fn to_time(nanoseconds: f64) -> Time {
+    Time::from_ns(1).scaled(nanoseconds)
 }
