@@ -86,7 +86,7 @@ fn a_scaled_result_says_so_in_its_table_its_json_and_its_page() {
     for (command, is_exact, has_page) in [
         ("run s.toml", true, true),
         ("run s.toml --dry-run", true, false),
-        ("loads s.toml", false, false),
+        ("loads s.toml", false, true),
         ("collective allreduce s.toml -b 1M -e 1M", true, false),
         ("compare s.toml --vary nic.mtu=1KiB,4KiB", true, true),
         ("compare s.toml --command loads", false, true),

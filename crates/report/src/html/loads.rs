@@ -18,6 +18,7 @@ pub(super) fn page(loads: &LoadsSummary) -> Page {
             human::number(loads.lower_bound)
         ),
     ];
+    let findings = Vec::from_iter(loads.scale.caveat().into_iter().chain(findings));
     let mut page = Page::new("link loads", &headline, &findings);
     page.list("warnings", &loads.warnings);
     let links = loads.hottest_links.iter().map(|it| (format!("{} → {}", it.from, it.to), it.load));
