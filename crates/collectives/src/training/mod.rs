@@ -3,6 +3,7 @@
 //! Ranks are numbered as in Megatron-LM: tensor-parallel neighbours first, then data-parallel
 //! replicas, then pipeline stages.
 
+mod buckets;
 mod flops;
 mod stage;
 mod transformer;
@@ -17,7 +18,7 @@ use transformer::Transformer;
 
 use crate::{Call, Schedule, ScheduleBuilder, ScheduleError};
 
-/// One optimiser step of a transformer, in 16-bit precision.
+/// One optimiser step of a transformer, with 16-bit weights and activations.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -38,6 +39,8 @@ pub struct Training {
     pub kv_heads: Option<u32>,
     /// Tokens in the vocabulary.
     pub vocabulary: Option<u32>,
+    /// Whether the output layer shares the embedding's weights.
+    pub tied: Option<bool>,
     /// Tokens in a sequence.
     pub sequence: Option<u32>,
     /// Experts in each layer; 1 is a dense model.
@@ -63,8 +66,11 @@ pub struct Training {
     /// What the replicas shard: 0 nothing, 1 optimiser state, 2 gradients too, 3 parameters too
     /// (FSDP).
     pub zero: u8,
-    /// Layers' gradients are gathered up to at least this size before they are sent.
-    pub bucket: Bytes,
+    /// Whether gradients are reduced in 32 bits, as Megatron does for bf16 weights, or in 16.
+    pub fp32_gradients: bool,
+    /// Layers' gradients are gathered up to at least this size before they are sent. By default
+    /// those of 40 million weights, or of a million for each replica if that is more.
+    pub bucket: Option<Bytes>,
     /// Whether data-parallel collectives run in the background of compute.
     pub overlap: bool,
     /// What one GPU sustains while it computes.
@@ -86,6 +92,7 @@ impl Default for Training {
             heads: None,
             kv_heads: None,
             vocabulary: None,
+            tied: None,
             sequence: None,
             experts: None,
             top_k: None,
@@ -98,7 +105,8 @@ impl Default for Training {
             microbatch_size: 1,
             sequence_parallel: true,
             zero: 0,
-            bucket: Bytes::from_mib(25),
+            fp32_gradients: true,
+            bucket: None,
             overlap: true,
             gpu_flops: Flops::from_tera(500),
             forward: None,
@@ -118,15 +126,17 @@ impl Training {
         self.check(&transformer).map_err(ScheduleError::new)?;
         let dp = self.replicas(gpus).map_err(ScheduleError::new)?;
         let mut builder = ScheduleBuilder::new(self.tp * self.pp * dp);
-        for number in 0..self.pp {
-            stage::add(&mut builder, self, &transformer, dp, number)?;
-        }
+        stage::add_all(&mut builder, self, &transformer.padded(self.tp), dp)?;
         builder.build()
     }
 
     /// The model's weights, without norms, biases and routers.
     pub fn parameters(&self) -> u64 {
         Transformer::new(self).parameters()
+    }
+
+    fn gradient_bytes(&self) -> f64 {
+        if self.fp32_gradients { 4.0 } else { 2.0 }
     }
 
     fn microbatch_count(&self) -> u32 {

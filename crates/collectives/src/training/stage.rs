@@ -1,28 +1,51 @@
 //! The script of one pipeline stage, which all of the stage's ranks share.
-
-use std::ops::Range;
+//!
+//! What is sent, and what the GPU waits for, is as in Megatron-LM's `tensor_parallel/layers.py`,
+//! `pipeline_parallel/schedules.py` and `distributed/`.
 
 use packetloom_units::{Bytes, Time};
 
 use super::Training;
-use super::transformer::{Block, Transformer};
+use super::buckets::{self, Bucket};
+use super::transformer::{Block, Part, Transformer};
 use crate::Operation::{Allgather, Allreduce, Alltoall, ReduceScatter};
 use crate::plan::fraction;
 use crate::{
-    Activity, Call, Op, OpId, Operation, Rank, ReplicaGroups, ScheduleBuilder, ScheduleError,
-    Script,
+    Activity, Call, CommunicatorId, Op, OpId, Operation, Rank, ReplicaGroups, ScheduleBuilder,
+    ScheduleError, Script,
 };
 
-/// Of a weight, a gradient or an activation.
+/// Of a weight or an activation.
 const BYTES_PER_VALUE: f64 = 2.0;
+/// The loss takes each token's largest logit, its target's logit and its sum of exponentials.
+const LOSS_ALLREDUCES: usize = 3;
+const BYTES_PER_LOGIT: f64 = 4.0;
 
-/// Adds stage `number` to `builder`, on the one-forward-one-backward (1F1B) schedule.
-pub(super) fn add(
+/// Adds every stage to `builder`, on the one-forward-one-backward (1F1B) schedule.
+pub(super) fn add_all(
+    builder: &mut ScheduleBuilder,
+    training: &Training,
+    transformer: &Transformer,
+    dp: u32,
+) -> Result<(), ScheduleError> {
+    let (width, last) = (training.tp * dp, training.pp - 1);
+    let ends = || (0..width).map(|rank| vec![rank, last * width + rank]).collect();
+    let is_shared = transformer.tied && last > 0;
+    let embedding = is_shared.then(|| builder.communicator("embedding", ends())).transpose()?;
+    (0..=last).try_for_each(|number| {
+        let embedding = embedding.filter(|_| number == 0 || number == last);
+        add(builder, training, transformer, dp, number, embedding)
+    })
+}
+
+/// `embedding` joins the stage to the other one that holds a copy of the tied embedding.
+fn add(
     builder: &mut ScheduleBuilder,
     training: &Training,
     transformer: &Transformer,
     dp: u32,
     number: u32,
+    embedding: Option<CommunicatorId>,
 ) -> Result<(), ScheduleError> {
     let width = training.tp * dp;
     let ranks: Vec<Rank> = (number * width..(number + 1) * width).collect();
@@ -34,13 +57,16 @@ pub(super) fn add(
         groups: ReplicaGroups::new(builder, &ranks, training.tp, training.ep)?,
         previous: ranks[0].checked_sub(width),
         next: (number + 1 < training.pp).then(|| ranks[0] + width),
-        activation: bytes_of(tokens * f64::from(transformer.hidden)),
+        activation: bytes(tokens * f64::from(transformer.hidden), BYTES_PER_VALUE),
+        logits: bytes(tokens, BYTES_PER_LOGIT),
         top_k: transformer.top_k.into(),
         times: compute_times(&blocks, tokens, training),
-        buckets: buckets(&blocks, training),
+        buckets: buckets::of_stage(&blocks, training, dp, number),
         blocks,
         script: Script::default(),
-        latest: None,
+        awaited: Vec::new(),
+        sending: None,
+        reducing: Vec::new(),
     };
 
     let microbatches = training.microbatch_count();
@@ -52,6 +78,10 @@ pub(super) fn add(
         }
         stage.backward(microbatch);
     }
+    if let Some(communicator) = embedding {
+        let shards = training.tp * if training.zero >= 2 { dp } else { 1 };
+        stage.sum_embedding(communicator, transformer.embedding().weights / f64::from(shards));
+    }
     builder.assign(&ranks, stage.script)
 }
 
@@ -62,30 +92,26 @@ struct Stage<'a> {
     next: Option<Rank>,
     /// What one microbatch carries from layer to layer.
     activation: Bytes,
+    /// One logit for each token of a microbatch.
+    logits: Bytes,
     top_k: u64,
     blocks: Vec<Block>,
     /// Of each block, by [`Pass`].
     times: [Vec<Time>; 2],
     buckets: Vec<Bucket>,
     script: Script,
-    /// The end of the chain of operations that the GPU waits for.
-    latest: Option<OpId>,
+    /// What the GPU's next operation waits for.
+    awaited: Vec<OpId>,
+    /// The last pass's send, which runs beside the next pass's receive and before its compute.
+    sending: Option<OpId>,
+    /// The last pass's reductions that run in the background.
+    reducing: Vec<OpId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Pass {
     Forward,
     Backward,
-}
-
-/// Consecutive blocks whose weights are gathered, and whose gradients are reduced, together.
-#[derive(Clone, Default)]
-struct Bucket {
-    blocks: Range<usize>,
-    /// One GPU's weights that every replica has.
-    dense: Bytes,
-    /// One GPU's experts, which only every `ep`-th replica has.
-    experts: Bytes,
 }
 
 impl Stage<'_> {
@@ -116,104 +142,148 @@ impl Stage<'_> {
         };
         let tag = 2 * u64::from(microbatch) + pass as u64;
 
+        self.reducing.clear();
         let mut weights = gather(self, 0);
         self.receive(peers[0], tag);
         for (index, bucket) in buckets.iter().enumerate() {
-            self.wait_for(weights);
+            self.awaited.append(&mut weights);
             weights = gather(self, index + 1);
             match pass {
-                Pass::Forward => bucket.blocks.clone().for_each(|block| self.block(block, pass)),
+                Pass::Forward => bucket.blocks.clone().for_each(|block| self.block_forward(block)),
                 Pass::Backward => {
-                    bucket.blocks.clone().rev().for_each(|block| self.block(block, pass))
+                    bucket.blocks.clone().rev().for_each(|block| self.block_backward(block))
                 }
             }
             if index + 1 == buckets.len() {
                 self.send(peers[1], tag);
             }
             if let Some(operation) = reduction {
-                self.among_replicas(operation, bucket);
+                let started = self.among_replicas(operation, bucket);
+                self.reducing.extend(started);
             }
         }
     }
 
-    fn block(&mut self, index: usize, pass: Pass) {
-        let is_routed = self.blocks[index].is_routed;
-        let size = self.activation.saturating_mul(if is_routed { self.top_k } else { 1 });
-        let is_split = self.training.sequence_parallel;
-        if is_routed {
-            self.among_experts(size, false);
+    fn block_forward(&mut self, index: usize) {
+        let time = self.times[Pass::Forward as usize][index];
+        let part = self.blocks[index].part;
+        if part == Part::Experts {
+            return self.experts(time);
         }
-        if is_split {
-            self.among_tensor_ranks(Allgather, size);
+        if part != Part::Embedding {
+            self.then(self.gathering(self.activation));
         }
-        self.then(Op::compute(self.times[pass as usize][index]).counted_as(Activity::Compute));
-        self.among_tensor_ranks(if is_split { ReduceScatter } else { Allreduce }, size);
-        if is_routed {
-            self.among_experts(size, true);
+        self.then([compute(time)]);
+        if part == Part::Output {
+            for _ in 0..LOSS_ALLREDUCES {
+                self.then(self.groups.tensor(Call::new(Allreduce, self.logits)));
+            }
+        } else {
+            self.then(self.summing(self.activation));
         }
     }
 
-    /// Each tensor-parallel rank sends its share of the activation to the next stage.
-    fn send(&mut self, peer: Option<Rank>, tag: u64) {
-        if let Some(peer) = peer {
-            let send = Op::send(peer, self.activation / self.training.tp.into(), tag);
-            self.script.add_after(self.latest, send.counted_as(Activity::Pipeline));
+    /// The block's first matrix needs its whole input again for its weight gradient. That is
+    /// gathered behind its input gradient, which is then summed behind the weight gradient.
+    fn block_backward(&mut self, index: usize) {
+        let time = self.times[Pass::Backward as usize][index];
+        let Block { part, first_share, .. } = self.blocks[index];
+        if part == Part::Experts {
+            return self.experts(time);
         }
+        if part != Part::Output {
+            self.then(self.gathering(self.activation));
+        }
+        if part == Part::Embedding || self.training.tp == 1 {
+            return self.then([compute(time)]);
+        }
+        let first_matrix = time.scaled(first_share).min(time);
+        let weight_gradient = first_matrix / 2;
+        self.then([compute(time - first_matrix)]);
+        let input_gradient = compute(first_matrix - weight_gradient);
+        self.then(self.gathering(self.activation).into_iter().chain([input_gradient]));
+        self.then(self.summing(self.activation).into_iter().chain([compute(weight_gradient)]));
+    }
+
+    /// The two passes send alike, since experts keep the input that was gathered for them.
+    fn experts(&mut self, time: Time) {
+        let size = self.activation.saturating_mul(self.top_k);
+        let call = Call::new(Alltoall, self.share_of(size));
+        let call = Call { skew: self.training.expert_skew, ..call };
+        self.then(self.groups.expert(call));
+        self.then(self.gathering(size));
+        self.then([compute(time)]);
+        self.then(self.summing(size));
+        self.then(self.groups.expert(Call { returning: true, ..call }));
+    }
+
+    /// What one tensor-parallel rank holds of an activation between two blocks.
+    fn share_of(&self, activation: Bytes) -> Bytes {
+        activation / if self.training.sequence_parallel { self.training.tp.into() } else { 1 }
+    }
+
+    fn gathering(&self, size: Bytes) -> Option<Op> {
+        self.groups.tensor(Call::new(Allgather, size)).filter(|_| self.training.sequence_parallel)
+    }
+
+    fn summing(&self, size: Bytes) -> Option<Op> {
+        let operation = if self.training.sequence_parallel { ReduceScatter } else { Allreduce };
+        self.groups.tensor(Call::new(operation, size))
+    }
+
+    fn send(&mut self, peer: Option<Rank>, tag: u64) {
+        let send = peer.map(|peer| Op::send(peer, self.share_of(self.activation), tag));
+        self.sending = send.map(|send| self.start(send.counted_as(Activity::Pipeline)));
     }
 
     fn receive(&mut self, peer: Option<Rank>, tag: u64) {
-        if peer.is_some() {
-            let receive = Op::receive(peer, self.activation / self.training.tp.into(), Some(tag));
-            self.then(receive.counted_as(Activity::Pipeline));
-            if !self.training.sequence_parallel {
-                self.among_tensor_ranks(Allgather, self.activation);
-            }
-        }
-    }
-
-    fn among_tensor_ranks(&mut self, operation: Operation, size: Bytes) {
-        if let Some(op) = self.groups.tensor(Call::new(operation, size)) {
-            self.then(op);
-        }
-    }
-
-    fn among_experts(&mut self, size: Bytes, returning: bool) {
-        let shares = if self.training.sequence_parallel { self.training.tp } else { 1 };
-        let call = Call::new(Alltoall, size / shares.into());
-        if let Some(op) =
-            self.groups.expert(Call { skew: self.training.expert_skew, returning, ..call })
-        {
-            self.then(op);
-        }
+        let receive = Op::receive(peer, self.share_of(self.activation), Some(tag));
+        self.then(peer.map(|_| receive.counted_as(Activity::Pipeline)));
+        self.awaited.extend(self.sending.take());
     }
 
     /// Starts a bucket's collectives, and returns those that the GPU has not waited for.
     fn among_replicas(&mut self, operation: Operation, bucket: &Bucket) -> Vec<OpId> {
-        let call = |size| (size > Bytes::ZERO).then_some(Call::new(operation, size));
+        let is_gradient = operation != Allgather;
+        let each = if is_gradient { self.training.gradient_bytes() } else { BYTES_PER_VALUE };
+        let call = |weights| (weights > 0.0).then(|| Call::new(operation, bytes(weights, each)));
         let dense = call(bucket.dense).and_then(|call| self.groups.data(call));
         let experts = call(bucket.experts).and_then(|call| self.groups.expert_data(call));
-        let start = |op| self.script.add_after(self.latest, op);
-        let mut started: Vec<_> = dense.into_iter().chain(experts).map(start).collect();
-        if !self.training.overlap {
-            self.wait_for(std::mem::take(&mut started));
+        let ops = dense.into_iter().chain(experts);
+        if self.training.overlap {
+            return ops.map(|op| self.start(op)).collect();
         }
-        started
+        self.then(ops);
+        Vec::new()
     }
 
-    fn wait_for(&mut self, background: Vec<OpId>) {
-        if !background.is_empty() {
-            let earlier = background.into_iter().chain(self.latest);
-            self.latest = Some(self.script.add_after(earlier, Op::compute(Time::ZERO)));
-        }
+    /// The last stage spends this waiting for the first to end, so it counts as the pipeline's.
+    fn sum_embedding(&mut self, communicator: CommunicatorId, weights: f64) {
+        let call = Call::new(Allreduce, bytes(weights, self.training.gradient_bytes()));
+        self.awaited.extend(self.reducing.drain(..).chain(self.sending.take()));
+        self.then([Op::collective(communicator, call).counted_as(Activity::Pipeline)]);
     }
 
-    fn then(&mut self, op: Op) {
-        self.latest = Some(self.script.add_after(self.latest, op));
+    /// Starts `op` in the background.
+    fn start(&mut self, op: Op) -> OpId {
+        self.script.add_after(self.awaited.iter().copied(), op)
+    }
+
+    /// Starts `ops` together. The GPU waits for them all.
+    fn then(&mut self, ops: impl IntoIterator<Item = Op>) {
+        let started: Vec<OpId> = ops.into_iter().map(|op| self.start(op)).collect();
+        if !started.is_empty() {
+            self.awaited = started;
+        }
     }
 }
 
-fn bytes_of(values: f64) -> Bytes {
-    Bytes::new((values * BYTES_PER_VALUE) as u64)
+fn compute(time: Time) -> Op {
+    Op::compute(time).counted_as(Activity::Compute)
+}
+
+fn bytes(values: f64, each: f64) -> Bytes {
+    Bytes::new((values * each) as u64)
 }
 
 /// Shares out each pass's time among the blocks by their arithmetic, without losing a picosecond.
@@ -230,22 +300,4 @@ fn compute_times(blocks: &[Block], tokens: f64, training: &Training) -> [Vec<Tim
         };
         blocks.iter().map(share).collect()
     })
-}
-
-fn buckets(blocks: &[Block], training: &Training) -> Vec<Bucket> {
-    let (mut buckets, mut open) = (Vec::new(), Bucket::default());
-    for (end, block) in (1..).zip(blocks) {
-        let (total, ep) =
-            if block.is_routed { (&mut open.experts, training.ep) } else { (&mut open.dense, 1) };
-        *total =
-            total.saturating_add(bytes_of(block.weights / f64::from(training.tp) / f64::from(ep)));
-        open.blocks.end = end;
-        if open.dense.saturating_add(open.experts) >= training.bucket || end == blocks.len() {
-            buckets.push(std::mem::replace(
-                &mut open,
-                Bucket { blocks: end..end, ..Bucket::default() },
-            ));
-        }
-    }
-    buckets
 }

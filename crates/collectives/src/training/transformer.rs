@@ -34,6 +34,7 @@ pub(super) struct Transformer {
     pub heads: u32,
     pub kv_heads: u32,
     pub vocabulary: u32,
+    pub tied: bool,
     pub sequence: u32,
     pub experts: u32,
     pub top_k: u32,
@@ -45,9 +46,24 @@ pub(super) struct Block {
     pub weights: f64,
     /// Arithmetic for one token, going forward.
     pub operations: f64,
-    /// Whether it is a set of experts, to `top_k` of which each token is sent.
-    pub is_routed: bool,
+    /// The share of that in its first matrix, which the GPUs split by columns.
+    pub first_share: f64,
+    pub part: Part,
 }
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Part {
+    Embedding,
+    /// Attention, or a feed-forward block that every token passes.
+    Dense,
+    /// A set of experts, to `top_k` of which each token is sent.
+    Experts,
+    /// The output layer and the loss.
+    Output,
+}
+
+/// Megatron pads the vocabulary until each tensor-parallel rank has a multiple of this.
+const VOCABULARY_STEP: u32 = 128;
 
 impl Preset {
     fn transformer(self) -> Transformer {
@@ -59,6 +75,7 @@ impl Preset {
             heads: 32,
             kv_heads: 8,
             vocabulary: 128_256,
+            tied: false,
             sequence: 8192,
             experts: 1,
             top_k: 1,
@@ -79,6 +96,7 @@ impl Preset {
                 heads: 96,
                 kv_heads: 96,
                 vocabulary: 50_257,
+                tied: true,
                 sequence: 2048,
                 ..llama
             },
@@ -101,6 +119,7 @@ impl Transformer {
             heads,
             kv_heads: training.kv_heads.unwrap_or(kv_heads),
             vocabulary: training.vocabulary.unwrap_or(preset.vocabulary),
+            tied: training.tied.unwrap_or(preset.tied),
             sequence: training.sequence.unwrap_or(preset.sequence),
             experts,
             top_k: training.top_k.unwrap_or(preset.top_k.min(experts)),
@@ -124,40 +143,56 @@ impl Transformer {
 
     pub fn parameters(&self) -> u64 {
         let layer = self.attention().weights + self.feed_forward().weights;
-        (layer * f64::from(self.layers) + 2.0 * self.embedding().weights) as u64
+        let embeddings = if self.tied { 1.0 } else { 2.0 };
+        (layer * f64::from(self.layers) + embeddings * self.embedding().weights) as u64
+    }
+
+    /// As `tp` GPUs hold it.
+    pub fn padded(self, tp: u32) -> Self {
+        let padded = self.vocabulary.checked_next_multiple_of(VOCABULARY_STEP.saturating_mul(tp));
+        Self { vocabulary: padded.unwrap_or(self.vocabulary), ..self }
     }
 
     /// The blocks of some layers, with the embedding before the first layer and the output
-    /// projection after the last.
+    /// layer after the last.
     pub fn blocks(&self, layers: Range<u32>) -> Vec<Block> {
         let embedding = self.embedding();
-        let projection = Block { operations: 2.0 * embedding.weights, ..embedding };
         let first = (layers.start == 0).then_some(embedding);
-        let last = (layers.end == self.layers).then_some(projection);
+        let last = (layers.end == self.layers).then_some(Block {
+            weights: if self.tied && first.is_some() { 0.0 } else { embedding.weights },
+            operations: 2.0 * embedding.weights,
+            first_share: 1.0,
+            part: Part::Output,
+        });
         let inner = layers.flat_map(|_| [self.attention(), self.feed_forward()]);
         first.into_iter().chain(inner).chain(last).collect()
     }
 
-    fn embedding(&self) -> Block {
+    pub fn embedding(&self) -> Block {
         let weights = f64::from(self.vocabulary) * f64::from(self.hidden);
-        Block { weights, operations: 0.0, is_routed: false }
+        Block { weights, operations: 0.0, first_share: 0.0, part: Part::Embedding }
     }
 
     fn attention(&self) -> Block {
         let hidden = f64::from(self.hidden);
         let kv_width = hidden * f64::from(self.kv_heads) / f64::from(self.heads);
-        let weights = 2.0 * hidden * (hidden + kv_width);
+        let queries_keys_values = hidden * (hidden + 2.0 * kv_width);
+        let weights = queries_keys_values + hidden * hidden;
         let scores_and_values = 4.0 * f64::from(self.sequence) * hidden;
-        Block { weights, operations: 2.0 * weights + scores_and_values, is_routed: false }
+        let operations = 2.0 * weights + scores_and_values;
+        let first_share = 2.0 * queries_keys_values / operations;
+        Block { weights, operations, first_share, part: Part::Dense }
     }
 
+    /// A gate is computed as one matrix with the first.
     fn feed_forward(&self) -> Block {
         let matrices = if self.gated { 3.0 } else { 2.0 };
         let expert = matrices * f64::from(self.hidden) * f64::from(self.ffn);
         Block {
             weights: expert * f64::from(self.experts),
             operations: 2.0 * expert * f64::from(self.top_k),
-            is_routed: self.experts > 1,
+            first_share: (matrices - 1.0) / matrices,
+            part: if self.experts > 1 { Part::Experts } else { Part::Dense },
         }
     }
 }

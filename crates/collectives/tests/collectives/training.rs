@@ -2,9 +2,9 @@
 
 use packetloom_collectives::Activity;
 use packetloom_collectives::training::{Preset, Training};
-use packetloom_units::{Bytes, Time};
+use packetloom_units::{Bytes, Rate, Time};
 
-use crate::network::{Network, Outcome};
+use crate::network::{Network, Outcome, Record};
 
 /// Of the small model: 128 tokens of 256 values.
 const ACTIVATION: u64 = 128 * 256 * 2;
@@ -12,13 +12,16 @@ const ATTENTION: u64 = 4 * 256 * 256 * 2;
 const FEED_FORWARD: u64 = 2 * 256 * 1024 * 2;
 const EMBEDDING: u64 = 512 * 256 * 2;
 const WEIGHTS: u64 = 4 * (ATTENTION + FEED_FORWARD) + 2 * EMBEDDING;
+/// Three allreduces of 32 bits a token, over four ranks.
+const LOSS: u64 = 3 * 128 * 4 * 2 * 3 / 4;
 
 fn small(change: impl FnOnce(&mut Training)) -> Training {
     let mut training = Training::default();
     training.model = Preset::Gpt3_175b;
     (training.layers, training.hidden, training.ffn) = (Some(4), Some(256), Some(1024));
     (training.heads, training.vocabulary, training.sequence) = (Some(8), Some(512), Some(128));
-    (training.forward, training.bucket) = (Some(Time::from_ms(1)), Bytes::from_mib(1));
+    (training.forward, training.bucket) = (Some(Time::from_ms(1)), Some(Bytes::from_mib(2)));
+    training.tied = Some(false);
     change(&mut training);
     training
 }
@@ -29,11 +32,15 @@ fn run(network: Network, change: impl FnOnce(&mut Training)) -> Outcome {
     outcome
 }
 
+fn sending(bytes: u64) -> Time {
+    Network::USUAL.rate.time_to_send(Bytes::new(bytes))
+}
+
 #[test]
 fn presets_have_their_published_sizes() {
     use Preset::*;
     for (model, billions) in
-        [(Gpt3_175b, 175.2), (Llama3_8b, 8.0), (Llama3_70b, 70.6), (Mixtral8x7b, 46.7)]
+        [(Gpt3_175b, 174.6), (Llama3_8b, 8.0), (Llama3_70b, 70.6), (Mixtral8x7b, 46.7)]
     {
         let mut training = Training::default();
         training.model = model;
@@ -58,10 +65,11 @@ fn compute_is_six_operations_a_weight_and_token_plus_attention() {
 }
 
 #[test]
-fn tensor_parallelism_sends_the_same_with_and_without_sequence_parallelism() {
-    for is_split in [false, true] {
+fn tensor_parallelism_sends_what_megatron_sends() {
+    // In allgathers, of which an allreduce is two: each layer's, the embedding's and the output's.
+    for (is_split, gathers) in [(true, 4 * 10 + 2 + 3), (false, 2 * (4 * 4 + 1 + 1))] {
         let outcome = run(Network::USUAL, |job| (job.tp, job.sequence_parallel) = (4, is_split));
-        assert_eq!(outcome.bytes_from(0), 2 * (2 * 4 + 2) * ACTIVATION * 2 * 3 / 4);
+        assert_eq!(outcome.bytes_from(0), gathers * ACTIVATION * 3 / 4 + LOSS);
         assert_eq!(
             Vec::from_iter(outcome.spent.into_keys()),
             [Activity::Compute, Activity::Tensor]
@@ -70,24 +78,85 @@ fn tensor_parallelism_sends_the_same_with_and_without_sequence_parallelism() {
 }
 
 #[test]
-fn each_zero_stage_has_its_volume() {
-    for (zero, passes) in [(0, 2), (1, 2), (2, 1 + 5), (3, 3 * 5)] {
-        let change =
-            |job: &mut Training| (job.dp, job.microbatches, job.zero) = (Some(2), Some(5), zero);
-        assert_eq!(run(Network::USUAL, change).bytes_from(1), passes * WEIGHTS / 2, "{zero}");
+fn the_backward_pass_hides_the_collectives_of_each_first_matrix() {
+    let network = Network { rate: Rate::MAX, ..Network::USUAL };
+    // Between two ranks an allgather is one hop, and an allreduce two.
+    for (is_split, hops) in [(true, 8 * 3 + 2 + 1), (false, 2 * (8 + 1))] {
+        let outcome = run(network, |job| (job.tp, job.sequence_parallel) = (2, is_split));
+        assert_eq!(outcome.finish, Time::from_ms(3) + network.latency * (hops + 3 * 2));
     }
+}
+
+#[test]
+fn a_stage_passes_on_what_each_of_its_ranks_holds_and_waits_until_it_has() {
+    for (is_split, size) in [(true, ACTIVATION / 2), (false, ACTIVATION)] {
+        let outcome = run(Network::USUAL, |job| {
+            (job.tp, job.pp, job.microbatches, job.sequence_parallel) = (2, 2, Some(1), is_split);
+        });
+        let passed = outcome.sent().filter(|message| message.slot.is_none());
+        assert_eq!(Vec::from_iter(passed.map(|message| message.bytes.get())), [size; 4]);
+        let gathers = if is_split { 4 * 5 + 2 } else { 2 * (4 * 2 + 1) };
+        assert_eq!(outcome.bytes_from(0), gathers * ACTIVATION / 2 + size);
+    }
+    let outcome = run(Network::USUAL, |job| (job.pp, job.microbatch_size) = (2, 100));
+    let mut sends = outcome.log.iter().filter_map(|(time, record)| match record {
+        Record::Sent(message) if message.src == 0 => Some(*time),
+        _ => None,
+    });
+    let transfer = sending(100 * ACTIVATION) + Network::USUAL.latency * 2;
+    assert_eq!(sends.nth(1), Some(Time::from_ms(2) + transfer));
+}
+
+#[test]
+fn each_zero_stage_has_its_volume() {
+    for (zero, gathers, scatters) in [(0, 0, 2), (1, 1, 1), (2, 1, 5), (3, 2 * 5, 5)] {
+        for (is_wide, width) in [(true, 2), (false, 1)] {
+            let outcome = run(Network::USUAL, |job| {
+                (job.dp, job.microbatches, job.zero) = (Some(2), Some(5), zero);
+                job.fp32_gradients = is_wide;
+            });
+            assert_eq!(outcome.bytes_from(1), (gathers + scatters * width) * WEIGHTS / 2, "{zero}");
+        }
+    }
+}
+
+#[test]
+fn a_tied_embedding_is_reduced_once_in_a_stage_and_then_between_the_two_ends() {
+    let alone = run(Network::USUAL, |job| (job.dp, job.tied) = (Some(2), None));
+    assert_eq!(alone.bytes_from(0), 2 * (WEIGHTS - EMBEDDING));
+    let piped =
+        run(Network::USUAL, |job| (job.pp, job.tied, job.vocabulary) = (4, None, Some(400)));
+    let to_last = piped.sent().filter(|message| (message.src, message.dst) == (0, 3));
+    // The vocabulary is padded to 512.
+    assert_eq!(to_last.map(|message| message.bytes.get()).sum::<u64>(), 2 * EMBEDDING);
 }
 
 #[test]
 fn overlap_hides_all_but_the_last_bucket() {
     let exposed = |overlap| {
-        let outcome = run(Network::USUAL, |job| (job.dp, job.overlap) = (Some(2), overlap));
+        let outcome = run(Network::USUAL, |job| {
+            (job.dp, job.overlap, job.bucket) = (Some(2), overlap, Some(Bytes::from_mib(3)));
+        });
         assert_eq!(outcome.spent.values().copied().sum::<Time>(), outcome.finish * 2);
         outcome.spent[&Activity::Data] / 2
     };
-    let sending = |bytes| Network::USUAL.rate.time_to_send(Bytes::new(bytes));
-    assert_eq!(exposed(true), sending(EMBEDDING + ATTENTION + FEED_FORWARD) + Time::from_us(2));
-    assert!(exposed(false) > sending(WEIGHTS));
+    // The first layer's bucket is full just before the embedding, which takes no time.
+    let last = 2 * (EMBEDDING + ATTENTION + FEED_FORWARD);
+    assert!((sending(last)..sending(last) + Time::from_us(10)).contains(&exposed(true)));
+    assert!(exposed(false) > sending(2 * WEIGHTS));
+}
+
+#[test]
+fn only_the_first_stage_has_several_buckets() {
+    let reductions = |change: fn(&mut Training)| {
+        let mut training =
+            small(|job| (job.dp, job.pp, job.bucket) = (Some(2), 2, Some(Bytes::ZERO)));
+        change(&mut training);
+        training.schedule(None).unwrap().counts().collectives / 2
+    };
+    assert_eq!(reductions(|_| ()), 5 + 1);
+    assert_eq!(reductions(|job| job.overlap = false), 1 + 1);
+    assert_eq!(reductions(|job| job.bucket = None), 1 + 1);
 }
 
 #[test]
@@ -96,7 +165,7 @@ fn experts_exchange_tokens_and_reduce_only_with_their_copies() {
         (job.experts, job.top_k, job.ep, job.dp) = (Some(4), Some(2), 4, Some(4));
     });
     let tokens = 4 * 4 * 2 * ACTIVATION * 3 / 4;
-    assert_eq!(outcome.bytes_from(0), tokens + (4 * ATTENTION + 2 * EMBEDDING) * 2 * 3 / 4);
+    assert_eq!(outcome.bytes_from(0), tokens + 2 * (4 * ATTENTION + 2 * EMBEDDING) * 2 * 3 / 4);
 }
 
 #[test]
@@ -107,7 +176,7 @@ fn every_mix_of_parallelism_finishes_under_random_delays() {
             (job.tp, job.pp, job.ep) = (1 + mix % 2, 1 + mix / 2 % 2 * 2, 1 + mix / 4 % 2);
             (job.zero, job.overlap) = ((mix / 8 % 4) as u8, mix < 32);
             (job.dp, job.experts, job.expert_skew) = (Some(4), Some(2), 1.0);
-            job.microbatches = Some(1 + mix % 5);
+            (job.microbatches, job.tied) = (Some(1 + mix % 5), Some(mix % 3 == 0));
         });
         assert!(outcome.finish > Time::from_ms(3));
     }
