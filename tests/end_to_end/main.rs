@@ -20,6 +20,7 @@ mod moved_results;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod output;
+mod pcie_servers;
 mod planted_causes;
 mod replay;
 mod report;

@@ -7,7 +7,8 @@ use crate::ns3::edges::EdgeList;
 use crate::{Parsed, Result, Source, Warning, limits};
 
 /// Reads an edge list. NVSwitches and NVLinks become the scale-up domains, and each GPU that has
-/// other links gets a NIC, which is named by the GPU's id.
+/// other links gets a NIC, which is named by the GPU's id. With no NVLink, a server's GPUs meet
+/// through the fabric.
 pub(crate) fn read(source: &Source, settings: &Settings) -> Result<Parsed<Topology>> {
     let mut file = File::read(source)?;
     let mut settings = settings.clone();
@@ -20,11 +21,11 @@ pub(crate) fn read(source: &Source, settings: &Settings) -> Result<Parsed<Topolo
     }
     let stated = file.scale_up(source);
     settings.scale_up = stated.as_ref().map_or(settings.scale_up, |stated| stated.value);
-    let mut builder = Builder::new(&settings);
-    if stated.is_none() && file.per_server > 1 {
-        let rate = settings.scale_up.rate;
-        builder.assume(format!("The file has no NVLink; a server's GPUs are joined at {rate}."));
+    settings.scale_up.enabled &= stated.is_some() || file.per_server == 1;
+    if !settings.scale_up.enabled {
+        settings.scale_up.hosts = 1;
     }
+    let mut builder = Builder::new(&settings);
     let devices = file.add_devices(&mut builder);
     for &(a, b, cable) in file.fabric_edges() {
         if let (Some(a), Some(b)) = (devices[a as usize], devices[b as usize]) {

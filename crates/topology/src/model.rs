@@ -68,10 +68,18 @@ impl Settings {
 
     /// Refuses values that no topology can have.
     pub fn check(&self) -> Result<(), TopologyError> {
+        let ScaleUp { enabled, rate, hosts, .. } = self.scale_up;
+        if rate == Rate::ZERO {
+            let message = "`scale_up.rate` must be above zero; for servers with no NVLink, set \
+                `scale_up.enabled = false`";
+            return Err(TopologyError::at("scale_up.rate", message));
+        } else if !enabled && hosts > 1 {
+            let message = format!("`scale_up.hosts` joins {hosts} servers, but `enabled` is false");
+            return Err(TopologyError::at("scale_up.hosts", message));
+        }
         let rates = [
             ("topology.link_rate", self.links.link_rate),
             ("topology.uplink_rate", self.switch_cable().rate),
-            ("scale_up.rate", self.scale_up.rate),
         ];
         if let Some((key, _)) = rates.iter().find(|(_, rate)| *rate == Rate::ZERO) {
             return Err(TopologyError::at(*key, format!("`{key}` must be above zero")));
@@ -160,6 +168,8 @@ impl Server {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ScaleUp {
+    /// False for servers with only PCIe: their GPUs then meet through the fabric.
+    pub enabled: bool,
     /// The rate of one GPU, per direction.
     pub rate: Rate,
     /// The delay from one GPU to another.
@@ -170,6 +180,6 @@ pub struct ScaleUp {
 
 impl Default for ScaleUp {
     fn default() -> Self {
-        Self { rate: Rate::from_gbps(3600), latency: Time::from_ns(50), hosts: 1 }
+        Self { enabled: true, rate: Rate::from_gbps(3600), latency: Time::from_ns(50), hosts: 1 }
     }
 }

@@ -130,6 +130,52 @@ impl Topology {
         GpuId(counterpart(nic.0, self.nics_of(host), self.gpus_of(host)))
     }
 
+    /// The numbers of the NICs that a GPU has to itself, or of the one that it shares.
+    pub fn nics_of_gpu(&self, gpu: GpuId) -> Range<u32> {
+        let (host, first) = (self.host_of_gpu(gpu), self.nic_of(gpu).0);
+        first..first + (self.nics_of(host).len() / self.gpus_of(host).len()).max(1) as u32
+    }
+
+    /// The numbers of the NICs that a GPU counts its rails over: its server's, or with no scale-up
+    /// interconnect only its own.
+    #[inline]
+    pub fn rails_of(&self, gpu: GpuId) -> Range<u32> {
+        match self.parts.scale_up.enabled {
+            true => self.nics_of(self.host_of_gpu(gpu)),
+            false => self.nics_of_gpu(gpu),
+        }
+    }
+
+    /// The NIC on one of a GPU's [rails](Self::rails_of), or else its nearest.
+    #[inline]
+    pub fn nic_on_rail(&self, gpu: GpuId, rail: Option<u16>) -> NicId {
+        let Some(rail) = rail else { return self.nic_of(gpu) };
+        let nics = self.rails_of(gpu);
+        NicId(nics.start + u32::from(rail) % nics.len() as u32)
+    }
+
+    /// The numbers of all NICs that a GPU reaches without the fabric.
+    pub fn nics_in_reach(&self, gpu: GpuId) -> Range<u32> {
+        if !self.parts.scale_up.enabled {
+            return self.nics_of_gpu(gpu);
+        }
+        let hosts = self.scale_up_hosts(self.scale_up_of_gpu(gpu));
+        self.nics_of(HostId(hosts.start)).start..self.nics_of(HostId(hosts.end - 1)).end
+    }
+
+    /// A number that GPUs share if they reach each other without the fabric: their scale-up
+    /// domain's, or with no such interconnect each one's own.
+    #[inline]
+    pub fn scale_up_of_gpu(&self, gpu: GpuId) -> u32 {
+        if self.parts.scale_up.enabled { self.scale_up_of(self.host_of_gpu(gpu)) } else { gpu.0 }
+    }
+
+    /// Whether two GPUs reach each other without the fabric.
+    #[inline]
+    pub fn share_scale_up(&self, a: GpuId, b: GpuId) -> bool {
+        self.scale_up_of_gpu(a) == self.scale_up_of_gpu(b)
+    }
+
     /// The interconnect inside a scale-up domain.
     pub fn scale_up(&self) -> ScaleUp {
         self.parts.scale_up

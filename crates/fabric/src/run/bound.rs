@@ -134,7 +134,7 @@ fn loads_of(
     (src, dst): (GpuId, GpuId),
     message: &Message,
 ) -> Option<[(Port, Bytes); 2]> {
-    if world.domain_of(src) == world.domain_of(dst) {
+    if world.topology.share_scale_up(src, dst) {
         let bytes = if src == dst { Bytes::ZERO } else { message.bytes };
         return Some([(Port::GpuOut(src), bytes), (Port::GpuIn(dst), bytes)]);
     }

@@ -35,7 +35,7 @@ fn follow(world: &World, job: &Job, rank: Rank, stands_for: u64, loads: &mut [u6
     let (mut packets, mut drawn) = (0, None::<Message>);
     job.workload.demands(rank, &mut |message| {
         let (src, dst) = job.ends_of(message);
-        if world.domain_of(src) != world.domain_of(dst) {
+        if !world.topology.share_scale_up(src, dst) {
             let more = message.bytes.get().div_ceil(world.sizing.mtu.into()).clamp(1, MOST_PACKETS);
             packets += more;
             if mix(packets ^ mix(rank.into())) % packets < more {

@@ -93,7 +93,7 @@ impl Server {
         let (job, ordinal) = (sender.job, sender.messages_sent);
         sender.messages_sent += 1;
         let (src, dst) = self.world.jobs[job as usize].ends_of(message);
-        let is_local = self.scale_up.holds(dst);
+        let is_local = self.scale_up.holds(dst) && self.world.topology.share_scale_up(src, dst);
         let parts = if is_local { 1 } else { self.world.nic.queue_pairs };
         let started = context.now();
         let ticket = self.mail.issue(|| {

@@ -25,22 +25,15 @@ impl World {
         dst: GpuId,
         rail: Option<u16>,
     ) -> Option<(NicId, NicId)> {
-        let (from, to) = (self.nic_for(src, rail), self.nic_for(dst, rail));
+        let (from, to) =
+            (self.topology.nic_on_rail(src, rail), self.topology.nic_on_rail(dst, rail));
         let reaches = |&(from, to): &(NicId, NicId)| self.routes.lasting().reaches(from, to);
         Some((from, to)).filter(reaches).or_else(|| {
             let around =
-                |own, gpu| [own].into_iter().chain(self.nics_in(self.domain_of(gpu)).map(NicId));
+                |own, gpu| [own].into_iter().chain(self.topology.nics_in_reach(gpu).map(NicId));
             around(to, dst)
                 .flat_map(|to| around(from, src).map(move |from| (from, to)))
                 .find(reaches)
-        })
-    }
-
-    #[inline]
-    fn nic_for(&self, gpu: GpuId, rail: Option<u16>) -> NicId {
-        rail.map_or(self.topology.nic_of(gpu), |rail| {
-            let nics = self.topology.nics_of(self.topology.host_of_gpu(gpu));
-            NicId(nics.start + u32::from(rail) % nics.len() as u32)
         })
     }
 
@@ -147,7 +140,7 @@ impl World {
     ) -> Time {
         let link = self.topology.scale_up();
         let scale_up = link.rate.time_to_send(bytes).saturating_add(link.latency);
-        if self.domain_of(src) == self.domain_of(dst) {
+        if self.topology.share_scale_up(src, dst) {
             return if src == dst { Time::ZERO } else { scale_up };
         }
         let Some((from, to)) = self.nics_between(src, dst, rail) else { return Time::MAX };

@@ -90,10 +90,10 @@ impl Seating<'_> {
         let seat = |(rank, &gpu): (u32, &GpuId)| {
             let host = topology.host_of_gpu(gpu);
             Seat::new(rank, host.0)
-                .in_domain(topology.scale_up_of(host))
-                .on_rail((topology.nic_of(gpu).0 - topology.nics_of(host).start) as u16)
+                .in_domain(topology.scale_up_of_gpu(gpu))
+                .on_rail((topology.nic_of(gpu).0 - topology.rails_of(gpu).start) as u16)
                 .with_links(
-                    (topology.nics_of(host).len() / topology.gpus_of(host).len()) as u16,
+                    topology.nics_of_gpu(gpu).len() as u16,
                     if topology.nics_forward() {
                         1
                     } else {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use packetloom_collectives::{ComputeBound, Message, Rank, RankProgram, Workload};
-use packetloom_topology::{GpuId, HostId, NicId, ecmp};
+use packetloom_topology::{GpuId, NicId, ecmp};
 use packetloom_units::Bytes;
 use rustc_hash::FxHashMap;
 
@@ -166,19 +166,14 @@ impl FlowModel {
     ) -> Result<Option<(NicId, NicId)>, Unreachable> {
         let topology = &self.topology;
         let (from_host, to_host) = (topology.host_of_gpu(from), topology.host_of_gpu(to));
-        if topology.scale_up_of(from_host) == topology.scale_up_of(to_host) {
+        if topology.share_scale_up(from, to) {
             return Ok(None);
         }
-        let choices = |gpu, host| {
-            let nics = topology.nics_of(host);
-            let on_rail =
-                message.rail.map(|rail| NicId(nics.start + u32::from(rail) % nics.len() as u32));
-            let hosts = topology.scale_up_hosts(topology.scale_up_of(host));
-            let others = hosts.flat_map(|host| topology.nics_of(HostId(host))).map(NicId);
-            std::iter::once(on_rail.unwrap_or(topology.nic_of(gpu))).chain(others)
+        let choices = |gpu| {
+            let others = topology.nics_in_reach(gpu).map(NicId);
+            std::iter::once(topology.nic_on_rail(gpu, message.rail)).chain(others)
         };
-        let mut pairs = choices(to, to_host)
-            .flat_map(|dst| choices(from, from_host).map(move |src| (src, dst)));
+        let mut pairs = choices(to).flat_map(|dst| choices(from).map(move |src| (src, dst)));
         pairs.find(|&(src, dst)| self.routes().reaches(src, dst)).map(Some).ok_or_else(|| {
             Unreachable { src: topology.host_name(from_host), dst: topology.host_name(to_host) }
         })

@@ -79,7 +79,7 @@ impl FlowModel {
         let mut waypoint =
             detours.then(|| routes.waypoint(flow.src, flow.dst, flow.entropy)).flatten();
         let mut device = Device::Nic(flow.src);
-        while device != Device::Nic(flow.dst) {
+        loop {
             let is_switch = matches!(device, Device::Switch(_));
             waypoint.take_if(|&mut way| is_switch && routes.ends_detour(device, way, flow.dst));
             let target = waypoint.filter(|_| is_switch).unwrap_or(flow.dst);
@@ -91,6 +91,9 @@ impl FlowModel {
             let port = self.topology.port(device, port);
             add(port.link, flow.bytes);
             device = port.peer;
+            if device == Device::Nic(flow.dst) {
+                return;
+            }
         }
     }
 

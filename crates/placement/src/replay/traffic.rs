@@ -247,7 +247,7 @@ impl<'a> Catalog<'a> {
             [
                 rail,
                 number(0, host.0),
-                number(1, topology.scale_up_of(host)),
+                number(1, topology.scale_up_of_gpu(gpu)),
                 number(2, racks.domain_of(host)),
             ]
         };

@@ -63,8 +63,7 @@ impl Routes {
     /// Whether a route leads from one NIC to another.
     #[inline]
     pub fn reaches(&self, src: NicId, dst: NicId) -> bool {
-        src == dst
-            || self.0.joins_all
+        self.0.joins_all
             || match &self.0.tables {
                 Some(tables) => !tables.next_hops(src.0, dst).is_empty(),
                 None => self.scheme().is_some_and(|scheme| {
@@ -84,7 +83,8 @@ impl Routes {
         self.cached(device).next_hops(dst)
     }
 
-    /// Visits each link of the path that ECMP takes. Returns false if there is none.
+    /// Visits each link of the path that ECMP takes. Returns false if there is none. From a NIC
+    /// to itself, as between two GPUs that share it, the path turns at its switch.
     pub fn trace(
         &self,
         seed: u64,
@@ -94,15 +94,17 @@ impl Routes {
         mut visit: impl FnMut(Port),
     ) -> bool {
         let mut device = Device::Nic(src);
-        while device != Device::Nic(dst) {
+        loop {
             let ports = self.next_hops(device, dst);
             let choice = ecmp::pick(ecmp::salt(seed, device), entropy, dst, ports.len());
             let Some(&port) = ports.get(choice) else { return false };
             let port = self.topology().port(device, port);
             visit(port);
             device = port.peer;
+            if device == Device::Nic(dst) {
+                return true;
+            }
         }
-        true
     }
 
     fn scheme(&self) -> Option<&dyn RoutingScheme> {

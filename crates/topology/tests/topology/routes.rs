@@ -138,7 +138,10 @@ fn a_fault_leaves_alone_the_routes_that_it_does_not_cut() {
                     assert!(is_cut || whole.next_hops(device, dst).contains(&hop));
                     device = port.peer;
                 });
-                assert_eq!(arrives, distance.contains_key(&src.into()));
+                // The way from a NIC to itself turns at a switch.
+                let has_link =
+                    topology.ports(src.into()).any(|port| is_up(&topology, &down, &port));
+                assert_eq!(arrives, has_link && distance.contains_key(&src.into()));
             }
         }
     }

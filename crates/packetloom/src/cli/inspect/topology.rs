@@ -125,7 +125,9 @@ impl Report {
 
     fn summary(&self) -> Vec<(&str, String)> {
         let Self { facts, cost, .. } = self;
-        let ScaleUp { rate, latency, hosts, .. } = self.scale_up;
+        let ScaleUp { enabled, rate, latency, hosts, .. } = self.scale_up;
+        let hosts = human::counted(hosts.into(), "host");
+        let scale_up = format!("{rate} a GPU, {latency}, {hosts} a domain");
         let whole = |count: u32| count.to_string();
         let deadlock = match self.deadlock_free {
             Some(true) => ", proven free of deadlock",
@@ -142,13 +144,7 @@ impl Report {
             ("hosts", whole(facts.hosts)),
             ("gpus", whole(facts.gpus)),
             ("nics", whole(facts.nics)),
-            (
-                "scale-up",
-                format!(
-                    "{rate} a GPU, {latency}, {} a domain",
-                    human::counted(hosts.into(), "host")
-                ),
-            ),
+            ("scale-up", if enabled { scale_up } else { "none".into() }),
             ("switches", whole(facts.switches)),
             ("cables", whole(facts.cables)),
             ("networks", whole(facts.networks)),

@@ -83,7 +83,7 @@ fn rails_of(job: &Allocation, cluster: &Cluster) -> Vec<Vec<NicId>> {
     let (topology, mut rails) = (cluster.topology(), Vec::<Vec<NicId>>::new());
     let mut seen: BTreeMap<u32, usize> = BTreeMap::new();
     for &gpu in &job.gpus {
-        let rail = seen.entry(topology.scale_up_of(topology.host_of_gpu(gpu))).or_default();
+        let rail = seen.entry(topology.scale_up_of_gpu(gpu)).or_default();
         rails.resize(rails.len().max(*rail + 1), Vec::new());
         rails[*rail].push(topology.nic_of(gpu));
         *rail += 1;
