@@ -2,57 +2,98 @@
 
 use std::collections::BTreeMap;
 
-use crate::Rank;
+use crate::{Message, Rank, Transport};
 
 /// A sender and a tag, where `None` stands for any.
 type Pattern = (Option<Rank>, Option<u64>);
 
-/// Both maps are keyed by pattern and then by age, so that no match scans a queue.
+/// A message, with its row if its sender waits to hear that it has been matched.
+#[derive(Clone, Copy)]
+struct Arrival {
+    src: Rank,
+    tag: u64,
+    awaited_row: Option<u64>,
+}
+
+/// The maps of receives and of messages are keyed by pattern and then by age, so that no match scans a queue.
 #[derive(Default)]
 pub(super) struct Matcher {
     /// Receives that have no message yet.
     posted: BTreeMap<(Pattern, u64), u32>,
     /// Messages that have no receive yet, each under all four patterns that match it.
-    unexpected: BTreeMap<(Pattern, u64), (Rank, u64)>,
+    unexpected: BTreeMap<(Pattern, u64), Arrival>,
+    /// By row: this rank's sends that wait for a receive, and their receivers.
+    unmatched_sends: BTreeMap<u64, (u32, Rank)>,
     clock: u64,
     has_used_wildcards: bool,
 }
 
 impl Matcher {
     /// Starts the receive `op`. Returns whether its message was there already.
-    pub fn post(&mut self, op: u32, from: Option<Rank>, tag: Option<u64>) -> bool {
+    pub fn post(
+        &mut self,
+        op: u32,
+        from: Option<Rank>,
+        tag: Option<u64>,
+        transport: &mut dyn Transport,
+    ) -> bool {
         self.has_used_wildcards |= from.is_none() || tag.is_none();
         self.clock += 1;
-        let Some(((_, age), (src, tag))) = oldest(&self.unexpected, (from, tag)) else {
+        let Some(((_, age), arrival)) = oldest(&self.unexpected, (from, tag)) else {
             self.posted.insert(((from, tag), self.clock), op);
             return false;
         };
-        for pattern in patterns(src, tag) {
+        for pattern in patterns(arrival.src, arrival.tag) {
             self.unexpected.remove(&(pattern, age));
         }
+        arrival.release_sender(transport);
         true
     }
 
     /// Returns the receive that a message finishes, or keeps the message for a later one.
-    pub fn arrive(&mut self, src: Rank, tag: u64) -> Option<u32> {
+    pub fn arrive(
+        &mut self,
+        message: &Message,
+        is_rendezvous: bool,
+        transport: &mut dyn Transport,
+    ) -> Option<u32> {
+        let Message { src, tag, row, .. } = *message;
+        let arrival = Arrival { src, tag, awaited_row: row.filter(|_| is_rendezvous) };
         self.clock += 1;
         let matches = patterns(src, tag).map(|pattern| oldest(&self.posted, pattern));
         if let Some((key, _)) = matches.into_iter().flatten().min_by_key(|((_, age), _)| *age) {
+            arrival.release_sender(transport);
             return self.posted.remove(&key);
         }
-        self.unexpected
-            .extend(patterns(src, tag).map(|pattern| ((pattern, self.clock), (src, tag))));
+        self.unexpected.extend(patterns(src, tag).map(|pattern| ((pattern, self.clock), arrival)));
         None
     }
 
-    /// The receive that has waited longest, and its sender.
+    /// Notes that the send `op` finishes when `message` has been matched.
+    pub fn await_match(&mut self, op: u32, message: &Message) {
+        self.unmatched_sends.extend(message.row.map(|row| (row, (op, message.dst))));
+    }
+
+    /// The send that finishes now that the message in `row` has been matched.
+    pub fn on_matched(&mut self, row: u64) -> Option<u32> {
+        self.unmatched_sends.remove(&row).map(|(op, _)| op)
+    }
+
+    /// The receive that has waited longest, or else the first send that waits, and its peer.
     pub fn awaited(&self) -> Option<(u32, Option<Rank>)> {
         let longest = self.posted.iter().min_by_key(|((_, age), _)| *age);
-        longest.map(|(&((from, _), _), &op)| (op, from))
+        let send = || self.unmatched_sends.values().next().map(|&(op, to)| (op, Some(to)));
+        longest.map(|(&((from, _), _), &op)| (op, from)).or_else(send)
     }
 
     pub fn has_used_wildcards(&self) -> bool {
         self.has_used_wildcards
+    }
+}
+
+impl Arrival {
+    fn release_sender(self, transport: &mut dyn Transport) {
+        self.awaited_row.inspect(|&row| transport.notify(self.src, row));
     }
 }
 

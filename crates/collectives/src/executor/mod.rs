@@ -121,9 +121,12 @@ impl Executor {
                 duration == Time::ZERO
             }
             Action::Send { .. } => self.send(token, transport),
-            Action::Receive { from, tag, .. } => {
-                self.matcher.post(index, from.map(|from| self.graph.peer(from, self.rank)), tag)
-            }
+            Action::Receive { from, tag, .. } => self.matcher.post(
+                index,
+                from.map(|from| self.graph.peer(from, self.rank)),
+                tag,
+                transport,
+            ),
             Action::Collective { communicator, ordinal, .. } => {
                 let sequence = self.planned.sequence(communicator, ordinal, self.iteration);
                 let planned = self.revisions.start(communicator, sequence).unwrap_or(&self.planned);
@@ -142,8 +145,15 @@ impl Executor {
         let Some(message) = self.planned.message(self.rank, action, self.iteration) else {
             return true;
         };
-        let is_eager = message.bytes <= EAGER_LIMIT;
         self.unacked += 1;
+        if let Some(is_rendezvous) = self.planned.is_rendezvous(&message) {
+            if is_rendezvous {
+                self.matcher.await_match(token.op, &message);
+            }
+            transport.send(message, Token::UNAWAITED.into());
+            return !is_rendezvous;
+        }
+        let is_eager = message.bytes <= EAGER_LIMIT;
         transport.send(message, if is_eager { Token::UNAWAITED } else { token }.into());
         is_eager
     }
@@ -203,8 +213,16 @@ impl RankProgram for Executor {
                 self.planned.is_remote(message),
                 transport,
             ),
-            None => self.matcher.arrive(message.src, message.tag),
+            None => {
+                let is_rendezvous = self.planned.is_rendezvous(message) == Some(true);
+                self.matcher.arrive(message, is_rendezvous, transport)
+            }
         };
+        self.carry_on(finished, transport);
+    }
+
+    fn on_notified(&mut self, row: u64, transport: &mut dyn Transport) {
+        let finished = self.matcher.on_matched(row);
         self.carry_on(finished, transport);
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use packetloom_units::Bytes;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,12 @@ impl ScheduleBuilder {
     /// An empty schedule for `ranks` ranks.
     pub fn new(ranks: u32) -> Self {
         Self { ranks, parts: Parts::default() }
+    }
+
+    /// Makes a send of more than `limit` finish when a receive has matched it, and any other at
+    /// once, as in LogGOPSim. The limit scales with the schedule.
+    pub fn rendezvous_above(&mut self, limit: Bytes) {
+        self.parts.rendezvous_above = Some(limit);
     }
 
     /// Adds a communicator: disjoint groups of ranks, such as all the tensor-parallel groups of a

@@ -55,6 +55,8 @@ struct Parts {
     /// Indexes `graphs`. A rank that does nothing has no entry.
     graph_of: FxHashMap<Rank, usize>,
     communicators: Vec<Communicator>,
+    /// A larger send finishes when its receive is matched.
+    rendezvous_above: Option<Bytes>,
 }
 
 /// Disjoint groups of ranks that each make the same series of calls.

@@ -31,6 +31,8 @@ struct Planned {
     first_rows: Vec<u64>,
     /// Each rank's scale-up domain.
     domains: Arc<[u32]>,
+    /// Each rank's first rail, and its number of NICs.
+    nics: Arc<[(u16, u16)]>,
 }
 
 impl PlannedSchedule {
@@ -59,6 +61,7 @@ impl PlannedSchedule {
             communicators: plan_all(schedule, layout, library),
             reversed: OnceLock::new(),
             first_rows: (0..schedule.ranks).map(first_row).collect(),
+            nics: seats.clone().map(|seat| (seat.rail, seat.nics)).collect(),
             domains: seats.map(|seat| seat.domain).collect(),
         };
         Ok(Self { planned: Arc::new(planned), steering: Arc::default() })
@@ -66,7 +69,7 @@ impl PlannedSchedule {
 
     /// The same schedule with its rings in the order of `key`. Equal keys keep their order.
     pub fn sorted_by<K: Ord>(&self, key: impl Fn(&Seat) -> K) -> Self {
-        let Planned { schedule, layout, library, first_rows, domains, .. } = &*self.planned;
+        let Planned { schedule, layout, library, first_rows, domains, nics, .. } = &*self.planned;
         let mut members: Vec<_> = (0..layout.members()).collect();
         members.sort_by_key(|&member| key(&layout.seats()[member as usize]));
         let layout = layout.select(members);
@@ -77,6 +80,7 @@ impl PlannedSchedule {
             library: library.clone(),
             first_rows: first_rows.clone(),
             domains: Arc::clone(domains),
+            nics: Arc::clone(nics),
             layout,
         };
         Self { planned: Arc::new(planned), steering: Arc::default() }
@@ -167,12 +171,20 @@ impl PlannedSchedule {
 
     /// What `rank` sends for `action` in `iteration`, if that is a send.
     pub(crate) fn message(&self, rank: Rank, action: &Action, iteration: u32) -> Option<Message> {
-        let &Action::Send { to, bytes, tag, ordinal } = action else { return None };
+        let &Action::Send { to, bytes, tag, nic, ordinal } = action else { return None };
         let graph = self.graph(rank)?;
         let earlier = u64::from(iteration) * u64::from(graph.sends) + u64::from(ordinal);
         let row = Some(self.planned.first_rows[rank as usize] + earlier);
         let message = Message::new(rank, graph.peer(to, rank), bytes.scaled(self.scale()));
-        Some(Message { tag, row, ..message })
+        let (first, nics) = self.planned.nics[rank as usize];
+        let rail = Some(first + nic % nics).filter(|&rail| rail != first);
+        Some(Message { tag, row, rail, ..message })
+    }
+
+    /// Whether the sender of `message` waits for its receive, if the schedule has such a limit.
+    pub(crate) fn is_rendezvous(&self, message: &Message) -> Option<bool> {
+        let limit = self.planned.schedule.parts.rendezvous_above?;
+        Some(message.bytes > limit.scaled(self.scale()))
     }
 
     /// The number, counted through all iterations, of a communicator's call.
@@ -266,7 +278,11 @@ impl Workload for PlannedSchedule {
     }
 
     fn notifies(&self) -> bool {
-        false
+        let parts = &self.planned.schedule.parts;
+        parts.rendezvous_above.is_some_and(|limit| {
+            let mut ops = parts.graphs.iter().flat_map(|graph| &graph.ops);
+            ops.any(|op| matches!(op.action, Action::Send { bytes, .. } if bytes > limit))
+        })
     }
 
     fn as_planned(&self) -> Option<&PlannedSchedule> {

@@ -30,7 +30,7 @@ pub struct Op {
 #[derive(Clone, Debug)]
 pub(crate) enum Action {
     Compute(Time),
-    Send { to: Rank, bytes: Bytes, tag: u64, ordinal: u32 },
+    Send { to: Rank, bytes: Bytes, tag: u64, nic: u16, ordinal: u32 },
     Receive { from: Option<Rank>, bytes: Bytes, tag: Option<u64> },
     Collective { communicator: CommunicatorId, call: Call, ordinal: u32 },
 }
@@ -82,9 +82,10 @@ impl Op {
     }
 
     /// Sends without waiting for the receive. Up to 64 KiB it finishes at once, as if copied to a
-    /// buffer; a larger send finishes when it is acknowledged.
+    /// buffer; a larger send finishes when it is acknowledged. A schedule can ask for a
+    /// [rendezvous](crate::ScheduleBuilder::rendezvous_above) instead.
     pub fn send(to: Rank, bytes: Bytes, tag: u64) -> Self {
-        Self::new(Action::Send { to, bytes, tag, ordinal: 0 })
+        Self::new(Action::Send { to, bytes, tag, nic: 0, ordinal: 0 })
     }
 
     /// Takes the first message with this sender and tag, where `None` matches any. Receives match
@@ -98,6 +99,14 @@ impl Op {
     /// one rank meets the `k`-th of the others.
     pub fn collective(communicator: CommunicatorId, call: Call) -> Self {
         Self::new(Action::Collective { communicator, call, ordinal: 0 })
+    }
+
+    /// Makes a send leave by this one of its GPU's NICs, counted round as many as that has.
+    pub fn by_nic(mut self, number: u16) -> Self {
+        if let Action::Send { nic, .. } = &mut self.action {
+            *nic = number;
+        }
+        self
     }
 
     /// Makes it wait its turn on a stream. A compute holds the stream until it finishes; anything
