@@ -170,7 +170,9 @@ fn by_keyword(lines: &[&str]) -> Option<Format> {
             "dr" if second == "path" => Format::Ibnetdiscover,
             "micro" if second.is_empty() || second.ends_with(':') => Format::SimaiWorkload,
             _ if first.starts_with("hybrid_") => Format::SimaiWorkload,
-            _ if line.contains("model_parallel_NPU_group") => Format::SimaiWorkload,
+            _ if line.contains("model_parallel_NPU_group") || line.contains("all_gpus:") => {
+                Format::SimaiWorkload
+            }
             _ if first.split_once("->").is_some_and(|ends| is_number(ends.0)) => {
                 Format::HtsimMatrix
             }
@@ -225,11 +227,17 @@ fn by_shape(lines: &[&str]) -> Option<Format> {
     };
     let (first, second) = (next_row(), next_row());
     let numbers = |row: &[&str]| row.iter().take_while(|word| is_number(word)).count();
+    let is_link = |words: Vec<&str>| words.len() == 5 && numbers(&words) >= 2;
+    let has_link = lines.iter().any(|line| is_link(line.split_ascii_whitespace().collect()));
     match (numbers(&first), first.len(), numbers(&second)) {
+        _ if ["DATA", "MODEL", "DISTRIBUTED_INFERENCE"].contains(&lines[0]) => {
+            Some(Format::SimaiWorkload)
+        }
         (18.., ..) => Some(Format::Swf),
         (0, ..) if lines[0].starts_with(';') => Some(Format::Swf),
         (5, 6, _) => Some(Format::SimaiTopology),
-        (3, 3, 3) if !lines.iter().any(|line| line.contains("bps")) => Some(Format::FlowSizes),
+        (4, 4, _) | (6, 6, _) if has_link => Some(Format::Ns3Topology),
+        (3, 3, 3) if !has_link => Some(Format::FlowSizes),
         (3, 3, _) => Some(Format::Ns3Topology),
         (1, 1, 5..=7) => Some(Format::Ns3Flows),
         (1, 1, 0) if first[0] == "0" => Some(Format::Ns3Flows),

@@ -2,15 +2,25 @@
 
 use std::borrow::Cow;
 
-use packetloom_collectives::{Counts, Op, OpId, Rank, Schedule, ScheduleBuilder, Script};
+use packetloom_collectives::{Op, Rank, Schedule, ScheduleBuilder, Script};
+use packetloom_topology::{GpuId, Topology};
 use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
 
 use crate::input::{Line, Words, lower_case, quoted};
+use crate::trace::unmatched;
 use crate::{Parsed, Result, Source, limits};
+
+/// LogGOPSim's default for the largest send that does not wait for its receive.
+const EAGER_LIMIT: Bytes = Bytes::new(65_535);
 
 /// Reads a schedule.
 pub fn read(source: &Source) -> Result<Parsed<Schedule>> {
+    read_for(source, None)
+}
+
+/// The same, with a warning if it names more NICs than a GPU of `topology` has.
+pub(crate) fn read_for(source: &Source, topology: Option<&Topology>) -> Result<Parsed<Schedule>> {
     let source = &*without_block_comments(source)?;
     let mut statements = statements(source);
     let header = statements.next().ok_or_else(|| source.error("the file is empty"))?;
@@ -19,10 +29,13 @@ pub fn read(source: &Source) -> Result<Parsed<Schedule>> {
         return Err(header.error("expected at least one rank"));
     }
     let mut builder = ScheduleBuilder::new(ranks);
-    let mut described = 0;
+    builder.rendezvous_above(EAGER_LIMIT);
+    let (mut described, mut last_nic) = (0, 0);
     while let Some(opening) = statements.next() {
         let rank = keyword_and_count(opening, "rank", u64::from(ranks) - 1)?;
-        Block::read(opening, &mut statements)?.assign(rank, opening, &mut builder)?;
+        let block = Block::read(opening, &mut statements)?;
+        last_nic = last_nic.max(block.last_nic);
+        block.assign(rank, opening, &mut builder)?;
         described += 1;
     }
     let schedule = builder.build().map_err(|error| source.error(error.to_string()))?;
@@ -31,11 +44,15 @@ pub fn read(source: &Source) -> Result<Parsed<Schedule>> {
             "only {described} of the {ranks} ranks have a block; the others do nothing"
         ))
     });
-    let Counts { messages, receives, .. } = schedule.counts();
-    let unmatched = (messages != receives).then(|| {
-        source.warning(format!("the schedule has {messages} sends but {receives} receives"))
+    let unmatched = unmatched(schedule.counts()).map(|message| source.warning(message));
+    let nics = topology.map(|topology| topology.nics_of_gpu(GpuId(0)).len());
+    let too_few = nics.filter(|&nics| nics <= last_nic.into()).map(|nics| {
+        source.warning(format!(
+            "it sends by nic {last_nic}, but a GPU has {nics} NIC(s), which the file's share; \
+             `server.nics` gives more"
+        ))
     });
-    Ok(Parsed::new(schedule, cut_short.into_iter().chain(unmatched).collect()))
+    Ok(Parsed::new(schedule, cut_short.into_iter().chain(unmatched).chain(too_few).collect()))
 }
 
 /// The same text with each `/* */` comment cut out, and every line where it was.
@@ -83,13 +100,22 @@ fn keyword_and_count(line: Line, keyword: &str, limit: u64) -> Result<u32> {
     Ok(count)
 }
 
+/// In the order in which LogGOPSim starts operations that become ready together.
+#[derive(Clone, Copy)]
+enum Verb {
+    Send,
+    Receive,
+    Calc,
+}
+
 /// One rank's statements.
 #[derive(Default)]
 struct Block<'a> {
-    script: Script,
-    /// The line of each operation.
-    lines: Vec<Line<'a>>,
-    labels: FxHashMap<&'a str, OpId>,
+    /// Each with its line, by [`Verb`].
+    operations: [Vec<(Op, Line<'a>)>; 3],
+    /// Indexes `operations`.
+    labels: FxHashMap<&'a str, (Verb, usize)>,
+    last_nic: u16,
     /// Kept to the end of the block, since they may name operations further down.
     dependencies: Vec<Line<'a>>,
 }
@@ -112,13 +138,14 @@ impl<'a> Block<'a> {
 
     fn add_operation(&mut self, line: Line<'a>) -> Result<()> {
         let (label, text) = line.text.split_once(':').unwrap_or(("", line.text));
-        let (label, op) = (label.trim_ascii(), read_operation(line.part(text))?);
+        let (label, (verb, op)) =
+            (label.trim_ascii(), read_operation(line.part(text), &mut self.last_nic)?);
         if label.contains([' ', '\t']) {
             return Err(line.expected("a label of one word", label));
         }
-        let id = self.script.add(if label.is_empty() { op } else { op.named(label) });
-        self.lines.push(line);
-        if !label.is_empty() && self.labels.insert(label, id).is_some() {
+        let alike = &mut self.operations[verb as usize];
+        alike.push((if label.is_empty() { op } else { op.named(label) }, line));
+        if !label.is_empty() && self.labels.insert(label, (verb, alike.len() - 1)).is_some() {
             return Err(
                 line.error(format!("the label {} is used twice in this rank", quoted(label)))
             );
@@ -126,10 +153,15 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    fn assign(mut self, rank: Rank, opening: Line, builder: &mut ScheduleBuilder) -> Result<()> {
+    fn assign(self, rank: Rank, opening: Line, builder: &mut ScheduleBuilder) -> Result<()> {
+        let (mut script, mut lines) = (Script::default(), Vec::new());
+        let ids = self.operations.map(|alike| {
+            lines.extend(alike.iter().map(|&(_, line)| line));
+            Vec::from_iter(alike.into_iter().map(|(op, _)| script.add(op)))
+        });
         for line in self.dependencies {
             let operation = |label: &str| {
-                let id = self.labels.get(label).copied();
+                let id = self.labels.get(label).map(|&(verb, index)| ids[verb as usize][index]);
                 id.ok_or_else(|| line.expected(&format!("a label of rank {rank}"), label))
             };
             let mut words = line.words();
@@ -138,37 +170,39 @@ impl<'a> Block<'a> {
             let earlier = operation(words.word("a second label")?)?;
             words.end()?;
             if on_end {
-                self.script.requires(later, earlier);
+                script.requires(later, earlier);
             } else {
-                self.script.irequires(later, earlier);
+                script.irequires(later, earlier);
             }
         }
-        builder.assign(&[rank], self.script).map_err(|error| {
-            error.op().map_or(opening, |op| self.lines[op.index()]).error(error.to_string())
+        builder.assign(&[rank], script).map_err(|error| {
+            error.op().map_or(opening, |op| lines[op.index()]).error(error.to_string())
         })
     }
 }
 
-fn read_operation(line: Line) -> Result<Op> {
+/// Raises `last_nic` to the NIC of a send.
+fn read_operation(line: Line, last_nic: &mut u16) -> Result<(Verb, Op)> {
     let mut words = line.words();
     let verb = words.word("send, recv or calc")?;
     match &*lower_case(verb) {
         "calc" => {
             let duration = line.scaled(words.word("nanoseconds")?, 1000, "a duration in nanoseconds")?;
             let options = Options::read(line, words)?;
-            Ok(Op::compute(Time::from_ps(duration)).on_stream(options.cpu))
+            Ok((Verb::Calc, Op::compute(Time::from_ps(duration)).on_stream(options.cpu)))
         }
         "send" => {
             let (size, peer) = read_size_and_peer(line, &mut words, "to")?;
             let options = Options::read(line, words)?;
             let only_receives = || line.error("expected a rank and a tag; only a recv may have -1");
             let (to, tag) = peer.zip(options.tag).ok_or_else(only_receives)?;
-            Ok(Op::send(to, size, tag).on_stream(options.cpu))
+            *last_nic = options.nic.max(*last_nic);
+            Ok((Verb::Send, Op::send(to, size, tag).by_nic(options.nic).on_stream(options.cpu)))
         }
         "recv" => {
             let (size, from) = read_size_and_peer(line, &mut words, "from")?;
             let options = Options::read(line, words)?;
-            Ok(Op::receive(from, size, options.tag).on_stream(options.cpu))
+            Ok((Verb::Receive, Op::receive(from, size, options.tag).on_stream(options.cpu)))
         }
         "put" | "tput" | "get" | "tget" | "append" | "tappend" | "test" | "gem5" => Err(line.error(format!(
             "{verb} belongs to LogGOPSim2's Portals dialect, which is not supported; expected send, recv or calc"
@@ -213,17 +247,17 @@ struct Options {
     /// `None` matches any.
     tag: Option<u64>,
     cpu: u32,
+    nic: u16,
 }
 
 impl Options {
     fn read(line: Line, mut words: Words) -> Result<Self> {
-        let mut options = Self { tag: Some(0), cpu: 0 };
+        let mut options = Self { tag: Some(0), cpu: 0, nic: 0 };
         while let Some(key) = words.next() {
             match &*lower_case(key) {
                 "tag" => options.tag = number_or_any(line, &mut words, "a tag")?,
                 "cpu" => options.cpu = words.integer("a cpu's number")?,
-                // A rank is one GPU, and sends through that GPU's NIC.
-                "nic" => _ = words.integer::<u32>("a NIC's number")?,
+                "nic" => options.nic = words.integer("a NIC's number")?,
                 other if other.ends_with("_id") => {
                     return Err(line.error(format!(
                         "{} belongs to a fork of GOAL with extra attributes, which is not supported; expected tag, cpu or nic",

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use packetloom_collectives::{Layout, Library, Schedule, Workload};
+use packetloom_collectives::{Counts, Layout, Library, Schedule, Workload};
 use packetloom_topology::Topology;
 use packetloom_units::{Bytes, Time};
 
@@ -65,7 +65,8 @@ impl Trace {
             Format::FlowCsv => flow_csv::read(source, options),
             Format::SimaiWorkload => aicb::read(source, options),
             Format::Goal => {
-                Self::of_schedule(source.name(), Format::Goal, goal::read(source)?, options)
+                let schedule = goal::read_for(source, options.topology.as_deref())?;
+                Self::of_schedule(source.name(), Format::Goal, schedule, options)
             }
             other => Err(source.error(format!("expected a trace, found a file of format {other}"))),
         }
@@ -116,6 +117,12 @@ impl Trace {
             lines: None,
         }
     }
+}
+
+/// What to say if a schedule's sends and receives cannot all meet.
+pub(crate) fn unmatched(Counts { messages, receives, .. }: Counts) -> Option<String> {
+    (messages != receives)
+        .then(|| format!("the schedule has {messages} sends but {receives} receives"))
 }
 
 /// How to read a trace.

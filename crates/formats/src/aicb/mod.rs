@@ -1,7 +1,8 @@
-//! SimAI's workload files, as AICB writes them: one training iteration, a layer to a row.
+//! SimAI's workload files, as AICB writes them: one iteration, a layer to a row.
 
 mod header;
 mod pipeline;
+mod policy;
 mod rows;
 
 use std::collections::BTreeMap;
@@ -21,7 +22,7 @@ pub(crate) fn read(source: &Source, options: &TraceOptions) -> Result<Parsed<Tra
     let mut words = second.words();
     let declared = words.at_most("the number of rows", limits::RECORDS)? as usize;
     words.end()?;
-    let rows = lines.by_ref().take(declared).map(Row::parse).collect::<Result<Vec<_>>>()?;
+    let mut rows = lines.by_ref().take(declared).map(Row::parse).collect::<Result<Vec<_>>>()?;
     if rows.len() < declared {
         return Err(second.error(format!("expected {declared} rows, found {}", rows.len())));
     }
@@ -30,10 +31,24 @@ pub(crate) fn read(source: &Source, options: &TraceOptions) -> Result<Parsed<Tra
             .push(surplus.warning(format!("all after the {declared} declared rows is ignored")));
     }
 
+    header.check_checkpoints(rows.len()).map_err(|problem| first.error(problem))?;
+    if rows.iter().any(|row| row.has_dependency) {
+        let message = "the second column is ignored, as in SimAI: the rows run in their order";
+        warnings.push(source.warning(message));
+    }
+    let facts = facts(&rows);
+    let rows_left_out = rows.iter_mut().enumerate().map(|(at, row)| row.apply(&header, at == 0));
+    if let count @ 1.. = rows_left_out.sum::<usize>() {
+        warnings.push(first.warning(format!(
+            "{count} collective(s) send nothing: this line gives their group one rank, or leaves \
+             their column out"
+        )));
+    }
+
     let schedule = pipeline::schedule(&header, &rows).map_err(|problem| first.error(problem))?;
     let parsed = Parsed::new(schedule, warnings);
     let trace = Trace::of_schedule(source.name(), Format::SimaiWorkload, parsed, options)?;
-    Ok(trace.map(|trace| Trace { facts: facts(&rows), ..trace }))
+    Ok(trace.map(|trace| Trace { facts, ..trace }))
 }
 
 /// The counts of the rows as they are written.

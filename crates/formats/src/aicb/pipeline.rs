@@ -8,8 +8,10 @@ use std::ops::Range;
 use packetloom_collectives::{
     Activity, Op, OpId, Rank, ReplicaGroups, Schedule, ScheduleBuilder, ScheduleError, Script,
 };
+use packetloom_units::Time;
 
 use super::header::Header;
+use super::policy::Policy;
 use super::rows::{Cell, Row};
 
 /// Rows and transfers, over all stages.
@@ -17,7 +19,8 @@ const MAX_WORK: u64 = 1 << 22;
 
 pub(super) fn schedule(header: &Header, rows: &[Row]) -> Result<Schedule, String> {
     let visits = if header.pp > 1 { u64::from(header.vpp) * u64::from(header.ga) } else { 0 };
-    if (rows.len() as u64 + visits).saturating_mul(header.pp.into()) > MAX_WORK {
+    let recomputed: usize = (0..rows.len()).map(|row| header.recomputed_for(row).len()).sum();
+    if ((rows.len() + recomputed) as u64 + visits).saturating_mul(header.pp.into()) > MAX_WORK {
         return Err(format!("pp × (rows + vpp × ga) is above the limit of {MAX_WORK}"));
     }
     let runs = runs(header, rows);
@@ -97,12 +100,15 @@ fn add_stage(
 
     for run in runs {
         stage.receive(previous(run), FORWARD);
-        rows[run.rows.clone()].iter().for_each(|row| stage.blocking(&row.cells[0]));
+        rows[run.rows.clone()].iter().for_each(|row| stage.forward(row));
         stage.send(next(run), FORWARD);
     }
-    for run in runs.iter().rev() {
+    for run in runs.iter().rev().filter(|_| !header.is_inference) {
         stage.receive(next(run), BACKWARD);
-        rows[run.rows.clone()].iter().rev().for_each(|row| stage.backward(row));
+        for index in run.rows.clone().rev() {
+            rows[header.recomputed_for(index)].iter().for_each(|row| stage.forward(row));
+            stage.backward(&rows[index], index == 0);
+        }
         stage.send(previous(run), BACKWARD);
     }
     builder.assign(&ranks, stage.script)
@@ -120,33 +126,56 @@ struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    fn blocking(&mut self, cell: &Cell) {
-        self.then(Op::compute(cell.compute).counted_as(Activity::Compute));
-        if let Some(collective) = cell.op(&self.groups) {
-            self.then(collective);
+    fn forward(&mut self, row: &Row) {
+        self.blocking(&row.cells[0], row.update);
+    }
+
+    fn backward(&mut self, row: &Row, is_first: bool) {
+        let [_, input, weights] = &row.cells;
+        match self.header.policy {
+            Policy::Data => {
+                self.then(compute(weights.compute));
+                self.start(weights, row.update);
+                if !is_first {
+                    self.then(compute(input.compute));
+                }
+            }
+            Policy::Model => {
+                self.then(compute(input.compute));
+                let sent = self.start(input, row.update);
+                self.then(compute(weights.compute));
+                let both = sent.into_iter().chain(self.latest);
+                self.latest = Some(self.script.add_after(both, Op::compute(Time::ZERO)));
+            }
+            _ => {
+                self.blocking(input, row.update);
+                self.then(compute(weights.compute));
+                self.start(weights, row.update);
+            }
         }
     }
 
-    fn backward(&mut self, row: &Row) {
-        let [_, input, weights] = &row.cells;
-        self.blocking(input);
-        self.then(Op::compute(weights.compute).counted_as(Activity::Compute));
-        if let Some(collective) = weights.op(&self.groups) {
-            let reduced = self.script.add_after(self.latest, collective);
-            self.script.add_after([reduced], Op::compute(row.update).counted_as(Activity::Compute));
-        }
+    fn blocking(&mut self, cell: &Cell, update: Time) {
+        self.then(compute(cell.compute));
+        self.latest = self.start(cell, update).or(self.latest);
+    }
+
+    /// Starts the cell's collective, if it has one, and returns the update that ends it.
+    fn start(&mut self, cell: &Cell, update: Time) -> Option<OpId> {
+        let collective = self.script.add_after(self.latest, cell.op(&self.groups)?);
+        Some(self.script.add_after([collective], compute(update)))
     }
 
     fn send(&mut self, peer: Option<Rank>, tag: u64) {
         if let Some(peer) = peer {
-            let send = Op::send(peer, self.header.pp_comm / self.header.tp.into(), tag);
+            let send = Op::send(peer, self.header.pp_comm, tag);
             self.script.add_after(self.latest, send.counted_as(Activity::Pipeline));
         }
     }
 
     fn receive(&mut self, peer: Option<Rank>, tag: u64) {
         if peer.is_some() {
-            let receive = Op::receive(peer, self.header.pp_comm / self.header.tp.into(), Some(tag));
+            let receive = Op::receive(peer, self.header.pp_comm, Some(tag));
             self.then(receive.counted_as(Activity::Pipeline));
         }
     }
@@ -154,4 +183,8 @@ impl Stage<'_> {
     fn then(&mut self, op: Op) {
         self.latest = Some(self.script.add_after(self.latest, op));
     }
+}
+
+fn compute(time: Time) -> Op {
+    Op::compute(time).counted_as(Activity::Compute)
 }

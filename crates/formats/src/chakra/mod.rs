@@ -1,20 +1,22 @@
 //! Chakra execution traces: a folder with one graph of operations for each rank.
 
+mod calls;
 mod folder;
 mod groups;
 mod nodes;
+mod order;
 mod wire;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use packetloom_collectives::{Rank, ScheduleBuilder, Script};
-use rustc_hash::FxHashMap;
 
+use crate::trace::unmatched;
 use crate::{Error, Format, Parsed, Result, Trace, TraceOptions, Warning};
 use folder::Folder;
-use groups::Groups;
-use nodes::{Kind, Node, RankFile};
+use groups::{Groups, RankGroups};
+use nodes::{Kind, RankFile};
 
 /// Reads the folder at `path`, or one rank's file. A lone file stands for every rank of the job.
 pub(crate) fn read(path: &Path, options: &TraceOptions) -> Result<Parsed<Trace>> {
@@ -25,18 +27,21 @@ pub(crate) fn read(path: &Path, options: &TraceOptions) -> Result<Parsed<Trace>>
 
     let (ranks, mut groups) = if let [lone] = &files[..] {
         let ranks = stand_in_ranks(lone, options, &mut warnings)?;
-        (ranks, Groups::everyone(ranks))
+        (ranks, Groups::of_lone(folder.groups.as_deref(), lone, ranks, &mut warnings)?)
     } else {
         (files.len() as u32, Groups::read(folder.groups.as_deref(), &files, &mut warnings)?)
     };
     let mut builder = ScheduleBuilder::new(ranks);
     for (rank, file) in (0..).zip(&files) {
-        let script = script(file, &mut groups, &mut builder, &mut warnings)?;
+        let groups = groups.of_file(rank as usize, file, &mut builder)?;
+        let script = script(file, rank, &groups, &mut warnings)?;
         let sharers: Vec<Rank> = if files.len() == 1 { (0..ranks).collect() } else { vec![rank] };
         builder.assign(&sharers, script).map_err(|error| file.error(error.to_string()))?;
     }
     let schedule = builder.build().map_err(|error| Error::in_file(&name, error.to_string()))?;
-    if let count @ 1.. = schedule.counts().uneven_collectives {
+    let counts = schedule.counts();
+    warnings.extend(unmatched(counts).map(|message| Error::in_file(&name, message).into_warning()));
+    if let count @ 1.. = counts.uneven_collectives {
         let message =
             format!("the ranks state different sizes for {count} collectives; the largest is used");
         warnings.push(Error::in_file(&name, message).into_warning());
@@ -59,44 +64,27 @@ fn stand_in_ranks(
         ));
     }
     let ranks = options.open_rank_count(1);
-    let mut warn = |message: String| warnings.push(file.error(message).into_warning());
     if options.gpus.is_none() {
-        warn(format!(
-            "this is a single rank's file, taken to stand for {ranks}; set the job's gpus"
-        ));
-    }
-    let mut named = file.nodes.iter().filter_map(Node::group);
-    if named.next().is_some_and(|first| named.any(|other| other != first)) {
-        warn("it uses several process groups, but each is taken to span all ranks".into());
+        let message =
+            format!("this is a single rank's file, taken to stand for {ranks}; set the job's gpus");
+        warnings.push(file.error(message).into_warning());
     }
     Ok(ranks)
 }
 
 fn script(
     file: &RankFile,
-    groups: &mut Groups,
-    builder: &mut ScheduleBuilder,
+    rank: Rank,
+    groups: &RankGroups,
     warnings: &mut Vec<Warning>,
 ) -> Result<Script> {
-    let (mut script, mut ops) = (Script::default(), FxHashMap::default());
+    let (mut script, mut ops) = (Script::default(), Vec::new());
     for node in &file.nodes {
-        let op = node.op(groups, builder).map_err(|problem| file.error_at(node.id, problem))?;
-        if ops.insert(node.id, script.add(op)).is_some() {
-            return Err(file.error(format!("two nodes have the id {}", node.id)));
-        }
+        let op = node.op(rank, groups).map_err(|problem| file.error_at(node.id, problem))?;
+        ops.push(script.add(op));
     }
-    let mut absent = 0;
-    for node in &file.nodes {
-        for id in &node.dependencies {
-            match ops.get(id) {
-                Some(&earlier) => script.requires(ops[&node.id], earlier),
-                None => absent += 1,
-            }
-        }
-    }
-    if absent > 0 {
-        let message = format!("{absent} dependencies name nodes that are absent, and are ignored");
-        warnings.push(file.error(message).into_warning());
+    for (&later, needs) in ops.iter().zip(order::of(file, warnings)?) {
+        needs.into_iter().for_each(|earlier| script.requires(later, ops[earlier]));
     }
     Ok(script)
 }
@@ -104,7 +92,7 @@ fn script(
 /// One warning for each way in which the trace is read less than literally.
 fn quirks(name: &str, files: &[RankFile]) -> Vec<Warning> {
     let mut counts = BTreeMap::<_, u64>::new();
-    for quirk in files.iter().flat_map(|file| &file.nodes).filter_map(|node| node.quirk) {
+    for quirk in files.iter().flat_map(|file| &file.nodes).flat_map(|node| &node.quirks) {
         *counts.entry(quirk).or_default() += 1;
     }
     let warn =
@@ -122,6 +110,7 @@ fn facts(files: &[RankFile]) -> BTreeMap<String, u64> {
     for node in files.iter().flat_map(|file| &file.nodes) {
         add("nodes", 1);
         add("dependencies", node.dependencies.len() as u64);
+        add("control_dependencies", node.control.len() as u64);
         let (kind, bytes) = match &node.kind {
             Kind::Compute { duration, .. } => {
                 add("compute_nodes", 1);

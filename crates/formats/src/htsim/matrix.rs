@@ -17,7 +17,10 @@ pub(crate) fn read(source: &Source, options: &TraceOptions) -> Result<Parsed<Tra
     }
     let nodes = matrix.check_counts(source)?;
     let triggers = matrix.triggers.defined()?;
-    let warnings = matrix.doubt_start_unit(source).into_iter().collect();
+    let priorities = matrix.first_priority.map(|line| {
+        line.warning("prio is ignored: it orders a receiver's pulls, and no transport here pulls")
+    });
+    let warnings = matrix.doubt_start_unit(source).into_iter().chain(priorities).collect();
     let mut trace =
         matrix.flows.into_trace(source, Format::HtsimMatrix, nodes, triggers, options)?;
     trace.failed_uplinks = matrix.failures;
@@ -57,6 +60,7 @@ struct Matrix<'a> {
     triggers: Triggers<'a>,
     failures: Vec<FailedUplink>,
     latest_start: Time,
+    first_priority: Option<Line<'a>>,
 }
 
 impl<'a> Matrix<'a> {
@@ -112,8 +116,10 @@ impl<'a> Matrix<'a> {
                         words.next();
                     }
                 }
-                // A receiver's pull priority: no transport here has receivers that pull.
-                "prio" => _ = line.float(words.word("a priority")?, "a priority")?,
+                "prio" => {
+                    line.float(words.word("a priority")?, "a priority")?;
+                    self.first_priority.get_or_insert(line);
+                }
                 "addon" => {}
                 _ => return Err(line.expected(CONNECTION_KEYS, key)),
             }

@@ -12,6 +12,8 @@ use crate::{Result, Source, Warning};
 pub(super) struct Dump<'a> {
     pub nodes: BTreeMap<&'a str, Node<'a>>,
     pub cables: BTreeMap<End<'a>, Cable<'a>>,
+    /// The node that each further GUID of an adapter belongs to.
+    pub aliases: BTreeMap<&'a str, &'a str>,
     pub warnings: Vec<Warning>,
     /// The node whose record is being read, in the default layout.
     current: Option<&'a str>,
@@ -63,6 +65,17 @@ impl<'a> Dump<'a> {
         }
         dump.check_ends(source)?;
         Ok(dump)
+    }
+
+    /// Makes each node that is a key of `aliases` a part of the node that is its value.
+    pub fn merge(&mut self, aliases: &BTreeMap<&'a str, &'a str>) {
+        let moved = |(id, port): End<'a>| (aliases.get(id).copied().unwrap_or(id), port);
+        let cables = std::mem::take(&mut self.cables).into_iter();
+        self.cables = cables
+            .map(|(end, cable)| (moved(end), Cable { peer: moved(cable.peer), ..cable }))
+            .collect();
+        self.nodes.retain(|id, _| !aliases.contains_key(id));
+        self.aliases.extend(aliases);
     }
 
     /// `Switch 65 "S-a1" # "leaf1" enhanced port 0 lid 4 lmc 0`
@@ -127,12 +140,10 @@ impl<'a> Dump<'a> {
         let kind = kind(fields, words.word("SW or CA")?)?;
         words.integer::<u32>("a LID")?;
         let port = words.integer("a port number")?;
-        let guid = words.word("a GUID")?;
-        if guid.strip_prefix("0x").is_none_or(|digits| u64::from_str_radix(digits, 16).is_err()) {
-            return Err(fields.expected("a GUID such as 0x00000000000000b2", guid));
-        }
-        self.nodes.entry(guid).or_insert(Node { kind, description });
-        Ok((guid, port))
+        let id = words.word("a GUID")?;
+        guid(id).ok_or_else(|| fields.expected("a GUID such as 0x00000000000000b2", id))?;
+        self.nodes.entry(id).or_insert(Node { kind, description });
+        Ok((id, port))
     }
 
     fn add_cable(
@@ -169,6 +180,11 @@ impl<'a> Dump<'a> {
         }
         Ok(())
     }
+}
+
+/// An id as the layout of `-p` prints it.
+pub(super) fn guid(id: &str) -> Option<u64> {
+    u64::from_str_radix(id.strip_prefix("0x")?, 16).ok()
 }
 
 /// Splits at `' - '`. The descriptions themselves can hold dashes and apostrophes.

@@ -8,9 +8,7 @@ use crate::natural::natural_key;
 pub(super) struct Adapter<'a> {
     pub id: &'a str,
     pub description: &'a str,
-    /// Its first port that has a cable.
-    pub port: u16,
-    /// The position of the switch at the other end, and the port there.
+    /// The position of the switch at the other end of its first cable, and the port there.
     pub plugged_into: (usize, u16),
     /// Whether the description is the operator's, from a host map.
     pub is_mapped: bool,
@@ -41,10 +39,9 @@ pub(super) fn group(adapters: Vec<Adapter<'_>>) -> Vec<Host<'_>> {
     }
     let mut hosts = Vec::new();
     for (name, mut adapters) in by_name {
-        adapters.sort_by_cached_key(|a| (natural_key(a.description), a.port, a.plugged_into));
-        let alike = |[a, b]: &[Adapter; 2]| {
-            (a.description, a.port) == (b.description, b.port) && !a.is_mapped && !b.is_mapped
-        };
+        adapters.sort_by_cached_key(|a| (natural_key(a.description), a.plugged_into));
+        let alike =
+            |[a, b]: &[Adapter; 2]| a.description == b.description && !a.is_mapped && !b.is_mapped;
         if adapters.array_windows().any(alike) {
             hosts
                 .extend(adapters.into_iter().map(|one| Host { name: one.id, adapters: vec![one] }));
@@ -57,7 +54,7 @@ pub(super) fn group(adapters: Vec<Adapter<'_>>) -> Vec<Host<'_>> {
 }
 
 /// Whether a description starts with a part number such as `MT4129`, a maker or a product.
-fn is_factory_text(description: &str) -> bool {
+pub(super) fn is_factory_text(description: &str) -> bool {
     let word = description.split_whitespace().next().unwrap_or_default();
     word.strip_prefix("MT").is_some_and(|number| number.len() >= 4 && number.parse::<u32>().is_ok())
         || ["Mellanox", "NVIDIA", "QLogic", "Intel", "Voltaire"].contains(&word)

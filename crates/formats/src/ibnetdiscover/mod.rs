@@ -2,6 +2,7 @@
 
 mod dump;
 mod hosts;
+mod ports;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +12,7 @@ use packetloom_topology::{Builder, Device, Settings, Topology};
 use packetloom_units::Rate;
 
 use crate::natural::natural_key;
-use crate::{HostMap, Parsed, Result, Source};
+use crate::{HostMap, Parsed, Result, Source, Warning};
 
 /// Reads a dump in either layout. Routers and SHARP's aggregation nodes are left out.
 pub(crate) fn read(
@@ -20,6 +21,7 @@ pub(crate) fn read(
     map: Option<&HostMap>,
 ) -> Result<Parsed<Topology>> {
     let mut dump = Dump::read(source)?;
+    ports::join(&mut dump);
     let mapped = map.map(|map| apply(map, &mut dump)).unwrap_or_default();
     let cables = distinct_cables(&dump);
     let switches = switches(&dump);
@@ -40,6 +42,7 @@ pub(crate) fn read(
         builder.connect(ends[0], ends[1], cable);
     }
     state_assumptions(&mut builder, settings, &hosts, &cables);
+    dump.warnings.extend(left_out(&dump, source));
     let topology = builder.build().map_err(|error| source.error(error.message))?;
     Ok(Parsed::new(topology, dump.warnings))
 }
@@ -56,8 +59,25 @@ fn apply<'a>(map: &'a HostMap, dump: &mut Dump<'a>) -> BTreeSet<&'a str> {
             mapped.insert(id);
         }
     }
-    dump.warnings.extend(map.unused(mapped.len()));
+    let mut used = mapped.len();
+    for (alias, &id) in &dump.aliases {
+        if let Some((name, node)) = map.get(alias).zip(dump.nodes.get_mut(id)) {
+            used += 1;
+            if mapped.insert(id) {
+                node.description = name;
+            }
+        }
+    }
+    dump.warnings.extend(map.unused(used));
     mapped
+}
+
+fn left_out(dump: &Dump, source: &Source) -> Option<Warning> {
+    let routers = dump.nodes.values().filter(|node| node.kind == Kind::Router).count();
+    let loops = dump.cables.iter().filter(|(end, cable)| end.0 == cable.peer.0).count().div_ceil(2);
+    (routers + loops > 0).then(|| {
+        source.warning(format!("{routers} router(s) and {loops} loopback cable(s) are left out"))
+    })
 }
 
 fn distinct_cables<'a>(dump: &Dump<'a>) -> Cables<'a> {
@@ -102,10 +122,9 @@ fn adapters<'a>(
         both_ways.filter(|((id, _), _)| dump.nodes[id].kind == Kind::Adapter).collect();
     ends.sort_unstable();
     ends.dedup_by_key(|((id, _), _)| *id);
-    let adapter = |((id, port), (peer, peer_port)): (End<'a>, End)| Adapter {
+    let adapter = |((id, _), (peer, peer_port)): (End<'a>, End)| Adapter {
         id,
         description: dump.nodes[id].description,
-        port,
         plugged_into: (position.get(peer).copied().unwrap_or(usize::MAX), peer_port),
         is_mapped: mapped.contains(id),
     };

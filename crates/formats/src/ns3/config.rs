@@ -9,7 +9,7 @@ use toml::{Table, Value};
 
 use super::idle::IdleFabric;
 use super::keys::Keys;
-use crate::{Parsed, Result, Source, TopologyOptions, read_topology};
+use crate::{Parsed, Result, Source, TopologyOptions, Warning, read_topology};
 
 const MICROSECOND: Time = Time::from_us(1);
 
@@ -38,7 +38,12 @@ const AS_ALWAYS: [(&str, &str); 7] = [
 /// The scenario, in TOML, for a config file that lies in `folder`. Its paths are relative to
 /// `folder`. A warning lists the keys that are not honoured.
 pub fn config_as_scenario(source: &Source, folder: &Path) -> Result<Parsed<String>> {
-    let mut config = Config { keys: Keys::read(source), scenario: Table::new(), topology: None };
+    let mut config = Config {
+        keys: Keys::read(source),
+        scenario: Table::new(),
+        topology: None,
+        warnings: Vec::new(),
+    };
     let stop = config.keys.time("SIMULATOR_STOP_TIME", Time::from_secs(1))?;
     config.set_text("stop_at", stop.unwrap_or(Time::from_ms(3010)));
     config.files(folder)?;
@@ -51,7 +56,10 @@ pub fn config_as_scenario(source: &Source, folder: &Path) -> Result<Parsed<Strin
     let unused = config.keys.unused();
     let warning = (!unused.is_empty())
         .then(|| source.warning(format!("these keys are not honoured: {}", unused.join(", "))));
-    Ok(Parsed::new(config.scenario.to_string(), warning.into_iter().collect()))
+    Ok(Parsed::new(
+        config.scenario.to_string(),
+        config.warnings.into_iter().chain(warning).collect(),
+    ))
 }
 
 struct Config<'a> {
@@ -59,6 +67,7 @@ struct Config<'a> {
     scenario: Table,
     /// Absent if the file names none, and so leaves it to the command line.
     topology: Option<Arc<Topology>>,
+    warnings: Vec<Warning>,
 }
 
 impl Config<'_> {
@@ -159,7 +168,15 @@ impl Config<'_> {
                 let (line, _) = self.keys.take("CC_MODE").expect("it to be there, being 10");
                 return Err(line.error("HPCC-PINT is not modelled; expected 1 (DCQCN), 3 (HPCC), 7 (TIMELY), 8 (DCTCP) or 0"));
             }
-            _ => ("none", 48, 60),
+            0 => ("none", 48, 60),
+            _ => {
+                let (line, _) = self.keys.take("CC_MODE").expect("it to be there, not being 1");
+                self.warnings.push(line.warning(format!(
+                    "CC_MODE {mode} is no algorithm of the HPCC model, so there is no congestion \
+                     control; a fork may mean one of its own"
+                )));
+                ("none", 48, 60)
+            }
         };
         self.set("nic.congestion_control", model);
         self.set_text("nic.mtu", payload);
@@ -198,8 +215,7 @@ impl Config<'_> {
 
     fn congestion_control(&mut self, model: &str) -> Result<()> {
         let keys = &mut self.keys;
-        let mut rate =
-            |key, absent: Option<Rate>| Ok(keys.quantity::<Rate>(key)?.or(absent).map(text));
+        let mut rate = |key, absent: Option<Rate>| Ok(keys.rate(key)?.or(absent).map(text));
         let min_rate = ("min_rate", rate("MIN_RATE", Some(Rate::from_mbps(100)))?);
         let additive = ("additive_increase", rate("RATE_AI", None)?);
         let hyper = ("hyper_increase", rate("RATE_HAI", None)?);

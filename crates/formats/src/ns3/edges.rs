@@ -1,8 +1,9 @@
-//! Edge lists: three counts, the ids of the switches, then `a b rate delay loss` for each cable.
+//! Edge lists: some counts, the ids of the switches, then `a b rate delay loss` for each cable.
 
 use packetloom_topology::{Builder, Cable, Device, NicId, Settings, Topology};
-use packetloom_units::{Rate, Time, scale_decimal};
+use packetloom_units::Rate;
 
+use super::quantity::{delay, rate};
 use crate::input::Line;
 use crate::topology::server_count;
 use crate::{Parsed, Result, Source, Warning, limits};
@@ -14,7 +15,16 @@ pub(crate) fn read(source: &Source, settings: &Settings) -> Result<Parsed<Topolo
     let mut counts = header.words();
     let nodes = counts.at_most("the number of nodes", limits::NODES)?;
     let switches = counts.at_most("the number of switches", nodes.into())?;
+    // The PowerTCP family also counts its top-of-rack switches, and Reverie adds two rates that
+    // its traffic generator uses. The links say both again.
+    let fields = header.words().count();
+    if fields == 4 || fields == 6 {
+        counts.at_most("the number of top-of-rack switches", switches.into())?;
+    }
     let cables = counts.at_most("the number of links", limits::CABLES)?;
+    if fields == 6 {
+        counts.by_ref().try_for_each(|word| rate(header, word).map(drop))?;
+    }
     counts.end()?;
     let list = EdgeList::read(header, lines, nodes, switches, cables)?;
 
@@ -54,7 +64,9 @@ impl EdgeList {
         let mut list =
             Self { switches: Vec::new(), is_switch, edges: Vec::new(), warnings: Vec::new() };
         while list.switches.len() < switches as usize {
-            let line = lines.next().filter(|line| list.edge(*line).is_err());
+            let line = lines.next().filter(|&line| {
+                line.words().all(|word| list.node(line, word).is_ok()) || list.edge(line).is_err()
+            });
             list.add_switches(
                 line.ok_or_else(|| too_few(switches, "switch ids", list.switches.len()))?,
             )?;
@@ -96,7 +108,7 @@ impl EdgeList {
         let mut words = line.words();
         let a = self.node(line, words.word("a node id")?)?;
         let b = self.node(line, words.word("a second node id")?)?;
-        let rate: Rate = line.quantity(words.word("a rate such as 100Gbps")?)?;
+        let rate = rate(line, words.word("a rate such as 100Gbps")?)?;
         let mut cable = Cable::new(rate, delay(line, words.word("a delay such as 1us")?)?);
         let loss = words.word("a loss probability such as 0")?;
         cable.loss = line.float(loss, "a loss probability")?;
@@ -128,13 +140,5 @@ impl EdgeList {
             devices.push(NicId(nic).into());
         }
         devices
-    }
-}
-
-/// ns-3 has femtoseconds too.
-fn delay(line: Line, word: &str) -> Result<Time> {
-    match word.strip_suffix("fs").and_then(|number| scale_decimal(number, 1)) {
-        Some(femtoseconds) => Ok(Time::from_ps(femtoseconds / 1000)),
-        None => line.quantity(word),
     }
 }

@@ -1,9 +1,8 @@
 //! The `KEY value` tokens of a config file, with a record of which have been used.
 
-use std::str::FromStr;
+use packetloom_units::{Rate, Time};
 
-use packetloom_units::{Rate, Time, UnitError};
-
+use super::quantity;
 use crate::input::Line;
 use crate::{Result, Source};
 
@@ -115,8 +114,8 @@ impl<'a> Keys<'a> {
         })
     }
 
-    pub fn quantity<T: FromStr<Err = UnitError>>(&mut self, key: &str) -> Result<Option<T>> {
-        self.value(key, |line, word| line.quantity(word))
+    pub fn rate(&mut self, key: &str) -> Result<Option<Rate>> {
+        self.value(key, quantity::rate)
     }
 
     /// A count, then that many pairs of a rate in bit/s and a number.

@@ -6,6 +6,7 @@ mod fct;
 pub(crate) mod flows;
 mod idle;
 mod keys;
+mod quantity;
 
 pub use config::config_as_scenario;
 pub use fct::{Completion, fct_text};

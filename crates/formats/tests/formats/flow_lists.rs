@@ -73,6 +73,13 @@ pub fn starts(text: &str) -> Vec<f64> {
 }
 
 #[test]
+fn a_pull_priority_is_named_as_ignored() {
+    let text = source("Nodes 2\nConnections 1\n0->1 start 0 size 1 prio 3");
+    let warnings = Trace::parse(&text, &TraceOptions::default()).unwrap().warnings;
+    assert!(warnings[0].to_string().starts_with("f:3: prio is ignored"));
+}
+
+#[test]
 fn a_barrier_waits_for_all_and_a_multishot_starts_one_at_a_time() {
     assert_eq!(starts(MATRIX), [0.0, 0.0, 5.0, 15.0, 26.0, 37.0]);
 }

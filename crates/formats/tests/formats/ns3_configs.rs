@@ -43,6 +43,13 @@ fn each_mode_has_its_headers_and_the_last_value_of_a_key_wins() {
 }
 
 #[test]
+fn a_bare_rate_is_bits_per_second_and_a_forks_algorithm_is_named() {
+    check_has("RATE_AI 5000000", &["additive_increase = \"5Mbps\""]);
+    let fork = translate(&source(&format!("{NS3_CONFIG}CC_MODE 9"))).unwrap();
+    assert!(fork.warnings[0].to_string().contains("CC_MODE 9 is no algorithm"));
+}
+
+#[test]
 fn a_cut_link_and_a_loss_rate_become_faults() {
     check_has(
         "LINK_DOWN 30 0 1\nERROR_RATE_PER_LINK 0.001",

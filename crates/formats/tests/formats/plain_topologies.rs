@@ -27,12 +27,27 @@ fn an_edge_list_keeps_its_ids_and_ends_at_its_declared_count() {
 }
 
 #[test]
+fn every_dialect_of_an_edge_list_gives_the_same_fabric() {
+    let links = "0 2 RATE 0\n1 3 RATE 0\n2 4 RATE 0\n3 4 RATE 0";
+    for header in ["5 3 4", "5 3 2 4", "5 3 2 4 25000000000 25000000000"] {
+        for link in ["25Gbps 1us", "25000000000 1us", "25000000000.0 0.000001", "25Gb/s 1e-6"] {
+            let topology = read(&format!("{header}\n2 3 4\n{}", links.replace("RATE", link)));
+            let port = topology.ports(topology.find("0").unwrap()).next().unwrap();
+            assert_eq!(facts(&topology), [2, 3, 4, 4]);
+            assert_eq!((port.rate, port.latency), (Rate::from_gbps(25), Time::from_us(1)));
+        }
+    }
+    // Five ids of switches could be taken for a link.
+    assert_eq!(facts(&read("7 5 2\n4 3 2 1 0\n5 0 1000 1 0\n6 0 1000 1 0")), [2, 5, 2, 2]);
+}
+
+#[test]
 fn a_broken_edge_list_is_refused_at_its_line() {
     let check = |old, new, expected| check_refused(EDGES, old, new, expected);
     check("8 2 7", "8 2 9", "f:1: expected 9 links as declared here, found 7");
     check("8 2 7", "8 3 7", "f:1: expected 3 switch ids as declared here, found 2");
     check("1 7 ", "1 8 ", "f:9: expected a node id below 8");
-    check("2us", "2", "f:3: a time needs a unit");
+    check("2us", "2um", "f:3: \"um\" is not a unit of time");
     check("2us 0", "2us 7", "f:3: expected a loss probability from 0 to 1");
 }
 

@@ -45,12 +45,16 @@ fn read(
         return Err(error.help("give the run a limit, such as --set stop_at=1ms"));
     }
     let mut trace = parsed.value;
+    if options.start_unit.is_some() && trace.format != Format::HtsimMatrix {
+        let path = keys.trace.display();
+        context.warnings.push(format!("`start_unit` is ignored: {path} is no htsim matrix"));
+    }
     context.topology.iter().try_for_each(|topology| check_ranks(&trace, topology.gpu_count()))?;
-    let mut library = None;
+    let mut library = Library::default();
     if matches!(trace.format, Format::Chakra | Format::SimaiWorkload) {
         let iterations = library::iterations(table)?;
         trace.schedule = trace.schedule.map(|schedule| schedule.repeated(iterations));
-        library = Some(library::read(table, context.registry)?);
+        library = library::read(table, context.registry)?;
     }
     Ok(Arc::new(Replay { trace, library }))
 }
@@ -74,7 +78,7 @@ fn check_ranks(trace: &Trace, gpus: u32) -> Result<()> {
 struct Replay {
     trace: Trace,
     /// Plans the trace's collectives, if its format has any.
-    library: Option<Library>,
+    library: Library,
 }
 
 impl Traffic for Replay {
@@ -83,8 +87,8 @@ impl Traffic for Replay {
     }
 
     fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>> {
-        match self.trace.schedule.as_ref().zip(self.library.as_ref()) {
-            Some((schedule, library)) => seating.plan(schedule, library),
+        match &self.trace.schedule {
+            Some(schedule) => seating.plan(schedule, &self.library),
             None => Ok(Arc::clone(&self.trace.workload)),
         }
     }

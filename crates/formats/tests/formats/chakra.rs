@@ -1,4 +1,4 @@
-//! SimAI workloads and Chakra traces.
+//! Chakra traces.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -6,9 +6,9 @@ use std::path::Path;
 use packetloom_formats::{Parsed, Result, Trace, TraceOptions, read_trace};
 use packetloom_units::{Purpose, Random, Time};
 
-use crate::examples::{SIMAI, check_refused, messages, source, trace};
+use crate::examples::messages;
 
-fn bytes_by_peer(trace: &Trace, src: u32) -> Vec<(u32, u64)> {
+pub fn bytes_by_peer(trace: &Trace, src: u32) -> Vec<(u32, u64)> {
     let mut totals = BTreeMap::new();
     for message in messages(trace).iter().filter(|message| message.src == src) {
         *totals.entry(message.dst).or_default() += message.bytes.get();
@@ -16,45 +16,10 @@ fn bytes_by_peer(trace: &Trace, src: u32) -> Vec<(u32, u64)> {
     Vec::from_iter(totals)
 }
 
-fn for_gpus(gpus: Option<u32>) -> TraceOptions {
+pub fn for_gpus(gpus: Option<u32>) -> TraceOptions {
     let mut options = TraceOptions::default();
     options.gpus = gpus;
     options
-}
-
-#[test]
-fn a_simai_rank_talks_to_its_tensor_pipeline_and_data_peers() {
-    let trace = trace(SIMAI);
-    let (tensor, pipeline, data) = (16 * 524_288 + 4096, 4 * 3 * 262_144, 8_388_608);
-    assert_eq!(bytes_by_peer(&trace, 0), [(1, tensor), (2, pipeline), (4, data)]);
-    assert_eq!(bytes_by_peer(&trace, 7), [(3, data), (5, pipeline), (6, tensor)]);
-    assert_eq!((trace.messages, trace.collectives), (8 * 12, 8 * 18));
-    assert_eq!((trace.facts["rows"], trace.facts["fwd_allreduce_calls"]), (10, 9));
-}
-
-#[test]
-fn simai_expert_groups_are_neighbouring_replicas() {
-    let text = "HYBRID_TRANSFORMER model_parallel_NPU_group: 2 ep: 2 all_gpus: 8\n1\n\
-        moe -1 1 ALLTOALL_EP 10000 1 NONE 0 1 ALLGATHER_DP_EP 600 1";
-    assert_eq!(bytes_by_peer(&trace(text), 1), [(3, 5000), (5, 300)]);
-}
-
-#[test]
-fn an_older_simai_file_takes_its_size_from_the_job() {
-    let text = source("MICRO\n1\ntest -1 1 NONE 0 1 NONE 0 1 ALLTOALL 4096 1");
-    let read = |gpus| Trace::parse(&text, &for_gpus(gpus)).unwrap();
-    assert_eq!(bytes_by_peer(&read(Some(4)).value, 0), [(1, 1024), (2, 1024), (3, 1024)]);
-    assert!(read(None).warnings[0].to_string().starts_with("f:1: there is no all_gpus"));
-}
-
-#[test]
-fn a_broken_simai_file_is_refused_at_its_line() {
-    let check = |old, new, expected| check_refused(SIMAI, old, new, expected);
-    check("all_gpus: 8", "all_gpus: 6", "f:1: 6 GPUs are not a multiple of tp × pp × ep");
-    check("pp: 2", "pp: 0", "f:1: expected at least 1 after pp");
-    check("\n10\n", "\n11\n", "f:2: expected 11 rows, found 10");
-    check("ALLREDUCE\t8388608", "SUM\t8388608", "f:3: expected NONE or a collective");
-    check("8388608\t100", "8388608", "f:3: expected an update time");
 }
 
 fn varint(value: u64) -> Vec<u8> {
@@ -161,18 +126,134 @@ fn a_lone_chakra_rank_stands_for_the_job_and_a_launch_is_compute() {
     assert_eq!(trace.workload.compute_bound(3).critical_path, Time::from_us(30));
 }
 
+fn on_cpu() -> Vec<u8> {
+    attribute("is_cpu_op", number(27, 1))
+}
+
+fn on_stream(stream: u64) -> Vec<u8> {
+    attribute("stream", number(9, stream))
+}
+
+fn inputs(text: &str) -> Vec<u8> {
+    nested(8, &nested(1, text.as_bytes()))
+}
+
+fn listing(groups: &[(&str, &[u32])]) -> Vec<u8> {
+    let entry =
+        |(name, ranks): &(&str, &[u32])| format!(r#"{{"pg_name": "{name}", "ranks": {ranks:?}}}"#);
+    node(
+        99,
+        1,
+        &[inputs(&format!("['[{}]']", Vec::from_iter(groups.iter().map(entry)).join(", ")))],
+    )
+}
+
+/// The microseconds that a rank computes in all and before it communicates, and the warnings.
+fn timing(nodes: &[Vec<u8>]) -> ([u64; 2], String) {
+    let parsed = read(&[file(nodes)], None, Some(2)).unwrap();
+    let bound = parsed.value.workload.compute_bound(0);
+    let warnings = parsed.warnings.iter().map(ToString::to_string).collect();
+    ([bound.critical_path, bound.silent].map(|time| time.as_ps() / 1_000_000), warnings)
+}
+
+fn allreduce_with(field: Vec<u8>) -> Vec<u8> {
+    node(2, 7, &[attribute("comm_type", number(9, 0)), attribute("comm_size", number(9, 8)), field])
+}
+
 #[test]
-fn chakra_control_dependencies_count_only_in_the_older_variant() {
-    let after_gpu_work = |field| {
-        let on_cpu = [number(field, 0), attribute("is_cpu_op", number(27, 1))].concat();
-        [compute(0, 5, vec![]), compute(1, 7, on_cpu)]
+fn control_dependencies_count_unless_they_form_a_cycle() {
+    let kernel = compute(1, 5, vec![]);
+    for field in [4, 5] {
+        assert_eq!(
+            timing(&[kernel.clone(), allreduce_with(number(field, 1))]),
+            ([5, 5], "".into())
+        );
+    }
+    let (times, warnings) = timing(&[kernel, allreduce_with(nested(4, &[1, 2, 77]))]);
+    assert!(times == [5, 5] && warnings.contains("2 ctrl_deps name their own node or an absent"));
+    let (times, warnings) = timing(&[compute(1, 5, number(4, 2)), allreduce_with(number(5, 1))]);
+    assert!(times == [5, 5] && warnings.contains("its ctrl_deps form a cycle"));
+
+    let older = [compute(0, 5, vec![]), compute(1, 7, [number(4, 0), on_cpu()].concat())].concat();
+    let trace = read(&[older], None, Some(1)).unwrap().value;
+    assert_eq!(trace.workload.compute_bound(0).critical_path, Time::from_us(12));
+}
+
+#[test]
+fn a_stream_runs_one_node_at_a_time_in_the_order_of_their_launch() {
+    let pair = |a, b| timing(&[compute(1, 5, a), compute(2, 7, b)]).0[0];
+    assert_eq!(pair(on_stream(7), on_stream(7)), 12);
+    assert_eq!(pair(on_stream(7), on_stream(8)), 7);
+    assert_eq!(pair(vec![], vec![]), 12);
+    assert_eq!(pair([on_stream(0), on_cpu()].concat(), on_stream(0)), 7);
+    assert_eq!(pair([on_stream(7), number(5, 2)].concat(), on_stream(7)), 12);
+
+    let before =
+        |stream| timing(&[compute(1, 5, on_stream(7)), allreduce_with(on_stream(stream))]).0[1];
+    assert_eq!([7, 8].map(before), [5, 0]);
+    let late = compute(1, 5, [on_stream(7), number(5, 0)].concat());
+    assert_eq!(timing(&[compute(0, 100, on_cpu()), late, compute(2, 50, on_stream(7))]).0[0], 105);
+}
+
+#[test]
+fn a_groups_name_is_local_to_its_file() {
+    let rank =
+        |name, ranks: &[u32]| file(&[listing(&[(name, ranks)]), collective(0, 0, 100, name)]);
+    let files = [rank("1", &[0, 1]), rank("1", &[0, 1]), rank("1", &[2, 3]), rank("7", &[2, 3])];
+    let trace = read(&files, Some(r#"{"1": [0, 2]}"#), None).unwrap().value;
+    assert_eq!([0, 2].map(|rank| bytes_by_peer(&trace, rank)), [[(1, 100)], [(3, 100)]]);
+}
+
+#[test]
+fn a_lone_ranks_groups_repeat_over_the_job() {
+    let groups = listing(&[("1", &[0, 1]), ("2", &[0, 2])]);
+    let lone = file(&[groups, collective(0, 2, 10, "1"), collective(1, 2, 100, "2")]);
+    let sent = |gpus| {
+        bytes_by_peer(&read(std::slice::from_ref(&lone), None, Some(gpus)).unwrap().value, 3)
     };
-    let length = |bytes| {
-        read(&[bytes], None, Some(1)).unwrap().value.workload.compute_bound(0).critical_path
+    assert_eq!(sent(4), [(1, 100), (2, 10)]);
+    assert_eq!(sent(8), [(2, 10), (5, 300)]);
+}
+
+#[test]
+fn a_peer_or_a_root_comes_from_the_group_or_from_the_call_that_launched_it() {
+    let end = |node_type, ranks: &[u32], call: &str, peer: u32| {
+        let arguments = inputs(&format!("[[[4, 5, 0, 25, 4, 'cuda:0']], '<Object>', {peer}, 0]"));
+        let kernel = [
+            number(4, 2),
+            attribute("comm_type", number(9, 5)),
+            attribute("comm_size", number(9, 100)),
+            attribute("pg_name", nested(29, b"1")),
+        ];
+        file(&[
+            listing(&[("1", ranks)]),
+            compute(1, 1, [nested(2, call.as_bytes()), arguments, on_cpu()].concat()),
+            compute(2, 1, [number(4, 1), on_cpu()].concat()),
+            node(3, node_type, &kernel),
+        ])
     };
-    assert_eq!(length(file(&after_gpu_work(5))), Time::from_us(12));
-    assert_eq!(length(file(&after_gpu_work(4))), Time::from_us(7));
-    assert_eq!(length(after_gpu_work(4).concat()), Time::from_us(12));
+    let sent =
+        |files: &[Vec<u8>], rank| bytes_by_peer(&read(files, None, None).unwrap().value, rank);
+    let idle = || file(&[]);
+    assert_eq!(sent(&[end(6, &[0, 2], "", 0), idle(), end(5, &[0, 2], "", 0)], 2), [(0, 100)]);
+    let three = [1, 2, 3];
+    let called = |send| [idle(), end(5, &three, send, 2), idle(), end(6, &three, "c10d::recv_", 0)];
+    assert_eq!(sent(&called("c10d::send"), 1), [(3, 100)]);
+    assert!(refusal(&called("other")).starts_with("node 3: expected its peer"));
+
+    let broadcast = [(); 2].map(|()| end(7, &[0, 1], "c10d::broadcast_", 1));
+    assert_eq!([0, 1].map(|rank| sent(&broadcast, rank)), [vec![], vec![(0, 100)]]);
+}
+
+#[test]
+fn what_is_estimated_or_ignored_is_named() {
+    let load = node(1, 2, &[attribute("tensor_size", number(13, 33_500_000))]);
+    let (times, warnings) =
+        timing(&[load, allreduce_with(attribute("comm_priority", number(9, 1)))]);
+    assert_eq!(times[0], 10);
+    assert!(warnings.contains("1 nodes state no duration") && warnings.contains("comm_priority"));
+    let ends = ["comm_src", "comm_dst", "comm_size"].map(|name| attribute(name, number(9, 1)));
+    assert!(refusal(&[file(&[node(1, 5, &ends)]), file(&[])]).contains("rank 1 as its own end"));
 }
 
 #[test]
