@@ -70,11 +70,14 @@ fn replayed_jobs_that_share_a_nic_slow_each_other() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs.csv", "name,arrival_s,gpus,duration_s\na,0,2,100\nb,0,2,100\n");
     let slowdown = |keys: &str| {
-        let replay = "replay jobs.csv --topology star:hosts=1 --fidelity flow --set server.nics=1";
+        let replay = "replay jobs.csv --topology star:hosts=1 --set server.nics=1";
         number(&sandbox.json(&format!("{replay} {keys}"))["mean_network_slowdown"])
     };
     assert_eq!(slowdown("--set server.gpus=4"), 1.0);
-    assert!(slowdown(PCIE) > 1.05);
+    assert!(slowdown(&format!("{PCIE} --fidelity flow")) > 1.05);
+    assert!(slowdown(&format!("{PCIE} --fidelity packet")) > 1.0);
+    slowdown(&format!("{PCIE} --fidelity flow --moment 1 --out out"));
+    assert_eq!(sandbox.read("out/moment.toml").matches("[[job]]").count(), 2);
 }
 
 #[test]

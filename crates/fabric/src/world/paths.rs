@@ -120,7 +120,7 @@ impl World {
 
     /// The delay of the links between two GPUs, or nothing within a scale-up domain.
     pub(crate) fn delay_between(&self, src: GpuId, dst: GpuId, rail: Option<u16>) -> Time {
-        let is_remote = self.domain_of(src) != self.domain_of(dst);
+        let is_remote = !self.topology.share_scale_up(src, dst);
         let nics = is_remote.then(|| self.nics_between(src, dst, rail)).flatten();
         nics.iter().flat_map(|&nics| self.hops(nics, 0)).map(|hop| hop.delay).sum()
     }

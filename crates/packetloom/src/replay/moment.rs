@@ -68,7 +68,9 @@ impl ReplayPlan<'_> {
                 table[key] = value.clone();
             }
         }
-        (shares.len() > 1 && class.comm_fraction > 0.0).then_some(table)
+        let has_scale_up = self.scenario.topology.scale_up().enabled;
+        let uses_fabric = if has_scale_up { shares.len() } else { job.gpus.len() } > 1;
+        (uses_fabric && class.comm_fraction > 0.0).then_some(table)
     }
 }
 

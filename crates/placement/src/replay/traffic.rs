@@ -120,8 +120,10 @@ impl<'a> Catalog<'a> {
         let mut request = Request::new(id, job.name.clone(), job.gpus);
         request.hosts = job.hosts;
         request.logged_hosts.clone_from(&job.logged_hosts);
-        let spans_hosts = job.gpus > self.cluster.server_gpus() || job.hosts.is_some();
-        if let Some(class) = self.class_of(job.gpus).filter(|_| spans_hosts) {
+        let has_scale_up = self.cluster.topology().scale_up().enabled;
+        let most_within = if has_scale_up { self.cluster.server_gpus() } else { 1 };
+        let uses_fabric = job.gpus > most_within || job.hosts.is_some();
+        if let Some(class) = self.class_of(job.gpus).filter(|_| uses_fabric) {
             let demand = Arc::clone(&self.ideal(&request, class)?.demand);
             request.in_network = demand.has_sums();
             request.workload = Some(demand);
@@ -129,11 +131,11 @@ impl<'a> Catalog<'a> {
         Ok(request)
     }
 
-    /// The job on `gpus`, unless it has no traffic or stays in one server.
+    /// The job on `gpus`, unless it has no traffic or stays off the fabric.
     pub fn sender(&self, request: &Request, gpus: &[GpuId]) -> Result<Option<Arc<Sender>>> {
-        let host = |gpu| self.cluster.topology().host_of_gpu(gpu);
-        let spans_hosts = gpus.iter().any(|&gpu| host(gpu) != host(gpus[0]));
-        let Some(class) = self.class_of(request.gpus).filter(|_| spans_hosts) else {
+        let topology = self.cluster.topology();
+        let is_apart = |&gpu: &GpuId| !topology.share_scale_up(gpu, gpus[0]);
+        let Some(class) = self.class_of(request.gpus).filter(|_| gpus.iter().any(is_apart)) else {
             return Ok(None);
         };
         let ideal = Some(self.ideal(request, class)?);
