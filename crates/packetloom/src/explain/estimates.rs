@@ -102,7 +102,8 @@ impl<'a> Estimates<'a> {
         let (most, unexplained) = (self.scale_up + self.unexplained(), self.unexplained());
         let enough = self.compute.min(LARGE * self.view.duration()).max(self.link);
         let topology = self.view.evidence.topology;
-        let has_domains = topology.scale_up_count() < topology.gpu_count();
+        let has_domains =
+            topology.scale_up().enabled && topology.scale_up_count() < topology.gpu_count();
         has_domains && self.scale_up < unexplained.max(enough) && most > enough
     }
 
@@ -245,13 +246,12 @@ struct Demands {
 impl Demands {
     fn of(view: &View<'_>) -> Self {
         let (topology, workload) = (view.evidence.topology, view.workload());
-        let domain = |gpu| topology.scale_up_of(topology.host_of_gpu(gpu));
         let (mut has_stages, mut ports) = (false, FxHashMap::<(GpuId, bool), Bytes>::default());
         for rank in 0..workload.ranks() {
             workload.demands(rank, &mut |message| {
                 has_stages |= message.slot.is_none();
                 let [src, dst] = [message.src, message.dst].map(|rank| view.gpus()[rank as usize]);
-                if src != dst && domain(src) == domain(dst) {
+                if src != dst && topology.share_scale_up(src, dst) {
                     for port in [(src, true), (dst, false)] {
                         let bytes = ports.entry(port).or_default();
                         *bytes = bytes.saturating_add(message.bytes);
