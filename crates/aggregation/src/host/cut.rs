@@ -37,14 +37,14 @@ impl Cut {
 
     #[inline]
     pub fn bytes_in(&self, packets: Range<u64>) -> u64 {
+        if self.shards == 1 {
+            return (packets.end * self.payload).min(self.bytes) - packets.start * self.payload;
+        }
         self.bytes_before(packets.end) - self.bytes_before(packets.start)
     }
 
-    #[inline]
+    #[inline(never)]
     fn bytes_before(&self, packet: u64) -> u64 {
-        if self.shards == 1 {
-            return packet.saturating_mul(self.payload).min(self.bytes);
-        }
         let (least, longer) = (self.bytes / self.shards, self.bytes % self.shards);
         // Of the first so many shards, in so many rounds.
         let sent = |shards: u64, rounds: u64| {

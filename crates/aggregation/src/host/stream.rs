@@ -181,7 +181,9 @@ impl Stream {
             }
             _ => {}
         }
-        self.sums.forget_before(self.settled.min(self.collectives.first_waiting()));
+        if self.sums.entries.front().is_some_and(|first| first.packets.end <= self.settled) {
+            self.sums.forget_before(self.settled.min(self.collectives.first_waiting()));
+        }
     }
 
     fn carry_on_over_tree(&mut self, io: &mut Io<'_, '_>) {

@@ -68,7 +68,6 @@ impl Sums {
     }
 
     /// Forgets the sums that end before `number`, up to the first that its rank still waits for.
-    #[inline]
     pub fn forget_before(&mut self, number: u64) {
         let is_over = |first: &mut Entry| first.packets.end <= number && first.posted.is_none();
         while self.entries.pop_front_if(is_over).is_some() {}

@@ -93,6 +93,14 @@ impl Window {
     /// Whether it has a packet to [send](Self::send) now.
     #[inline]
     pub fn prepare(&mut self, end: u64, now: Time) -> bool {
+        match self.lossy {
+            None => self.next() < end && self.is_open(),
+            Some(_) => self.prepare_lossy(end, now),
+        }
+    }
+
+    #[inline(never)]
+    fn prepare_lossy(&mut self, end: u64, now: Time) -> bool {
         while self.lossy.as_ref().is_some_and(|lossy| lossy.stagger.is_on())
             && let Some(((number, leg), lossy)) = self.choose(end).zip(self.lossy.as_mut())
         {

@@ -62,10 +62,10 @@ impl Slot {
         memory: &mut Memory,
     ) -> Option<Segment> {
         let work = self.work.get_or_insert_with(|| Work::new(memory.claim_reserved()));
-        let sum = work.add(part, &junction.places, charter, memory.now())?;
         if junction.up.is_some() {
-            return Some(sum);
+            return work.add(part, &junction.places, charter, memory.now());
         }
+        let sum = work.add_last(part, &junction.places)?;
         let result = Segment { leg: Leg::Down, ..sum };
         self.finish(&result, memory);
         Some(result)

@@ -7,7 +7,7 @@
 
 use packetloom_fabric::Packet;
 use packetloom_fabric::switch::{Held, StageContext};
-use packetloom_topology::{NicId, PortId};
+use packetloom_topology::{NicId, PortId, reduction::Branch};
 use packetloom_units::Bytes;
 
 use super::Branching;
@@ -72,11 +72,13 @@ impl Transit {
         let end = junction.branches.partition_point(|branch| branch.places.start < targets.end);
         // The branch that it came up has had it.
         let source = (result.leg == Leg::Rising).then(|| tree.charter.finisher(result.number));
-        let branches = junction.branches[first..end].iter();
-        let branches = branches.filter(|it| source.is_none_or(|place| !it.places.contains(&place)));
+        let is_source =
+            |branch: &Branch| source.is_some_and(|place| branch.places.contains(&place));
+        let branches = &junction.branches[first..end];
+        let has_source = source.is_some() && branches.iter().any(is_source);
         let goes_beyond = result.leg != Leg::Down && overlap(&targets, &junction.places) != targets;
         let up = junction.up.filter(|_| goes_beyond);
-        let copies = branches.clone().count() + usize::from(up.is_some());
+        let copies = branches.len() - usize::from(has_source) + usize::from(up.is_some());
         let Some(receipt) = self.take_in(arrival, copies, tree, switch) else { return };
         if let Some(up) = up {
             result.leg = Leg::Rising;
@@ -84,6 +86,9 @@ impl Transit {
         }
         result.leg = Leg::Down;
         for branch in branches {
+            if is_source(branch) {
+                continue;
+            }
             result.places = overlap(&targets, &branch.places);
             emit(result, result.payload_for(&result.places), branch.port, receipt, tree, switch);
         }

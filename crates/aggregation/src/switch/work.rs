@@ -21,6 +21,12 @@ impl Work {
         Self { claim, partial: Partial::default(), sent: None }
     }
 
+    /// For the root of a reserved pool, which frees the slot as soon as it has the sum.
+    #[inline]
+    pub fn add_last(&mut self, part: &Segment, places: &Range<u32>) -> Option<Segment> {
+        self.partial.add(part, places)
+    }
+
     /// Returns the sum of `places` if it has just been completed, or is due to be sent again.
     #[inline]
     pub fn add(
