@@ -52,8 +52,17 @@ pub struct Handshake {
     /// That of the messages which it is about.
     pub rail: Option<u16>,
     pub(crate) tag: u64,
-    pub(crate) channel: u32,
+    pub(crate) about: Subject,
     pub(crate) is_answer: bool,
+}
+
+/// What a sender asks to send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Subject {
+    /// The rest of a collective's data on this channel.
+    Channel(u32),
+    /// The point-to-point message in this row.
+    Row(u64),
 }
 
 /// Which sum a message is part of. A *group* is the ranks with one `leader` and one `connection`.

@@ -92,13 +92,18 @@ impl Collectives {
     }
 
     /// A collective never ends here: what it lets go has yet to be acknowledged.
-    pub fn on_handshake(&mut self, handshake: Handshake, transport: &mut dyn Transport) {
+    pub fn on_handshake(
+        &mut self,
+        handshake: Handshake,
+        channel: u32,
+        transport: &mut dyn Transport,
+    ) {
         match self.running.iter().position(|run| run.part.tag == handshake.tag) {
             None if handshake.is_answer => {}
             None => self.unanswered.push(handshake),
             Some(run) if handshake.is_answer => {
                 let Run { slots, lanes, .. } = &mut self.running[run];
-                slots.on_answer(&handshake);
+                slots.on_answer(handshake.src, channel);
                 let blocked = (0..).zip(lanes.iter()).filter(|(_, lane)| lane.is_blocked());
                 let mut blocked = Vec::from_iter(blocked.map(|(at, lane)| (lane.slot.piece, at)));
                 blocked.sort_unstable();

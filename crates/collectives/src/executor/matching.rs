@@ -2,17 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Message, Rank, Transport};
+use crate::message::Subject;
+use crate::{Handshake, Message, Rank, Transport};
 
 /// A sender and a tag, where `None` stands for any.
 type Pattern = (Option<Rank>, Option<u64>);
 
-/// A message, with its row if its sender waits to hear that it has been matched.
+/// A message, or a request to send one.
 #[derive(Clone, Copy)]
 struct Arrival {
     src: Rank,
     tag: u64,
-    awaited_row: Option<u64>,
+    sender: Sender,
+}
+
+/// What the sender waits for.
+#[derive(Clone, Copy)]
+enum Sender {
+    Nothing,
+    /// To hear that the message in this row has been matched.
+    Match(u64),
+    /// For the answer to this request, before it sends the message.
+    Answer(Handshake),
 }
 
 /// The maps of receives and of messages are keyed by pattern and then by age, so that no match scans a queue.
@@ -24,6 +35,8 @@ pub(super) struct Matcher {
     unexpected: BTreeMap<(Pattern, u64), Arrival>,
     /// By row: this rank's sends that wait for a receive, and their receivers.
     unmatched_sends: BTreeMap<u64, (u32, Rank)>,
+    /// By row: receives that have matched a request, and wait for its message.
+    answered: BTreeMap<u64, u32>,
     clock: u64,
     has_used_wildcards: bool,
 }
@@ -46,8 +59,7 @@ impl Matcher {
         for pattern in patterns(arrival.src, arrival.tag) {
             self.unexpected.remove(&(pattern, age));
         }
-        arrival.release_sender(transport);
-        true
+        self.complete_match(op, arrival, transport).is_some()
     }
 
     /// Returns the receive that a message finishes, or keeps the message for a later one.
@@ -58,23 +70,56 @@ impl Matcher {
         transport: &mut dyn Transport,
     ) -> Option<u32> {
         let Message { src, tag, row, .. } = *message;
-        let arrival = Arrival { src, tag, awaited_row: row.filter(|_| is_rendezvous) };
+        if let Some(op) = row.and_then(|row| self.answered.remove(&row)) {
+            return Some(op);
+        }
+        let sender = row.filter(|_| is_rendezvous).map_or(Sender::Nothing, Sender::Match);
+        self.find_receive(Arrival { src, tag, sender }, transport)
+    }
+
+    /// Answers a request to send once a receive matches it.
+    pub fn on_request(&mut self, request: Handshake, transport: &mut dyn Transport) {
+        let (src, tag, sender) = (request.src, request.tag, Sender::Answer(request));
+        self.find_receive(Arrival { src, tag, sender }, transport);
+    }
+
+    fn find_receive(&mut self, arrival: Arrival, transport: &mut dyn Transport) -> Option<u32> {
+        let Arrival { src, tag, .. } = arrival;
         self.clock += 1;
         let matches = patterns(src, tag).map(|pattern| oldest(&self.posted, pattern));
         if let Some((key, _)) = matches.into_iter().flatten().min_by_key(|((_, age), _)| *age) {
-            arrival.release_sender(transport);
-            return self.posted.remove(&key);
+            let op = self.posted.remove(&key)?;
+            return self.complete_match(op, arrival, transport);
         }
         self.unexpected.extend(patterns(src, tag).map(|pattern| ((pattern, self.clock), arrival)));
         None
     }
 
-    /// Notes that the send `op` finishes when `message` has been matched.
+    /// Lets the sender go on, and returns the receive `op` if that has its message.
+    fn complete_match(
+        &mut self,
+        op: u32,
+        arrival: Arrival,
+        transport: &mut dyn Transport,
+    ) -> Option<u32> {
+        match arrival.sender {
+            Sender::Match(row) => transport.notify(arrival.src, row),
+            Sender::Answer(request @ Handshake { about: Subject::Row(row), .. }) => {
+                self.answered.insert(row, op);
+                transport.handshake(request.answer());
+                return None;
+            }
+            _ => {}
+        }
+        Some(op)
+    }
+
+    /// Notes that the send `op` cannot go on until `message` has been matched.
     pub fn await_match(&mut self, op: u32, message: &Message) {
         self.unmatched_sends.extend(message.row.map(|row| (row, (op, message.dst))));
     }
 
-    /// The send that finishes now that the message in `row` has been matched.
+    /// The send that can go on now that the message in `row` has been matched.
     pub fn on_matched(&mut self, row: u64) -> Option<u32> {
         self.unmatched_sends.remove(&row).map(|(op, _)| op)
     }
@@ -88,12 +133,6 @@ impl Matcher {
 
     pub fn has_used_wildcards(&self) -> bool {
         self.has_used_wildcards
-    }
-}
-
-impl Arrival {
-    fn release_sender(self, transport: &mut dyn Transport) {
-        self.awaited_row.inspect(|&row| transport.notify(self.src, row));
     }
 }
 

@@ -11,6 +11,7 @@ mod slots;
 mod token;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use packetloom_units::{Bytes, Time};
@@ -23,11 +24,13 @@ pub(crate) use part::Part;
 use revisions::Revisions;
 use token::Token;
 
+use crate::message::Subject;
 use crate::schedule::{Action, Graph};
 use crate::{
     Boundary, Handshake, Message, Milestone, PlannedSchedule, Rank, RankProgram, Steering,
     Transport,
 };
+use crate::{Protocol, pace};
 
 /// A send up to this size finishes at once, as in LogGOPSim and most MPI libraries.
 const EAGER_LIMIT: Bytes = Bytes::from_kib(64);
@@ -153,9 +156,36 @@ impl Executor {
             transport.send(message, Token::UNAWAITED.into());
             return !is_rendezvous;
         }
+        let (Message { src, dst, rail, tag, .. }, room) = (message, self.window());
+        if let Some((row, room)) = message.row.zip(room)
+            && message.bytes.get() > room.get().into()
+        {
+            let request =
+                Handshake { src, dst, rail, tag, about: Subject::Row(row), is_answer: false };
+            if transport.handshake(request) {
+                self.matcher.await_match(token.op, &message);
+                return false;
+            }
+        }
         let is_eager = message.bytes <= EAGER_LIMIT;
-        transport.send(message, if is_eager { Token::UNAWAITED } else { token }.into());
+        let token = if is_eager { Token::UNAWAITED } else { token };
+        transport.send(Message { window: room, ..message }, token.into());
         is_eager
+    }
+
+    /// What the slots of a point-to-point connection hold.
+    fn window(&self) -> Option<NonZeroU32> {
+        pace::window(Protocol::Simple, self.planned.tuning())
+    }
+
+    /// Sends the message in `row`, whose receiver is ready for it.
+    fn send_answered(&mut self, row: u64, transport: &mut dyn Transport) -> Option<()> {
+        let op = self.matcher.on_matched(row)?;
+        let message =
+            self.planned.message(self.rank, &self.graph.ops[op as usize].action, self.iteration)?;
+        let token = Token::for_op(op, self.iteration);
+        transport.send(Message { window: self.window(), ..message }, token.into());
+        Some(())
     }
 
     fn finish(&mut self, op: u32, transport: &mut dyn Transport) {
@@ -251,7 +281,13 @@ impl RankProgram for Executor {
     }
 
     fn on_handshake(&mut self, handshake: Handshake, transport: &mut dyn Transport) {
-        self.collectives.on_handshake(handshake, transport);
+        match handshake.about {
+            Subject::Channel(channel) => {
+                self.collectives.on_handshake(handshake, channel, transport)
+            }
+            Subject::Row(row) if handshake.is_answer => _ = self.send_answered(row, transport),
+            Subject::Row(_) => self.matcher.on_request(handshake, transport),
+        }
     }
 
     fn warm_up(&self) {

@@ -4,6 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Part;
+use crate::message::Subject;
 use crate::{Handshake, Rank, Transfer, Transport};
 
 /// A sender asks once one part in so many of the slots is full. The answer of a receiver that is
@@ -37,7 +38,8 @@ impl Slots {
             let filled = connection.filled + send.bytes().get();
             if filled > room / PARTS_BEFORE_ASKING && !connection.has_asked {
                 let (src, dst, rail, tag) = (part.rank, send.to, send.rail, part.tag);
-                let request = Handshake { src, dst, rail, tag, channel, is_answer: false };
+                let about = Subject::Channel(channel);
+                let request = Handshake { src, dst, rail, tag, about, is_answer: false };
                 (connection.has_asked, connection.is_answered) =
                     (true, !transport.handshake(request));
             }
@@ -49,8 +51,8 @@ impl Slots {
         fits
     }
 
-    pub fn on_answer(&mut self, answer: &Handshake) {
-        self.0.entry((answer.src, answer.channel)).or_default().is_answered = true;
+    pub fn on_answer(&mut self, receiver: Rank, channel: u32) {
+        self.0.entry((receiver, channel)).or_default().is_answered = true;
     }
 }
 

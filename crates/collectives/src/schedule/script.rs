@@ -81,8 +81,9 @@ impl Op {
         Self::new(Action::Compute(duration))
     }
 
-    /// Sends without waiting for the receive. Up to 64 KiB it finishes at once, as if copied to a
-    /// buffer; a larger send finishes when it is acknowledged. A schedule can ask for a
+    /// Sends a message. Up to 64 KiB it finishes at once, as if copied to a
+    /// buffer; a larger send finishes when it is acknowledged, and one larger than the receiver's
+    /// slots first waits for its receive. A schedule can ask for a
     /// [rendezvous](crate::ScheduleBuilder::rendezvous_above) instead.
     pub fn send(to: Rank, bytes: Bytes, tag: u64) -> Self {
         Self::new(Action::Send { to, bytes, tag, nic: 0, ordinal: 0 })

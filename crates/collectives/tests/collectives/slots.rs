@@ -61,3 +61,24 @@ fn what_fits_the_slots_waits_for_nobody() {
     assert_eq!(sent_early(&outcome), SLOTS);
     assert!(outcome.completed() < LATE + Time::from_us(50));
 }
+
+#[test]
+fn a_send_that_does_not_fit_the_slots_waits_for_its_receive() {
+    let transfer = |bytes: u64, receives: bool| {
+        let (size, mut builder) = (Bytes::new(bytes), ScheduleBuilder::new(2));
+        let [mut sender, mut receiver] = [(); 2].map(|()| Script::default());
+        sender.add(Op::send(1, size, 7));
+        let computed = receiver.add(Op::compute(LATE));
+        if receives {
+            receiver.add_after([computed], Op::receive(Some(0), size, Some(7)));
+        }
+        builder.assign(&[0], sender).unwrap();
+        builder.assign(&[1], receiver).unwrap();
+        run(&builder.build().unwrap(), None)
+    };
+    assert_eq!(transfer(SLOTS, true).completed(), LATE);
+    let Network { rate, latency, .. } = Network::USUAL;
+    let expected = LATE + latency * 2 + rate.time_to_send(Bytes::new(SLOTS + 1));
+    assert_eq!(transfer(SLOTS + 1, true).completed(), expected);
+    assert_eq!(transfer(SLOTS + 1, false).stuck, ["rank 0 waits in `send 8388609b` for rank 1"]);
+}
