@@ -5,7 +5,7 @@
 use std::ops::ControlFlow;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use packetloom_kernel::{Context, Control, Message, Model, Node, NodeId, Options, Plan};
+use packetloom_kernel::{Context, Control, Delays, Factory, Message, Model, Node, NodeId, Options};
 use packetloom_units::{Time, mix};
 use serde::{Deserialize, Serialize};
 
@@ -36,10 +36,13 @@ impl Message for Baton {
 }
 
 impl Model for Relay {
-    type Node = Station;
     type Message = Baton;
     type Signal = u64;
-    type Tally = ();
+    type Stats = ();
+}
+
+impl Factory<Relay> for Relay {
+    type Node = Station;
 
     fn build(&self, id: NodeId) -> Box<Station> {
         Box::new(Station(id.0))
@@ -72,18 +75,18 @@ fn controls() -> Vec<Control<u64>> {
 }
 
 fn events_on(threads: usize) -> u64 {
-    let (plan, mut options) = (Plan::new(NODES, LOOKAHEAD), Options::default());
+    let (delays, mut options) = (Delays::new(NODES, LOOKAHEAD), Options::default());
     (options.threads, options.stop_at) = (threads, DURATION);
     let mut go_on = |_: &_| ControlFlow::Continue(());
-    packetloom_kernel::run(&Relay, &plan, controls(), &options, &mut go_on).progress.events
+    packetloom_kernel::run(&Relay, &delays, controls(), &options, &mut go_on).progress.events
 }
 
 fn kernel(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("kernel");
     group.throughput(Throughput::Elements(events_on(1))).sample_size(10);
     group.bench_function("one queue", |bencher| {
-        let plan = Plan::new(NODES, LOOKAHEAD);
-        bencher.iter(|| packetloom_kernel::run_reference(&Relay, &plan, controls(), DURATION));
+        let delays = Delays::new(NODES, LOOKAHEAD);
+        bencher.iter(|| packetloom_kernel::run_reference(&Relay, &delays, controls(), DURATION));
     });
     group.bench_function("windows, one thread", |bencher| bencher.iter(|| events_on(1)));
     group.bench_function("windows, two threads", |bencher| bencher.iter(|| events_on(2)));

@@ -8,7 +8,7 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use packetloom_collectives::{Flow, FlowList, Start};
 use packetloom_fabric::config::FlowControl;
 use packetloom_fabric::switch::{InputQueued, SharedBuffer, SwitchModel};
-use packetloom_fabric::{Job, RunOptions, Setup, Simulation};
+use packetloom_fabric::{Job, Models, RunOptions, Setup, Simulation};
 use packetloom_topology::{GpuId, Settings, TopologyModel, kinds::Star};
 use packetloom_units::{Bytes, Time};
 
@@ -19,12 +19,13 @@ const PACKETS_PER_PORT: u64 = 1024;
 fn star(model: &Arc<dyn SwitchModel>, flow_control: FlowControl, receivers: u32) -> Simulation {
     let topology = Star::new(PORTS).build(&Settings::default()).expect("a star");
     let mut setup = Setup::new(Arc::new(topology));
-    (setup.models.switch, setup.switch.flow_control) = (model.clone(), flow_control);
+    let mut models = Models::default();
+    (models.switch, setup.switch.flow_control) = (model.clone(), flow_control);
     let size = Bytes::new(PACKETS_PER_PORT * setup.nic.mtu.get());
     let flow = |src| Flow::new(src, (src + 1) % receivers, size, Start::At(Time::ZERO));
     let flows = FlowList::new(PORTS, (0..PORTS).map(flow).collect(), Vec::new()).expect("flows");
     setup.jobs.push(Job::new("flows", (0..PORTS).map(GpuId).collect(), Arc::new(flows)));
-    Simulation::new(setup).expect("a set-up that can run")
+    Simulation::new(setup, models).expect("a set-up that can run")
 }
 
 fn switch(criterion: &mut Criterion) {

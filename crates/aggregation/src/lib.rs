@@ -24,9 +24,9 @@ mod wire;
 
 use std::sync::Arc;
 
-use packetloom_fabric::Setup;
 use packetloom_fabric::offload::{Offload, OffloadModel};
 use packetloom_fabric::switch::{Frame, Stage, StageModel};
+use packetloom_fabric::{Models, Setup};
 use packetloom_units::Time;
 
 use registry::Registry;
@@ -35,13 +35,13 @@ pub use config::{Aggregation, ConfigError, Style};
 pub use findings::{Fallback, Findings, JobFindings, SwitchFindings};
 
 impl Aggregation {
-    /// Makes the switches of a complete `setup` carry the sums of its jobs. If no job has any,
+    /// Adds to `models` what carries the sums of the jobs in `setup`. If no job has any,
     /// this changes nothing, and the run pays nothing.
-    pub fn install(&self, setup: &mut Setup) -> Result<(), ConfigError> {
+    pub fn install(&self, setup: &Setup, models: &mut Models) -> Result<(), ConfigError> {
         if setup.jobs.iter().any(|job| job.workload.has_sums()) {
             let model = Arc::new(Model(Arc::new(Registry::new(self, setup)?)));
-            setup.models.stage = Some(model.clone());
-            setup.models.offload = Some(model);
+            models.stage = Some(model.clone());
+            models.offload = Some(model);
         }
         Ok(())
     }

@@ -19,8 +19,10 @@ use packetloom_topology::kinds::{LeafSpine, Star};
 use packetloom_topology::{GpuId, Settings, TopologyModel};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 
-use crate::config::FlowControl;
-use crate::{Job, Models, Outcome, RunOptions, Setup, Simulation, Status, Violation};
+use crate::config::{FlowControl, Job, Setup};
+use crate::models::Models;
+use crate::run::{Outcome, RunOptions, Simulation, Status};
+use crate::stats::Violation;
 
 const FLOW_CONTROLS: [FlowControl; 4] =
     [FlowControl::Pfc, FlowControl::Credit, FlowControl::Lossy, FlowControl::Trim];
@@ -38,7 +40,7 @@ pub fn check(models: &Models) -> Result<Vec<String>, Failure> {
     for flow_control in FLOW_CONTROLS {
         for (name, setup) in [("incast", incast()), ("mixed traffic", mixed_traffic())] {
             let case = format!("{name} under {flow_control:?}");
-            match Simulation::new(with_small_buffers(setup, flow_control, models)) {
+            match Simulation::new(with_small_buffers(setup, flow_control), models.clone()) {
                 Ok(simulation) => {
                     let failure =
                         |(promise, detail)| Failure { promise, case: case.clone(), detail };
@@ -131,13 +133,12 @@ fn same(first: &Outcome, other: &Outcome, promise: Promise, what: &str) -> Verdi
     ))
 }
 
-fn with_small_buffers(mut setup: Setup, flow_control: FlowControl, models: &Models) -> Setup {
+fn with_small_buffers(mut setup: Setup, flow_control: FlowControl) -> Setup {
     let (switch, queue) = (&mut setup.switch, Some(Bytes::from_kib(64)));
     switch.flow_control = flow_control;
     (switch.pfc.pause_above, switch.credit.buffer, switch.lossy.queue, switch.trim.queue) =
         (queue, queue, queue, queue);
     (switch.ecn.min, switch.ecn.max) = (Some(Bytes::from_kib(12)), Some(Bytes::from_kib(48)));
-    setup.models = models.clone();
     setup
 }
 

@@ -1,6 +1,6 @@
 //! Packets, ports, switches, NICs and servers on the kernel, and the traits that extend them.
 //!
-//! Describe a run in a [`Setup`], check it with [`Simulation::new`], and [`Simulation::run`] it.
+//! Describe a run in a [`Setup`] and its [`Models`], check it with [`Simulation::new`], and [`Simulation::run`] it.
 //!
 //! | To change | Implement |
 //! |---|---|
@@ -13,34 +13,64 @@
 //!
 //! **Invariant:** a node reads only itself and immutable data, and no model sees a thread, a
 //! window or the wall clock.
+//!
+//! **Invariant:** a module imports only those that are listed before it here. A test checks that.
+
+// Floor 1: plain data.
+mod collections;
+
+mod packet;
+
+mod timer;
+
+pub mod config;
+
+mod envelope;
+
+pub mod watch;
+
+mod stats;
+
+// Floor 2: what never changes in a run, and the kernel's view of the fabric.
+pub mod congestion;
+
+pub mod supervisor;
+
+mod network;
+
+mod context;
+
+// Floor 3: links, and the choice among them.
+mod link;
+
+mod node;
 
 pub mod balance;
-pub mod config;
-pub mod conformance;
-pub mod congestion;
-mod counters;
-mod link;
-mod nic;
-mod node;
-mod note;
-pub mod offload;
-mod packet;
-mod run;
-mod server;
-mod short_queue;
-mod spares;
-pub mod supervisor;
-pub mod switch;
-mod timer;
-pub mod watch;
-mod world;
 
-pub use counters::Counters;
-pub use note::Note;
-pub use packet::{Header, HopRecord, Kind, Packet};
-use packetloom_kernel::encoding;
-pub use packetloom_kernel::{Effort, Processes};
-pub use run::{
-    Distribution, FlowRecord, Flows, Job, JobOutcome, LinkRecord, Models, Outcome, Progress,
-    RunOptions, Scratch, Setup, SetupError, Simulation, Status, Totals, Violation,
-};
+mod router;
+
+mod tasks;
+
+// Floor 4: the two devices.
+pub mod switch;
+
+mod nic;
+
+// Floor 5: servers.
+pub mod offload;
+
+mod models;
+
+mod server;
+
+// Floor 6: a whole run.
+mod run;
+
+pub mod conformance;
+
+pub use config::{Job, Scratch, Setup, SetupError};
+pub use models::Models;
+pub use packet::{Header, HopRecord, Kind, Note, Packet};
+pub use packetloom_kernel::{Processes, Profile};
+pub use run::{FlowRecord, Flows, JobOutcome, Outcome, Progress, RunOptions, Simulation, Status};
+pub use stats::{Counters, Distribution, LinkRecord, Totals, Violation};

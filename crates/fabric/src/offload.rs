@@ -11,10 +11,14 @@ use packetloom_topology::{Device, LinkId, NicId, PortId};
 use packetloom_units::{Bytes, Time};
 
 use crate::config::{Fault, FlowControl};
-use crate::nic::{Io, Nic};
-use crate::node::Signal;
-use crate::timer::{Alarm, Timer};
-use crate::{Counters, Header, Note, Packet, server::Task};
+use crate::context::Signal;
+use crate::nic::{Nic, NicContext};
+use crate::packet::{Header, Note, Packet};
+use crate::stats::Counters;
+use crate::tasks::Task;
+use crate::timer::{LazyTimer, Timer};
+
+pub use crate::envelope::Posted;
 
 /// Makes the offload of each scale-up domain.
 pub trait OffloadModel: Debug + Send + Sync {
@@ -59,34 +63,12 @@ pub trait Offload: Send {
     fn report(&self, _counters: &mut Counters) {}
 }
 
-/// A part of a sum that a rank waits for.
-#[derive(Debug)]
-#[must_use = "the rank waits until this is completed"]
-pub struct Posted {
-    pub(crate) job: u32,
-    pub(crate) message: Message,
-    pub(crate) token: u64,
-    pub(crate) started: Time,
-}
-
-impl Posted {
-    /// The index of its job.
-    pub fn job(&self) -> u32 {
-        self.job
-    }
-
-    /// What the rank sent.
-    pub fn message(&self) -> &Message {
-        &self.message
-    }
-}
-
 /// What an offload can do.
 pub struct OffloadContext<'a> {
-    pub(crate) io: Io<'a>,
+    pub(crate) io: NicContext<'a>,
     pub(crate) nics: &'a mut [Nic],
     pub(crate) first_nic: u32,
-    pub(crate) alarm: &'a mut Alarm,
+    pub(crate) alarm: &'a mut LazyTimer,
 }
 
 impl OffloadContext<'_> {
@@ -101,7 +83,7 @@ impl OffloadContext<'_> {
     /// If `stream` is 2³⁰ or more.
     #[inline]
     pub fn ask_for_turn(&mut self, stream: u32, nic: NicId, port: PortId, class: u8) {
-        let lane = self.io.world.lane_of_class(class);
+        let lane = self.io.network.lane_of_class(class);
         let nic = &mut self.nics[(nic.0 - self.first_nic) as usize];
         nic.line_up_stream(stream, port.index(), lane, &mut self.io);
     }
@@ -111,24 +93,24 @@ impl OffloadContext<'_> {
     /// # Panics
     /// If `payload` is more than the MTU.
     pub fn datagram(&self, dst: NicId, payload: Bytes) -> Packet {
-        self.io.world.datagram(dst, payload, 0)
+        self.io.network.datagram(dst, payload, 0)
     }
 
     /// Counts a datagram that is sent again among the retransmissions of `job`.
     pub fn count_retransmission(&mut self, job: u32) {
-        self.io.context.tally().note_resent(job);
+        self.io.context.stats().note_resent(job);
     }
 
     /// Hands the sum to the rank that posted a part of it. `delivered` is the payload that
     /// datagrams brought it.
     pub fn complete(&mut self, posted: Posted, delivered: Bytes) {
-        self.io.agenda.add_now(Task::Summed(posted.into(), delivered), self.io.context);
+        self.io.tasks.add_now(Task::Summed(posted.into(), delivered), self.io.context);
     }
 
     /// Gives up, for a reason that the run will end with.
     pub fn fail(&mut self, posted: Posted, cause: &str) {
         let now = self.now();
-        self.io.context.tally().note_failed(&posted.letter(), now, cause);
+        self.io.context.stats().note_failed(&posted.envelope(), now, cause);
     }
 
     /// Sends a message over a reliable connection, from a rank of this domain to the offload of
@@ -139,22 +121,22 @@ impl OffloadContext<'_> {
     pub fn send(&mut self, job: u32, message: Message, token: u64) {
         assert!(message.sum.is_some(), "an offload's message must be part of a sum");
         let posted = Posted { job, message, token, started: self.now() };
-        self.io.agenda.add_now(Task::SendForOffload(posted.into()), self.io.context);
+        self.io.tasks.add_now(Task::SendForOffload(posted.into()), self.io.context);
     }
 
     /// Sees that [`Offload::on_wake`] is called by `time`. After each call, ask again for what is left.
     pub fn wake_by(&mut self, time: Time) {
-        self.alarm.ring_by(time.max(self.now()), Timer::Offload, self.io.context);
+        self.alarm.fire_by(time.max(self.now()), Timer::Offload, self.io.context);
     }
 
     /// Tells the stage of a switch, or the offload of a NIC, something after the run's signal delay.
     pub fn signal(&mut self, to: Device, note: &impl Header) {
-        self.io.context.signal(self.io.world.layout.node_of(to), Signal::Note(Note::new(note)));
+        self.io.context.signal(self.io.network.nodes.node_of(to), Signal::Note(Note::new(note)));
     }
 
     /// Whether a packet can be lost on `link` with no fault: to noise, or for want of room.
     pub fn can_lose(&self, link: LinkId) -> bool {
-        let (topology, sizing) = (&self.io.world.topology, &self.io.world.sizing);
+        let (topology, sizing) = (&self.io.network.topology, &self.io.network.sizing);
         let (cable, back) = (topology.link(link), topology.link(topology.reverse(link)));
         let lacks_headroom = || {
             let needed = sizing.least_headroom(sizing.round_trip_bytes(cable.peer, &back));
@@ -169,11 +151,11 @@ impl OffloadContext<'_> {
 
     /// The faults that `link` has at any time of the run.
     pub fn faults_on(&self, link: LinkId) -> &[Fault] {
-        self.io.world.faults.on(link)
+        self.io.network.faults.on(link)
     }
 
     /// The links that routes avoid at present, and when that next changes.
     pub fn links_down(&self) -> (&[LinkId], Option<Time>) {
-        self.io.world.routes.down_at(self.now())
+        self.io.network.routes.down_at(self.now())
     }
 }

@@ -3,9 +3,10 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use packetloom_collectives::Steering;
+use packetloom_collectives::{Boundary, Steering};
 use packetloom_topology::LinkId;
 use packetloom_units::Rate;
+use serde::{Deserialize, Serialize};
 
 /// Makes a [`Supervisor`] for each run.
 pub trait SupervisorModel: Debug + Send + Sync {
@@ -33,4 +34,14 @@ pub struct Situation {
     pub running: Vec<usize>,
     /// The links that are slower than usual, in order. Those that routes avoid have rate zero.
     pub link_rates: Vec<(LinkId, Rate)>,
+}
+
+/// The first three go to the supervisor, the others to a job's servers.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum SupervisorMessage {
+    Review,
+    RankFinished { job: u32 },
+    Held { job: u32, boundary: Boundary },
+    Hold { job: u32 },
+    Steer { job: u32, steering: Arc<Steering>, boundary: Boundary },
 }

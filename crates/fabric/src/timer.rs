@@ -1,9 +1,8 @@
 //! The kinds of timer that nodes set, and how they fit the kernel's tokens.
 
+use packetloom_kernel::{Context, Model};
 use packetloom_units::Time;
 use smallvec::SmallVec;
-
-use crate::node::Context;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Timer {
@@ -21,8 +20,8 @@ pub(crate) enum Timer {
     Pacing(usize),
     /// A connection of this NIC may have timed out.
     Timeout(usize),
-    /// The server has something on its agenda.
-    Agenda,
+    /// The server has a task that is due.
+    Tasks,
     Offload,
     /// A packet that the stage injected with this receipt is out of its queue.
     Departed(u32),
@@ -31,11 +30,11 @@ pub(crate) enum Timer {
 const VALUE_BITS: u32 = 28;
 
 impl Timer {
-    /// That of [`Self::Agenda`], the next most common after those of ports.
-    pub(crate) const AGENDA_TOKEN: u32 = 6 << VALUE_BITS;
+    /// That of [`Self::Tasks`], the next most common after those of ports.
+    pub(crate) const TASKS_TOKEN: u32 = 6 << VALUE_BITS;
 
     #[inline(always)]
-    pub(crate) fn set(self, time: Time, context: &mut Context) {
+    pub(crate) fn set(self, time: Time, context: &mut Context<impl Model>) {
         let (kind, value) = match self {
             Self::Port(port) => (0, port as u32),
             Self::CreditFlush(lane) => (1, lane as u32),
@@ -43,7 +42,7 @@ impl Timer {
             Self::Stage(token) => (3, token),
             Self::Pacing(nic) => (4, nic as u32),
             Self::Timeout(nic) => (5, nic as u32),
-            Self::Agenda => (Self::AGENDA_TOKEN >> VALUE_BITS, 0),
+            Self::Tasks => (Self::TASKS_TOKEN >> VALUE_BITS, 0),
             Self::QueueReport => (15, 0),
             Self::Offload => (7, 0),
             Self::Departed(receipt) => (8, receipt),
@@ -72,36 +71,36 @@ impl Timer {
             7 => Self::Offload,
             8 => Self::Departed(value),
             9 => Self::Headers(value as usize),
-            _ => Self::Agenda,
+            _ => Self::Tasks,
         }
     }
 }
 
 /// Wakes its owner for the earliest of many deadlines, with few kernel timers.
-pub(crate) struct Alarm {
+pub(crate) struct LazyTimer {
     /// When the first of its timers is due, or `Time::MAX`.
     first: Time,
     /// What `first` will be after each firing, latest first.
     later: SmallVec<[Time; 2]>,
 }
 
-impl Default for Alarm {
+impl Default for LazyTimer {
     fn default() -> Self {
         Self { first: Time::MAX, later: SmallVec::new() }
     }
 }
 
-impl Alarm {
+impl LazyTimer {
     /// Sees that `timer` fires by `time`. After it fires, the owner must ask again for what is left.
     #[inline(always)]
-    pub(crate) fn ring_by(&mut self, time: Time, timer: Timer, context: &mut Context) {
+    pub(crate) fn fire_by(&mut self, time: Time, timer: Timer, context: &mut Context<impl Model>) {
         if time < self.first {
             self.arm(time, timer, context);
         }
     }
 
     #[inline]
-    fn arm(&mut self, time: Time, timer: Timer, context: &mut Context) {
+    fn arm(&mut self, time: Time, timer: Timer, context: &mut Context<impl Model>) {
         self.later.push(std::mem::replace(&mut self.first, time));
         timer.set(time, context);
     }

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::{NodeId, Plan, loads::Loads};
+use crate::{Delays, NodeId, loads::Loads};
 
 /// A better cut that takes less than one part in this many off the busiest shard is noise.
 const NOISE: u64 = 50;
@@ -18,15 +18,20 @@ pub(crate) struct Balancer {
 
 impl Balancer {
     /// Starts with even cuts, as no load is known yet.
-    pub(crate) fn new(plan: &Plan, nodes: Range<u32>, shards: usize) -> Self {
-        Self { bounds: cut_evenly(plan, nodes, shards), regret: 0 }
+    pub(crate) fn new(delays: &Delays, nodes: Range<u32>, shards: usize) -> Self {
+        Self { bounds: cut_evenly(delays, nodes, shards), regret: 0 }
     }
 
     /// Takes better cuts once keeping the old ones has cost as much as moving would, and says
     /// whether it did. `loads` are those since the last call, and a window has `window_events`.
-    pub(crate) fn review(&mut self, plan: &Plan, loads: &Loads<'_>, window_events: u64) -> bool {
+    pub(crate) fn review(
+        &mut self,
+        delays: &Delays,
+        loads: &Loads<'_>,
+        window_events: u64,
+    ) -> bool {
         let shards = self.bounds.len() - 1;
-        let better = cut(plan, self.bounds[0]..self.bounds[shards], loads, shards);
+        let better = cut(delays, self.bounds[0]..self.bounds[shards], loads, shards);
         let heaviest = |bounds| loads.between(bounds).max().unwrap_or(0);
         let present = heaviest(&self.bounds);
         let gain = present.saturating_sub(heaviest(&better));
@@ -43,12 +48,12 @@ impl Balancer {
 
 /// The bounds of `runs` runs of about equal load, with each group whole. A node that has a whole
 /// run's share gets a run to itself.
-pub(crate) fn cut(plan: &Plan, nodes: Range<u32>, loads: &Loads<'_>, runs: usize) -> Vec<u32> {
+pub(crate) fn cut(delays: &Delays, nodes: Range<u32>, loads: &Loads<'_>, runs: usize) -> Vec<u32> {
     let (mut bounds, mut done) = (vec![nodes.start], 0);
     for runs_left in (2..=runs as u64).rev() {
         let share = (loads.total() - done) / runs_left;
         let Some(node) = loads.first_beyond(done + share) else { break };
-        let unit = plan.unit_of(node);
+        let unit = delays.unit_of(node);
         let (without, with) = (loads.before(unit.start) - done, loads.before(unit.end) - done);
         let is_taken = without == 0 || (with - without < share && with - share < share - without);
         bounds.push(if is_taken { unit.end } else { unit.start });
@@ -59,9 +64,9 @@ pub(crate) fn cut(plan: &Plan, nodes: Range<u32>, loads: &Loads<'_>, runs: usize
 }
 
 /// The bounds of `runs` runs of about as many nodes, with each group whole.
-pub(crate) fn cut_evenly(plan: &Plan, nodes: Range<u32>, runs: usize) -> Vec<u32> {
+pub(crate) fn cut_evenly(delays: &Delays, nodes: Range<u32>, runs: usize) -> Vec<u32> {
     let first_of = |run| nodes.start + (nodes.len() as u64 * run as u64 / runs as u64) as u32;
-    (0..=runs).map(|run| plan.unit_of(NodeId(first_of(run))).start).collect()
+    (0..=runs).map(|run| delays.unit_of(NodeId(first_of(run))).start).collect()
 }
 
 /// The run that holds `node`.
@@ -76,21 +81,22 @@ mod tests {
     use super::*;
     use crate::loads::running_totals;
 
-    fn cut_of(plan: &Plan, loads: &[u64], runs: usize) -> Vec<u32> {
+    fn cut_of(delays: &Delays, loads: &[u64], runs: usize) -> Vec<u32> {
         let totals = running_totals((0..).map(NodeId).zip(loads.iter().copied()));
-        cut(plan, 0..plan.nodes, &Loads::new([&totals[..]]), runs)
+        cut(delays, 0..delays.nodes, &Loads::new([&totals[..]]), runs)
     }
 
     #[test]
     fn a_hot_node_stands_alone_and_the_rest_share_what_is_left() {
-        let plan = Plan::new(9, Time::from_us(1));
-        assert_eq!(cut_of(&plan, &[1, 1, 100, 1, 1, 1, 1, 1, 1], 5), [0, 2, 3, 5, 7, 9]);
+        let delays = Delays::new(9, Time::from_us(1));
+        assert_eq!(cut_of(&delays, &[1, 1, 100, 1, 1, 1, 1, 1, 1], 5), [0, 2, 3, 5, 7, 9]);
     }
 
     #[test]
     fn no_cut_falls_inside_a_group() {
-        let plan = Plan::new(8, Time::from_us(1)).with_groups(vec![1..3, 3..6], Time::from_ns(1));
-        assert_eq!(cut_of(&plan, &[1; 8], 2), [0, 3, 8]);
-        assert_eq!(cut_evenly(&plan, 0..8, 4), [0, 1, 3, 6, 8]);
+        let delays =
+            Delays::new(8, Time::from_us(1)).with_groups(vec![1..3, 3..6], Time::from_ns(1));
+        assert_eq!(cut_of(&delays, &[1; 8], 2), [0, 3, 8]);
+        assert_eq!(cut_evenly(&delays, 0..8, 4), [0, 1, 3, 6, 8]);
     }
 }

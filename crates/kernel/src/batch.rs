@@ -1,159 +1,77 @@
-//! One node's events for one window, and the loop that runs them.
-
-use std::{cmp::Reverse, mem, ops::Range};
+//! Events on their way to several nodes, and their form between processes.
 
 use packetloom_units::Time;
 
-use crate::event::{Arrival, Notice};
-use crate::{Context, Message, Model, Node, Waiting};
-use crate::{key::Key, order::Order};
+use crate::event::{Arrival, PendingSignal};
+use crate::{Message, Model, NodeId, encoding, prefetch_line, prefetch_lines};
 
-/// What is kept from one visit to the next, so that none allocates.
-pub struct Batch<M: Model> {
-    order: Order,
-    /// Last first.
-    notices: Vec<Notice<M::Signal>>,
+/// A batch was last in another core's cache, so it is fetched this many arrivals ahead.
+const FETCH_AHEAD: usize = 8;
+
+/// Events for several nodes, in the order sent.
+pub(crate) struct EventBatch<M: Model> {
+    /// One for each arrival.
+    destinations: Vec<NodeId>,
+    arrivals: Vec<Arrival<M::Message>>,
+    pub(crate) signals: Vec<(NodeId, PendingSignal<M::Signal>)>,
 }
 
-/// What waits for a node, and the part of it that is to run.
-pub struct Work<'a, M: Model> {
-    pub(crate) inbox: &'a mut Vec<Arrival<M::Message>>,
-    pub(crate) notices: &'a mut Vec<Notice<M::Signal>>,
-    pub(crate) span: Range<Time>,
-}
-
-impl<M: Model> Default for Batch<M> {
+impl<M: Model> Default for EventBatch<M> {
     fn default() -> Self {
-        Self { order: Order::default(), notices: Vec::new() }
+        Self { destinations: Vec::new(), arrivals: Vec::new(), signals: Vec::new() }
     }
 }
 
-impl<M: Model> Batch<M> {
-    /// Runs what is due. Says how many events those were, and when the next arrival is.
-    #[inline(always)]
-    pub(crate) fn run<N: Node<M> + ?Sized>(
-        &mut self,
-        node: &mut N,
-        Work { inbox, notices, span }: Work<'_, M>,
-        context: &mut Context<M>,
-    ) -> (u64, Time) {
-        // A member of a group comes here for each of its short steps, and stays in the cache.
-        if span.end == context.post.window.end {
-            node.begin(Waiting { inbox, notices }, context);
-        }
-        let has_hints = node.previews(span.end);
-        if has_hints {
-            node.preview(Waiting { inbox, notices }, self.order.hints_mut(inbox.len()));
-        }
-        if has_hints || !self.order.list_if_sorted(inbox, &span) {
-            self.order.sort(inbox, &span);
-        }
-        if !notices.is_empty() {
-            self.take_notices(notices, span.end);
-        }
-        let (mut rest, hints) = (self.order.due(), self.order.hints(inbox.len()));
-        let mut events = rest.len() + self.notices.len();
-        loop {
-            let (end, keys) = match self.notices.last() {
-                None => (span.end, rest),
-                Some(notice) => {
-                    let end = notice.place.follows_all_before();
-                    let before =
-                        rest.iter().take_while(|key| span.start + key.offset() < end).count();
-                    (end, rest.split_off(..before).unwrap_or_default())
-                }
-            };
-            let arrivals = Arrivals { keys, hints, inbox, start: span.start };
-            events += match has_hints {
-                true => arrivals.run::<M, N, true>(node, context),
-                false => arrivals.run::<M, N, false>(node, context),
-            };
-            if context.timers.next() < end {
-                events += run_timers(node, end - Time::from_ps(1), context);
-            }
-            let Some(Notice { place, signal }) = self.notices.pop() else { break };
-            context.now = place.time;
-            node.on_signal(signal, context);
-        }
-        (events as u64, self.keep_later(inbox))
+impl<M: Model> EventBatch<M> {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.arrivals.is_empty() && self.signals.is_empty()
     }
 
+    /// Whether it is mostly room. They are used again, so each would grow to the largest.
+    pub(crate) fn is_oversized(&self) -> bool {
+        self.arrivals.capacity() > 4 * self.arrivals.len() + 64
+    }
+
+    /// The list on which the caller must push one arrival for `to`.
+    #[inline]
+    pub(crate) fn list_for(&mut self, to: NodeId) -> &mut Vec<Arrival<M::Message>> {
+        prefetch_lines::<1, _>(self.arrivals.as_ptr_range().end.wrapping_add(FETCH_AHEAD));
+        self.destinations.push(to);
+        &mut self.arrivals
+    }
+
+    /// Empties it of its arrivals, in order. `visit` must [take](crate::Message::take) each.
+    #[inline(always)]
+    pub(crate) fn drain_arrivals(&mut self, mut visit: impl FnMut(NodeId, Time, &mut M::Message)) {
+        for (&to, arrival) in self.destinations.iter().zip(&mut self.arrivals) {
+            prefetch_line(std::ptr::from_ref(arrival).wrapping_add(2 * FETCH_AHEAD));
+            visit(to, arrival.time, &mut arrival.message);
+        }
+        self.destinations.clear();
+        self.arrivals.drain(..).for_each(std::mem::forget);
+    }
+
+    /// Empties it onto the end of a buffer for another process.
     #[inline(never)]
-    fn take_notices(&mut self, notices: &mut Vec<Notice<M::Signal>>, end: Time) {
-        self.notices.extend(notices.extract_if(.., |notice| notice.place.time < end));
-        self.notices.sort_unstable_by_key(|notice| Reverse(notice.place));
+    pub(crate) fn encode(&mut self, buffer: &mut Vec<u8>) {
+        encoding::push(&self.destinations.len(), buffer);
+        self.drain_arrivals(|to, time, message| {
+            encoding::push(&(to, time, message.take()), buffer)
+        });
+        encoding::push(&self.signals, buffer);
+        self.signals.clear();
     }
 
-    /// Leaves in the inbox what was not due, and says when the first of that arrives.
+    /// Takes the first batch off a buffer. Shows `visit` its arrivals, and returns its signals.
     #[inline(always)]
-    fn keep_later(&self, inbox: &mut Vec<Arrival<M::Message>>) -> Time {
-        let (later, mut earliest) = (self.order.later(inbox.len()), Time::MAX);
-        let kept = later.len();
-        for (place, index) in later.enumerate() {
-            let Arrival { time, message } = &mut inbox[index];
-            let arrival = Arrival { time: *time, message: message.take() };
-            earliest = earliest.min(arrival.time);
-            mem::forget(mem::replace(&mut inbox[place], arrival));
+    pub(crate) fn decode(
+        buffer: &mut &[u8],
+        mut visit: impl FnMut(NodeId, Time, &mut M::Message),
+    ) -> Vec<(NodeId, PendingSignal<M::Signal>)> {
+        for _ in 0..encoding::pop::<usize>(buffer) {
+            let (to, time, mut message) = encoding::pop(buffer);
+            visit(to, time, &mut message);
         }
-        // What was taken owns nothing, so it need not be looked at again.
-        inbox.drain(kept..).for_each(mem::forget);
-        earliest
-    }
-}
-
-/// Some arrivals of an inbox, in order.
-struct Arrivals<'a, T> {
-    keys: &'a [Key],
-    hints: &'a [u16],
-    inbox: &'a mut [Arrival<T>],
-    /// From which keys count.
-    start: Time,
-}
-
-impl<T: Message> Arrivals<'_, T> {
-    /// The loop in which a run spends its time. It merges the arrivals with the node's timers,
-    /// which may change as it runs. Says how many of those fired.
-    #[inline(always)]
-    fn run<M: Model<Message = T>, N: Node<M> + ?Sized, const HAS_HINTS: bool>(
-        self,
-        node: &mut N,
-        context: &mut Context<M>,
-    ) -> usize {
-        let (mut fired, hints) = (0, &self.hints[..self.inbox.len()]);
-        for key in self.keys {
-            let time = self.start + key.offset();
-            if context.timers.next() <= time {
-                fired += run_timers(node, time, context);
-            }
-            context.now = time;
-            let message = &mut self.inbox[key.index()].message;
-            if HAS_HINTS {
-                node.on_previewed(message, hints[key.index()], context);
-            } else {
-                node.on_arrival(message, context);
-                drop(message.take());
-            }
-        }
-        fired
-    }
-}
-
-/// Runs one timer or more, up to those due at `last`, and says how many. Apart from the loop over
-/// arrivals, each of the two keeps its values in registers.
-#[inline(never)]
-fn run_timers<M: Model, N: Node<M> + ?Sized>(
-    node: &mut N,
-    last: Time,
-    context: &mut Context<M>,
-) -> usize {
-    let mut fired = 0;
-    loop {
-        let token;
-        (context.now, token) = context.timers.pop();
-        node.on_timer(token, context);
-        fired += 1;
-        if context.timers.next() > last {
-            return fired;
-        }
+        encoding::pop(buffer)
     }
 }

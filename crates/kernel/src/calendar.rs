@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use packetloom_units::Time;
 
-use crate::{Model, NodeId, parcel::Parcel};
+use crate::{Model, NodeId, batch::EventBatch};
 
 /// Keeps distant events out of inboxes, where every window would look at them again, and out of
 /// nodes' timers, where every nearer one would have to be put before them.
@@ -15,7 +15,7 @@ pub(crate) struct Calendar<M: Model> {
 
 pub(crate) struct Page<M: Model> {
     earliest: Time,
-    pub(crate) parcel: Parcel<M>,
+    pub(crate) batch: EventBatch<M>,
     /// In the order set.
     pub(crate) timers: Vec<(NodeId, u32, Time)>,
     /// Nodes that have moved here from another shard, and by when to visit them.
@@ -32,7 +32,7 @@ impl<M: Model> Calendar<M> {
     pub(crate) fn page_for(&mut self, time: Time) -> &mut Page<M> {
         let blank = || Page {
             earliest: time,
-            parcel: Parcel::default(),
+            batch: EventBatch::default(),
             timers: Vec::new(),
             alarms: Vec::new(),
         };
@@ -50,11 +50,11 @@ impl<M: Model> Calendar<M> {
         Time::from_ps(time.as_ps() >> self.page_bits << self.page_bits)
     }
 
-    pub(crate) fn parcels(&mut self) -> impl Iterator<Item = &mut Parcel<M>> {
-        self.pages.values_mut().map(|page| &mut page.parcel)
+    pub(crate) fn batches(&mut self) -> impl Iterator<Item = &mut EventBatch<M>> {
+        self.pages.values_mut().map(|page| &mut page.batch)
     }
 
-    /// Tears off the first page if it starts before `end`.
+    /// Removes the first page if it starts before `end`.
     pub(crate) fn pop_before(&mut self, end: Time) -> Option<Page<M>> {
         let page = self.pages.first_entry()?;
         (*page.key() << self.page_bits < end.as_ps()).then(|| page.remove())

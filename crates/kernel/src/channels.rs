@@ -53,11 +53,11 @@ impl Processes for Channels {
 
     fn exchange(&self, outgoing: &[Vec<u8>], incoming: &mut [Vec<u8>]) {
         let each = outgoing.len() / self.count();
-        for (index, batch) in outgoing.iter().enumerate() {
-            self.senders[index / each].send(batch.clone()).expect("another process has ended");
+        for (index, buffer) in outgoing.iter().enumerate() {
+            self.senders[index / each].send(buffer.clone()).expect("another process has ended");
         }
-        for (index, batch) in incoming.iter_mut().enumerate() {
-            *batch = self.receivers[index / each].recv().expect("another process has ended");
+        for (index, buffer) in incoming.iter_mut().enumerate() {
+            *buffer = self.receivers[index / each].recv().expect("another process has ended");
         }
     }
 }

@@ -24,13 +24,13 @@ pub struct Arrival<T> {
 
 /// A signal or a control, and its place in the order of events.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Notice<S> {
-    pub(crate) place: Place,
+pub(crate) struct PendingSignal<S> {
+    pub(crate) key: EventKey,
     pub(crate) signal: S,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct EventKey {
     pub(crate) time: Time,
     pub(crate) class: Class,
     /// The sending node or, for an arrival, its precedence.
@@ -49,14 +49,14 @@ pub(crate) enum Class {
 }
 
 impl<S> Control<S> {
-    pub(crate) fn into_notice(self, sequence: usize) -> (NodeId, Notice<S>) {
+    pub(crate) fn into_signal(self, sequence: usize) -> (NodeId, PendingSignal<S>) {
         let (time, sequence) = (self.time, sequence as u64);
-        let place = Place { time, class: Class::Control, source: 0, sequence };
-        (self.node, Notice { place, signal: self.signal })
+        let key = EventKey { time, class: Class::Control, source: 0, sequence };
+        (self.node, PendingSignal { key, signal: self.signal })
     }
 }
 
-impl Place {
+impl EventKey {
     /// Timers and arrivals strictly before this time run first.
     pub(crate) fn follows_all_before(self) -> Time {
         self.time + Time::from_ps(u64::from(self.class > Class::Arrival))

@@ -27,7 +27,7 @@ impl Key {
 
     /// The same if `is_due`. If not, it follows all that are, and keeps only its index.
     #[inline(always)]
-    pub(crate) fn put_off_unless(self, is_due: bool) -> Self {
+    pub(crate) fn reschedule_unless(self, is_due: bool) -> Self {
         Self(self.0 | u64::from(!is_due).wrapping_neg() & LATER)
     }
 

@@ -6,23 +6,23 @@ use crate::NodeId;
 use crate::loads::{RunningTotal, running_totals};
 
 #[derive(Default)]
-pub(crate) struct Meter {
+pub(crate) struct LoadMeter {
     /// The number of the last window that the shard took part in.
     window: u64,
     /// Events run in that window.
     pub(crate) events: u64,
     /// What that count was after each visit.
     visits: Vec<RunningTotal>,
-    /// The nodes that have run since the load was last weighed.
+    /// The nodes that have run since the load was last measured.
     busy: Vec<NodeId>,
-    /// What the last weighing found.
-    pub(crate) weighed: Vec<RunningTotal>,
+    /// What the last measurement found.
+    pub(crate) measured: Vec<RunningTotal>,
     /// In the tasks that were timed.
     pub(crate) work: Duration,
     pub(crate) exchange: Duration,
 }
 
-impl Meter {
+impl LoadMeter {
     pub(crate) fn open(&mut self, window: u64) {
         (self.window, self.events) = (window, 0);
         self.visits.clear();
@@ -45,11 +45,11 @@ impl Meter {
     }
 
     /// Takes the load of each busy node. Idle nodes cost nothing.
-    pub(crate) fn weigh(&mut self, mut take_load: impl FnMut(NodeId) -> u64) {
+    pub(crate) fn measure_load(&mut self, mut take_load: impl FnMut(NodeId) -> u64) {
         let mut busy = mem::take(&mut self.busy);
         // It is a few runs that are each in order, which the stable sort only has to merge.
         busy.sort();
-        self.weighed = running_totals(busy.drain(..).map(|node| (node, take_load(node))));
+        self.measured = running_totals(busy.drain(..).map(|node| (node, take_load(node))));
         self.busy = busy;
     }
 }

@@ -3,34 +3,39 @@
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::event::{Arrival, Notice};
-use crate::{Context, batch::Batch, batch::Work};
+use crate::event::{Arrival, PendingSignal};
+use crate::{Context, event_loop::EventLoop, event_loop::Work};
 
-/// A whole simulation: its types, and how its nodes begin and end.
-pub trait Model: Sized + Sync + 'static {
-    /// The nodes, usually a trait object.
-    type Node: Node<Self> + ?Sized;
+/// What the nodes of a simulation exchange and count.
+pub trait Model: Sized + 'static {
     /// What crosses a link. It is held by value and moved often: keep it small.
     type Message: Message;
     /// What passes between nodes without a link.
     type Signal: Send + Serialize + DeserializeOwned;
     /// Statistics that the nodes of one thread share. Which nodes those are varies, so whatever
     /// is gathered here must merge to the same total in any order.
-    type Tally: Send + Default;
+    type Stats: Send + Default;
+
+    /// Running totals, of which whoever watches the run is shown the sums.
+    fn totals(_stats: &Self::Stats) -> [u64; 2] {
+        [0; 2]
+    }
+}
+
+/// Makes the nodes of a [`Model`], and takes them back. It is a trait of its own so that code which
+/// only sends events need not know every kind of node.
+pub trait Factory<M: Model>: Sync {
+    /// The nodes, usually a trait object.
+    type Node: Node<M> + ?Sized;
 
     /// Makes a node, when its first event is due and on the thread that will run it.
     fn build(&self, id: NodeId) -> Box<Self::Node>;
 
     /// Takes back a node that was built, when the run ends.
-    fn retire(&self, node: Box<Self::Node>, tally: &mut Self::Tally);
+    fn retire(&self, node: Box<Self::Node>, stats: &mut M::Stats);
 
     /// Takes back a message that was still on its way to `to` when the run ended.
-    fn retire_message(&self, to: NodeId, message: Self::Message, tally: &mut Self::Tally);
-
-    /// Running totals, of which whoever watches the run is shown the sums.
-    fn totals(_tally: &Self::Tally) -> [u64; 2] {
-        [0; 2]
-    }
+    fn retire_message(&self, to: NodeId, message: M::Message, stats: &mut M::Stats);
 }
 
 /// A part of the simulation that reads only itself and immutable data.
@@ -80,20 +85,20 @@ pub trait Node<M: Model>: Send {
 
     /// Compiled once for each type of node, so that a window costs one dynamic call.
     #[doc(hidden)]
-    fn run_batch(
+    fn run_events(
         &mut self,
-        batch: &mut Batch<M>,
+        event_loop: &mut EventLoop<M>,
         work: Work<'_, M>,
         context: &mut Context<M>,
     ) -> (u64, Time) {
-        batch.run(self, work, context)
+        event_loop.run(self, work, context)
     }
 }
 
 /// What waits for a node, in no order. Not all of it need be due.
 pub struct Waiting<'a, M: Model> {
     pub(crate) inbox: &'a [Arrival<M::Message>],
-    pub(crate) notices: &'a [Notice<M::Signal>],
+    pub(crate) signals: &'a [PendingSignal<M::Signal>],
 }
 
 impl<'a, M: Model> Waiting<'a, M> {
@@ -120,7 +125,7 @@ impl<'a, M: Model> Waiting<'a, M> {
     /// The signals and controls.
     #[inline]
     pub fn signals(self) -> impl Iterator<Item = &'a M::Signal> {
-        self.notices.iter().map(|notice| &notice.signal)
+        self.signals.iter().map(|pending| &pending.signal)
     }
 }
 

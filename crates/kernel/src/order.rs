@@ -27,7 +27,7 @@ impl Order {
             let (offset, precedence) = (*time - start, message.precedence(*time));
             // Signed, as vectors compare.
             let is_due = (offset.as_ps() as i64) < window.as_ps() as i64;
-            Key::new(offset, precedence, index as usize).put_off_unless(is_due)
+            Key::new(offset, precedence, index as usize).reschedule_unless(is_due)
         });
         self.due = self.sorter.sort(&mut self.keys, inbox.len(), window);
     }

@@ -20,7 +20,7 @@ pub trait Processes {
     /// Replaces each word by the least that any process has in its place.
     fn least(&self, words: &mut [u64]);
 
-    /// Sends each process, this one included, the same number of batches: the first few of
+    /// Sends each process, this one included, the same number of buffers: the first few of
     /// `outgoing` to process 0, and so on. What they send replaces `incoming`, in that order too.
     fn exchange(&self, outgoing: &[Vec<u8>], incoming: &mut [Vec<u8>]);
 

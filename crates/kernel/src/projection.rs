@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use packetloom_units::mix;
 
-use crate::{Plan, balance::Balancer, loads::Loads};
+use crate::{Delays, balance::Balancer, loads::Loads};
 
 pub(crate) const PROJECTED_THREADS: [usize; 3] = [8, 32, 64];
 
@@ -15,7 +15,7 @@ pub(crate) const PROJECTED_THREADS: [usize; 3] = [8, 32, 64];
 const EVENTS_PER_SAMPLE: u64 = 50_000;
 
 pub(crate) struct Projection {
-    crews: [Imagined; 3],
+    pools: [Projected; 3],
     thin_window: u64,
     /// Samples are this many events apart on average, once the run is under way.
     stride: u64,
@@ -27,7 +27,7 @@ pub(crate) struct Projection {
     next_sample: u64,
 }
 
-struct Imagined {
+struct Projected {
     balancer: Balancer,
     /// The events of the busiest shards, as far as the last sample.
     span: f64,
@@ -37,13 +37,18 @@ struct Imagined {
 
 impl Projection {
     /// For a process that runs `nodes` on `threads`, which all wait while a sample is taken.
-    pub(crate) fn new(plan: &Plan, nodes: Range<u32>, threads: usize, thin_window: u64) -> Self {
-        let imagine = |threads| {
-            let balancer = Balancer::new(plan, nodes.clone(), threads);
-            Imagined { balancer, span: 0.0, share: 1.0 }
+    pub(crate) fn new(
+        delays: &Delays,
+        nodes: Range<u32>,
+        threads: usize,
+        thin_window: u64,
+    ) -> Self {
+        let project = |threads| {
+            let balancer = Balancer::new(delays, nodes.clone(), threads);
+            Projected { balancer, span: 0.0, share: 1.0 }
         };
         Self {
-            crews: PROJECTED_THREADS.map(imagine),
+            pools: PROJECTED_THREADS.map(project),
             thin_window,
             stride: EVENTS_PER_SAMPLE * threads as u64,
             thin_events: 0,
@@ -68,10 +73,10 @@ impl Projection {
     /// Lets the window just counted stand for all since the last sample.
     pub(crate) fn sample(&mut self, loads: &Loads<'_>, began_alone: bool) {
         let alone_for = if began_alone { self.thin_window } else { 0 };
-        for crew in &mut self.crews {
-            let span = span_of(loads.between(&crew.balancer.bounds), alone_for);
-            crew.share = span as f64 / loads.total() as f64;
-            crew.span += crew.share * (self.events - self.sampled) as f64;
+        for pool in &mut self.pools {
+            let span = span_of(loads.between(&pool.balancer.bounds), alone_for);
+            pool.share = span as f64 / loads.total() as f64;
+            pool.span += pool.share * (self.events - self.sampled) as f64;
         }
         // Short runs are sampled more closely, and an uneven step cannot lock on to a rhythm.
         let stride = self.stride.min(self.events / 4).max(1);
@@ -79,14 +84,14 @@ impl Projection {
         self.next_sample = self.events + stride / 2 + mix(self.events) % stride;
     }
 
-    /// Moves the imagined cuts as real ones would move.
-    pub(crate) fn review(&mut self, plan: &Plan, loads: &Loads<'_>, window_events: u64) {
+    /// Moves the projected cuts as real ones would move.
+    pub(crate) fn review(&mut self, delays: &Delays, loads: &Loads<'_>, window_events: u64) {
         let moved =
-            self.crews.each_mut().map(|crew| crew.balancer.review(plan, loads, window_events));
+            self.pools.each_mut().map(|pool| pool.balancer.review(delays, loads, window_events));
         if moved.contains(&true) {
             // No later sample can stand for the time under the old cuts.
             let rest = (self.events - self.sampled) as f64;
-            self.crews.iter_mut().for_each(|crew| crew.span += crew.share * rest);
+            self.pools.iter_mut().for_each(|pool| pool.span += pool.share * rest);
             (self.sampled, self.next_sample) = (self.events, self.events);
         }
     }
@@ -94,7 +99,7 @@ impl Projection {
     /// How long the run would take on each number of threads, in events.
     pub(crate) fn spans(&self) -> [f64; 3] {
         let rest = (self.events - self.sampled) as f64;
-        self.crews.each_ref().map(|crew| self.thin_events as f64 + crew.span + crew.share * rest)
+        self.pools.each_ref().map(|pool| self.thin_events as f64 + pool.span + pool.share * rest)
     }
 }
 

@@ -3,6 +3,7 @@
 #[cfg(not(test))]
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
+use crossbeam_utils::CachePadded;
 #[cfg(test)]
 use loom::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
@@ -10,44 +11,39 @@ use loom::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 /// that nobody has begun. So a thread that is asleep, or has no core, holds nobody up.
 pub(crate) struct Rounds {
     threads: usize,
-    round: Padded<AtomicU64>,
+    round: CachePadded<AtomicU64>,
     /// For each task, the last round in which a thread took it.
-    claims: Vec<Padded<AtomicU64>>,
+    claims: Vec<CachePadded<AtomicU64>>,
     /// Only spares a thread the look at every claim.
-    unclaimed: Padded<AtomicUsize>,
-    unfinished: Padded<AtomicUsize>,
+    unclaimed: CachePadded<AtomicUsize>,
+    unfinished: CachePadded<AtomicUsize>,
 }
-
-/// Keeps a value that threads write on a cache line of its own.
-#[derive(Default)]
-#[repr(align(128))]
-struct Padded<T>(T);
 
 impl Rounds {
     pub(crate) fn new(tasks: usize, threads: usize) -> Self {
         Self {
             threads,
-            round: Padded::default(),
-            claims: (0..tasks).map(|_| Padded::default()).collect(),
-            unclaimed: Padded::default(),
-            unfinished: Padded::default(),
+            round: CachePadded::default(),
+            claims: (0..tasks).map(|_| CachePadded::default()).collect(),
+            unclaimed: CachePadded::default(),
+            unfinished: CachePadded::default(),
         }
     }
 
     /// Starts the next round, once the last [is over](Self::is_over), and returns its number.
     pub(crate) fn begin(&self) -> u64 {
-        self.unclaimed.0.store(self.claims.len(), Ordering::Relaxed);
-        self.unfinished.0.store(self.claims.len(), Ordering::Relaxed);
-        self.round.0.fetch_add(1, Ordering::Release) + 1
+        self.unclaimed.store(self.claims.len(), Ordering::Relaxed);
+        self.unfinished.store(self.claims.len(), Ordering::Relaxed);
+        self.round.fetch_add(1, Ordering::Release) + 1
     }
 
     /// The number of the last round begun.
     pub(crate) fn latest(&self) -> u64 {
-        self.round.0.load(Ordering::Acquire)
+        self.round.load(Ordering::Acquire)
     }
 
     pub(crate) fn is_over(&self) -> bool {
-        self.unfinished.0.load(Ordering::Acquire) == 0
+        self.unfinished.load(Ordering::Acquire) == 0
     }
 
     /// Every task of a round is claimed before the next begins, so a late thread claims nothing.
@@ -56,15 +52,15 @@ impl Rounds {
         let [first, end] = [thread, thread + 1].map(|thread| thread * tasks / self.threads);
         // Others' tasks are taken from the back, which their own threads would reach last.
         let others = (end..tasks).chain(0..first).rev();
-        let others = others.take_while(|_| self.unclaimed.0.load(Ordering::Relaxed) > 0);
+        let others = others.take_while(|_| self.unclaimed.load(Ordering::Relaxed) > 0);
         for task in (first..end).chain(others) {
-            let claim = &self.claims[task].0;
+            let claim = &self.claims[task];
             if claim.load(Ordering::Relaxed) < round
                 && claim.fetch_max(round, Ordering::Relaxed) < round
             {
-                self.unclaimed.0.fetch_sub(1, Ordering::Relaxed);
+                self.unclaimed.fetch_sub(1, Ordering::Relaxed);
                 perform(task);
-                self.unfinished.0.fetch_sub(1, Ordering::Release);
+                self.unfinished.fetch_sub(1, Ordering::Release);
             }
         }
     }

@@ -5,52 +5,52 @@ use std::ops::ControlFlow;
 use packetloom_units::Time;
 
 use crate::loads::{Loads, running_totals};
-use crate::{Alone, Control, Effort, Model, NodeId, Plan, Processes, balance};
-use crate::{conductor::Conductor, crew::Crew, tasks::Workshop};
+use crate::{Alone, Control, Delays, Factory, Model, NodeId, Processes, Profile, balance};
+use crate::{pool::ThreadPool, scheduler::Scheduler, workers::Workers};
 
 /// No run goes past this, 200 days in, so that adding a delay to the clock cannot overflow it.
 pub const END_OF_TIME: Time = Time::from_secs(200 * 86_400);
 
-/// Runs `model` from its `controls` until no event is left. `watch` is called every few
+/// Runs the nodes of `factory` from its `controls` until no event is left. `watch` is called every few
 /// milliseconds, and may end the run.
 pub fn run<M: Model>(
-    model: &M,
-    plan: &Plan,
+    factory: &impl Factory<M>,
+    delays: &Delays,
     controls: Vec<Control<M::Signal>>,
     options: &Options,
     watch: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
 ) -> Finished<M> {
-    run_across(&Alone, model, plan, controls, options, watch)
+    run_across(&Alone, factory, delays, controls, options, watch)
 }
 
 /// Does this process's part of a [`run`]. All `processes` must call it with the same arguments,
 /// but for `watch`, with which any one of them may end the run.
 pub fn run_across<M: Model>(
     processes: &dyn Processes,
-    model: &M,
-    plan: &Plan,
+    factory: &impl Factory<M>,
+    delays: &Delays,
     controls: Vec<Control<M::Signal>>,
     options: &Options,
     watch: &mut dyn FnMut(&Progress) -> ControlFlow<()>,
 ) -> Finished<M> {
-    let mut threads = [options.threads.clamp(1, plan.nodes.max(1) as usize) as u64];
+    let mut threads = [options.threads.clamp(1, delays.nodes.max(1) as usize) as u64];
     processes.least(&mut threads);
     let threads = threads[0] as usize;
-    let workshop = Workshop::new(model, plan, processes, threads);
-    let parts = divide(plan, &options.expected_loads, processes.count());
-    let crew = Crew::new(threads, |shard| workshop.perform(shard));
-    let (ending, progress, effort) = crew.lead(|leader| {
-        Conductor::new(leader, &workshop, processes, options, &parts).conduct(controls, watch)
+    let workers = Workers::new(factory, delays, processes, threads);
+    let parts = divide(delays, &options.expected_loads, processes.count());
+    let pool = ThreadPool::new(threads, |shard| workers.perform(shard));
+    let (ending, progress, profile) = pool.with_threads(|pool| {
+        Scheduler::new(pool, &workers, processes, options, &parts).run(controls, watch)
     });
-    Finished { ending, progress, tallies: workshop.into_tallies(), effort }
+    Finished { ending, progress, stats: workers.into_stats(), profile }
 }
 
 /// The first node of each process, and then the node count.
-fn divide(plan: &Plan, expected_loads: &[u64], processes: usize) -> Vec<u32> {
-    let totals = running_totals((0..plan.nodes).map(NodeId).zip(expected_loads.iter().copied()));
+fn divide(delays: &Delays, expected_loads: &[u64], processes: usize) -> Vec<u32> {
+    let totals = running_totals((0..delays.nodes).map(NodeId).zip(expected_loads.iter().copied()));
     match Loads::new([&totals[..]]) {
-        loads if loads.total() == 0 => balance::cut_evenly(plan, 0..plan.nodes, processes),
-        loads => balance::cut(plan, 0..plan.nodes, &loads, processes),
+        loads if loads.total() == 0 => balance::cut_evenly(delays, 0..delays.nodes, processes),
+        loads => balance::cut(delays, 0..delays.nodes, &loads, processes),
     }
 }
 
@@ -65,7 +65,7 @@ pub struct Options {
     pub stop_at: Time,
     /// A window that follows one with fewer events than this starts on one thread.
     pub thin_window: u64,
-    /// The load is weighed whenever this many events have run for each busy node.
+    /// The load is measured whenever this many events have run for each busy node.
     pub events_per_rebalance: u64,
     /// A guess at each node's share of the events, by which processes divide the nodes for good.
     /// Without one they take equal numbers.
@@ -119,7 +119,7 @@ pub struct Finished<M: Model> {
     /// How far it came.
     pub progress: Progress,
     /// The statistics of each of this process's threads, to be merged.
-    pub tallies: Vec<M::Tally>,
+    pub stats: Vec<M::Stats>,
     /// Where the time went.
-    pub effort: Effort,
+    pub profile: Profile,
 }

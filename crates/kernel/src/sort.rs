@@ -12,7 +12,7 @@ const CROWDED_BUCKET: u64 = 16;
 pub(crate) struct Sorter {
     /// Long enough for any `u16`, which spares a check.
     spare: Box<[Key; 1 << 16]>,
-    crowd: Box<Crowd>,
+    buckets: Box<BucketSorter>,
 }
 
 impl Default for Sorter {
@@ -20,7 +20,7 @@ impl Default for Sorter {
         let spare = vec![0; 1 << 16].into_iter().map(Key).collect::<Box<[Key]>>().try_into();
         Self {
             spare: spare.expect("the length to be right"),
-            crowd: Box::new(Crowd([[Key(0); MOST_KEYS]; 2])),
+            buckets: Box::new(BucketSorter([[Key(0); MOST_KEYS]; 2])),
         }
     }
 }
@@ -87,7 +87,7 @@ impl Sorter {
         let mut start = 0;
         while start < due {
             let end = usize::from(places[bucket_of(spare[start])]);
-            self.crowd.sort(&spare[start..end], shift, &mut keys[start..end]);
+            self.buckets.sort(&spare[start..end], shift, &mut keys[start..end]);
             start = end;
         }
         keys[due..].copy_from_slice(&spare[due..]);
@@ -96,9 +96,9 @@ impl Sorter {
 }
 
 /// Room to sort a crowded bucket. Ranks in lockstep send at the same instants, which makes many.
-struct Crowd([[Key; MOST_KEYS]; 2]);
+struct BucketSorter([[Key; MOST_KEYS]; 2]);
 
-impl Crowd {
+impl BucketSorter {
     /// Sorts keys that differ only in their lowest `bits`.
     #[inline]
     fn sort(&mut self, bucket: &[Key], bits: u32, sorted: &mut [Key]) {
@@ -203,7 +203,7 @@ mod tests {
             let offset = (window + instants / 8).saturating_sub(draw % instants);
             let precedence = if seed.is_multiple_of(2) { draw >> 48 } else { 0xffff - draw % 3 };
             Key::new(Time::from_ps(offset), precedence as u16, index)
-                .put_off_unless(offset < window)
+                .reschedule_unless(offset < window)
         };
         (0..count).map(key).collect()
     }

@@ -6,7 +6,7 @@
 
 use packetloom_units::Time;
 
-use crate::{Plan, key::LONGEST_WINDOW};
+use crate::{Delays, key::LONGEST_WINDOW};
 
 /// One round of a run: the nodes of `side` handle their events before `end`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,9 +21,9 @@ pub(crate) struct Window {
 
 impl Window {
     /// The round after this one, if the next event is at `start` and none may run from `limit` on.
-    pub(crate) fn next(&self, plan: &Plan, start: Time, limit: Time) -> Self {
-        let step = step_of(plan);
-        if !plan.has_sides() {
+    pub(crate) fn next(&self, delays: &Delays, start: Time, limit: Time) -> Self {
+        let step = step_of(delays);
+        if !delays.has_sides() {
             let end = limit.min(start + step);
             return Self { start, end, side: 0, settled: end };
         }
@@ -35,6 +35,6 @@ impl Window {
 }
 
 /// How far the clock moves in a round while there is work.
-pub(crate) fn step_of(plan: &Plan) -> Time {
-    plan.lookahead.min(LONGEST_WINDOW / 2)
+pub(crate) fn step_of(delays: &Delays) -> Time {
+    delays.lookahead.min(LONGEST_WINDOW / 2)
 }

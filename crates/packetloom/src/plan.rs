@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use packetloom_collectives::{PlannedSchedule, Workload};
-use packetloom_kernel::spread;
+use packetloom_kernel::par_map;
 use packetloom_placement::flow::{Conditions, FlowModel};
 use packetloom_placement::{JobId, PlacementError, Placer, Request};
 use packetloom_topology::{GpuId, HostId, Topology};
@@ -58,7 +58,7 @@ impl<'a> Plan<'a> {
             )
         })?;
         let jobs = (0..).zip(scenario.jobs.iter().zip(places));
-        let jobs = spread(threads, jobs, |(index, (job, gpus))| {
+        let jobs = par_map(threads, jobs, |(index, (job, gpus))| {
             PlacedJob::new(scenario, job, index, gpus)
         });
         Ok(Self {

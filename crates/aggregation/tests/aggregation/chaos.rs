@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use packetloom_collectives::{Message, Rank};
 use packetloom_fabric::offload::{Offload, OffloadContext, OffloadModel, Posted};
-use packetloom_fabric::{Counters, Note, Packet, Setup};
+use packetloom_fabric::{Counters, Note, Packet};
 use packetloom_topology::{NicId, PortId};
 use packetloom_units::{Purpose, Random, Time};
+
+use crate::setup::Setup;
 
 /// Set in the number of the stream by which a server sends what it has held back.
 const HELD_BACK: u32 = 1 << 29;

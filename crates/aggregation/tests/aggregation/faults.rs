@@ -2,8 +2,8 @@
 
 use packetloom_aggregation::{Aggregation, Style};
 use packetloom_collectives::Operation;
+use packetloom_fabric::Status;
 use packetloom_fabric::config::Fault;
-use packetloom_fabric::{Setup, Status};
 use packetloom_units::{Bytes, Purpose, Random, Time};
 
 use crate::rig::*;

@@ -4,6 +4,8 @@ mod chaos;
 mod faults;
 mod queues;
 mod rig;
+#[path = "../../../fabric/tests/fabric/setup.rs"]
+mod setup;
 mod sharing;
 mod sums;
 mod throughput;

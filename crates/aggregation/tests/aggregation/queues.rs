@@ -2,7 +2,6 @@
 
 use packetloom_aggregation::{Aggregation, Style};
 use packetloom_collectives::{Call, Op, Operation, ScheduleBuilder, Script};
-use packetloom_fabric::Setup;
 use packetloom_fabric::config::{Fault, FlowControl};
 use packetloom_units::{Bytes, Time};
 

@@ -9,10 +9,12 @@ use packetloom_collectives::{
     Algorithm, Call, CollectiveJob, Layout, Library, Operation, Schedule, Seat, Tuning,
 };
 use packetloom_fabric::config::{Fault, FlowControl};
-use packetloom_fabric::{Job, Outcome, RunOptions, Setup, Simulation, Status};
+use packetloom_fabric::{Job, Outcome, RunOptions, Status};
 use packetloom_topology::kinds::LeafSpine;
 use packetloom_topology::{GpuId, Settings, TopologyModel};
 use packetloom_units::{Bytes, Time};
+
+pub use crate::setup::Setup;
 
 pub const STYLES: [Style; 3] = [Style::Sharp, Style::Switchml, Style::Atp];
 pub const MIB: u64 = 1 << 20;
@@ -62,7 +64,8 @@ pub fn add_tuned_job(
     let mut tuning = Tuning::default();
     (tuning.step_latency, tuning.chunk) = (Some(Time::ZERO), chunk);
     let workload = schedule.workload(&layout, &Library::new(algorithm, tuning)).unwrap();
-    setup.jobs.push(Job::new(format!("job{}", setup.jobs.len()), gpus, workload));
+    let name = format!("job{}", setup.jobs.len());
+    setup.jobs.push(Job::new(name, gpus, workload));
 }
 
 pub fn collective(operation: Operation, ranks: usize, bytes: u64) -> Schedule {
@@ -102,14 +105,14 @@ pub fn switch_outage(name: &str, microseconds: Range<u64>) -> Fault {
 
 pub fn installed(setup: &Setup, units: &Aggregation) -> Setup {
     let mut setup = setup.clone();
-    units.install(&mut setup).unwrap();
+    units.install(&setup.settings, &mut setup.models).unwrap();
     setup
 }
 
 pub fn run_on(threads: usize, setup: Setup) -> Outcome {
     let mut options = RunOptions::default();
     options.threads = NonZeroUsize::new(threads);
-    Simulation::new(setup).unwrap().run(&options).unwrap()
+    setup.checked().unwrap().run(&options).unwrap()
 }
 
 /// Runs jobs that must all finish.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use packetloom_aggregation::Style;
 use packetloom_collectives::Operation;
 use packetloom_collectives::algorithms::Auto;
-use packetloom_fabric::{Setup, config::FlowControl};
+use packetloom_fabric::config::FlowControl;
 use packetloom_units::Time;
 
 use crate::rig::*;

@@ -8,7 +8,7 @@ use packetloom_collectives::algorithms::Direct;
 use packetloom_collectives::{Call, Op, Operation, Schedule, ScheduleBuilder, Script};
 use packetloom_fabric::config::{Fault, FlowControl};
 use packetloom_fabric::switch::InputQueued;
-use packetloom_fabric::{Outcome, RunOptions, Setup, Simulation, Status};
+use packetloom_fabric::{Outcome, RunOptions, Status};
 use packetloom_topology::SwitchId;
 use packetloom_topology::kinds::{Dragonfly, FatTree, LeafSpine, Star, Torus};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
@@ -183,7 +183,7 @@ fn any_number_of_threads_gives_the_reference_outcome() {
     for mut case in cases().step_by(8).map(Case::with_loss) {
         // Too few trees for both jobs, so that they also compete through the manager.
         case.units.trees = Some(1 + case.setup.seed as u32 / 8 % 2);
-        let simulation = Simulation::new(case.stirred()).unwrap();
+        let simulation = case.stirred().checked().unwrap();
         let reference = simulation.run_reference(&RunOptions::default()).unwrap();
         assert_eq!(reference.status, Status::Complete);
         for threads in [1, 3] {

@@ -3,8 +3,8 @@ use packetloom_units::{Bytes, Random, Time, mix};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::balance::{BalancerModel, Choice, PortChooser};
-use crate::switch::Frame;
+use super::{BalancerModel, Choice, PortChooser};
+use crate::network::Frame;
 
 /// Each switch deals a connection's packets round the candidate ports, and passes over a port at
 /// which a packet would wait clearly longer than at another.
@@ -34,20 +34,20 @@ impl BalancerModel for Adaptive {
         let mut random = frame.random(1);
         let turns = std::array::from_fn(|_| random.next_u64() as u16);
         let shortest = ShortestQueue { random, samples };
-        Some(Box::new(Dealer { turns, tolerance: self.tolerance.into(), shortest }))
+        Some(Box::new(RoundRobin { turns, tolerance: self.tolerance.into(), shortest }))
     }
 }
 
 /// The shortest queue alone would do badly at full load. Connections fall into step with the
 /// ports, each stays on one, and two then meet further on, where this switch cannot see them.
-struct Dealer {
+struct RoundRobin {
     /// By a hash of the connection.
     turns: [u16; 256],
     tolerance: u64,
     shortest: ShortestQueue,
 }
 
-impl PortChooser for Dealer {
+impl PortChooser for RoundRobin {
     fn choose(&mut self, choice: &Choice<'_>) -> PortId {
         let turn = &mut self.turns[usize::from(mix(choice.packet.connection().into()) as u8)];
         *turn = turn.wrapping_add(1);

@@ -1,7 +1,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Setup, balance::BalancerModel};
+use super::BalancerModel;
+use crate::config::Setup;
 
 /// Each queue pair keeps to one path, picked by a hash.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

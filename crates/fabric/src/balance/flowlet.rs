@@ -4,8 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::adaptive::ShortestQueue;
-use crate::balance::{BalancerModel, Choice, PortChooser};
-use crate::{Counters, Setup, switch::Frame};
+use super::{BalancerModel, Choice, PortChooser};
+use crate::config::Setup;
+use crate::network::Frame;
+use crate::stats::Counters;
 
 /// Each switch keeps a connection on one port, and chooses again after a pause in its packets.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -13,8 +13,12 @@ use std::fmt::Debug;
 use packetloom_topology::PortId;
 use packetloom_units::{Bytes, Random, Rate, Time};
 
+use crate::config::Setup;
 use crate::congestion::Path;
-use crate::{Counters, Packet, Setup, link::Links, switch::Frame};
+use crate::link::Links;
+use crate::network::Frame;
+use crate::packet::Packet;
+use crate::stats::Counters;
 
 pub use adaptive::Adaptive;
 pub use ecmp::Ecmp;

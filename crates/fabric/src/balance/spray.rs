@@ -4,7 +4,7 @@ use packetloom_units::Random;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::balance::{BalancerModel, EntropyChooser};
+use super::{BalancerModel, EntropyChooser};
 use crate::congestion::Path;
 
 /// After a packet vanishes no new entropy is tried for so many round trips of sending. That doubles

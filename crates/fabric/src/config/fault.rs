@@ -33,3 +33,10 @@ impl Fault {
         self.at == Time::ZERO && self.until.is_none()
     }
 }
+
+/// The state of a link under whatever faults it has.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Condition {
+    pub(crate) rate: Rate,
+    pub(crate) loss: f64,
+}

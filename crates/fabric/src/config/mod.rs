@@ -1,13 +1,19 @@
-//! The settings that every switch and NIC model shares: a scenario's tables, as types.
+//! What a run is given: a scenario's tables, as types.
 
 mod fault;
 mod nic;
 mod routing;
+mod setup;
 mod switch;
+mod watch;
 
+pub(crate) use fault::Condition;
 pub use fault::Fault;
 pub use nic::{NicConfig, Recovery};
 pub use routing::{Paths, RoutingConfig, UgalConfig};
+pub use setup::{Job, Scratch, Setup, SetupError};
+pub(crate) use setup::{LONGEST_LATENCY, SLOWEST_RATE};
 pub use switch::{
     CreditConfig, EcnConfig, EcnCurve, FlowControl, PfcConfig, QueueLimit, SwitchConfig,
 };
+pub use watch::Watch;

@@ -2,7 +2,7 @@
 
 use packetloom_units::Rate;
 
-use crate::Setup;
+use crate::config::Setup;
 
 /// Each of the named `values` must be from 0 to 1.
 pub(super) fn shares(model: &str, values: &[(&str, f64)]) -> Result<(), String> {
@@ -21,7 +21,7 @@ pub(super) fn min_rate(model: &str, rate: Rate) -> Result<(), String> {
 }
 
 pub(super) fn has_marks(model: &str, setup: &Setup) -> Result<(), String> {
-    if !setup.marks() {
+    if setup.switch.ecn.enabled == Some(false) {
         return Err(format!("{model} acts on ECN marks, but switch.ecn.enabled is false"));
     }
     Ok(())

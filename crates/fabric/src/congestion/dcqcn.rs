@@ -4,8 +4,9 @@ use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::congestion::{Allowance, CongestionModel, Controller, Feedback, Path, Sent};
-use crate::{Counters, Setup};
+use super::{Allowance, CongestionModel, Controller, Feedback, Path, Sent};
+use crate::config::Setup;
+use crate::stats::Counters;
 
 /// The paper's steps are for this rate. The default ones grow in step with the line rate.
 const PAPER_RATE: Rate = Rate::from_gbps(40);

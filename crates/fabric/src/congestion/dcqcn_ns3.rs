@@ -4,11 +4,12 @@ use packetloom_units::{Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::congestion::window::Throttle;
-use crate::congestion::{
+use super::window::BoundedRate;
+use super::{
     Ack, Allowance, Baseline, CongestionModel, Controller, Feedback, Path, WindowRule, checks,
 };
-use crate::{Counters, Setup};
+use crate::config::Setup;
+use crate::stats::Counters;
 
 /// DCQCN with no CNPs and no byte counter: ACKs echo each mark, and a timer cuts the rate if it
 /// saw one.
@@ -64,12 +65,12 @@ impl CongestionModel for DcqcnNs3 {
     }
 
     fn connect(&self, path: &Path) -> Option<Box<dyn Controller>> {
-        let throttle = Throttle::new(path, self.min_rate, self.window, &self.base);
+        let rate = BoundedRate::new(path, self.min_rate, self.window, &self.base);
         Some(Box::new(Sender {
             next_cut: Time::MAX,
             next_increase: Time::MAX,
-            throttle,
-            target: throttle.line(),
+            rate,
+            target: rate.line(),
             stage: 0,
             first_mark: None,
             alpha: 1.0,
@@ -97,7 +98,7 @@ struct Sender {
     next_cut: Time,
     /// `Time::MAX` at line rate.
     next_increase: Time,
-    throttle: Throttle,
+    rate: BoundedRate,
     target: f64,
     /// Rises since the last cut.
     stage: u32,
@@ -137,9 +138,9 @@ impl Sender {
         let now = std::mem::replace(&mut self.next_cut, Time::MAX);
         self.sample_alpha(now);
         if self.stage > 0 || self.config.clamp_target {
-            self.target = self.throttle.rate();
+            self.target = self.rate.rate();
         }
-        self.throttle.set(self.throttle.rate() * (1.0 - self.alpha / 2.0));
+        self.rate.set(self.rate.rate() * (1.0 - self.alpha / 2.0));
         (self.stage, self.next_increase) = (0, now.saturating_add(self.config.increase_interval));
         self.cuts += 1;
     }
@@ -147,14 +148,14 @@ impl Sender {
     fn increase(&mut self) {
         let step = match self.stage.cmp(&self.config.fast_recovery_steps) {
             std::cmp::Ordering::Less => 0.0,
-            std::cmp::Ordering::Equal => self.throttle.step(self.config.additive_increase, 0.0002),
-            std::cmp::Ordering::Greater => self.throttle.step(self.config.hyper_increase, 0.002),
+            std::cmp::Ordering::Equal => self.rate.step(self.config.additive_increase, 0.0002),
+            std::cmp::Ordering::Greater => self.rate.step(self.config.hyper_increase, 0.002),
         };
-        let before = self.throttle.rate();
-        self.target = (self.target + step).min(self.throttle.line());
-        self.throttle.set((before + self.target) / 2.0);
+        let before = self.rate.rate();
+        self.target = (self.target + step).min(self.rate.line());
+        self.rate.set((before + self.target) / 2.0);
         let has_settled =
-            self.throttle.rate() == before && self.stage > self.config.fast_recovery_steps;
+            self.rate.rate() == before && self.stage > self.config.fast_recovery_steps;
         let interval = if has_settled { Time::MAX } else { self.config.increase_interval };
         self.next_increase = self.next_increase.saturating_add(interval);
         self.stage = self.stage.saturating_add(1);
@@ -164,7 +165,7 @@ impl Sender {
 impl Controller for Sender {
     fn allowance(&mut self, now: Time) -> Allowance {
         self.catch_up(now);
-        self.throttle.allowance()
+        self.rate.allowance()
     }
 
     fn on_ack(&mut self, ack: &Ack<'_>) {

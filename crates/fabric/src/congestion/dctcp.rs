@@ -5,11 +5,12 @@ use packetloom_units::{Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::congestion::window::Throttle;
-use crate::congestion::{
+use super::window::BoundedRate;
+use super::{
     Ack, Allowance, Baseline, CongestionModel, Controller, Feedback, Path, WindowRule, checks,
 };
-use crate::{Counters, Setup};
+use crate::config::Setup;
+use crate::stats::Counters;
 
 /// Once in a round trip with marks, the rate is cut in proportion to the share of packets marked.
 /// It is meant for a step in `switch.ecn`: `min` equal to `max`.
@@ -47,16 +48,16 @@ impl CongestionModel for Dctcp {
     }
 
     fn connect(&self, path: &Path) -> Option<Box<dyn Controller>> {
-        let throttle = Throttle::new(path, self.min_rate, self.window, &self.base);
+        let rate = BoundedRate::new(path, self.min_rate, self.window, &self.base);
         let one_packet = path.mtu.get() as f64 / self.base.window(path).get() as f64;
         Some(Box::new(Sender {
-            throttle,
+            rate,
             alpha: 1.0,
             marks: 0,
             round_packets: None,
             round_end: 0,
             recovery_end: None,
-            step: throttle.step(self.additive_increase, one_packet),
+            step: rate.step(self.additive_increase, one_packet),
             gain: self.gain,
             cuts: 0,
         }))
@@ -70,7 +71,7 @@ impl CongestionModel for Dctcp {
 }
 
 struct Sender {
-    throttle: Throttle,
+    rate: BoundedRate,
     alpha: f64,
     /// In this round trip, which holds `round_packets` once the first has begun.
     marks: u32,
@@ -96,7 +97,7 @@ impl Sender {
 
 impl Controller for Sender {
     fn allowance(&mut self, _now: Time) -> Allowance {
-        self.throttle.allowance()
+        self.rate.allowance()
     }
 
     fn on_ack(&mut self, ack: &Ack<'_>) {
@@ -110,10 +111,10 @@ impl Controller for Sender {
         }
         self.recovery_end = ack.is_marked.then_some(ack.sent_packets);
         if ack.is_marked {
-            self.throttle.set(self.throttle.rate() * (1.0 - self.alpha / 2.0));
+            self.rate.set(self.rate.rate() * (1.0 - self.alpha / 2.0));
             self.cuts += 1;
         } else if ends_round {
-            self.throttle.set(self.throttle.rate() + self.step);
+            self.rate.set(self.rate.rate() + self.step);
         }
     }
 

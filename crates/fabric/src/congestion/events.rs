@@ -2,7 +2,7 @@
 
 use packetloom_units::{Bytes, Rate, Time};
 
-use crate::{Header, HopRecord, Packet};
+use crate::packet::{Header, HopRecord, Packet};
 
 /// The route of a new queue pair, as if it were idle.
 #[derive(Clone, Copy, Debug, Default)]

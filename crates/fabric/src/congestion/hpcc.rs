@@ -5,11 +5,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::congestion::window::Throttle;
-use crate::congestion::{
+use super::window::BoundedRate;
+use super::{
     Ack, Allowance, Baseline, CongestionModel, Controller, Feedback, Path, WindowRule, checks,
 };
-use crate::{Counters, HopRecord, Setup};
+use crate::config::Setup;
+use crate::packet::HopRecord;
+use crate::stats::Counters;
 
 /// Switches report each link's load in every packet, and the sender steers the busiest link to
 /// just below full. Count the telemetry's 42 bytes in the NIC's `header`.
@@ -53,17 +55,17 @@ impl CongestionModel for Hpcc {
     }
 
     fn connect(&self, path: &Path) -> Option<Box<dyn Controller>> {
-        let throttle = Throttle::new(path, self.min_rate, self.window, &self.base);
+        let rate = BoundedRate::new(path, self.min_rate, self.window, &self.base);
         Some(Box::new(Sender {
-            throttle,
-            reference: throttle.line(),
+            rate,
+            reference: rate.line(),
             load: 1.0,
             stage: 0,
             round_end: 0,
             hops: SmallVec::new(),
             round_trip: self.base.round_trip(path).as_ps() as f64,
-            drain_time: self.base.window(path).get() as f64 * BIT_PICOSECONDS / throttle.line(),
-            step: throttle.step(self.additive_increase, 0.0004),
+            drain_time: self.base.window(path).get() as f64 * BIT_PICOSECONDS / rate.line(),
+            step: rate.step(self.additive_increase, 0.0004),
             target_load: self.target_load,
             max_stage: self.max_stage,
             fast_react: self.fast_react,
@@ -76,14 +78,13 @@ impl CongestionModel for Hpcc {
         self.target_load
     }
 
-    fn check(&self, setup: &Setup) -> Result<(), String> {
-        if setup.models.balancer.reorders() {
-            return Err(
-                "hpcc compares each link's report with the one before, so it needs one path \
-                        for each queue pair: set routing.balance to ecmp"
-                    .into(),
-            );
-        }
+    fn check_reordering(&self) -> Result<(), String> {
+        Err("hpcc compares each link's report with the one before, so it needs one path for each \
+             queue pair: set routing.balance to ecmp"
+            .into())
+    }
+
+    fn check(&self, _: &Setup) -> Result<(), String> {
         checks::shares("hpcc", &[("target_load", self.target_load)])?;
         checks::min_rate("hpcc", self.min_rate)
     }
@@ -94,7 +95,7 @@ const BIT_PICOSECONDS: f64 = 8e12;
 
 /// Times are in picoseconds and rates in bits per second.
 struct Sender {
-    throttle: Throttle,
+    rate: BoundedRate,
     /// The rate at the start of this round trip. Reacting to it, and not to the present rate,
     /// keeps the many ACKs that report one queue from each cutting again.
     reference: f64,
@@ -139,7 +140,7 @@ impl Sender {
 
 impl Controller for Sender {
     fn allowance(&mut self, _now: Time) -> Allowance {
-        self.throttle.allowance()
+        self.rate.allowance()
     }
 
     fn on_ack(&mut self, ack: &Ack<'_>) {
@@ -160,10 +161,10 @@ impl Controller for Sender {
 
         let jumps = self.load >= self.target_load || self.stage >= self.max_stage;
         let factor = if jumps { self.target_load / self.load } else { 1.0 };
-        self.throttle.set(self.reference * factor + self.step);
+        self.rate.set(self.reference * factor + self.step);
         if ends_round {
-            self.cuts += u64::from(self.has_seen_queue && self.throttle.rate() < self.reference);
-            self.reference = self.throttle.rate();
+            self.cuts += u64::from(self.has_seen_queue && self.rate.rate() < self.reference);
+            self.reference = self.rate.rate();
             self.stage = if jumps { 0 } else { self.stage + 1 };
         }
     }

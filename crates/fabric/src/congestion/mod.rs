@@ -22,7 +22,8 @@ use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Counters, Setup};
+use crate::config::Setup;
+use crate::stats::Counters;
 
 pub use dcqcn::Dcqcn;
 pub use dcqcn_ns3::DcqcnNs3;
@@ -51,6 +52,11 @@ pub trait CongestionModel: Debug + Send + Sync {
     /// The share of the line rate that it allows a flow on an idle fabric.
     fn idle_load(&self) -> f64 {
         1.0
+    }
+
+    /// Refuses a balancer that moves a connection between paths, saying why.
+    fn check_reordering(&self) -> Result<(), String> {
+        Ok(())
     }
 
     /// Refuses bad parameters, or a run in which this algorithm makes no sense, saying why.

@@ -5,10 +5,9 @@ use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::congestion::{
-    Ack, Allowance, CongestionModel, Controller, Feedback, Loss, LossCause, Path, checks,
-};
-use crate::{Counters, Setup};
+use super::{Ack, Allowance, CongestionModel, Controller, Feedback, Loss, LossCause, Path, checks};
+use crate::config::Setup;
+use crate::stats::Counters;
 
 /// Steps are stated for 100 Gb/s and 12 µs, and grow with a route's bandwidth-delay product.
 const STATED_RATE: Rate = Rate::from_gbps(100);

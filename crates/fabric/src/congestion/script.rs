@@ -2,8 +2,9 @@
 
 use packetloom_units::{Bytes, Rate, Time};
 
-use crate::congestion::{Ack, CongestionModel, Controller, Loss, LossCause, Path};
-use crate::{Counters, HopRecord};
+use super::{Ack, CongestionModel, Controller, Loss, LossCause, Path};
+use crate::packet::HopRecord;
+use crate::stats::Counters;
 
 /// 100 Gb/s and a round trip of 8 µs, which hold 100 packets of 1,000 bytes.
 pub(super) struct Script {

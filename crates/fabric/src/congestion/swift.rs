@@ -5,10 +5,9 @@ use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::congestion::{
-    Ack, Allowance, CongestionModel, Controller, Feedback, Loss, LossCause, Path, checks,
-};
-use crate::{Counters, Setup};
+use super::{Ack, Allowance, CongestionModel, Controller, Feedback, Loss, LossCause, Path, checks};
+use crate::config::Setup;
+use crate::stats::Counters;
 
 /// The target's allowance for many flows is whole at the first window and gone at the second.
 const SCALED_WINDOWS: [f64; 2] = [0.1, 100.0];

@@ -5,11 +5,12 @@ use packetloom_units::{Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::congestion::window::Throttle;
-use crate::congestion::{
+use super::window::BoundedRate;
+use super::{
     Ack, Allowance, Baseline, CongestionModel, Controller, Feedback, Path, WindowRule, checks,
 };
-use crate::{Counters, Setup};
+use crate::config::Setup;
+use crate::stats::Counters;
 
 /// Rises in a row after which the step is the hyper one.
 const RISES_BEFORE_HYPER: u32 = 5;
@@ -66,7 +67,7 @@ impl CongestionModel for Timely {
     fn connect(&self, path: &Path) -> Option<Box<dyn Controller>> {
         Some(Box::new(Sender {
             round_end: 0,
-            throttle: Throttle::new(path, self.min_rate, self.window, &self.base),
+            rate: BoundedRate::new(path, self.min_rate, self.window, &self.base),
             last_round_trip: None,
             growth_us: 0.0,
             rises: 0,
@@ -88,7 +89,7 @@ impl CongestionModel for Timely {
 
 struct Sender {
     round_end: u64,
-    throttle: Throttle,
+    rate: BoundedRate,
     last_round_trip: Option<Time>,
     /// A moving average of the change from one round trip to the next.
     growth_us: f64,
@@ -113,17 +114,17 @@ impl Sender {
     fn rise(&mut self) {
         let step = if self.rises < RISES_BEFORE_HYPER {
             self.rises += 1;
-            self.throttle.step(self.config.additive_increase, 0.001)
+            self.rate.step(self.config.additive_increase, 0.001)
         } else {
-            self.throttle.step(self.config.hyper_increase, 0.005)
+            self.rate.step(self.config.hyper_increase, 0.005)
         };
-        self.throttle.set(self.throttle.rate() + step);
+        self.rate.set(self.rate.rate() + step);
     }
 }
 
 impl Controller for Sender {
     fn allowance(&mut self, _now: Time) -> Allowance {
-        self.throttle.allowance()
+        self.rate.allowance()
     }
 
     fn on_ack(&mut self, ack: &Ack<'_>) {
@@ -136,7 +137,7 @@ impl Controller for Sender {
         self.growth_us += self.config.gain * (change - self.growth_us);
         match self.cut_for(ack.round_trip) {
             Some(cut) => {
-                self.throttle.set(self.throttle.rate() * (1.0 - cut));
+                self.rate.set(self.rate.rate() * (1.0 - cut));
                 (self.rises, self.cuts) = (0, self.cuts + 1);
             }
             None => self.rise(),

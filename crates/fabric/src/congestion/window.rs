@@ -4,7 +4,7 @@ use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::congestion::{Allowance, Path};
+use super::{Allowance, Path};
 
 /// Whether a rate-based algorithm also limits what is unacknowledged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -52,7 +52,7 @@ impl Baseline {
 
 /// One queue pair's rate, in bits per second, kept between a floor and the line rate.
 #[derive(Clone, Copy)]
-pub(super) struct Throttle {
+pub(super) struct BoundedRate {
     rate: f64,
     line: f64,
     floor: f64,
@@ -60,7 +60,7 @@ pub(super) struct Throttle {
     base_window: Bytes,
 }
 
-impl Throttle {
+impl BoundedRate {
     /// At line rate.
     pub(super) fn new(path: &Path, min_rate: Rate, rule: WindowRule, base: &Baseline) -> Self {
         let line = path.line_rate.as_bps() as f64;

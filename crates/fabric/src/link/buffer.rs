@@ -2,10 +2,11 @@
 
 use std::hint::{cold_path, select_unpredictable};
 
-use super::{Limits, Links, Shape};
+use super::{Links, Shape};
 use crate::config::FlowControl;
-use crate::packet::Flag;
-use crate::{Kind, Packet, node::Context};
+use crate::context::Context;
+use crate::network::Limits;
+use crate::packet::{Flag, Kind, Packet};
 
 /// One lane of one port, in both directions.
 #[derive(Clone, Copy)]
@@ -39,12 +40,12 @@ impl Lane {
     /// lane that is pausing already, and says how many are shared. The two take one path because
     /// no processor can guess which comes next.
     #[inline(always)]
-    fn take_in(&mut self, size: u32, slack: &Slack) -> Option<u32> {
+    fn take_in(&mut self, size: u32, safe: &SafeBounds) -> Option<u32> {
         let held = u64::from(self.shared + size);
-        let if_over = (slack.brim.wrapping_sub(held) as i64 >> 63) as u32;
+        let if_over = (safe.ceiling.wrapping_sub(held) as i64 >> 63) as u32;
         let (shared, headroom) = (size & !if_over, self.headroom + (size & if_over));
-        let in_headroom = (u64::from(headroom), slack.headroom * u64::from(self.pauses));
-        let (needed, room) = select_unpredictable(if_over == 0, (held, slack.room), in_headroom);
+        let in_headroom = (u64::from(headroom), safe.headroom * u64::from(self.pauses));
+        let (needed, room) = select_unpredictable(if_over == 0, (held, safe.room), in_headroom);
         if needed > room {
             return None;
         }
@@ -55,12 +56,12 @@ impl Lane {
 
 /// Bounds within which no lane of a node is near any limit, so that few packets need look at one.
 #[derive(Default)]
-pub(super) struct Slack {
+pub(super) struct SafeBounds {
     /// While so much of the shared buffer is free, every lane may hold `room`.
     free: i64,
     room: u64,
     /// However much is free, no lane may hold more of it.
-    brim: u64,
+    ceiling: u64,
     /// Every lane has this much headroom.
     headroom: u64,
     /// No queue of this length or less marks packets.
@@ -69,7 +70,7 @@ pub(super) struct Slack {
     stays_paused: u64,
 }
 
-impl Slack {
+impl SafeBounds {
     pub(super) fn new(limits: &[Limits], buffer: i64) -> Self {
         let free = buffer / 2;
         let least = |of: &dyn Fn(&Limits) -> u64| limits.iter().map(of).min().unwrap_or(0);
@@ -77,7 +78,7 @@ impl Slack {
         Self {
             free,
             room: least(&|it| it.threshold(free)),
-            brim: most(&|it| it.threshold(buffer)),
+            ceiling: most(&|it| it.threshold(buffer)),
             headroom: least(&|it| it.headroom.into()),
             unmarked: least(&|it| it.mark_above),
             stays_paused: most(&|it| it.resume_below(buffer)),
@@ -156,10 +157,10 @@ impl Links {
         if self.shape.flow_control != FlowControl::Trim {
             return Self::drop_packet(packet.spill(), context);
         }
-        packet.hand_in_receipt(context);
-        let tally = context.tally();
-        tally.totals.trims += 1;
-        tally.ledger.ended += u64::from(packet.size());
+        packet.take_receipt(context);
+        let stats = context.stats();
+        stats.totals.trims += 1;
+        stats.conservation.ended += u64::from(packet.size());
         packet.set_kind(Kind::Trimmed);
         packet.set_size(self.header);
         self.send_express(self.shape, egress, packet, context);
@@ -177,7 +178,7 @@ impl Links {
         let index = shape.index(egress, packet.lane());
         let lane = &mut self.lanes[index];
         // With the packet still counted, so that the branch need not wait for it to be read.
-        let may_mark = lane.queued > self.slack.unmarked;
+        let may_mark = lane.queued > self.safe.unmarked;
         lane.queued -= u64::from(packet.size());
         lane.packets -= 1;
         let packets = lane.packets;
@@ -185,7 +186,7 @@ impl Links {
         if may_mark {
             cold_path();
             let is_marked = self.draw_mark(index, packet.is_data()) & !packet.is_marked();
-            context.tally().totals.ecn_marks += u64::from(is_marked);
+            context.stats().totals.ecn_marks += u64::from(is_marked);
             packet.set(Flag::Marked, is_marked | packet.is_marked());
         }
         self.release(shape, shape.ingress_of(packet), packet.short_size(), context);
@@ -204,8 +205,8 @@ impl Links {
         let (index, size) = (shape.ingress_of(packet), packet.size());
         let Some(lane) = self.lanes.get_mut(index) else { return true };
         if shape.flow_control == FlowControl::Pfc
-            && self.free >= self.slack.free
-            && let Some(shared) = lane.take_in(size, &self.slack)
+            && self.free >= self.safe.free
+            && let Some(shared) = lane.take_in(size, &self.safe)
         {
             self.free -= i64::from(shared);
             return true;
@@ -234,7 +235,7 @@ impl Links {
         let fits = lane.headroom + size <= self.limits[usize::from(lane.kind)].headroom || !is_data;
         lane.headroom += if fits { size } else { 0 };
         if fits && std::mem::replace(&mut lane.pauses, 1) == 0 {
-            context.tally().totals.pfc_pauses += 1;
+            context.stats().totals.pfc_pauses += 1;
             self.send_to_peer(index, Kind::Pause, 0, context);
         }
         fits
@@ -250,7 +251,7 @@ impl Links {
         self.free += i64::from(u32::from(size) - from_headroom);
         if shape.has_credits() {
             self.return_credit(index, size, context);
-        } else if lane.occupied() < self.slack.stays_paused * u64::from(lane.pauses) {
+        } else if lane.occupied() < self.safe.stays_paused * u64::from(lane.pauses) {
             cold_path();
             self.resume_if_drained(index, context);
         }

@@ -3,8 +3,12 @@
 use packetloom_topology::{Device, Port as Cable};
 use packetloom_units::{Bytes, Time};
 
-use super::{Links, Sizing};
-use crate::{Kind, node::Context, run::Ledger, timer::Timer};
+use super::Links;
+use crate::context::Context;
+use crate::network::Sizing;
+use crate::packet::Kind;
+use crate::stats::Conservation;
+use crate::timer::Timer;
 
 const BATCHES_PER_BUFFER: u32 = 8;
 
@@ -18,7 +22,7 @@ pub(super) struct Credits {
     unreturned: u32,
     batch: u32,
     /// The longest that credits are held back.
-    patience: Time,
+    longest_hold: Time,
     flush_at: Time,
     has_timer: bool,
 }
@@ -28,14 +32,14 @@ impl Credits {
         let round_trip = sizing.round_trip_bytes(device, cable);
         let capacity = sizing.credit_buffer(cable.peer, round_trip);
         let batch = sizing.credit_buffer(device, round_trip) / BATCHES_PER_BUFFER;
-        let patience = cable.rate.time_to_send(Bytes::new(batch.into()));
+        let longest_hold = cable.rate.time_to_send(Bytes::new(batch.into()));
         let (unreturned, flush_at, has_timer) = (0, Time::ZERO, false);
-        Self { capacity, available: capacity, unreturned, batch, patience, flush_at, has_timer }
+        Self { capacity, available: capacity, unreturned, batch, longest_hold, flush_at, has_timer }
     }
 
-    pub(super) fn retire(&self, ledger: &mut Ledger) {
-        ledger.credits_spent += u64::from(self.capacity - self.available);
-        ledger.credits_returning += u64::from(self.unreturned);
+    pub(super) fn retire(&self, conservation: &mut Conservation) {
+        conservation.credits_spent += u64::from(self.capacity - self.available);
+        conservation.credits_returning += u64::from(self.unreturned);
     }
 }
 
@@ -58,7 +62,7 @@ impl Links {
         if was_blocked && self.credits[index].available >= self.largest_packet {
             let sender = &self.ports[port];
             let has_stalled = sender.backlog >> lane & 1 != 0 && sender.data_end < context.now();
-            context.tally().totals.credit_stalls += u64::from(has_stalled);
+            context.stats().totals.credit_stalls += u64::from(has_stalled);
             self.unblock(port, lane, context);
         }
     }
@@ -67,7 +71,7 @@ impl Links {
     pub(super) fn return_credit(&mut self, index: usize, bytes: u16, context: &mut Context) {
         let credits = &mut self.credits[index];
         if credits.unreturned == 0 {
-            credits.flush_at = context.now() + credits.patience;
+            credits.flush_at = context.now() + credits.longest_hold;
         }
         credits.unreturned += u32::from(bytes);
         if credits.unreturned >= credits.batch {

@@ -6,8 +6,8 @@
 
 mod buffer;
 mod credit;
-mod limits;
 mod port;
+mod receipts;
 mod shape;
 mod trimmed;
 mod warm_up;
@@ -16,14 +16,13 @@ use packetloom_kernel::Message;
 use packetloom_topology::{Device, LinkId};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 
-use self::{buffer::Lane, buffer::Slack, credit::Credits, port::Port, port::PortLog};
-use crate::config::FlowControl;
-use crate::node::Context;
-use crate::run::{LinkCount, Tally};
-use crate::{HopRecord, Kind, Packet, world::World};
+use self::{buffer::Lane, buffer::SafeBounds, credit::Credits, port::Port, port::PortLog};
+use crate::config::{Condition, FlowControl};
+use crate::context::Context;
+use crate::network::{Limits, Network};
+use crate::packet::{HopRecord, Kind, Packet};
+use crate::stats::{LinkCount, Stats};
 
-pub(crate) use limits::{Limits, REFERENCE_HOPS, Sizing};
-pub(crate) use port::Condition;
 pub(crate) use shape::Shape;
 
 /// All the ports of one node.
@@ -38,7 +37,7 @@ pub(crate) struct Links {
     largest_packet: u32,
     /// Of the shared buffer. Each lane's reserve lets it go a little below zero.
     free: i64,
-    slack: Slack,
+    safe: SafeBounds,
     data_packets: u64,
     records_pauses: bool,
     /// One for each kind of port that the node has.
@@ -52,10 +51,10 @@ pub(crate) struct Links {
 
 impl Links {
     /// The ports of `devices`, one after another.
-    pub(crate) fn new(world: &World, devices: impl Iterator<Item = Device> + Clone) -> Self {
-        let (topology, sizing) = (&world.topology, &world.sizing);
+    pub(crate) fn new(network: &Network, devices: impl Iterator<Item = Device> + Clone) -> Self {
+        let (topology, sizing) = (&network.topology, &network.sizing);
         let count = devices.clone().map(|device| topology.port_count(device)).sum();
-        let node = devices.clone().next().map_or(0, |device| world.layout.stream_of(device));
+        let node = devices.clone().next().map_or(0, |device| network.nodes.stream_of(device));
         let mut links = Self {
             ports: Vec::with_capacity(count),
             lanes: Vec::with_capacity(count << sizing.lane_bits),
@@ -69,13 +68,13 @@ impl Links {
             header: sizing.header,
             largest_packet: sizing.largest_packet(),
             free: 0,
-            slack: Slack::default(),
+            safe: SafeBounds::default(),
             data_packets: 0,
-            records_pauses: world.records_links,
+            records_pauses: network.setup.records_links,
             limits: Vec::with_capacity(1),
             logs: Vec::with_capacity(count),
-            marking: Random::new(world.seed, Purpose::Node, node),
-            losing: Random::new(world.seed, Purpose::Faults, node),
+            marking: Random::new(network.seed, Purpose::Node, node),
+            losing: Random::new(network.seed, Purpose::Faults, node),
             trimmed: Vec::new(),
         };
         for device in devices {
@@ -89,13 +88,14 @@ impl Links {
                     links.credits.extend(std::iter::repeat_n(credits, 1 << sizing.lane_bits));
                 }
                 let log = PortLog::new(sizing, &cable);
-                let port = Port::new(world, device, &cable, &log);
-                links.shape.has_unusual_ports |= !port.is_plain() || world.faults.touch(cable.link);
+                let port = Port::new(network, device, &cable, &log);
+                links.shape.has_unusual_ports |=
+                    !port.is_plain() || network.faults.touch(cable.link);
                 links.ports.push(port);
                 links.logs.push(log);
             }
         }
-        links.slack = Slack::new(&links.limits, links.free);
+        links.safe = SafeBounds::new(&links.limits, links.free);
         links
     }
 
@@ -310,10 +310,10 @@ impl Links {
     #[cold]
     pub(crate) fn drop_packet(packet: Packet, context: &mut Context) {
         packet.report_departure(context);
-        let tally = context.tally();
-        tally.totals.drops += 1;
+        let stats = context.stats();
+        stats.totals.drops += 1;
         if packet.is_data() {
-            tally.ledger.ended += u64::from(packet.size());
+            stats.conservation.ended += u64::from(packet.size());
         }
     }
 
@@ -329,11 +329,11 @@ impl Links {
     }
 
     /// Reports each link's counts, and the buffer and credits that are in use.
-    pub(crate) fn retire(&self, world: &World, tally: &mut Tally) {
-        tally.totals.data_packet_hops += self.data_packets;
+    pub(crate) fn retire(&self, network: &Network, stats: &mut Stats) {
+        stats.totals.data_packet_hops += self.data_packets;
         for (index, (port, log)) in self.ports.iter().zip(&self.logs).enumerate() {
-            if world.records_links {
-                tally.links.push(LinkCount {
+            if network.setup.records_links {
+                stats.links.push(LinkCount {
                     link: log.link,
                     payload_bytes: port.payload_bytes,
                     wire_bytes: port.wire_bytes,
@@ -343,19 +343,19 @@ impl Links {
                 });
             }
         }
-        tally.ledger.buffer_charged += self.lanes.iter().map(Lane::occupied).sum::<u64>();
-        self.credits.iter().for_each(|credits| credits.retire(&mut tally.ledger));
+        stats.conservation.buffer_charged += self.lanes.iter().map(Lane::occupied).sum::<u64>();
+        self.credits.iter().for_each(|credits| credits.retire(&mut stats.conservation));
     }
 
     /// Reports a packet that is still queued for `egress` at the end of the run.
-    pub(crate) fn retire_packet(&self, egress: usize, packet: &Packet, tally: &mut Tally) {
+    pub(crate) fn retire_packet(&self, egress: usize, packet: &Packet, stats: &mut Stats) {
         let size = u64::from(packet.size());
-        tally.ledger.queued += if packet.is_data() { size } else { 0 };
+        stats.conservation.queued += if packet.is_data() { size } else { 0 };
         let Some(ingress) = self.logs.get(packet.ingress().index()) else { return };
-        tally.ledger.buffer_found += size;
+        stats.conservation.buffer_found += size;
         if self.ports[egress].blocked >> packet.lane() & 1 != 0 {
             let buffer = (ingress.link, packet.ingress_lane());
-            tally.waits.insert((buffer, (self.logs[egress].link, packet.lane())));
+            stats.waits.insert((buffer, (self.logs[egress].link, packet.lane())));
         }
     }
 }

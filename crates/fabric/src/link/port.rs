@@ -3,10 +3,13 @@
 use packetloom_kernel::NodeId;
 use packetloom_topology::{Device, LinkId, Port as Cable, PortId};
 use packetloom_units::{Bytes, Random, Rate, Time};
-use serde::{Deserialize, Serialize};
 
-use super::{Shape, Sizing};
-use crate::{Packet, node::Context, timer::Timer, world::World};
+use super::Shape;
+use crate::config::Condition;
+use crate::context::Context;
+use crate::network::{Network, Sizing};
+use crate::packet::Packet;
+use crate::timer::Timer;
 
 /// What every packet touches: one cache line.
 #[repr(align(64))]
@@ -50,24 +53,17 @@ pub(super) struct PortLog {
     header_time: Option<Time>,
 }
 
-/// The state of a link under whatever faults it has.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Condition {
-    pub(crate) rate: Rate,
-    pub(crate) loss: f64,
-}
-
 impl Port {
-    pub(super) fn new(world: &World, device: Device, cable: &Cable, log: &PortLog) -> Self {
+    pub(super) fn new(network: &Network, device: Device, cable: &Cable, log: &PortLog) -> Self {
         let mut port = Self {
             free_at: Time::ZERO,
             data_end: Time::ZERO,
-            delay: world.sizing.delay(device, cable),
+            delay: network.sizing.delay(device, cable),
             ps_per_byte: 0,
             fraction_per_byte: 0,
             carry: 0,
-            peer: world.layout.node_of(cable.peer),
-            peer_port: PortId(world.layout.first_port(cable.peer) + cable.peer_port.0),
+            peer: network.nodes.node_of(cable.peer),
+            peer_port: PortId(network.nodes.first_port(cable.peer) + cable.peer_port.0),
             blocked: 0,
             backlog: 0,
             may_wake: 1,

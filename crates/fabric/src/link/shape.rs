@@ -1,6 +1,7 @@
 //! What kind of link layer a node has.
 
-use crate::{Packet, config::FlowControl};
+use crate::config::FlowControl;
+use crate::packet::Packet;
 
 /// The settings that nearly every step of a packet depends on. They are passed as an argument, so
 /// that a node which passes the constant [`Shape::PLAIN`] is compiled with no trace of the others.

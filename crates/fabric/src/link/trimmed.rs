@@ -8,7 +8,9 @@ use std::collections::VecDeque;
 use packetloom_units::Time;
 
 use super::Links;
-use crate::{Packet, node::Context, timer::Timer};
+use crate::context::Context;
+use crate::packet::Packet;
+use crate::timer::Timer;
 
 /// While data waits, headers get one part in so many of the link.
 const PARTS_OF_LINK: u64 = 8;

@@ -3,7 +3,7 @@
 use packetloom_kernel::{prefetch, prefetch_line};
 
 use super::Links;
-use crate::node::Context;
+use crate::context::Context;
 
 impl Links {
     /// Fetches the ports, if enough `arrivals` are coming to touch most of them, and says so.

@@ -1,34 +1,36 @@
 //! An RDMA NIC: reliable connections, served in turn and paced.
 
-mod outbox;
+mod arbiter;
+mod pacer;
 mod queue_pair;
 mod receiver;
 mod receivers;
-mod rules;
 mod scoreboard;
+mod send_queue;
 mod slots;
 mod spraying;
-mod throttle;
-mod turns;
 mod warm_up;
+
+use std::sync::Arc;
 
 use packetloom_collectives::Rank;
 use packetloom_topology::{NicId, ecmp};
 use packetloom_units::Bytes;
 use smallvec::SmallVec;
 
-use self::{queue_pair::QueuePair, receivers::Receivers, slots::Slots, turns::Turns};
-use crate::node::{Context, Signal};
-use crate::server::{Agenda, Letter, Task, Ticket};
-use crate::switch::Queues;
-use crate::{Kind, Packet, link::Links, link::Shape, run::Tally, world::World};
-
-pub(crate) use receiver::Announcement;
-pub(crate) use rules::Rules;
+use self::{arbiter::Arbiter, queue_pair::QueuePair, receivers::Receivers, slots::Slots};
+use crate::balance::BalancerModel;
+use crate::context::{Context, Signal};
+use crate::envelope::{Announcement, Envelope, SendHandle};
+use crate::link::{Links, Shape};
+use crate::network::Network;
+use crate::packet::{Kind, Packet, Queues};
+use crate::stats::Stats;
+use crate::tasks::{Task, TaskQueue};
 
 pub(crate) struct Nic {
     id: NicId,
-    turns: Turns,
+    arbiter: Arbiter,
     receivers: Receivers,
     /// By slot. A slot outlives its connection, so that packet numbers go on rising.
     queue_pairs: SmallVec<[QueuePair; 1]>,
@@ -36,13 +38,15 @@ pub(crate) struct Nic {
     transit: Option<Box<Queues>>,
     free_slots: SmallVec<[u32; 4]>,
     slots: Slots,
+    /// Only one that reorders has a part in the senders.
+    balancer: Option<Arc<dyn BalancerModel>>,
 }
 
 /// What a NIC works with.
-pub(crate) struct Io<'a> {
-    pub(crate) world: &'a World,
+pub(crate) struct NicContext<'a> {
+    pub(crate) network: &'a Network,
     pub(crate) links: &'a mut Links,
-    pub(crate) agenda: &'a mut Agenda,
+    pub(crate) tasks: &'a mut TaskQueue,
     pub(crate) context: &'a mut Context,
 }
 
@@ -60,79 +64,95 @@ struct Connection {
 }
 
 impl Connection {
-    fn entropy(&self, src: NicId, world: &World) -> u16 {
+    fn entropy(&self, src: NicId, network: &Network) -> u16 {
         let index = ecmp::connection_index(self.ranks.0, self.ranks.1, self.number);
-        let routes = world.routes.lasting();
-        routes.queue_pair_entropy(world.seed, (src, self.dst), (index, self.part), self.path)
+        let routes = network.routes.lasting();
+        routes.queue_pair_entropy(network.seed, (src, self.dst), (index, self.part), self.path)
     }
 }
 
 impl Nic {
-    pub(crate) fn new(world: &World, id: NicId, index: usize, first_port: usize) -> Self {
-        let lanes = world.topology.port_count(id.into()) << world.sizing.lane_bits;
+    pub(crate) fn new(
+        network: &Network,
+        balancer: &Arc<dyn BalancerModel>,
+        id: NicId,
+        index: usize,
+        first_port: usize,
+    ) -> Self {
+        let lanes = network.topology.port_count(id.into()) << network.sizing.lane_bits;
         Self {
             id,
-            turns: Turns::new(world, id, index, first_port),
+            arbiter: Arbiter::new(network, id, index, first_port),
             receivers: Receivers::default(),
             queue_pairs: SmallVec::new(),
-            transit: world.topology.nics_forward().then(|| Box::new(Queues::new(lanes))),
+            transit: network.topology.nics_forward().then(|| Box::new(Queues::new(lanes))),
             free_slots: SmallVec::new(),
             slots: Slots::default(),
+            balancer: network.nic.reorders.then(|| balancer.clone()),
         }
     }
 
-    /// Starts sending a message to `dst`, in `letter.parts` parts on as many queue pairs.
-    pub(crate) fn post(&mut self, letter: &Letter, dst: NicId, ticket: Ticket, io: &mut Io<'_>) {
-        let (message, parts) = (&letter.message, u64::from(letter.parts));
-        let class = io.world.jobs[letter.job as usize].class.saturating_add(message.class);
+    /// Starts sending a message to `dst`, in `envelope.parts` parts on as many queue pairs.
+    pub(crate) fn post(
+        &mut self,
+        envelope: &Envelope,
+        dst: NicId,
+        handle: SendHandle,
+        io: &mut NicContext<'_>,
+    ) {
+        let (message, parts) = (&envelope.message, u64::from(envelope.parts));
+        let class =
+            io.network.setup.jobs[envelope.job as usize].class.saturating_add(message.class);
         let slots = message.window.map_or(u64::MAX, |bytes| u64::from(bytes.get()).div_ceil(parts));
-        let window = io.world.nic.window.min(Bytes::new(slots));
-        for part in 0..letter.parts {
+        let window = io.network.nic.window.min(Bytes::new(slots));
+        for part in 0..envelope.parts {
             let connection = Connection {
-                job: letter.job,
+                job: envelope.job,
                 ranks: (message.src, message.dst),
                 number: message.connection,
                 part,
-                class: class.min(io.world.sizing.classes - 1),
+                class: class.min(io.network.sizing.classes - 1),
                 dst,
                 path: message.path,
             };
             let Some(slot) = self.slot_for(connection, io) else {
                 let cause = format!("its NIC has all {} queue pairs open", self.queue_pairs.len());
-                return io.agenda.add_now(Task::Failed(ticket, cause.into()), io.context);
+                return io.tasks.add_now(Task::Failed(handle, cause.into()), io.context);
             };
             let share = (message.bytes.get() + u64::from(part)) / parts;
             let queue_pair = &mut self.queue_pairs[slot as usize];
-            queue_pair.throttle.cap(window, io.context.now());
-            let packets = queue_pair.post(Bytes::new(share), ticket, message.closes_connection);
-            let (job, letter) = (letter.job, io.context.tally().spare_letters.holding(*letter));
-            let announcement = Announcement { queue_pair: queue_pair.id, job, packets, letter };
-            let node = io.world.layout.node_of(dst.into());
+            queue_pair.pacer.cap(window, io.context.now());
+            let packets = queue_pair.post(Bytes::new(share), handle, message.closes_connection);
+            let (job, envelope) =
+                (envelope.job, io.context.stats().spare_envelopes.holding(*envelope));
+            let announcement = Announcement { queue_pair: queue_pair.id, job, packets, envelope };
+            let node = io.network.nodes.node_of(dst.into());
             io.context.send_ahead(node, Signal::Announce(dst, announcement));
             self.schedule(slot, io);
         }
     }
 
-    fn slot_for(&mut self, connection: Connection, io: &mut Io<'_>) -> Option<u32> {
+    fn slot_for(&mut self, connection: Connection, io: &mut NicContext<'_>) -> Option<u32> {
         if let Some(slot) = self.slots.find(&connection, &self.queue_pairs) {
             return Some(slot);
         }
         let slot = self.free_slots.pop().or_else(|| {
             let slot = self.queue_pairs.len() as u32;
-            self.queue_pairs.push(QueuePair::new(io.world.nic.queue_pair_id(self.id, slot)?));
+            self.queue_pairs.push(QueuePair::new(io.network.nic.queue_pair_id(self.id, slot)?));
             Some(slot)
         })?;
-        self.queue_pairs[slot as usize].open(self.id, connection, io.world, io.context.now());
+        let (balancer, now) = (self.balancer.as_deref(), io.context.now());
+        self.queue_pairs[slot as usize].open(self.id, connection, balancer, io.network, now);
         self.slots.insert(connection, slot);
         Some(slot)
     }
 
-    fn close(&mut self, slot: u32, io: &mut Io<'_>) {
+    fn close(&mut self, slot: u32, io: &mut NicContext<'_>) {
         let queue_pair = &mut self.queue_pairs[slot as usize];
         let dst = queue_pair.connection.dst;
-        queue_pair.close(io.context.tally());
+        queue_pair.close(io.context.stats());
         io.context
-            .send_ahead(io.world.layout.node_of(dst.into()), Signal::Close(dst, queue_pair.id));
+            .send_ahead(io.network.nodes.node_of(dst.into()), Signal::Close(dst, queue_pair.id));
         self.slots.remove(&queue_pair.connection, slot);
         self.free_slots.push(slot);
     }
@@ -146,12 +166,12 @@ impl Nic {
     }
 
     #[inline(always)]
-    pub(crate) fn on_packet(&mut self, shape: Shape, packet: &mut Packet, io: &mut Io<'_>) {
+    pub(crate) fn on_packet(&mut self, shape: Shape, packet: &mut Packet, io: &mut NicContext<'_>) {
         if packet.destination() != self.id {
             self.relay(packet, io);
         } else if packet.is_data() {
             io.links.pass(shape, packet, io.context);
-            io.context.tally().ledger.ended += u64::from(packet.size());
+            io.context.stats().conservation.ended += u64::from(packet.size());
             self.on_data(shape, packet, io);
         } else if packet.kind() == Kind::Trimmed {
             self.on_trimmed(packet, io);
@@ -161,47 +181,47 @@ impl Nic {
     }
 
     #[inline(never)]
-    fn on_trimmed(&mut self, packet: &mut Packet, io: &mut Io<'_>) {
+    fn on_trimmed(&mut self, packet: &mut Packet, io: &mut NicContext<'_>) {
         self.on_data(io.links.shape, packet, io);
     }
 
     #[inline(always)]
-    fn on_data(&mut self, shape: Shape, packet: &mut Packet, io: &mut Io<'_>) {
+    fn on_data(&mut self, shape: Shape, packet: &mut Packet, io: &mut NicContext<'_>) {
         // With no receiver, this is a stray copy from a connection that has ended.
         let Some(receiver) = self.receivers.find(packet.connection()) else { return };
         if packet.is_marked()
             && let Some(notification) = receiver.notify(packet, io)
         {
-            self.turns.send_reply(shape, notification, io);
+            self.arbiter.send_reply(shape, notification, io);
         }
         if !receiver.expects(packet) {
             if let Some(reply) = receiver.on_unusual_packet(packet, io) {
-                self.turns.send_reply(shape, reply.spill(), io);
+                self.arbiter.send_reply(shape, reply.spill(), io);
             }
         } else if let Some(ack) = receiver.on_expected_packet(packet, io) {
-            self.turns.send_reply(shape, ack, io);
+            self.arbiter.send_reply(shape, ack, io);
         }
     }
 
     #[inline(always)]
-    fn on_reply(&mut self, shape: Shape, packet: &mut Packet, io: &mut Io<'_>) {
-        let slot = io.world.nic.slot_of(packet.connection());
+    fn on_reply(&mut self, shape: Shape, packet: &mut Packet, io: &mut NicContext<'_>) {
+        let slot = io.network.nic.slot_of(packet.connection());
         let queue_pair = in_slot(&mut self.queue_pairs, slot).expect("a reply to have a sender");
         if queue_pair.is_open() {
             queue_pair.on_reply(packet, io);
-            if self.turns.schedule(shape, (slot, queue_pair), io) {
+            if self.arbiter.schedule(shape, (slot, queue_pair), io) {
                 self.close(slot, io);
             }
         }
     }
 
     /// Handles the timeout timer. One timer serves all queue pairs, as it seldom finds any late.
-    pub(crate) fn on_timeout(&mut self, io: &mut Io<'_>) {
-        self.turns.timeouts.on_fired();
+    pub(crate) fn on_timeout(&mut self, io: &mut NicContext<'_>) {
+        self.arbiter.timeouts.on_fired();
         for slot in 0..self.queue_pairs.len() {
             let queue_pair = &mut self.queue_pairs[slot];
             queue_pair.is_timed = false;
-            let Some(deadline) = queue_pair.deadline(&io.world.nic) else { continue };
+            let Some(deadline) = queue_pair.deadline(&io.network.nic) else { continue };
             if deadline <= io.context.now() {
                 queue_pair.on_timeout(io);
             }
@@ -209,14 +229,14 @@ impl Nic {
         }
     }
 
-    pub(crate) fn retire(&mut self, links: &Links, tally: &mut Tally) {
-        tally.had_connections |= !self.queue_pairs.is_empty();
-        self.queue_pairs.iter_mut().for_each(|queue_pair| queue_pair.close(tally));
+    pub(crate) fn retire(&mut self, links: &Links, stats: &mut Stats) {
+        stats.had_connections |= !self.queue_pairs.is_empty();
+        self.queue_pairs.iter_mut().for_each(|queue_pair| queue_pair.close(stats));
         for (lane, packet) in self.transit.iter().flat_map(|queues| queues.iter()) {
             links.retire_packet(
-                self.turns.first_port + lane / links.shape.lane_count(),
+                self.arbiter.first_port + lane / links.shape.lane_count(),
                 packet,
-                tally,
+                stats,
             );
         }
     }

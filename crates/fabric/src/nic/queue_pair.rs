@@ -5,12 +5,19 @@ use std::{hint::cold_path, ops::Range};
 use packetloom_topology::NicId;
 use packetloom_units::{Bytes, Time, mix};
 
+use super::pacer::Pacer;
 use super::scoreboard::{Flight, Scoreboard, Transmission};
-use super::{Connection, Io, Rules, outbox::Outbox, spraying::Spraying, throttle::Throttle};
+use super::send_queue::SendQueue;
+use super::spraying::Spraying;
+use super::{Connection, NicContext};
+use crate::balance::BalancerModel;
 use crate::congestion::{Ack, Loss, LossCause};
-use crate::packet::{Flag, distance};
-use crate::server::{Task, Ticket};
-use crate::{Kind, Packet, run::Tally, switch::Router, world::World};
+use crate::envelope::SendHandle;
+use crate::network::{Network, TransportRules};
+use crate::packet::{Flag, Kind, Packet, distance};
+use crate::router::Router;
+use crate::stats::Stats;
+use crate::tasks::Task;
 
 /// After so many NAKs with no progress a sender waits for its timeout, or senders that keep
 /// dropping each other's packets could go on for ever.
@@ -23,12 +30,12 @@ pub(super) struct QueuePair {
     pub(super) turn: Turn,
     /// Whether its NIC's timer will fire by its deadline. Progress only puts a deadline off.
     pub(super) is_timed: bool,
-    pub(super) throttle: Throttle,
+    pub(super) pacer: Pacer,
     pub(super) connection: Connection,
     state: State,
     entropy: u16,
     last_port: u16,
-    outbox: Outbox,
+    send_queue: SendQueue,
     /// Packet numbers: all below `acked` have arrived, and none from `unsent` on has been sent.
     /// `next` is below `unsent` only while going back N.
     acked: u64,
@@ -74,29 +81,37 @@ impl QueuePair {
         Self { id, ..Self::default() }
     }
 
-    pub(super) fn open(&mut self, src: NicId, connection: Connection, world: &World, now: Time) {
-        let (rules, entropy) = (&world.nic, connection.entropy(src, world));
-        self.throttle = Throttle::new(rules.window);
+    pub(super) fn open(
+        &mut self,
+        src: NicId,
+        connection: Connection,
+        balancer: Option<&dyn BalancerModel>,
+        network: &Network,
+        now: Time,
+    ) {
+        let (rules, entropy) = (&network.nic, connection.entropy(src, network));
+        self.pacer = Pacer::new(rules.window);
         self.timeout = rules.timeout.unwrap_or_default();
         if rules.reads_routes || !rules.feedback.waits_for_cnp {
-            let path = world.path(src, connection.dst, entropy, now);
+            let path = network.path(src, connection.dst, entropy, now);
             if !rules.feedback.waits_for_cnp {
-                self.throttle.connect(&*world.models.congestion, &path);
+                self.pacer.connect(&*network.congestion, &path);
             }
-            if rules.reorders && connection.path.is_none() {
-                self.spraying = Spraying::new(world, (src, connection.dst), entropy, &path);
+            if let Some(balancer) = balancer.filter(|_| connection.path.is_none()) {
+                self.spraying =
+                    Spraying::new(balancer, network, (src, connection.dst), entropy, &path);
             }
             self.timeout = rules.timeout_on(&path);
             let scoreboard = || Box::new(Scoreboard::new(self.acked, rules.reordering_on(&path)));
             self.scoreboard = rules.is_selective.then(scoreboard);
         }
-        self.outbox.set_mtu(world.sizing.mtu);
-        self.lane = connection.class << world.sizing.virtual_lane_bits;
+        self.send_queue.set_mtu(network.sizing.mtu);
+        self.lane = connection.class << network.sizing.virtual_lane_bits;
         (self.connection, self.entropy, self.state) = (connection, entropy, State::Open);
     }
 
-    pub(super) fn close(&mut self, tally: &mut Tally) {
-        self.throttle.retire(self.connection.job, tally);
+    pub(super) fn close(&mut self, stats: &mut Stats) {
+        self.pacer.retire(self.connection.job, stats);
         (self.state, self.turn, self.scoreboard, self.spraying) = Default::default();
     }
 
@@ -107,28 +122,28 @@ impl QueuePair {
 
     #[inline]
     pub(super) fn is_spent(&self) -> bool {
-        self.state == State::Closing && self.acked == self.outbox.end
+        self.state == State::Closing && self.acked == self.send_queue.end
     }
 
     #[inline]
-    pub(super) fn first_ticket(&self) -> Option<Ticket> {
-        self.outbox.first_ticket()
+    pub(super) fn first_handle(&self) -> Option<SendHandle> {
+        self.send_queue.first_handle()
     }
 
     /// Adds a message, and returns the numbers of its packets.
-    pub(super) fn post(&mut self, bytes: Bytes, ticket: Ticket, is_last: bool) -> Range<u64> {
+    pub(super) fn post(&mut self, bytes: Bytes, handle: SendHandle, is_last: bool) -> Range<u64> {
         if self.is_open() {
             self.state = if is_last { State::Closing } else { State::Open };
         }
-        self.outbox.push(bytes.get(), ticket)
+        self.send_queue.push(bytes.get(), handle)
     }
 
     /// Whether it has a packet that its window allows. It may always ask for an ACK, without which
     /// a window that has shrunk would never open.
     #[inline]
     pub(super) fn may_send(&self) -> bool {
-        (self.next < self.outbox.end || self.next_to_resend().is_some())
-            && (self.flight.bytes < self.throttle.window
+        (self.next < self.send_queue.end || self.next_to_resend().is_some())
+            && (self.flight.bytes < self.pacer.window
                 || !self.awaits_ack()
                 || self.scoreboard.as_ref().is_some_and(|board| board.is_stranded()))
             && self.state != State::Failed
@@ -137,7 +152,7 @@ impl QueuePair {
     /// Whether it may send, and its pace allows that by `time`.
     #[inline(always)]
     pub(super) fn is_ready(&self, time: Time) -> bool {
-        self.may_send() && self.throttle.ready_at <= time
+        self.may_send() && self.pacer.ready_at <= time
     }
 
     #[inline]
@@ -154,9 +169,9 @@ impl QueuePair {
 
     /// Which of its NIC's ports to use: all in turn if packets may be reordered.
     #[inline(never)]
-    pub(super) fn next_port(&mut self, router: &mut Router, io: &Io<'_>) -> usize {
-        router.update(io.world, io.context.now());
-        let port = if io.world.nic.reorders {
+    pub(super) fn next_port(&mut self, router: &mut Router, io: &NicContext<'_>) -> usize {
+        router.update(io.network, io.context.now());
+        let port = if io.network.nic.reorders {
             self.spraying.next_port(router.candidates(self.connection.dst), self.last_port)
         } else {
             router.hashed(self.connection.dst, self.entropy)
@@ -166,14 +181,14 @@ impl QueuePair {
     }
 
     #[inline(always)]
-    pub(super) fn next_packet(&mut self, io: &mut Io<'_>) -> Packet {
+    pub(super) fn next_packet(&mut self, io: &mut NicContext<'_>) -> Packet {
         let (now, resend) = (io.context.now(), self.next_to_resend());
         let number = resend.unwrap_or(self.next);
-        let (payload, ends_message) = self.outbox.packet(number);
+        let (payload, ends_message) = self.send_queue.packet(number);
         let is_resent = number < self.unsent;
         if is_resent {
             cold_path();
-            io.context.tally().note_resent(self.connection.job);
+            io.context.stats().note_resent(self.connection.job);
         }
         self.next += u64::from(resend.is_none());
         self.unsent = self.unsent.max(self.next);
@@ -182,13 +197,13 @@ impl QueuePair {
         }
         self.flight.bytes += u64::from(payload);
         self.flight.packets += 1;
-        let size = payload + io.world.sizing.header;
-        self.throttle.on_sent(now, size);
-        let asks = self.unasked + 1 >= io.world.nic.ack_every.into()
+        let size = payload + io.network.sizing.header;
+        self.pacer.on_sent(now, size);
+        let asks = self.unasked + 1 >= io.network.nic.ack_every.into()
             || ends_message
             || resend.is_some()
             || (is_resent && number == self.acked)
-            || self.flight.bytes >= self.throttle.window;
+            || self.flight.bytes >= self.pacer.window;
         self.unasked = if asks { 0 } else { self.unasked + 1 };
         let port = self.last_port;
         let entropy = self.spraying.next_entropy(port).unwrap_or(self.entropy);
@@ -205,31 +220,30 @@ impl QueuePair {
     }
 
     #[inline(always)]
-    pub(super) fn on_reply(&mut self, reply: &Packet, io: &mut Io<'_>) {
+    pub(super) fn on_reply(&mut self, reply: &Packet, io: &mut NicContext<'_>) {
         match reply.kind() {
             Kind::Ack => self.on_ack(reply, io),
             Kind::Nak => self.on_nak(reply, io),
-            _ => self.on_cnp(io.world, io.context.now()),
+            _ => self.on_cnp(io.network, io.context.now()),
         }
     }
 
     #[inline(never)]
-    fn on_cnp(&mut self, world: &World, now: Time) {
-        if world.nic.feedback.waits_for_cnp && !self.throttle.has_controller() {
-            let (src, dst) = (world.nic.sender_of(self.id), self.connection.dst);
-            self.throttle
-                .connect(&*world.models.congestion, &world.path(src, dst, self.entropy, now));
+    fn on_cnp(&mut self, network: &Network, now: Time) {
+        if network.nic.feedback.waits_for_cnp && !self.pacer.has_controller() {
+            let (src, dst) = (network.nic.sender_of(self.id), self.connection.dst);
+            self.pacer.connect(&*network.congestion, &network.path(src, dst, self.entropy, now));
         }
-        self.throttle.tell(now, |controller| controller.on_cnp(now));
+        self.pacer.tell(now, |controller| controller.on_cnp(now));
     }
 
     #[inline(always)]
-    fn on_ack(&mut self, ack: &Packet, io: &mut Io<'_>) {
-        let (now, rules) = (io.context.now(), &io.world.nic);
+    fn on_ack(&mut self, ack: &Packet, io: &mut NicContext<'_>) {
+        let (now, rules) = (io.context.now(), &io.network.nic);
         let newly_acked = Bytes::new(self.acknowledge(ack, io));
         let (flight, acked_packets, sent_packets) = (self.flight, self.acked, self.next);
         if rules.feedback.reads_acks {
-            self.throttle.tell(now, |controller| {
+            self.pacer.tell(now, |controller| {
                 controller.on_ack(&Ack {
                     now,
                     round_trip: ack.age(now),
@@ -256,7 +270,7 @@ impl QueuePair {
     }
 
     /// Under selective recovery, no packet counts as lost before twice the longest round trip yet.
-    fn allow_for(&mut self, round_trip: Time, rules: &Rules) {
+    fn allow_for(&mut self, round_trip: Time, rules: &TransportRules) {
         if rules.timeout.is_none() {
             self.timeout = self.timeout.max(round_trip * 2);
         }
@@ -268,7 +282,7 @@ impl QueuePair {
     /// Has the scoreboard give up the packets that `choose` does, and returns their payload.
     fn give_up(
         &mut self,
-        rules: &Rules,
+        rules: &TransportRules,
         choose: impl FnOnce(&mut Scoreboard, &mut Flight, &mut dyn FnMut(Transmission)) -> u64,
     ) -> u64 {
         let Some(scoreboard) = &mut self.scoreboard else { return 0 };
@@ -281,12 +295,12 @@ impl QueuePair {
 
     /// Takes in what a reply says has arrived, and returns the payload that is news.
     #[inline(always)]
-    fn acknowledge(&mut self, reply: &Packet, io: &mut Io<'_>) -> u64 {
+    fn acknowledge(&mut self, reply: &Packet, io: &mut NicContext<'_>) -> u64 {
         let (before, packets_before) = (self.acked, self.flight.packets);
         self.acked += reply.distance_from(before).unwrap_or(0);
-        while let Some(ticket) = self.outbox.pop_acked(self.acked) {
+        while let Some(handle) = self.send_queue.pop_acked(self.acked) {
             cold_path();
-            io.agenda.add_now(Task::Acked(ticket), io.context);
+            io.tasks.add_now(Task::Acked(handle), io.context);
         }
         let newly_acked = if let Some(scoreboard) = &mut self.scoreboard {
             cold_path();
@@ -300,7 +314,7 @@ impl QueuePair {
             }
             payload
         } else {
-            let acked_bytes = self.outbox.payload_before(self.acked);
+            let acked_bytes = self.send_queue.payload_before(self.acked);
             let payload = acked_bytes - std::mem::replace(&mut self.acked_bytes, acked_bytes);
             self.next = self.next.max(self.acked);
             self.flight.bytes = self.flight.bytes.saturating_sub(payload);
@@ -316,13 +330,13 @@ impl QueuePair {
     }
 
     #[cold]
-    fn on_nak(&mut self, nak: &Packet, io: &mut Io<'_>) {
+    fn on_nak(&mut self, nak: &Packet, io: &mut NicContext<'_>) {
         let Some(ahead) = nak.distance_from(self.acked) else { return };
         let lost = match &mut self.scoreboard {
             Some(scoreboard) => {
                 let lost = scoreboard.on_nak(self.acked + ahead, nak, &mut self.flight);
                 self.waiting_since = io.context.now();
-                self.allow_for(nak.age(io.context.now()), &io.world.nic);
+                self.allow_for(nak.age(io.context.now()), &io.network.nic);
                 lost
             }
             None => {
@@ -341,7 +355,7 @@ impl QueuePair {
     /// When it will give up waiting for an ACK, if it is waiting for one. Retries are spread at
     /// random, or senders that lost packets together would lose them together again.
     #[inline]
-    pub(super) fn deadline(&self, rules: &Rules) -> Option<Time> {
+    pub(super) fn deadline(&self, rules: &TransportRules) -> Option<Time> {
         let timeout = || {
             let (doublings, spread_share) =
                 if rules.backoff { (self.retries.min(10), 4) } else { (0, 256) };
@@ -354,24 +368,27 @@ impl QueuePair {
         self.awaits_ack().then(|| self.waiting_since.saturating_add(timeout()))
     }
 
-    pub(super) fn on_timeout(&mut self, io: &mut Io<'_>) {
+    pub(super) fn on_timeout(&mut self, io: &mut NicContext<'_>) {
         let waited = io.context.now() - self.waiting_since;
-        io.context.tally().note_timeout(self.connection.job, waited);
+        io.context.stats().note_timeout(self.connection.job, waited);
         let now = io.context.now();
         let lost = match self.scoreboard {
-            Some(_) => self.give_up(&io.world.nic, |it, flight, lost| it.probe(now, flight, lost)),
+            Some(_) => {
+                self.give_up(&io.network.nic, |it, flight, lost| it.probe(now, flight, lost))
+            }
             None => self.go_back(),
         };
         // No ACK is awaited now, so the next packet may go whatever the window.
         (self.unasked, self.rewinds) = (self.flight.packets, 0);
         self.on_loss(LossCause::Timeout, lost, now);
         self.retries += 1;
-        if let Some(ticket) =
-            self.outbox.first_ticket().filter(|_| self.retries > io.world.nic.retries)
+        if let Some(handle) =
+            self.send_queue.first_handle().filter(|_| self.retries > io.network.nic.retries)
         {
             self.state = State::Failed;
-            let cause = format!("its {} retries were exhausted with no ACK", io.world.nic.retries);
-            io.agenda.add_now(Task::Failed(ticket, cause.into()), io.context);
+            let cause =
+                format!("its {} retries were exhausted with no ACK", io.network.nic.retries);
+            io.tasks.add_now(Task::Failed(handle, cause.into()), io.context);
         }
     }
 
@@ -383,7 +400,7 @@ impl QueuePair {
     fn on_loss(&mut self, cause: LossCause, bytes: u64, now: Time) {
         self.unasked = self.unasked.min(self.flight.packets);
         let (bytes, in_flight) = (Bytes::new(bytes), Bytes::new(self.flight.bytes));
-        self.throttle
+        self.pacer
             .tell(now, |controller| controller.on_loss(&Loss { now, cause, bytes, in_flight }));
     }
 }

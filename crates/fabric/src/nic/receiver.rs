@@ -1,25 +1,14 @@
 //! The receiving end of a reliable connection.
 
-use std::{collections::VecDeque, ops::Range};
+use std::collections::VecDeque;
 
 use packetloom_units::Time;
-use serde::{Deserialize, Serialize};
 
-use super::Io;
-use crate::packet::Flag;
-use crate::server::{Letter, Task};
-use crate::{Kind, Packet, short_queue::ShortQueue};
-
-/// A message that is about to arrive. Real packets say this in their headers; it goes ahead of
-/// ours instead, so that they stay small.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Announcement {
-    pub(super) queue_pair: u32,
-    /// The letter's, which need then not be read until its last packet has come.
-    pub(super) job: u32,
-    pub(super) packets: Range<u64>,
-    pub(super) letter: Box<Letter>,
-}
+use super::NicContext;
+use crate::collections::ShortQueue;
+use crate::envelope::{Announcement, Envelope};
+use crate::packet::{Flag, Kind, Packet, distance};
+use crate::tasks::Task;
 
 pub(super) struct Receiver {
     pub(super) queue_pair: u32,
@@ -33,7 +22,7 @@ pub(super) struct Receiver {
     next_cnp: Time,
     reordering: Option<Box<Reordering>>,
     /// Each with the end of its packets.
-    messages: ShortQueue<(u64, Box<Letter>)>,
+    messages: ShortQueue<(u64, Box<Envelope>)>,
 }
 
 /// What selective recovery keeps once a packet has come early.
@@ -63,23 +52,23 @@ impl Receiver {
 
     pub(super) fn expect(&mut self, announcement: Announcement) {
         self.message_end = self.message_end.min(announcement.packets.end);
-        self.messages.push_back((announcement.packets.end, announcement.letter));
+        self.messages.push_back((announcement.packets.end, announcement.envelope));
     }
 
     #[inline]
-    pub(super) fn warm_up_letter(&self) {
+    pub(super) fn warm_up_envelope(&self) {
         self.messages
             .front()
             .into_iter()
-            .for_each(|(_, letter)| packetloom_kernel::prefetch(&**letter));
+            .for_each(|(_, envelope)| packetloom_kernel::prefetch(&**envelope));
     }
 
     /// The CNP for a marked packet, if one is due.
-    pub(super) fn notify(&mut self, packet: &Packet, io: &mut Io<'_>) -> Option<Packet> {
+    pub(super) fn notify(&mut self, packet: &Packet, io: &mut NicContext<'_>) -> Option<Packet> {
         let now = io.context.now();
-        let interval = io.world.nic.feedback.cnp_interval.filter(|_| now >= self.next_cnp)?;
+        let interval = io.network.nic.feedback.cnp_interval.filter(|_| now >= self.next_cnp)?;
         self.next_cnp = now.saturating_add(interval);
-        io.context.tally().totals.cnps += 1;
+        io.context.stats().totals.cnps += 1;
         Some(answer(&mut packet.clone(), Kind::Cnp, 0, io))
     }
 
@@ -94,7 +83,7 @@ impl Receiver {
     pub(super) fn on_expected_packet(
         &mut self,
         packet: &mut Packet,
-        io: &mut Io<'_>,
+        io: &mut NicContext<'_>,
     ) -> Option<Packet> {
         self.count(packet, io);
         self.advance(1, packet, io);
@@ -106,14 +95,14 @@ impl Receiver {
     pub(super) fn on_unusual_packet(
         &mut self,
         packet: &mut Packet,
-        io: &mut Io<'_>,
+        io: &mut NicContext<'_>,
     ) -> Option<Packet> {
         let Some(ahead) = packet.distance_from(self.expected) else {
             return packet.has(Flag::AsksForAck).then(|| self.ack(packet, io));
         };
         let was_trimmed = packet.kind() == Kind::Trimmed;
-        io.context.tally().totals.out_of_order_packets += u64::from(ahead > 0 && !was_trimmed);
-        let missing = match (io.world.nic.is_selective, was_trimmed) {
+        io.context.stats().totals.out_of_order_packets += u64::from(ahead > 0 && !was_trimmed);
+        let missing = match (io.network.nic.is_selective, was_trimmed) {
             (true, false) => return self.keep(packet, ahead as usize, io),
             (true, true) => packet.sequence(),
             // A trimmed header overtakes the data before it, which may be whole.
@@ -121,7 +110,7 @@ impl Receiver {
             (false, _) if self.is_news(ahead) => self.expected as u32,
             (false, _) => return None,
         };
-        io.context.tally().totals.naks += 1;
+        io.context.stats().totals.naks += 1;
         let mut nak = answer(packet, Kind::Nak, missing, io);
         nak.set(Flag::WasTrimmed, was_trimmed);
         Some(nak)
@@ -134,7 +123,12 @@ impl Receiver {
     }
 
     /// Selective recovery: takes a packet `ahead` of the expected one.
-    fn keep(&mut self, packet: &mut Packet, ahead: usize, io: &mut Io<'_>) -> Option<Packet> {
+    fn keep(
+        &mut self,
+        packet: &mut Packet,
+        ahead: usize,
+        io: &mut NicContext<'_>,
+    ) -> Option<Packet> {
         let mut state = self.reordering.take().unwrap_or_default();
         if state.has_arrived.len() <= ahead {
             state.has_arrived.resize(ahead + 1, false);
@@ -153,7 +147,7 @@ impl Receiver {
         let is_owed = state.ack_owed_at.take_if(|end| *end <= self.expected).is_some();
         let ack = (is_owed || wants_ack(packet, io)).then(|| {
             let mut ack = self.ack(packet, io);
-            let is_early = |&early: &u32| crate::packet::distance(early, self.expected).is_some();
+            let is_early = |&early: &u32| distance(early, self.expected).is_some();
             for early in state.unreported.drain(..).filter(is_early) {
                 ack.extend().lists_mut().arrived_early.push(early);
             }
@@ -164,16 +158,16 @@ impl Receiver {
     }
 
     #[inline(always)]
-    fn count(&self, packet: &Packet, io: &mut Io<'_>) {
+    fn count(&self, packet: &Packet, io: &mut NicContext<'_>) {
         let latency = packet.age(io.context.now());
-        let tally = io.context.tally();
-        tally.totals.payload_bytes_delivered +=
-            u64::from(packet.short_size() - io.world.sizing.header);
-        tally.job(self.job).latency.record(latency);
+        let stats = io.context.stats();
+        stats.totals.payload_bytes_delivered +=
+            u64::from(packet.short_size() - io.network.sizing.header);
+        stats.job(self.job).latency.record(latency);
     }
 
     #[inline(always)]
-    fn advance(&mut self, packets: u64, last: &Packet, io: &mut Io<'_>) {
+    fn advance(&mut self, packets: u64, last: &Packet, io: &mut NicContext<'_>) {
         self.expected += packets;
         self.past_gap = 0;
         if self.expected >= self.message_end {
@@ -183,32 +177,32 @@ impl Receiver {
 
     #[cold]
     #[inline(never)]
-    fn hand_over(&mut self, last: &Packet, io: &mut Io<'_>) {
+    fn hand_over(&mut self, last: &Packet, io: &mut NicContext<'_>) {
         while self.expected >= self.message_end {
-            let (_, letter) = self.messages.pop_front().expect("a message for each end");
-            io.agenda.add_now(Task::Arrived(letter, last.destination()), io.context);
+            let (_, envelope) = self.messages.pop_front().expect("a message for each end");
+            io.tasks.add_now(Task::Arrived(envelope, last.destination()), io.context);
             self.message_end = self.messages.front().map_or(u64::MAX, |message| message.0);
         }
     }
 
     #[inline(always)]
-    fn ack(&self, packet: &mut Packet, io: &mut Io<'_>) -> Packet {
-        io.context.tally().totals.acks += 1;
+    fn ack(&self, packet: &mut Packet, io: &mut NicContext<'_>) -> Packet {
+        io.context.stats().totals.acks += 1;
         answer(packet, Kind::Ack, self.expected as u32, io)
     }
 }
 
 #[inline(always)]
-fn wants_ack(packet: &Packet, io: &Io<'_>) -> bool {
-    packet.has(Flag::AsksForAck) || (packet.is_marked() && io.world.nic.acks_marks)
+fn wants_ack(packet: &Packet, io: &NicContext<'_>) -> bool {
+    packet.has(Flag::AsksForAck) || (packet.is_marked() && io.network.nic.acks_marks)
 }
 
-/// Turns a packet round. The reply echoes its stamp, its mark, its entropy and its extension.
+/// Arbiter a packet round. The reply echoes its stamp, its mark, its entropy and its extension.
 #[inline(always)]
-fn answer(packet: &mut Packet, kind: Kind, sequence: u32, io: &Io<'_>) -> Packet {
-    let (rules, lane_bits) = (&io.world.nic, io.world.sizing.virtual_lane_bits);
+fn answer(packet: &mut Packet, kind: Kind, sequence: u32, io: &NicContext<'_>) -> Packet {
+    let (rules, lane_bits) = (&io.network.nic, io.network.sizing.virtual_lane_bits);
     let mut reply =
-        Packet::new(kind, io.world.sizing.ack_size, packet.lane() >> lane_bits << lane_bits);
+        Packet::new(kind, io.network.sizing.ack_size, packet.lane() >> lane_bits << lane_bits);
     reply.set(Flag::Marked, packet.is_marked());
     reply.address(rules.sender_of(packet.connection()), packet.connection(), packet.entropy());
     reply.number(sequence, packet.stamp());

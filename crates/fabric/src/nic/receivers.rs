@@ -3,7 +3,8 @@
 use packetloom_kernel::prefetch_line;
 use smallvec::{SmallVec, smallvec};
 
-use super::receiver::{Announcement, Receiver};
+use super::receiver::Receiver;
+use crate::envelope::Announcement;
 
 /// A NIC's receivers, in a hash table with linear probing. Unlike a `HashMap`, it says where an
 /// entry lies without reading anything, so that the entry can be fetched ahead of its packet.
@@ -117,19 +118,19 @@ mod tests {
     use packetloom_units::{Bytes, Time, mix};
 
     use super::*;
-    use crate::server::Letter;
+    use crate::envelope::Envelope;
 
     #[test]
     fn holds_what_a_set_would() {
         let message = Message::new(0, 1, Bytes::ZERO);
-        let letter = Letter { job: 0, message, ordinal: 0, started: Time::ZERO, parts: 1 };
+        let envelope = Envelope { job: 0, message, ordinal: 0, started: Time::ZERO, parts: 1 };
         for ids in [1, 2, 3, 7, 60] {
             let (mut receivers, mut set) = (Receivers::default(), BTreeSet::new());
             for draw in (0..2000).map(mix) {
                 let queue_pair = ((draw >> 8) % ids) as u32;
                 if draw % 2 == 0 {
-                    let letter = Box::new(letter);
-                    receivers.expect(Announcement { queue_pair, job: 0, packets: 0..1, letter });
+                    let envelope = Box::new(envelope);
+                    receivers.expect(Announcement { queue_pair, job: 0, packets: 0..1, envelope });
                     set.insert(queue_pair);
                 } else {
                     receivers.remove(queue_pair);

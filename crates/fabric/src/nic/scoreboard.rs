@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use packetloom_units::Time;
 
-use crate::Packet;
+use crate::packet::Packet;
 
 /// Data that has been sent, and is not known to have arrived or to be lost.
 #[derive(Clone, Copy, Debug, Default)]

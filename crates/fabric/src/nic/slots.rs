@@ -5,7 +5,8 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::{Connection, queue_pair::QueuePair};
+use super::Connection;
+use super::queue_pair::QueuePair;
 
 /// So many marks are compared at once. Most NICs use no more slots, and need no memory for them.
 const ROW: usize = 16;

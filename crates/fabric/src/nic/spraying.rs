@@ -5,9 +5,10 @@ use packetloom_units::{Purpose, Random, mix};
 use smallvec::SmallVec;
 
 use super::scoreboard::Transmission;
-use crate::balance::EntropyChooser;
+use crate::balance::{BalancerModel, EntropyChooser};
 use crate::congestion::Path;
-use crate::{Packet, world::World};
+use crate::network::Network;
+use crate::packet::Packet;
 
 /// A chooser for each port of the NIC, or one for them all, or none.
 #[derive(Default)]
@@ -15,18 +16,20 @@ pub(super) struct Spraying(SmallVec<[Box<dyn EntropyChooser>; 1]>);
 
 impl Spraying {
     pub(super) fn new(
-        world: &World,
+        balancer: &dyn BalancerModel,
+        network: &Network,
         (src, dst): (NicId, NicId),
         entropy: u16,
         path: &Path,
     ) -> Self {
         // Only a scoreboard remembers which port an acknowledged packet left by.
-        let ports = if world.nic.is_selective { world.topology.port_count(src.into()) } else { 1 };
+        let ports =
+            if network.nic.is_selective { network.topology.port_count(src.into()) } else { 1 };
         let path = Path { line_rate: path.line_rate / ports.max(1) as u64, ..*path };
         let stream = mix(u64::from(src.0) << 32 | u64::from(dst.0)) ^ u64::from(entropy);
         let chooser = |port| {
-            let random = Random::new(world.seed, Purpose::Hashing, stream ^ port << 16);
-            world.models.balancer.at_sender(&path, random)
+            let random = Random::new(network.seed, Purpose::Hashing, stream ^ port << 16);
+            balancer.at_sender(&path, random)
         };
         Self((0..ports as u64).map_while(chooser).collect())
     }

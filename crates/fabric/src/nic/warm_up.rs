@@ -2,8 +2,12 @@
 
 use packetloom_kernel::prefetch;
 
-use super::{Announcement, Nic, queue_pair::QueuePair, receiver::Receiver};
-use crate::{Packet, server::Ticket, world::World};
+use super::Nic;
+use super::queue_pair::QueuePair;
+use super::receiver::Receiver;
+use crate::envelope::{Announcement, SendHandle};
+use crate::network::Network;
+use crate::packet::Packet;
 
 /// Each turn fetches the next queue pair, but the first few come too soon for that.
 const NEXT_SENDERS: usize = 2;
@@ -26,32 +30,36 @@ impl Nic {
     #[inline]
     pub(crate) fn warm_up_controllers(&self) {
         match &self.queue_pairs[..] {
-            [only] => only.throttle.warm_up(),
-            _ => self.next_senders().for_each(|queue_pair| queue_pair.throttle.warm_up()),
+            [only] => only.pacer.warm_up(),
+            _ => self.next_senders().for_each(|queue_pair| queue_pair.pacer.warm_up()),
         }
     }
 
     #[inline]
-    pub(crate) fn warm_up_for(&self, packet: &Packet, world: &World) {
+    pub(crate) fn warm_up_for(&self, packet: &Packet, network: &Network) {
         if packet.is_data() {
             self.warm_up_receiver(packet.connection());
-        } else if let Some(queue_pair) = self.answered_by(packet, world) {
+        } else if let Some(queue_pair) = self.answered_by(packet, network) {
             prefetch(queue_pair);
         }
     }
 
-    /// Also gives the ticket of the message that the reply may complete.
+    /// Also gives the handle of the message that the reply may complete.
     #[inline]
-    pub(crate) fn warm_up_controller_for(&self, reply: &Packet, world: &World) -> Option<Ticket> {
-        let queue_pair = self.answered_by(reply, world)?;
-        queue_pair.throttle.warm_up();
-        queue_pair.first_ticket()
+    pub(crate) fn warm_up_controller_for(
+        &self,
+        reply: &Packet,
+        network: &Network,
+    ) -> Option<SendHandle> {
+        let queue_pair = self.answered_by(reply, network)?;
+        queue_pair.pacer.warm_up();
+        queue_pair.first_handle()
     }
 
     /// The message that a data packet may complete.
     #[inline]
-    pub(crate) fn warm_up_letter_for(&self, packet: &Packet) {
-        self.receivers.get(packet.connection()).into_iter().for_each(Receiver::warm_up_letter);
+    pub(crate) fn warm_up_envelope_for(&self, packet: &Packet) {
+        self.receivers.get(packet.connection()).into_iter().for_each(Receiver::warm_up_envelope);
     }
 
     #[inline]
@@ -65,13 +73,13 @@ impl Nic {
     }
 
     #[inline]
-    fn answered_by(&self, reply: &Packet, world: &World) -> Option<&QueuePair> {
-        self.queue_pairs.get(world.nic.slot_of(reply.connection()) as usize)
+    fn answered_by(&self, reply: &Packet, network: &Network) -> Option<&QueuePair> {
+        self.queue_pairs.get(network.nic.slot_of(reply.connection()) as usize)
     }
 
     #[inline]
     fn next_senders(&self) -> impl Iterator<Item = &QueuePair> {
-        let slots = self.turns.first_line().take(NEXT_SENDERS);
+        let slots = self.arbiter.first_line().take(NEXT_SENDERS);
         slots.filter_map(|slot| self.queue_pairs.get(slot as usize))
     }
 }

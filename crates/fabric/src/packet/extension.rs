@@ -2,15 +2,16 @@
 
 use std::{cell::RefCell, mem, num::NonZeroU64};
 
+use packetloom_kernel::encoding;
 use packetloom_units::{Bytes, Rate, Time};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use smallvec::SmallVec;
 
-use crate::{encoding, spares::Spares};
+use crate::collections::BoxPool;
 
 thread_local! {
     /// A switch can consume or multicast thousands of packets in one visit.
-    static SPARES: RefCell<Spares<Extension, 4096>> = const { RefCell::new(Spares::new()) };
+    static SPARES: RefCell<BoxPool<Extension, 4096>> = const { RefCell::new(BoxPool::new()) };
 }
 
 /// A model's own header. It travels with a packet, and comes back in the ACK that answers it.

@@ -1,6 +1,8 @@
 //! What crosses a link.
 
 mod extension;
+mod note;
+mod queues;
 mod words;
 
 use std::fmt;
@@ -14,6 +16,8 @@ use self::words::{IS_EXTENDED, Words};
 use extension::Extension;
 pub(crate) use extension::key_of;
 pub use extension::{Header, HopRecord};
+pub use note::Note;
+pub use queues::Queues;
 
 /// A packet or a control frame. It is held by value, and its 24 bytes are much of a large run's memory.
 // Its fields are packed in whole words. The compiler would otherwise move them one by one.

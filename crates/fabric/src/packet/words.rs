@@ -163,7 +163,7 @@ mod tests {
     use packetloom_units::mix;
 
     use super::*;
-    use crate::encoding::{decode, encode};
+    use packetloom_kernel::encoding::{decode, encode};
 
     #[test]
     fn behaves_as_three_words_and_an_option_would() {

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use packetloom_collectives::{ComputeBound, Message, Rank};
-use packetloom_kernel::{runs_of, spread};
+use packetloom_kernel::{par_map, runs_of};
 use packetloom_topology::{Device, GpuId, NicId};
 use packetloom_units::{Bytes, Time};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::{SetupError, world::World};
+use crate::config::SetupError;
+use crate::network::Network;
 
 /// One direction of something that carries one byte at a time.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,36 +38,41 @@ struct Demands {
     has_sums: bool,
 }
 
-pub(super) fn of_jobs(world: &World, warnings: &mut Vec<String>) -> Result<Vec<Time>, SetupError> {
-    let all_ranks: usize = world.jobs.iter().map(|job| job.gpus.len()).sum();
-    let threads = world.threads.clamp(1, all_ranks / LEAST_RANKS as usize + 1);
-    let runs = world.jobs.iter().enumerate().flat_map(|(index, job)| {
+pub(super) fn of_jobs(
+    network: &Network,
+    has_offload: bool,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Time>, SetupError> {
+    let all_ranks: usize = network.setup.jobs.iter().map(|job| job.gpus.len()).sum();
+    let threads = network.threads.clamp(1, all_ranks / LEAST_RANKS as usize + 1);
+    let runs = network.setup.jobs.iter().enumerate().flat_map(|(index, job)| {
         let ranks = job.workload.ranks();
         let length = (ranks / (RUNS_PER_THREAD * threads as u32)).max(LEAST_RANKS);
         runs_of(length, ranks).map(move |run| (index, run))
     });
-    let demands = spread(threads, runs, |(job, ranks)| Demands::of(world, job, ranks));
+    let demands = par_map(threads, runs, |(job, ranks)| Demands::of(network, job, ranks));
     let mut rest = &demands[..];
     let bound_of = |job| {
         let own = rest.split_off(..rest.partition_point(|demands| demands.job == job));
-        of_job(world, job, own.unwrap_or_default(), warnings)
+        of_job(network, job, has_offload, own.unwrap_or_default(), warnings)
     };
-    (0..world.jobs.len()).map(bound_of).collect()
+    (0..network.setup.jobs.len()).map(bound_of).collect()
 }
 
 fn of_job(
-    world: &World,
+    network: &Network,
     index: usize,
+    has_offload: bool,
     demands: &[Demands],
     warnings: &mut Vec<String>,
 ) -> Result<Time, SetupError> {
-    let job = &world.jobs[index];
-    if demands.iter().any(|some| some.has_sums) && world.models.offload.is_none() {
+    let job = &network.setup.jobs[index];
+    if demands.iter().any(|some| some.has_sums) && !has_offload {
         let problem = format!("job \"{}\" sums in the network, which has no aggregation", job.name);
         return Err(SetupError::new(format!("job.{index}.algorithm"), problem));
     }
     if let Some(message) = demands.iter().find_map(|some| some.unroutable) {
-        let error = SetupError::new(format!("job.{index}"), no_route(world, index, &message));
+        let error = SetupError::new(format!("job.{index}"), no_route(network, index, &message));
         return Err(SetupError { row: message.row, ..error });
     }
     let mut loads = Vec::from_iter(demands.iter().flat_map(|some| &some.loads).copied());
@@ -85,13 +91,15 @@ fn of_job(
         };
         warnings.push(format!("nothing of job \"{}\" crosses the fabric: {reason}", job.name));
     }
-    let busiest = spread(world.threads, loads.chunks(PORTS_AT_A_TIME), |some| longest(world, some));
+    let busiest =
+        par_map(network.threads, loads.chunks(PORTS_AT_A_TIME), |some| longest(network, some));
     Ok(demands.iter().map(|some| some.longest_rank).chain(busiest).max().unwrap_or_default())
 }
 
 impl Demands {
-    fn of(world: &World, index: usize, ranks: Range<Rank>) -> Self {
-        let (job, mut demands) = (&world.jobs[index], Self { job: index, ..Self::default() });
+    fn of(network: &Network, index: usize, ranks: Range<Rank>) -> Self {
+        let (job, mut demands) =
+            (&network.setup.jobs[index], Self { job: index, ..Self::default() });
         let mut all =
             FxHashMap::<Port, Bytes>::with_capacity_and_hasher(2 * ranks.len(), FxBuildHasher);
         let mut own: Vec<(Port, Bytes)> = Vec::new();
@@ -99,7 +107,7 @@ impl Demands {
             own.clear();
             job.workload.demands(rank, &mut |message| {
                 demands.has_sums |= message.sum.is_some();
-                let Some(loads) = loads_of(world, job.ends_of(message), message) else {
+                let Some(loads) = loads_of(network, job.ends_of(message), message) else {
                     demands.unroutable.get_or_insert(*message);
                     return;
                 };
@@ -114,7 +122,7 @@ impl Demands {
             });
             let ComputeBound { mut critical_path, silent, .. } = job.workload.compute_bound(rank);
             if silent > Time::ZERO {
-                critical_path = critical_path.max(silent.saturating_add(longest(world, &own)));
+                critical_path = critical_path.max(silent.saturating_add(longest(network, &own)));
             }
             demands.longest_rank = demands.longest_rank.max(critical_path);
         }
@@ -124,39 +132,39 @@ impl Demands {
     }
 }
 
-fn longest(world: &World, loads: &[(Port, Bytes)]) -> Time {
-    loads.iter().map(|&(port, bytes)| time_through(world, port, bytes)).max().unwrap_or_default()
+fn longest(network: &Network, loads: &[(Port, Bytes)]) -> Time {
+    loads.iter().map(|&(port, bytes)| time_through(network, port, bytes)).max().unwrap_or_default()
 }
 
 /// What a demand puts on the port that it leaves by and on the one that it enters by.
 fn loads_of(
-    world: &World,
+    network: &Network,
     (src, dst): (GpuId, GpuId),
     message: &Message,
 ) -> Option<[(Port, Bytes); 2]> {
-    if world.topology.share_scale_up(src, dst) {
+    if network.topology.share_scale_up(src, dst) {
         let bytes = if src == dst { Bytes::ZERO } else { message.bytes };
         return Some([(Port::GpuOut(src), bytes), (Port::GpuIn(dst), bytes)]);
     }
-    let (from, to) = world.nics_between(src, dst, message.rail)?;
-    let packets = message.bytes.get().div_ceil(world.sizing.mtu.into());
-    let wire = Bytes::new(world.sizing.header.into())
+    let (from, to) = network.nics_between(src, dst, message.rail)?;
+    let packets = message.bytes.get().div_ceil(network.sizing.mtu.into());
+    let wire = Bytes::new(network.sizing.header.into())
         .saturating_mul(packets)
         .saturating_add(message.bytes);
     Some([(Port::NicOut(from), wire), (Port::NicIn(to), wire)])
 }
 
-fn time_through(world: &World, port: Port, bytes: Bytes) -> Time {
+fn time_through(network: &Network, port: Port, bytes: Bytes) -> Time {
     let (Port::NicOut(nic) | Port::NicIn(nic)) = port else {
-        return world.topology.scale_up().rate.time_to_send(bytes);
+        return network.topology.scale_up().rate.time_to_send(bytes);
     };
-    let latency = world.topology.ports(Device::Nic(nic)).map(|cable| cable.latency).min();
-    world.rate_of(nic).time_to_send(bytes).saturating_add(latency.unwrap_or_default())
+    let latency = network.topology.ports(Device::Nic(nic)).map(|cable| cable.latency).min();
+    network.rate_of(nic).time_to_send(bytes).saturating_add(latency.unwrap_or_default())
 }
 
-fn no_route(world: &World, index: usize, message: &Message) -> String {
-    let job = &world.jobs[index];
-    let host = |gpu| world.topology.host_name(world.topology.host_of_gpu(gpu));
+fn no_route(network: &Network, index: usize, message: &Message) -> String {
+    let job = &network.setup.jobs[index];
+    let host = |gpu| network.topology.host_name(network.topology.host_of_gpu(gpu));
     let (src, dst) = job.ends_of(message);
     format!(
         "job \"{}\" sends from rank {} on {} to rank {} on {}, but there is no route between them",

@@ -2,8 +2,8 @@
 
 use packetloom_units::{Bytes, Time};
 
-use super::{Job, JobOutcome, Outcome, Progress, Simulation};
-use crate::config::FlowControl;
+use super::{JobOutcome, Outcome, Progress, Simulation};
+use crate::config::{FlowControl, Job};
 
 /// A job crawls if it takes so many times its bound, and recovery from loss accounts for that.
 const TIMES_ITS_BOUND: u64 = 2;
@@ -17,7 +17,7 @@ const JOBS_NAMED: usize = 4;
 impl Simulation {
     /// Why a run that has come so far crawls, if it does.
     pub fn crawl_so_far(&self, at: &Progress) -> Option<String> {
-        let delivered = at.delivered.get().div_ceil(self.fabric.0.sizing.mtu.into());
+        let delivered = at.delivered.get().div_ceil(self.nodes.network.sizing.mtu.into());
         let resent = at.retransmitted_packets;
         (resent >= LEAST_RESENT.max(delivered.saturating_mul(RESENT_FOR_EACH))).then(|| {
             let (now, cause) = (at.now, self.cause_of_resends());
@@ -30,7 +30,7 @@ impl Simulation {
 
     /// A warning for each of the first jobs that crawled, with the cause.
     pub fn crawls(&self, outcome: &Outcome) -> Vec<String> {
-        let jobs = self.fabric.0.jobs.iter().zip(&outcome.jobs).zip(&self.bounds);
+        let jobs = self.nodes.network.setup.jobs.iter().zip(&outcome.jobs).zip(&self.bounds);
         let mut warnings = jobs.filter_map(|((job, result), &bound)| {
             let time = result.finish.unwrap_or(outcome.end).saturating_sub(job.start);
             let cause = self.cause_of_crawl(job, result, time, bound)?;
@@ -52,14 +52,14 @@ impl Simulation {
         time: Time,
         bound: Time,
     ) -> Option<String> {
-        let (world, timeouts) = (&self.fabric.0, result.timeouts);
+        let (network, timeouts) = (&self.nodes.network, result.timeouts);
         let (resent, delivered) = (result.retransmitted_packets, result.latency.count());
         let is_late = time >= bound.saturating_mul(TIMES_ITS_BOUND);
         // Many queue pairs can resend or wait at once, so these sums only bound what the job lost.
         let explains = |cost: Time| cost >= time.saturating_sub(bound) / 2;
         let resending = || {
-            let bytes = Bytes::new(resent).saturating_mul(world.sizing.largest_packet().into());
-            world.rate_of(world.topology.nic_of(job.gpus[0])).time_to_send(bytes)
+            let bytes = Bytes::new(resent).saturating_mul(network.sizing.largest_packet().into());
+            network.rate_of(network.topology.nic_of(job.gpus[0])).time_to_send(bytes)
         };
         let is_hopeless = result.finish.is_none() && resent / RESENT_FOR_EACH > delivered;
         if resent > delivered && (is_late || is_hopeless) && explains(resending()) {
@@ -77,14 +77,14 @@ impl Simulation {
     }
 
     fn cause_of_resends(&self) -> String {
-        let world = &self.fabric.0;
-        let loss = match world.sizing.switch.flow_control {
+        let network = &self.nodes.network;
+        let loss = match network.sizing.switch.flow_control {
             FlowControl::Lossy => "as full queues drop them",
             FlowControl::Trim => "as full queues trim them",
             _ => "as they are lost or out of order",
         };
         let recovery =
-            if world.nic.is_selective { "" } else { " and go-back-N resends all that follow" };
+            if network.nic.is_selective { "" } else { " and go-back-N resends all that follow" };
         format!("{loss}{recovery}")
     }
 }

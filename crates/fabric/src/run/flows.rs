@@ -3,19 +3,18 @@
 use std::{fmt, io, sync::Arc};
 
 use packetloom_collectives::{Message, Rank};
-use packetloom_kernel::spread;
+use packetloom_kernel::par_map;
 use packetloom_units::{Bytes, Time};
 
-use super::Job;
-use super::flow_log::{Entries, Entry, FlowLog, Step};
-use crate::world::World;
+use crate::network::Network;
+use crate::stats::flow_log::{Entries, Entry, FlowLog, Step};
 
 const RECORDS_AT_A_TIME: usize = 4096;
 
 /// The messages of the jobs that record flows: by job, then a job's listed flows in their own
 /// order, and others by sender in the order sent. Reading fails only if the set-up's scratch does.
 #[derive(Clone, Default)]
-pub struct Flows(Option<Arc<(Arc<World>, FlowLog, Time)>>);
+pub struct Flows(Option<Arc<(Arc<Network>, FlowLog, Time)>>);
 
 /// One message of a job that records its flows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,10 +39,10 @@ pub struct FlowRecord {
 }
 
 impl Flows {
-    pub(super) fn new(world: &Arc<World>, mut log: FlowLog, end: Time) -> Self {
+    pub(super) fn new(network: &Arc<Network>, mut log: FlowLog, end: Time) -> Self {
         log.sort();
-        let is_wanted = world.jobs.iter().any(|job| job.records_flows);
-        Self(is_wanted.then(|| Arc::new((Arc::clone(world), log, end))))
+        let is_wanted = network.setup.jobs.iter().any(|job| job.records_flows);
+        Self(is_wanted.then(|| Arc::new((Arc::clone(network), log, end))))
     }
 
     /// Visits each record in turn, holding few of them in memory. Stops at the first error.
@@ -51,10 +50,10 @@ impl Flows {
         &self,
         mut visit: impl FnMut(FlowRecord) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Some((world, log, end)) = self.0.as_deref() else { return Ok(()) };
+        let Some((network, log, end)) = self.0.as_deref() else { return Ok(()) };
         let mut reader =
-            Reader { world, entries: log.entries()?, ready: Vec::new(), visit: &mut visit };
-        for (index, job) in (0..).zip(&world.jobs).filter(|(_, job)| job.records_flows) {
+            Reader { network, entries: log.entries()?, ready: Vec::new(), visit: &mut visit };
+        for (index, job) in (0..).zip(&network.setup.jobs).filter(|(_, job)| job.records_flows) {
             let mut result = Ok(());
             job.listed_flows(*end, &mut |message| {
                 if result.is_ok() {
@@ -78,13 +77,6 @@ impl Flows {
     }
 }
 
-impl Job {
-    /// Those of a run that ended at `end`.
-    pub(super) fn listed_flows(&self, end: Time, visit: &mut dyn FnMut(&Message)) {
-        self.workload.listed_flows_by((end >= self.start).then(|| end - self.start), visit);
-    }
-}
-
 impl PartialEq for Flows {
     fn eq(&self, other: &Self) -> bool {
         matches!((self.to_vec(), other.to_vec()), (Ok(own), Ok(other)) if own == other)
@@ -98,7 +90,7 @@ impl fmt::Debug for Flows {
 }
 
 struct Reader<'a> {
-    world: &'a World,
+    network: &'a Network,
     entries: Entries<'a>,
     /// Records that lack only their ideal times, each with its message.
     ready: Vec<(FlowRecord, Message)>,
@@ -136,17 +128,17 @@ impl Reader<'_> {
 
     fn add(&mut self, record: FlowRecord, message: Message) -> io::Result<()> {
         self.ready.push((record, message));
-        let is_full = self.ready.len() / RECORDS_AT_A_TIME >= self.world.threads;
+        let is_full = self.ready.len() / RECORDS_AT_A_TIME >= self.network.threads;
         if is_full { self.hand_over() } else { Ok(()) }
     }
 
     /// Following each flow's route is most of the work, and is what threads share.
     fn hand_over(&mut self) -> io::Result<()> {
-        let world = self.world;
-        spread(world.threads, self.ready.chunks_mut(RECORDS_AT_A_TIME), |some| {
+        let network = self.network;
+        par_map(network.threads, self.ready.chunks_mut(RECORDS_AT_A_TIME), |some| {
             for (record, message) in some {
-                let (from, to) = world.jobs[record.job].ends_of(message);
-                record.ideal = world.idle_time(from, to, message.rail, message.bytes);
+                let (from, to) = network.setup.jobs[record.job].ends_of(message);
+                record.ideal = network.idle_time(from, to, message.rail, message.bytes);
             }
         });
         self.ready.drain(..).try_for_each(|(record, _)| (self.visit)(record))

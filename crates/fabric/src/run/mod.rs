@@ -2,15 +2,12 @@
 
 mod bound;
 mod crawling;
-mod distribution;
 mod expected;
-mod flow_log;
 mod flows;
-mod ledger;
+mod nodes;
 mod outcome;
-mod setup;
+mod probe;
 mod stuck;
-mod tally;
 
 use std::{num::NonZeroUsize, ops::ControlFlow, sync::Arc};
 
@@ -19,25 +16,24 @@ use packetloom_kernel::{
 };
 use packetloom_units::{Bytes, Time};
 
-use crate::node::{Fabric, Signal};
-use crate::world::World;
+use crate::config::{Setup, SetupError};
+use crate::context::Signal;
+use crate::models::Models;
+use crate::network::Network;
+use crate::server::reviews;
+use crate::stats::Violation;
 
-pub use distribution::Distribution;
-pub use flow_log::Scratch;
 pub use flows::{FlowRecord, Flows};
-pub(crate) use ledger::Ledger;
-pub use ledger::Violation;
-pub use outcome::{JobOutcome, LinkRecord, Outcome, Status, Totals};
-pub use setup::{Job, Models, Setup, SetupError};
-pub(crate) use setup::{LONGEST_LATENCY, SLOWEST_RATE};
-pub(crate) use tally::{LinkCount, Tally};
+pub use outcome::{JobOutcome, Outcome, Status};
+
+use nodes::Nodes;
 
 /// With fewer nodes than this for each, more threads only wait for each other.
 const NODES_PER_THREAD: usize = 64;
 
 /// A checked set-up, ready to run any number of times.
 pub struct Simulation {
-    fabric: Fabric,
+    nodes: Nodes,
     bounds: Vec<Time>,
     warnings: Vec<String>,
 }
@@ -68,11 +64,13 @@ pub struct Progress {
 
 impl Simulation {
     /// Checks a set-up, and refuses it if it cannot run.
-    pub fn new(setup: Setup) -> Result<Self, SetupError> {
+    pub fn new(setup: Setup, models: Models) -> Result<Self, SetupError> {
         setup.check()?;
-        let (world, mut warnings) = World::new(setup)?;
-        let bounds = bound::of_jobs(&world, &mut warnings)?;
-        Ok(Self { fabric: Fabric(Arc::new(world)), bounds, warnings })
+        models.check(&setup)?;
+        let (network, mut warnings) =
+            Network::new(setup, models.congestion.clone(), models.needs())?;
+        let bounds = bound::of_jobs(&network, models.offload.is_some(), &mut warnings)?;
+        Ok(Self { nodes: Nodes { network: Arc::new(network), models }, bounds, warnings })
     }
 
     /// What looks wrong with the set-up, though it can run.
@@ -88,7 +86,7 @@ impl Simulation {
 
     /// The time that a trigger takes from one scale-up domain to another.
     pub fn signal_delay(&self) -> Time {
-        self.fabric.0.layout.plan.signal_delay()
+        self.nodes.network.nodes.delays.signal_delay()
     }
 
     /// Runs until the work ends, or `stop_at`, or nothing more can happen.
@@ -117,57 +115,60 @@ impl Simulation {
         options: &RunOptions,
         watch: &mut dyn FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Outcome, Violation> {
-        let world = &self.fabric.0;
+        let network = &self.nodes.network;
         let mut kernel = Options::default();
         let useful = || self.useful_threads(processes);
         kernel.threads = options.threads.map_or_else(useful, NonZeroUsize::get);
         kernel.stop_at = options.stop_at.unwrap_or(END_OF_TIME);
         if processes.count() > 1 {
-            kernel.expected_loads = expected::loads(world);
+            kernel.expected_loads = expected::loads(network);
         }
         let watch = &mut |at: &packetloom_kernel::Progress| {
             let [delivered, retransmitted_packets] = at.totals;
             let (now, events, delivered) = (at.now, at.events, Bytes::new(delivered));
             watch(Progress { now, events, delivered, retransmitted_packets })
         };
-        let (plan, controls) = (&world.layout.plan, self.controls());
-        let finished = run_across(processes, &self.fabric, plan, controls, &kernel, watch);
-        Outcome::gather(world, finished, processes)
+        let (delays, controls) = (&network.nodes.delays, self.controls());
+        let finished = run_across(processes, &self.nodes, delays, controls, &kernel, watch);
+        Outcome::gather(network, finished, processes)
     }
 
     /// Runs slowly, from one queue of events with no windows and no threads, and panics if any
     /// packet breaks the lookahead. Every other way of running must give this outcome.
     pub fn run_reference(&self, options: &RunOptions) -> Result<Outcome, Violation> {
-        let (world, stop_at) = (&self.fabric.0, options.stop_at.unwrap_or(END_OF_TIME));
-        let finished = run_reference(&self.fabric, &world.layout.plan, self.controls(), stop_at);
-        Outcome::gather(world, finished, &Alone)
+        let (network, stop_at) = (&self.nodes.network, options.stop_at.unwrap_or(END_OF_TIME));
+        let finished = run_reference(&self.nodes, &network.nodes.delays, self.controls(), stop_at);
+        Outcome::gather(network, finished, &Alone)
     }
 
     fn useful_threads(&self, processes: &dyn Processes) -> usize {
-        let topology = &self.fabric.0.topology;
+        let topology = &self.nodes.network.topology;
         let nodes = topology.nic_count() as usize + topology.switch_count() as usize;
         (nodes / processes.count() / NODES_PER_THREAD).clamp(1, processes.cores())
     }
 
     /// Faults come first, so that a job meets any that begin as it starts.
     fn controls(&self) -> Vec<Control<Signal>> {
-        let World { topology, layout, faults, jobs, ranks, .. } = &*self.fabric.0;
+        let Network { topology, nodes, faults, setup: Setup { jobs, .. }, ranks, .. } =
+            &*self.nodes.network;
         let faults = faults.changes(topology).into_iter().map(|(link, time, condition)| {
             let (device, port) = topology.link_source(link);
-            let port = usize::from(layout.first_port(device)) + port.index();
-            Control { node: layout.node_of(device), time, signal: Signal::Link { port, condition } }
+            let port = usize::from(nodes.first_port(device)) + port.index();
+            Control { node: nodes.node_of(device), time, signal: Signal::Link { port, condition } }
         });
         let starts = ranks.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|ranks| {
             let (domain, job, _) = ranks[0];
-            let (node, time) = (layout.node_of_domain(domain), jobs[job as usize].start);
+            let (node, time) = (nodes.node_of_domain(domain), jobs[job as usize].start);
             Control { node, time, signal: Signal::StartJob(job) }
         });
-        let alarms = self.fabric.0.models.offload.iter().flat_map(|model| model.alarms());
+        let alarms = self.nodes.models.offload.iter().flat_map(|model| model.alarms());
         let alarms = alarms.map(|(domain, time)| Control {
-            node: layout.node_of_domain(domain),
+            node: nodes.node_of_domain(domain),
             time,
             signal: Signal::WakeOffload,
         });
-        faults.chain(starts).chain(alarms).chain(crate::server::reviews(&self.fabric.0)).collect()
+        let reviews =
+            self.nodes.models.supervisor.iter().flat_map(|_| reviews(&self.nodes.network));
+        faults.chain(starts).chain(alarms).chain(reviews).collect()
     }
 }

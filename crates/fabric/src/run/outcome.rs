@@ -3,19 +3,22 @@
 use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use packetloom_collectives::Activity;
-use packetloom_kernel::{Effort, Ending, Finished, Processes, spread};
+use packetloom_kernel::{Ending, Finished, Processes, Profile, par_map};
 use packetloom_topology::LinkId;
-use packetloom_units::{Bytes, Rate, Time};
-use serde::{Deserialize, Serialize};
+use packetloom_units::{Bytes, Time};
 
-use super::ledger::balance;
-use super::tally::JobTally;
-use super::{Distribution, Flows, Job, LinkCount, Tally, Violation, stuck};
-use crate::{Counters, config::FlowControl, node::Fabric, watch::Observations, world::World};
+use super::{Flows, stuck};
+use crate::config::{FlowControl, Job};
+use crate::context::Fabric;
+use crate::network::Network;
+use crate::stats::{
+    Counters, Distribution, JobStats, LinkCount, LinkRecord, Stats, Totals, Violation, balance,
+};
+use crate::watch::Observations;
 
 const LINKS_AT_A_TIME: usize = 1 << 14;
 
-/// The result of a run. Only `threads` and `effort` depend on how it was run, and `==` leaves
+/// The result of a run. Only `threads` and `profile` depend on how it was run, and `==` leaves
 /// them out.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -41,7 +44,7 @@ pub struct Outcome {
     /// How many threads shared the work, in each process.
     pub threads: usize,
     /// Where the time went.
-    pub effort: Effort,
+    pub profile: Profile,
 }
 
 impl PartialEq for Outcome {
@@ -65,58 +68,6 @@ pub enum Status {
     Interrupted,
     /// Work was left and nothing more could happen, for this reason.
     Stuck(String),
-}
-
-macro_rules! totals {
-    ($($(#[$doc:meta])* $name:ident,)*) => {
-        /// Counts over the whole fabric.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-        #[non_exhaustive]
-        pub struct Totals {
-            $($(#[$doc])* pub $name: u64,)*
-        }
-
-        impl Totals {
-            pub(super) fn merge(&mut self, other: &Self) {
-                $(self.$name += other.$name;)*
-            }
-        }
-    };
-}
-
-totals! {
-    /// Payload that reached its receiver, each byte once, over the fabric or a scale-up domain.
-    payload_bytes_delivered,
-    /// Crossings of a fabric link by a data packet.
-    data_packet_hops,
-    /// Packets lost, ACKs included.
-    drops,
-    /// Packets cut down to their header.
-    trims,
-    /// Packets marked.
-    ecn_marks,
-    /// Pause frames sent.
-    pfc_pauses,
-    /// Times that a port sat idle with a packet waiting, for lack of credit.
-    credit_stalls,
-    /// Data packets sent again.
-    retransmitted_packets,
-    /// Data packets that arrived before an earlier one.
-    out_of_order_packets,
-    /// Messages that were not delivered in full, with those of a trace that never started.
-    flows_unfinished,
-    /// ACKs sent.
-    acks,
-    /// NAKs sent.
-    naks,
-    /// Congestion notifications sent.
-    cnps,
-    /// Times that a sender gave up waiting for an ACK.
-    timeouts,
-    /// Queue pairs whose rate or window ever fell. If none, the congestion control never acted.
-    throttled_connections,
-    /// Payload moved within scale-up domains, hops to and from a NIC included.
-    scale_up_bytes,
 }
 
 /// What became of one job.
@@ -145,133 +96,115 @@ pub struct JobOutcome {
     pub throttled_connections: u64,
 }
 
-/// One direction of one cable.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
-pub struct LinkRecord {
-    /// Which.
-    pub link: LinkId,
-    /// The payload of the data packets that crossed it.
-    pub payload: Bytes,
-    /// The share of its full rate that all frames took, from the first job's start to the end.
-    pub utilization: f64,
-    /// The most that ever waited for it in a switch.
-    pub longest_queue: Bytes,
-    /// How long any of its lanes was paused or out of credit.
-    pub paused: Time,
-    /// How long its frames take at the mean rate that faults left it.
-    pub busy: Time,
-    /// The least rate that it had; zero if it was ever down.
-    pub lowest_rate: Rate,
-    /// Whether it was ever down or lossy.
-    pub had_loss: bool,
-}
-
 impl Outcome {
     pub(super) fn gather(
-        world: &Arc<World>,
+        network: &Arc<Network>,
         finished: Finished<Fabric>,
         processes: &dyn Processes,
     ) -> Result<Self, Violation> {
-        let threads = finished.tallies.len();
-        let mut tally = Tally::of_all(finished.tallies, processes);
-        tally.ledger.check(world.sizing.switch.flow_control == FlowControl::Credit)?;
-        if tally.had_connections {
-            world.report_unmade_controllers(&mut tally.counters);
+        let threads = finished.stats.len();
+        let mut stats = Stats::of_all(finished.stats, processes);
+        stats.conservation.check(network.sizing.switch.flow_control == FlowControl::Credit)?;
+        if stats.had_connections {
+            network.report_unmade_controllers(&mut stats.counters);
         }
-        tally.jobs.resize_with(world.jobs.len(), JobTally::default);
+        stats.jobs.resize_with(network.setup.jobs.len(), JobStats::default);
         let is_complete =
-            world.jobs.iter().zip(&tally.jobs).all(|(job, tally)| is_done(job, tally));
-        let is_quiet = tally.jobs.iter().all(|job| job.messages_acked == job.messages_sent);
+            network.setup.jobs.iter().zip(&stats.jobs).all(|(job, stats)| is_done(job, stats));
+        let is_quiet = stats.jobs.iter().all(|job| job.messages_acked == job.messages_sent);
         let status = match finished.ending {
             _ if is_complete => Status::Complete,
-            Ending::Drained => Status::Stuck(stuck::diagnose(world, &tally)),
+            Ending::Drained => Status::Stuck(stuck::diagnose(network, &stats)),
             Ending::TimeLimit => Status::TimeLimit,
             Ending::Interrupted => Status::Interrupted,
         };
         if status == Status::Complete {
-            let sent = tally.jobs.iter().map(|job| job.bytes_sent).sum();
+            let sent = stats.jobs.iter().map(|job| job.bytes_sent).sum();
             balance(
                 "payload was",
                 (sent, "sent"),
-                (tally.totals.payload_bytes_delivered, "delivered"),
+                (stats.totals.payload_bytes_delivered, "delivered"),
             )?;
         }
         let was_stopped = finished.ending != Ending::Drained && !(is_complete && is_quiet);
-        let end = if was_stopped { finished.progress.now } else { tally.last_active };
-        let jobs = world.jobs.iter().zip(tally.jobs);
+        let end = if was_stopped { finished.progress.now } else { stats.last_active };
+        let jobs = network.setup.jobs.iter().zip(stats.jobs);
         let jobs = jobs.map(|(job, counted)| {
-            tally.totals.flows_unfinished += unfinished_flows(job, &counted, end);
+            stats.totals.flows_unfinished += unfinished_flows(job, &counted, end);
             JobOutcome::new(job, counted)
         });
         let mut outcome = Self {
             jobs: jobs.collect(),
             status,
             end,
-            totals: tally.totals,
-            counters: tally.counters,
+            totals: stats.totals,
+            counters: stats.counters,
             links: Vec::new(),
             flows: Flows::default(),
             watched: Observations::default(),
             events: finished.progress.events,
             threads,
-            effort: finished.effort,
+            profile: finished.profile,
         };
         if processes.rank() == 0 {
-            outcome.links = link_records(world, &tally.links, end);
-            outcome.flows = Flows::new(world, tally.flows, end);
-            outcome.watched = tally.watched.into_observations(world, end);
+            outcome.links = link_records(network, &stats.links, end);
+            outcome.flows = Flows::new(network, stats.flows, end);
+            outcome.watched = stats.watched.into_observations(&network.setup, end);
         }
         Ok(outcome)
     }
 }
 
 impl JobOutcome {
-    fn new(job: &Job, tally: JobTally) -> Self {
+    fn new(job: &Job, mut stats: JobStats) -> Self {
+        for times in [&mut stats.completion, &mut stats.acknowledgement, &mut stats.latency] {
+            times.settle();
+        }
         let ranks = job.gpus.len() as u32;
-        let ended = tally.iterations.iter().take_while(|(ended, _)| *ended == ranks);
+        let ended = stats.iterations.iter().take_while(|(ended, _)| *ended == ranks);
         let mean = |total: &u128| Time::from_ps((total / u128::from(ranks)) as u64);
         Self {
-            finish: is_done(job, &tally).then_some(tally.last_work.max(job.start)),
+            finish: is_done(job, &stats).then_some(stats.last_work.max(job.start)),
             iteration_ends: ended.map(|&(_, time)| time).collect(),
-            spent: tally.spent.iter().map(|(&activity, total)| (activity, mean(total))).collect(),
-            completion: tally.completion,
-            acknowledgement: tally.acknowledgement,
-            latency: tally.latency,
-            retransmitted_packets: tally.retransmitted_packets,
-            timeouts: tally.timeouts,
-            timed_out_for: tally.timed_out_for,
-            throttled_connections: tally.throttled_connections,
+            spent: stats.spent.iter().map(|(&activity, total)| (activity, mean(total))).collect(),
+            completion: stats.completion,
+            acknowledgement: stats.acknowledgement,
+            latency: stats.latency,
+            retransmitted_packets: stats.retransmitted_packets,
+            timeouts: stats.timeouts,
+            timed_out_for: stats.timed_out_for,
+            throttled_connections: stats.throttled_connections,
         }
     }
 }
 
-fn is_done(job: &Job, tally: &JobTally) -> bool {
-    tally.finished_ranks as usize == job.gpus.len()
-        && tally.messages_delivered == tally.messages_sent
+fn is_done(job: &Job, stats: &JobStats) -> bool {
+    stats.finished_ranks as usize == job.gpus.len()
+        && stats.messages_delivered == stats.messages_sent
 }
 
-fn unfinished_flows(job: &Job, tally: &JobTally, end: Time) -> u64 {
+fn unfinished_flows(job: &Job, stats: &JobStats, end: Time) -> u64 {
     let mut listed = 0u64;
-    if !is_done(job, tally) {
+    if !is_done(job, stats) {
         job.listed_flows(end, &mut |_| listed += 1);
     }
-    tally.messages_sent - tally.messages_delivered
-        + listed.saturating_sub(tally.listed_messages_sent)
+    stats.messages_sent - stats.messages_delivered
+        + listed.saturating_sub(stats.listed_messages_sent)
 }
 
-fn link_records(world: &World, counts: &[LinkCount], end: Time) -> Vec<LinkRecord> {
-    let links = if world.records_links { world.topology.link_count() as usize } else { 0 };
+fn link_records(network: &Network, counts: &[LinkCount], end: Time) -> Vec<LinkRecord> {
+    let links =
+        if network.setup.records_links { network.topology.link_count() as usize } else { 0 };
     let mut count_of = vec![u32::MAX; links];
     (0..).zip(counts).for_each(|(place, count)| count_of[count.link.index()] = place);
-    let start = world.jobs.iter().map(|job| job.start).min().unwrap_or_default();
+    let start = network.setup.jobs.iter().map(|job| job.start).min().unwrap_or_default();
     let mut records = vec![LinkRecord::default(); links];
     let runs = (0..).step_by(LINKS_AT_A_TIME).zip(records.chunks_mut(LINKS_AT_A_TIME));
-    spread(world.threads, runs, |(first, records)| {
+    par_map(network.threads, runs, |(first, records)| {
         for (link, record) in (first..).map(LinkId).zip(records) {
-            *record = world.faults.idle_record(&world.topology, link, end);
+            *record = network.faults.idle_record(&network.topology, link, end);
             if let Some(count) = counts.get(count_of[link.index()] as usize) {
-                record.add(count, world, start..end);
+                record.add(count, network, start..end);
             }
         }
     });
@@ -279,12 +212,12 @@ fn link_records(world: &World, counts: &[LinkCount], end: Time) -> Vec<LinkRecor
 }
 
 impl LinkRecord {
-    fn add(&mut self, count: &LinkCount, world: &World, span: Range<Time>) {
-        let (topology, Range { start, end }) = (&world.topology, span);
+    fn add(&mut self, count: &LinkCount, network: &Network, span: Range<Time>) {
+        let (topology, Range { start, end }) = (&network.topology, span);
         let capacity = topology.link(count.link).rate.bytes_in(end.saturating_sub(start));
         let still_blocked =
             count.blocked_since.map_or(Time::ZERO, |since| end.saturating_sub(since));
-        let mean_rate = world.faults.mean_rate(topology, count.link, start..end);
+        let mean_rate = network.faults.mean_rate(topology, count.link, start..end);
         self.payload = Bytes::new(count.payload_bytes);
         self.utilization = (count.wire_bytes as f64 / capacity.get().max(1) as f64).min(1.0);
         self.longest_queue = Bytes::new(count.longest_queue);

@@ -2,33 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use packetloom_units::Time;
-use serde::{Deserialize, Serialize};
-
-use super::tally::{PortLane, Tally};
-use crate::{server::Letter, world::World};
-
-/// A message that its NIC gave up on.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Failure {
-    pub(super) time: Time,
-    pub(super) letter: Letter,
-    pub(super) cause: String,
-}
+use crate::network::Network;
+use crate::stats::{Failure, PortLane, Stats};
 
 /// The cause nearest the root: a deadlock starves flows, and a failed flow leaves ranks waiting.
-pub(super) fn diagnose(world: &World, tally: &Tally) -> String {
-    deadlock(world, tally)
-        .or_else(|| failed_flow(world, tally))
-        .or_else(|| waiting_ranks(world, tally))
+pub(super) fn diagnose(network: &Network, stats: &Stats) -> String {
+    deadlock(network, stats)
+        .or_else(|| failed_flow(network, stats))
+        .or_else(|| waiting_ranks(network, stats))
         .unwrap_or_else(|| "messages are undelivered, and no packet is moving".into())
 }
 
-fn deadlock(world: &World, tally: &Tally) -> Option<String> {
-    let topology = &world.topology;
+fn deadlock(network: &Network, stats: &Stats) -> Option<String> {
+    let topology = &network.topology;
     // A buffer is named by the link that fills it. Its packets wait for the buffers beyond.
     let mut waits: BTreeMap<PortLane, Vec<PortLane>> = BTreeMap::new();
-    for &((ingress, lane), beyond) in &tally.waits {
+    for &((ingress, lane), beyond) in &stats.waits {
         waits.entry((topology.reverse(ingress), lane)).or_default().push(beyond);
     }
     let cycle = find_cycle(&waits)?;
@@ -64,13 +53,13 @@ fn find_cycle(waits: &BTreeMap<PortLane, Vec<PortLane>>) -> Option<Vec<PortLane>
     None
 }
 
-fn failed_flow(world: &World, tally: &Tally) -> Option<String> {
-    let Failure { time, letter, cause } =
-        tally.failures.iter().min_by_key(|failure| (failure.time, failure.letter.key()))?;
-    let (job, message) = (&world.jobs[letter.job as usize], &letter.message);
-    let host = |gpu| world.topology.host_name(world.topology.host_of_gpu(gpu));
+fn failed_flow(network: &Network, stats: &Stats) -> Option<String> {
+    let Failure { time, envelope, cause } =
+        stats.failures.iter().min_by_key(|failure| (failure.time, failure.envelope.key()))?;
+    let (job, message) = (&network.setup.jobs[envelope.job as usize], &envelope.message);
+    let host = |gpu| network.topology.host_name(network.topology.host_of_gpu(gpu));
     let (src, dst) = job.ends_of(message);
-    let others = match tally.failures.len() - 1 {
+    let others = match stats.failures.len() - 1 {
         0 => String::new(),
         more => format!("; {more} more failed later"),
     };
@@ -85,11 +74,11 @@ fn failed_flow(world: &World, tally: &Tally) -> Option<String> {
     ))
 }
 
-fn waiting_ranks(world: &World, tally: &Tally) -> Option<String> {
-    let (job, tally) =
-        world.jobs.iter().zip(&tally.jobs).find(|(_, tally)| !tally.waiting.is_empty())?;
-    let named = tally.waiting.iter().map(|(rank, reason)| format!("rank {rank} {reason}"));
-    let unnamed = job.gpus.len() - tally.finished_ranks as usize - tally.waiting.len();
+fn waiting_ranks(network: &Network, stats: &Stats) -> Option<String> {
+    let (job, stats) =
+        network.setup.jobs.iter().zip(&stats.jobs).find(|(_, stats)| !stats.waiting.is_empty())?;
+    let named = stats.waiting.iter().map(|(rank, reason)| format!("rank {rank} {reason}"));
+    let unnamed = job.gpus.len() - stats.finished_ranks as usize - stats.waiting.len();
     let others = (unnamed > 0).then(|| format!("{unnamed} more ranks wait"));
     Some(format!("job \"{}\": {}", job.name, named.chain(others).collect::<Vec<_>>().join("; ")))
 }

@@ -1,13 +1,11 @@
 //! The servers of one scale-up domain, as one kernel node: their GPUs' programs, their NICs and
 //! the interconnect between them, which are all too close together to be nodes of their own.
 
-mod agenda;
-mod mail;
+mod messages;
 mod offloading;
 mod ranks;
 mod scale_up;
 mod supervision;
-mod timetable;
 mod warm_up;
 
 use std::sync::Arc;
@@ -17,21 +15,27 @@ use packetloom_topology::{Device, NicId};
 use packetloom_units::Time;
 use smallvec::SmallVec;
 
-use self::{mail::Mail, offloading::Offloading, ranks::Ranks, scale_up::ScaleUp};
-use crate::nic::{Io, Nic};
-use crate::node::{Context, Fabric, FabricNode, Signal};
-use crate::{Packet, link::Links, link::Shape, run::Tally, timer::Timer, world::World};
+use self::{messages::Messages, offloading::Offloading, ranks::Ranks, scale_up::ScaleUp};
+use crate::context::{Context, Fabric, Signal};
+use crate::link::{Links, Shape};
+use crate::models::Models;
+use crate::network::Network;
+use crate::nic::{Nic, NicContext};
+use crate::node::FabricNode;
+use crate::packet::Packet;
+use crate::stats::Stats;
+use crate::supervisor::SupervisorModel;
+use crate::tasks::{Task, TaskQueue};
+use crate::timer::Timer;
 
-pub(crate) use agenda::{Agenda, Task};
-pub(crate) use mail::{Letter, Ticket};
-pub(crate) use supervision::{Memo, reviews};
+pub(crate) use supervision::reviews;
 
 /// A server as the kernel runs it. `IS_PLAIN` says that its links have [`Shape::PLAIN`], and
 /// `IS_LONE` that it also has only one.
 struct ServerNode<const IS_PLAIN: bool, const IS_LONE: bool>(Server);
 
 pub(crate) struct Server {
-    world: Arc<World>,
+    network: Arc<Network>,
     /// When a packet last arrived or a task last ran. Timers that find nothing to do do not count.
     last_active: Time,
     /// Empty if each NIC has one port.
@@ -39,18 +43,23 @@ pub(crate) struct Server {
     links: Links,
     nics: SmallVec<[Nic; 1]>,
     first_nic: u32,
-    agenda: Agenda,
+    tasks: TaskQueue,
     ranks: Ranks,
-    mail: Mail,
+    messages: Messages,
     scale_up: ScaleUp,
+    supervisor_model: Option<Arc<dyn SupervisorModel>>,
     /// Only in the server that hosts a supervisor.
-    office: Option<Box<supervision::Office>>,
+    supervisor: Option<Box<supervision::SupervisorState>>,
     offloading: Option<Box<Offloading>>,
 }
 
 impl Server {
-    pub(crate) fn build(world: Arc<World>, domain: u32) -> Box<dyn FabricNode> {
-        match Self::new(world, domain) {
+    pub(crate) fn build(
+        network: Arc<Network>,
+        models: &Models,
+        domain: u32,
+    ) -> Box<dyn FabricNode> {
+        match Self::new(network, models, domain) {
             server if server.links.shape != Shape::PLAIN => {
                 Box::new(ServerNode::<false, false>(server))
             }
@@ -59,12 +68,12 @@ impl Server {
         }
     }
 
-    fn new(world: Arc<World>, domain: u32) -> Self {
-        let ids = world.nics_in(domain);
+    fn new(network: Arc<Network>, models: &Models, domain: u32) -> Self {
+        let ids = network.nics_in(domain);
         let (mut nics, mut nic_of_port) = (SmallVec::with_capacity(ids.len()), Vec::new());
         for (index, id) in ids.clone().map(NicId).enumerate() {
-            nics.push(Nic::new(&world, id, index, nic_of_port.len()));
-            nic_of_port.extend((0..world.topology.port_count(id.into())).map(|_| index as u16));
+            nics.push(Nic::new(&network, &models.balancer, id, index, nic_of_port.len()));
+            nic_of_port.extend((0..network.topology.port_count(id.into())).map(|_| index as u16));
         }
         if nic_of_port.iter().copied().eq(0..nics.len() as u16) {
             nic_of_port.clear();
@@ -72,23 +81,28 @@ impl Server {
         Self {
             last_active: Time::ZERO,
             nic_of_port: nic_of_port.into(),
-            links: Links::new(&world, ids.clone().map(|id| Device::Nic(NicId(id)))),
+            links: Links::new(&network, ids.clone().map(|id| Device::Nic(NicId(id)))),
             nics,
             first_nic: ids.start,
-            agenda: Agenda::default(),
-            ranks: Ranks::new(&world, domain),
-            mail: Mail::default(),
-            scale_up: ScaleUp::new(world.gpus_in(domain)),
-            office: None,
-            offloading: Offloading::of(&world, domain),
-            world,
+            tasks: TaskQueue::default(),
+            ranks: Ranks::new(&network, domain),
+            messages: Messages::default(),
+            scale_up: ScaleUp::new(network.gpus_in(domain)),
+            supervisor_model: models.supervisor.clone(),
+            supervisor: None,
+            offloading: Offloading::of(models, domain),
+            network,
         }
     }
 
     #[inline]
-    fn nic<'a>(&'a mut self, index: usize, context: &'a mut Context) -> (&'a mut Nic, Io<'a>) {
-        let (world, links, agenda) = (&*self.world, &mut self.links, &mut self.agenda);
-        (&mut self.nics[index], Io { world, links, agenda, context })
+    fn nic<'a>(
+        &'a mut self,
+        index: usize,
+        context: &'a mut Context,
+    ) -> (&'a mut Nic, NicContext<'a>) {
+        let (network, links, tasks) = (&*self.network, &mut self.links, &mut self.tasks);
+        (&mut self.nics[index], NicContext { network, links, tasks, context })
     }
 
     #[inline(always)]
@@ -97,7 +111,7 @@ impl Server {
         shape: Shape,
         port: usize,
         context: &'a mut Context,
-    ) -> (&'a mut Nic, Io<'a>) {
+    ) -> (&'a mut Nic, NicContext<'a>) {
         self.nic(if shape.has_one_port { 0 } else { self.nic_of(port) }, context)
     }
 
@@ -129,38 +143,38 @@ impl Server {
     }
 
     #[inline(never)]
-    fn on_agenda(&mut self, context: &mut Context) {
+    fn on_tasks(&mut self, context: &mut Context) {
         self.last_active = context.now();
-        while let Some(task) = self.agenda.pop_due(context) {
+        while let Some(task) = self.tasks.pop_due(context) {
             self.perform(task, context);
         }
     }
 
     fn perform(&mut self, task: Task, context: &mut Context) {
         match task {
-            Task::Wake { resident, token } => {
-                self.call(resident, context, |program, to| program.on_wake(token, to));
+            Task::Wake { local_rank, token } => {
+                self.call(local_rank, context, |program, to| program.on_wake(token, to));
             }
-            Task::Notify { resident, token } => {
-                self.call(resident, context, |program, to| program.on_notified(token, to));
+            Task::Notify { local_rank, token } => {
+                self.call(local_rank, context, |program, to| program.on_notified(token, to));
             }
-            Task::Handshake { resident, handshake } => {
-                self.call(resident, context, |program, to| program.on_handshake(*handshake, to));
+            Task::Handshake { local_rank, handshake } => {
+                self.call(local_rank, context, |program, to| program.on_handshake(*handshake, to));
             }
             Task::NextChunk(gpu) => {
-                self.scale_up.send_chunk(gpu, &self.world, &mut self.agenda, context)
+                self.scale_up.send_chunk(gpu, &self.network, &mut self.tasks, context)
             }
-            Task::Post(ticket, nics) => self.post(ticket, nics, context),
-            Task::Arrived(letter, nic) => self.on_arrived(letter, nic, context),
-            Task::Deliver(letter) => self.deliver_boxed(letter, context),
-            Task::DeliverLocal(ticket) => self.deliver_local(ticket, context),
+            Task::Post(handle, nics) => self.post(handle, nics, context),
+            Task::Arrived(envelope, nic) => self.on_arrived(envelope, nic, context),
+            Task::Deliver(envelope) => self.deliver_boxed(envelope, context),
+            Task::DeliverLocal(handle) => self.deliver_local(handle, context),
             Task::Summed(posted, delivered) => self.on_summed(&posted, delivered, context),
             Task::SendForOffload(posted) => {
-                let resident = self.ranks.find(posted.job, posted.message.src);
-                self.send(resident, &posted.message, posted.token, context);
+                let local_rank = self.ranks.find(posted.job, posted.message.src);
+                self.send(local_rank, &posted.message, posted.token, context);
             }
-            Task::Acked(ticket) => self.on_acked(ticket, context),
-            Task::Failed(ticket, cause) => self.on_failed(ticket, &cause, context),
+            Task::Acked(handle) => self.on_acked(handle, context),
+            Task::Failed(handle, cause) => self.on_failed(handle, &cause, context),
         }
     }
 
@@ -177,15 +191,15 @@ impl Server {
                 let index = self.index_of(nic);
                 self.nics[index].on_close(queue_pair);
             }
-            Signal::Supervision(memo) => self.on_memo(*memo, context),
+            Signal::Supervision(message) => self.on_supervisor_message(*message, context),
             Signal::Note(note) => _ = self.offload(context, |it, host| it.on_note(&note, host)),
             Signal::WakeOffload => _ = self.offload(context, |it, host| it.on_wake(host)),
             Signal::Handshake { job, due, handshake } => {
                 self.await_handshake(job, handshake, due, context)
             }
             Signal::Notify { job, rank, token } => {
-                let resident = self.ranks.find(job, rank);
-                self.agenda.add_now(Task::Notify { resident, token }, context);
+                let local_rank = self.ranks.find(job, rank);
+                self.tasks.add_now(Task::Notify { local_rank, token }, context);
             }
         }
     }
@@ -223,7 +237,7 @@ impl<const IS_PLAIN: bool, const IS_LONE: bool> Node<Fabric> for ServerNode<IS_P
         let (shape, server) = self.parts();
         let Some(port) = Timer::port_of(token).map(|port| shape.port(port)) else {
             return match token {
-                Timer::AGENDA_TOKEN => server.on_agenda(context),
+                Timer::TASKS_TOKEN => server.on_tasks(context),
                 _ => server.on_rare_timer(Timer::from_token(token), context),
             };
         };
@@ -254,12 +268,12 @@ impl<const IS_PLAIN: bool, const IS_LONE: bool> FabricNode for ServerNode<IS_PLA
         &self.0.links
     }
 
-    fn retire(mut self: Box<Self>, tally: &mut Tally) {
-        let Server { world, last_active, links, nics, ranks, offloading, .. } = &mut self.0;
-        tally.last_active = tally.last_active.max(*last_active);
-        links.retire(world, tally);
-        nics.iter_mut().for_each(|nic| nic.retire(links, tally));
-        ranks.retire(tally);
-        offloading.iter().for_each(|offloading| offloading.report(&mut tally.counters));
+    fn retire(mut self: Box<Self>, stats: &mut Stats) {
+        let Server { network, last_active, links, nics, ranks, offloading, .. } = &mut self.0;
+        stats.last_active = stats.last_active.max(*last_active);
+        links.retire(network, stats);
+        nics.iter_mut().for_each(|nic| nic.retire(links, stats));
+        ranks.retire(stats);
+        offloading.iter().for_each(|offloading| offloading.report(&mut stats.counters));
     }
 }

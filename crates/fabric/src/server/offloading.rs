@@ -1,23 +1,27 @@
 //! A server's dealings with its offload.
 
 use packetloom_collectives::Message;
-use packetloom_topology::NicId;
 use packetloom_units::Bytes;
 
-use super::{Letter, Server};
-use crate::offload::{Offload, OffloadContext, Posted};
-use crate::packet::Flag;
-use crate::{Counters, Kind, Packet, nic::Io, node::Context, timer::Alarm, world::World};
+use super::Server;
+use crate::context::Context;
+use crate::envelope::Posted;
+use crate::models::Models;
+use crate::nic::NicContext;
+use crate::offload::{Offload, OffloadContext};
+use crate::packet::{Kind, Packet};
+use crate::stats::Counters;
+use crate::timer::LazyTimer;
 
 pub(super) struct Offloading {
     offload: Box<dyn Offload>,
-    alarm: Alarm,
+    alarm: LazyTimer,
 }
 
 impl Offloading {
-    pub(super) fn of(world: &World, domain: u32) -> Option<Box<Self>> {
-        let offload = world.models.offload.as_ref()?.at_domain(domain);
-        Some(Box::new(Self { offload, alarm: Alarm::default() }))
+    pub(super) fn of(models: &Models, domain: u32) -> Option<Box<Self>> {
+        let offload = models.offload.as_ref()?.at_domain(domain);
+        Some(Box::new(Self { offload, alarm: LazyTimer::default() }))
     }
 
     pub(super) fn report(&self, counters: &mut Counters) {
@@ -33,8 +37,8 @@ impl Server {
         call: impl FnOnce(&mut dyn Offload, &mut OffloadContext<'_>) -> T,
     ) -> Option<T> {
         let Offloading { offload, alarm } = &mut **self.offloading.as_mut()?;
-        let (world, links, agenda) = (&*self.world, &mut self.links, &mut self.agenda);
-        let (io, first_nic) = (Io { world, links, agenda, context }, self.first_nic);
+        let (network, links, tasks) = (&*self.network, &mut self.links, &mut self.tasks);
+        let (io, first_nic) = (NicContext { network, links, tasks, context }, self.first_nic);
         let mut host = OffloadContext { io, nics: &mut self.nics, first_nic, alarm };
         Some(call(&mut **offload, &mut host))
     }
@@ -46,17 +50,17 @@ impl Server {
         token: u64,
         context: &mut Context,
     ) {
-        context.tally().note_posted(job);
+        context.stats().note_posted(job);
         let posted = Posted { job, message, token, started: context.now() };
         self.offload(context, |offload, host| offload.on_posted(posted, host));
     }
 
     pub(super) fn on_summed(&mut self, posted: &Posted, delivered: Bytes, context: &mut Context) {
         let now = context.now();
-        context.tally().note_summed(posted, delivered, now);
-        let resident = self.ranks.find(posted.job, posted.message.src);
-        self.call(resident, context, |program, to| program.on_received(&posted.message, to));
-        self.call(resident, context, |program, to| program.on_acked(posted.token, to));
+        context.stats().note_summed(posted, delivered, now);
+        let local_rank = self.ranks.find(posted.job, posted.message.src);
+        self.call(local_rank, context, |program, to| program.on_received(&posted.message, to));
+        self.call(local_rank, context, |program, to| program.on_acked(posted.token, to));
     }
 
     pub(super) fn on_offload_timer(&mut self, context: &mut Context) {
@@ -69,7 +73,7 @@ impl Server {
         let packet = packetloom_kernel::Message::take(packet);
         if packet.kind() == Kind::Data {
             self.links.pass(self.links.shape, &packet, context);
-            context.tally().ledger.ended += u64::from(packet.size());
+            context.stats().conservation.ended += u64::from(packet.size());
             self.offload(context, |offload, host| offload.on_datagram(packet, host));
         }
     }
@@ -83,30 +87,9 @@ impl Server {
         self.links.set_waking(port, false);
         if let Some(mut packet) = packet.flatten() {
             packet.set_lane(lane);
-            context.tally().ledger.made += u64::from(packet.size());
+            context.stats().conservation.made += u64::from(packet.size());
             self.links.send(self.links.shape, port, packet, context);
         }
         self.links.wake(port, context);
-    }
-}
-
-impl Posted {
-    pub(crate) fn letter(&self) -> Letter {
-        Letter { job: self.job, message: self.message, ordinal: 0, started: self.started, parts: 1 }
-    }
-}
-
-impl World {
-    pub(crate) fn lane_of_class(&self, class: u8) -> u8 {
-        class.min(self.sizing.classes - 1) << self.sizing.virtual_lane_bits
-    }
-
-    pub(crate) fn datagram(&self, dst: NicId, payload: Bytes, class: u8) -> Packet {
-        assert!(payload.get() <= self.sizing.mtu.into(), "a datagram must fit the MTU");
-        let size = payload.get() as u16 + self.sizing.header;
-        let mut packet = Packet::new(Kind::Data, size, self.lane_of_class(class));
-        packet.set(Flag::Datagram, true);
-        packet.address(dst, 0, 0);
-        packet
     }
 }

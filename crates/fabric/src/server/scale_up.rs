@@ -9,8 +9,10 @@ use std::{collections::VecDeque, ops::Range};
 use packetloom_topology::GpuId;
 use packetloom_units::{Bytes, Time};
 
-use super::{Agenda, Task};
-use crate::{node::Context, short_queue::ShortQueue, world::World};
+use crate::collections::ShortQueue;
+use crate::context::Context;
+use crate::network::Network;
+use crate::tasks::{Task, TaskQueue};
 
 /// The most that one destination is sent in its turn.
 const CHUNK: Bytes = Bytes::from_mib(1);
@@ -80,13 +82,13 @@ impl ScaleUp {
     pub(super) fn send_chunk(
         &mut self,
         from: GpuId,
-        world: &World,
-        agenda: &mut Agenda,
+        network: &Network,
+        tasks: &mut TaskQueue,
         context: &mut Context,
     ) {
-        let (now, link) = (context.now(), world.topology.scale_up());
+        let (now, link) = (context.now(), network.topology.scale_up());
         if self.port(from).sent_at > now {
-            return agenda.add(self.port(from).sent_at, Task::NextChunk(from), context);
+            return tasks.add(self.port(from).sent_at, Task::NextChunk(from), context);
         }
         let stream = self.port(from).streams.front_mut().expect("a chunk for each task");
         let (left, _) = stream.messages.front_mut().expect("a message in each stream");
@@ -94,12 +96,12 @@ impl ScaleUp {
         *left -= chunk;
         let ended = (*left == Bytes::ZERO).then(|| stream.messages.pop_front()).flatten();
         let (to, is_spent) = (stream.to, stream.messages.is_empty());
-        context.tally().totals.scale_up_bytes += chunk.get();
+        context.stats().totals.scale_up_bytes += chunk.get();
         let duration = link.rate.time_to_send(chunk);
         let received_at = &mut self.port(to).received_at;
         *received_at = (now + link.latency).max(*received_at).saturating_add(duration);
         if let Some((_, next)) = ended {
-            agenda.add(*received_at, next, context);
+            tasks.add(*received_at, next, context);
         }
         let port = self.port(from);
         port.sent_at = now.saturating_add(duration);
@@ -110,7 +112,7 @@ impl ScaleUp {
         } else {
             return;
         }
-        agenda.add(port.sent_at, Task::NextChunk(from), context);
+        tasks.add(port.sent_at, Task::NextChunk(from), context);
     }
 
     fn port(&mut self, gpu: GpuId) -> &mut GpuPort {

@@ -6,7 +6,7 @@
 use packetloom_kernel::{Waiting, prefetch};
 
 use super::Server;
-use crate::node::{Fabric, Signal};
+use crate::context::{Fabric, Signal};
 use crate::packet::{Flag, Packet};
 
 impl Server {
@@ -41,13 +41,13 @@ impl Server {
 
     #[inline(never)]
     fn warm_up_connections(&self, waiting: Waiting<'_, Fabric>) {
-        self.agenda.warm_up();
+        self.tasks.warm_up();
         self.nics.iter().for_each(|nic| nic.warm_up_senders());
         let mut last = None;
         for packet in waiting.messages() {
             if last.replace(packet.connection()) != Some(packet.connection()) {
                 let nic = &self.nics[self.nic_of(packet.ingress().index())];
-                nic.warm_up_for(packet, &self.world);
+                nic.warm_up_for(packet, &self.network);
             }
         }
         for signal in waiting.signals() {
@@ -66,10 +66,10 @@ impl Server {
         for packet in waiting.messages() {
             let nic = || &self.nics[self.nic_of(packet.ingress().index())];
             if !packet.is_data() {
-                let ticket = nic().warm_up_controller_for(packet, &self.world);
-                ticket.into_iter().for_each(|ticket| self.mail.warm_up(ticket));
+                let handle = nic().warm_up_controller_for(packet, &self.network);
+                handle.into_iter().for_each(|handle| self.messages.warm_up(handle));
             } else if packet.has(Flag::AsksForAck) {
-                nic().warm_up_letter_for(packet);
+                nic().warm_up_envelope_for(packet);
             }
         }
     }

@@ -3,7 +3,10 @@
 use packetloom_topology::PortId;
 use packetloom_units::{Bytes, Rate, Time};
 
-use crate::{Packet, link::Links, link::Shape, node::Context, timer::Timer};
+use crate::context::Context;
+use crate::link::{Links, Shape};
+use crate::packet::Packet;
+use crate::timer::Timer;
 
 /// The ports, the buffer and the clock of one switch.
 pub struct Chassis<'a> {
@@ -124,7 +127,7 @@ impl<'a> Chassis<'a> {
 
 #[inline(never)]
 fn transmit_extended(links: &mut Links, egress: usize, mut packet: Packet, context: &mut Context) {
-    packet.hand_in_receipt(context);
+    packet.take_receipt(context);
     if packet.is_data()
         && let Some(extension) = packet.extension_mut()
         && extension.collects_telemetry

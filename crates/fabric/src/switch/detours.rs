@@ -8,15 +8,18 @@ use std::sync::Arc;
 use packetloom_topology::{Device, NicId, PortId, Routes};
 use packetloom_units::{Bytes, Time, mix};
 
-use super::Router;
 use super::queue_reports::QueueReports;
 use crate::config::{Paths, UgalConfig};
-use crate::packet::Flag;
-use crate::{Counters, Kind, Packet, link::Links, node::Context, world::World};
+use crate::context::Context;
+use crate::link::Links;
+use crate::network::Network;
+use crate::packet::{Flag, Kind, Packet};
+use crate::router::Router;
+use crate::stats::Counters;
 
 /// One switch's part in detours.
 pub(crate) struct Detours {
-    world: Arc<World>,
+    network: Arc<Network>,
     device: Device,
     /// Under UGAL only.
     pub(super) reports: Option<QueueReports>,
@@ -27,14 +30,14 @@ pub(crate) struct Detours {
 }
 
 impl Detours {
-    pub(super) fn new(world: &Arc<World>, device: Device) -> Option<Box<Self>> {
-        let paths = world.routing.paths;
+    pub(super) fn new(network: &Arc<Network>, device: Device) -> Option<Box<Self>> {
+        let paths = network.setup.routing.paths;
         (paths != Paths::Minimal).then(|| {
             Box::new(Self {
-                world: world.clone(),
+                network: network.clone(),
                 device,
-                reports: (paths == Paths::Ugal).then(|| QueueReports::new(world, device)),
-                is_per_packet: world.nic.reorders,
+                reports: (paths == Paths::Ugal).then(|| QueueReports::new(network, device)),
+                is_per_packet: network.nic.reorders,
                 direct_packets: 0,
                 detoured_packets: 0,
             })
@@ -61,10 +64,10 @@ impl Detours {
     }
 
     fn is_entering(&self, packet: &Packet) -> bool {
-        let from = || self.world.topology.port(self.device, packet.ingress()).peer;
+        let from = || self.network.topology.port(self.device, packet.ingress()).peer;
         packet.kind() == Kind::Data
             && packet.ingress() != Packet::INTERNAL_PORT
-            && from() == self.world.nic.sender_of(packet.connection()).into()
+            && from() == self.network.nic.sender_of(packet.connection()).into()
     }
 
     /// Decides for a packet that has just left its NIC.
@@ -76,7 +79,7 @@ impl Detours {
         now: Time,
     ) -> Option<PortId> {
         let direct = router.choose(packet.destination(), packet, links, now)?;
-        let UgalConfig { weight, bias, .. } = self.world.routing.ugal;
+        let UgalConfig { weight, bias, .. } = self.network.setup.routing.ugal;
         // What a detour may have queued and still be the better way.
         let allowance = match self.queued(direct, packet.destination(), packet, links, now) {
             Some(queued) => queued.saturating_sub(bias).scaled(1.0 / weight),
@@ -127,7 +130,7 @@ impl Detours {
     fn waypoint(&self, packet: &Packet, now: Time) -> Option<NicId> {
         let own = mix(u64::from(packet.sequence()) << 32 | u64::from(packet.stamp())) as u16;
         let entropy = packet.entropy() ^ if self.is_per_packet { own } else { 0 };
-        let src = self.world.nic.sender_of(packet.connection());
+        let src = self.network.nic.sender_of(packet.connection());
         self.routes(now).waypoint(src, packet.destination(), entropy)
     }
 
@@ -154,7 +157,7 @@ impl Detours {
     }
 
     fn routes(&self, now: Time) -> &Routes {
-        self.world.routes.at(now).0
+        self.network.routes.at(now).0
     }
 
     pub(super) fn report(&self, counters: &mut Counters) {

@@ -8,8 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::islip::{Islip, Request};
-use crate::switch::{BuiltSwitch, Chassis, Frame, Queues, Switch, SwitchModel};
-use crate::{Counters, Packet, Setup};
+use super::{BuiltSwitch, Chassis, Switch, SwitchModel};
+use crate::config::Setup;
+use crate::network::Frame;
+use crate::packet::{Packet, Queues};
+use crate::stats::Counters;
 
 /// There is a queue for each pair of ports.
 const MOST_PORTS: usize = 2048;

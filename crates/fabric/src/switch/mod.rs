@@ -9,8 +9,6 @@ mod input_queued;
 mod islip;
 mod node;
 mod queue_reports;
-mod queues;
-mod router;
 mod shared_buffer;
 mod stage;
 
@@ -18,13 +16,15 @@ use std::fmt::Debug;
 
 use packetloom_topology::PortId;
 
-use crate::{Counters, Packet, Setup};
+use crate::config::Setup;
+use crate::packet::Packet;
+use crate::stats::Counters;
 
+pub use crate::network::Frame;
+pub use crate::packet::Queues;
 pub use chassis::Chassis;
 pub use input_queued::InputQueued;
-pub use node::{BuiltSwitch, Frame};
-pub use queues::Queues;
-pub(crate) use router::Router;
+pub use node::BuiltSwitch;
 pub use shared_buffer::{Scheduling, SharedBuffer};
 pub use stage::{Held, Stage, StageContext, StageModel};
 

@@ -3,83 +3,71 @@
 use std::{hint::cold_path, sync::Arc};
 
 use packetloom_kernel::{Message, Node, Waiting};
-use packetloom_topology::{Device, PortId, SwitchId, Topology};
-use packetloom_units::{Purpose, Random, Time};
+use packetloom_topology::{Device, PortId};
+use packetloom_units::Time;
 
 use super::detours::Detours;
 use super::stage::{Injection, Stage, StageContext};
-use super::{Chassis, Router, Switch};
-use crate::node::{Context, Fabric, FabricNode, Signal};
-use crate::{Kind, Packet, link::Links, link::Shape, run::Tally, timer::Timer, world::World};
-
-/// One switch of the fabric, waiting for its model.
-pub struct Frame {
-    world: Arc<World>,
-    id: SwitchId,
-}
+use super::{Chassis, Switch};
+use crate::balance::PortChooser;
+use crate::context::{Context, Fabric, Signal};
+use crate::link::{Links, Shape};
+use crate::network::{Frame, Network};
+use crate::node::FabricNode;
+use crate::packet::{Kind, Packet};
+use crate::router::Router;
+use crate::stats::Stats;
+use crate::timer::Timer;
 
 /// A switch that is ready to run.
-pub struct BuiltSwitch(pub(crate) Box<dyn FabricNode>);
+pub struct BuiltSwitch(Box<dyn AnySwitch>);
+
+/// A [`SwitchNode`] of any model.
+trait AnySwitch: FabricNode {
+    fn add(&mut self, chooser: Option<Box<dyn PortChooser>>, stage: Option<Box<dyn Stage>>);
+}
+
+impl<S: Switch, const IS_PLAIN: bool> AnySwitch for SwitchNode<S, IS_PLAIN> {
+    fn add(&mut self, chooser: Option<Box<dyn PortChooser>>, stage: Option<Box<dyn Stage>>) {
+        (self.router.chooser, self.stage) = (chooser, stage);
+    }
+}
+
+impl BuiltSwitch {
+    /// The node, with the other models' parts in it.
+    pub(crate) fn with(
+        mut self,
+        chooser: Option<Box<dyn PortChooser>>,
+        stage: Option<Box<dyn Stage>>,
+    ) -> Box<dyn FabricNode> {
+        self.0.add(chooser, stage);
+        self.0
+    }
+}
 
 impl Frame {
-    pub(crate) fn new(world: Arc<World>, id: SwitchId) -> Self {
-        Self { world, id }
-    }
-
-    /// Which switch this is.
-    pub fn id(&self) -> SwitchId {
-        self.id
-    }
-
-    /// The whole fabric.
-    pub fn topology(&self) -> &Topology {
-        &self.world.topology
-    }
-
-    /// How many ports it has.
-    pub fn ports(&self) -> usize {
-        self.topology().port_count(self.id.into())
-    }
-
-    /// Lanes are numbered below this: a power of two, and at most 16.
-    pub fn lanes(&self) -> usize {
-        1 << self.world.sizing.lane_bits
-    }
-
-    /// Each traffic class has this many consecutive lanes: a power of two.
-    pub fn lanes_per_class(&self) -> usize {
-        1 << self.world.sizing.virtual_lane_bits
-    }
-
-    /// A random stream of this switch's own. Give each user of one its own `stream`: 0 for the
-    /// switch model, 1 for the balancer and 2 for the stage.
-    pub fn random(&self, stream: u8) -> Random {
-        let index = (1 + u64::from(stream)) << 40 | u64::from(self.id.0);
-        Random::new(self.world.seed, Purpose::Node, index)
-    }
-
     /// Completes the switch. The loop over its events is compiled for `S`, so a model from
     /// another crate is as fast as a built-in one.
     pub fn fit<S: Switch>(self, model: S) -> BuiltSwitch {
-        match Links::new(&self.world, std::iter::once(self.id.into())) {
+        match Links::new(&self.network, std::iter::once(self.id().into())) {
             links if links.shape == Shape::PLAIN => self.assemble::<S, true>(model, links),
             links => self.assemble::<S, false>(model, links),
         }
     }
 
     fn assemble<S: Switch, const IS_PLAIN: bool>(self, model: S, links: Links) -> BuiltSwitch {
-        let (world, device) = (&self.world, Device::Switch(self.id));
+        let (network, device) = (&self.network, Device::Switch(self.id()));
         BuiltSwitch(Box::new(SwitchNode::<S, IS_PLAIN> {
             links,
-            router: Router::new(world, device, world.models.balancer.at_switch(&self)),
-            detours: Detours::new(world, device),
+            router: Router::new(network, device),
+            detours: Detours::new(network, device),
             model,
             hashes_until: Time::ZERO,
-            has_express_acks: world.sizing.switch.ack_priority,
-            has_telemetry: world.nic.feedback.telemetry,
-            stage: world.models.stage.as_ref().and_then(|stage| stage.at_switch(&self)),
+            has_express_acks: network.sizing.switch.ack_priority,
+            has_telemetry: network.nic.feedback.telemetry,
+            stage: None,
             injections: Vec::new(),
-            world: self.world,
+            network: self.network,
         }))
     }
 }
@@ -96,7 +84,7 @@ struct SwitchNode<S, const IS_PLAIN: bool> {
     has_telemetry: bool,
     stage: Option<Box<dyn Stage>>,
     injections: Vec<Injection>,
-    world: Arc<World>,
+    network: Arc<Network>,
 }
 
 impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
@@ -126,7 +114,7 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
 
     #[inline]
     fn forward(&mut self, mut packet: Packet, context: &mut Context) {
-        self.router.update(&self.world, context.now());
+        self.router.update(&self.network, context.now());
         if self.is_express(&packet) {
             let rescue = || self.detours.as_ref()?.rescue(&self.router, &packet, context.now());
             return match self.router.hashed(packet.destination(), packet.entropy()).or_else(rescue)
@@ -176,7 +164,10 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
     ) {
         let Some(stage) = &mut self.stage else { return };
         let (links, injections) = (&mut self.links, &mut self.injections);
-        call(&mut **stage, &mut StageContext { world: &self.world, links, context, injections });
+        call(
+            &mut **stage,
+            &mut StageContext { network: &self.network, links, context, injections },
+        );
         if !self.injections.is_empty() {
             self.send_injections(context);
         }
@@ -316,14 +307,14 @@ impl<S: Switch, const IS_PLAIN: bool> FabricNode for SwitchNode<S, IS_PLAIN> {
         &self.links
     }
 
-    fn retire(self: Box<Self>, tally: &mut Tally) {
-        self.links.retire(&self.world, tally);
+    fn retire(self: Box<Self>, stats: &mut Stats) {
+        self.links.retire(&self.network, stats);
         self.model.for_each_queued(&mut |egress, packet| {
-            self.links.retire_packet(egress.index(), packet, tally);
+            self.links.retire_packet(egress.index(), packet, stats);
         });
-        self.model.report(&mut tally.counters);
-        self.router.report(&mut tally.counters);
-        self.detours.iter().for_each(|detours| detours.report(&mut tally.counters));
-        self.stage.iter().for_each(|stage| stage.report(&mut tally.counters));
+        self.model.report(&mut stats.counters);
+        self.router.report(&mut stats.counters);
+        self.detours.iter().for_each(|detours| detours.report(&mut stats.counters));
+        self.stage.iter().for_each(|stage| stage.report(&mut stats.counters));
     }
 }

@@ -4,8 +4,10 @@ use packetloom_kernel::NodeId;
 use packetloom_topology::{Device, PortId};
 use packetloom_units::Time;
 
-use crate::node::{Context, Signal};
-use crate::{link::Links, timer::Timer, world::World};
+use crate::context::{Context, Signal};
+use crate::link::Links;
+use crate::network::Network;
+use crate::timer::Timer;
 
 /// A switch falls silent while its queues stand still, or a deadlocked run would never end. Its
 /// last report is believed for this many intervals.
@@ -33,8 +35,8 @@ struct Neighbour {
 }
 
 impl QueueReports {
-    pub(super) fn new(world: &World, device: Device) -> Self {
-        let topology = &world.topology;
+    pub(super) fn new(network: &Network, device: Device) -> Self {
+        let topology = &network.topology;
         let peers = || topology.ports(device).map(|cable| cable.peer);
         let mut switches: Vec<_> =
             peers().filter(|peer| matches!(peer, Device::Switch(_))).collect();
@@ -44,10 +46,10 @@ impl QueueReports {
         let silent = |&device| Neighbour { device, queues: Box::default(), expires: Time::ZERO };
         Self {
             device,
-            interval: world.routing.ugal.report_interval,
+            interval: network.setup.routing.ugal.report_interval,
             neighbours: switches.iter().map(silent).collect(),
             neighbour_of_port: peers().map(|peer| switches.binary_search(&peer).ok()).collect(),
-            listeners: leaves.map(|&leaf| world.layout.node_of(leaf)).collect(),
+            listeners: leaves.map(|&leaf| network.nodes.node_of(leaf)).collect(),
             last_sent: vec![0; topology.port_count(device)],
             is_armed: false,
         }

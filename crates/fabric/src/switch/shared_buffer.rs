@@ -4,8 +4,9 @@ use packetloom_topology::PortId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Packet;
-use crate::switch::{BuiltSwitch, Chassis, Frame, Queues, Switch, SwitchModel};
+use super::{BuiltSwitch, Chassis, Switch, SwitchModel};
+use crate::network::Frame;
+use crate::packet::{Packet, Queues};
 
 /// A switch whose ports share one memory, with a queue for each egress port and lane.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -5,9 +5,12 @@ use std::fmt::Debug;
 use packetloom_topology::{Device, NicId, PortId};
 use packetloom_units::{Bytes, Time};
 
-use super::Frame;
-use crate::node::{Context, Signal};
-use crate::{Counters, Header, Kind, Note, Packet, link::Links, timer::Timer, world::World};
+use crate::context::{Context, Signal};
+use crate::link::Links;
+use crate::network::{Frame, Network};
+use crate::packet::{Header, Kind, Note, Packet};
+use crate::stats::Counters;
+use crate::timer::Timer;
 
 /// Decides which switches have a stage, and makes them.
 pub trait StageModel: Debug + Send + Sync {
@@ -37,7 +40,7 @@ pub trait Stage: Send {
 
 /// What a stage can do.
 pub struct StageContext<'a> {
-    pub(super) world: &'a World,
+    pub(super) network: &'a Network,
     pub(super) links: &'a mut Links,
     pub(super) context: &'a mut Context,
     pub(super) injections: &'a mut Vec<Injection>,
@@ -78,7 +81,7 @@ impl StageContext<'_> {
     pub fn consume(&mut self, packet: &Packet) {
         if packet.kind() == Kind::Data {
             self.links.pass(self.links.shape, packet, self.context);
-            self.context.tally().ledger.ended += u64::from(packet.size());
+            self.context.stats().conservation.ended += u64::from(packet.size());
         }
     }
 
@@ -89,9 +92,9 @@ impl StageContext<'_> {
             self.lose(packet);
             return None;
         }
-        let ledger = &mut self.context.tally().ledger;
-        ledger.ended += u64::from(packet.size());
-        ledger.held_by_stages += i64::from(packet.size());
+        let conservation = &mut self.context.stats().conservation;
+        conservation.ended += u64::from(packet.size());
+        conservation.held_by_stages += i64::from(packet.size());
         Some(Held {
             port: packet.ingress().0,
             lane: packet.ingress_lane(),
@@ -101,7 +104,7 @@ impl StageContext<'_> {
 
     /// Frees the buffer of a held packet.
     pub fn release(&mut self, held: Held) {
-        self.context.tally().ledger.held_by_stages -= i64::from(held.size);
+        self.context.stats().conservation.held_by_stages -= i64::from(held.size);
         let shape = self.links.shape;
         self.links.release(
             shape,
@@ -114,7 +117,7 @@ impl StageContext<'_> {
     /// Ends a packet here, and counts it as dropped.
     pub fn lose(&mut self, packet: &Packet) {
         self.consume(packet);
-        self.context.tally().totals.drops += 1;
+        self.context.stats().totals.drops += 1;
     }
 
     /// Sends a packet of the stage's own, through the same queues and flow control as any other:
@@ -122,7 +125,7 @@ impl StageContext<'_> {
     #[inline(always)]
     pub fn inject(&mut self, mut packet: Packet, egress: Option<PortId>) {
         if packet.kind() == Kind::Data {
-            self.context.tally().ledger.made += u64::from(packet.size());
+            self.context.stats().conservation.made += u64::from(packet.size());
         }
         packet.set_ingress(Packet::INTERNAL_PORT);
         self.injections.push(Injection { packet, egress });
@@ -143,12 +146,12 @@ impl StageContext<'_> {
     /// # Panics
     /// If `payload` is more than the MTU.
     pub fn datagram(&self, dst: NicId, payload: Bytes, class: u8) -> Packet {
-        self.world.datagram(dst, payload, class)
+        self.network.datagram(dst, payload, class)
     }
 
     /// Tells the stage of a switch, or the offload of a NIC, something after the run's signal delay.
     pub fn signal(&mut self, to: Device, note: &impl Header) {
-        self.context.signal(self.world.layout.node_of(to), Signal::Note(Note::new(note)));
+        self.context.signal(self.network.nodes.node_of(to), Signal::Note(Note::new(note)));
     }
 
     /// The bytes that wait for one lane of `port`.
@@ -162,26 +165,5 @@ impl StageContext<'_> {
     /// If `time` has passed, or `token` is 2²⁸ or more.
     pub fn set_timer(&mut self, time: Time, token: u32) {
         Timer::Stage(token).set(time, self.context);
-    }
-}
-
-impl Packet {
-    /// Tells the stage that injected it, if that asked, that it is out of its queue.
-    #[inline]
-    pub(crate) fn report_departure(&self, context: &mut Context) {
-        if let Some(receipt) = self.extension().and_then(|extension| extension.receipt) {
-            Timer::Departed(receipt).set(context.now(), context);
-        }
-    }
-
-    /// The same, for a packet that goes on.
-    #[inline]
-    pub(crate) fn hand_in_receipt(&mut self, context: &mut Context) {
-        // Only a stage's own packets have one, and the extension is likely not in the cache.
-        if self.ingress() != Self::INTERNAL_PORT {
-            return;
-        }
-        self.report_departure(context);
-        self.extension_mut().into_iter().for_each(|extension| extension.receipt = None);
     }
 }

@@ -8,8 +8,8 @@ use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
 use super::track::{Grid, Track};
-use super::{Gauge, Hop, Observations, Operation, Series, Watch};
-use crate::world::World;
+use super::{Gauge, Hop, Observations, Operation, Series};
+use crate::config::{Setup, Watch};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Log {
@@ -18,13 +18,13 @@ pub(crate) struct Log {
     hottest: BTreeMap<(Reverse<u128>, Gauge), Track>,
     /// The coarsest that any probe has come to.
     interval: Time,
-    pub(super) hops: Vec<Hop>,
-    notes: Vec<((u32, Rank), Time, Note)>,
+    pub(crate) hops: Vec<Hop>,
+    notes: Vec<((u32, Rank), Time, OperationEdge)>,
 }
 
 /// A rank's operation has begun, with this name, or has ended.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Note {
+pub(crate) struct OperationEdge {
     pub(crate) operation: u32,
     pub(crate) name: Option<String>,
     /// Orders the notes of one rank, whose node may have moved between threads.
@@ -32,7 +32,7 @@ pub(crate) struct Note {
 }
 
 impl Log {
-    pub(super) fn add_tracks(
+    pub(crate) fn add_tracks(
         &mut self,
         tracks: impl Iterator<Item = (Gauge, Track)>,
         grid: Grid,
@@ -51,7 +51,7 @@ impl Log {
         }
     }
 
-    pub(crate) fn add_note(&mut self, rank: (u32, Rank), now: Time, note: Note) {
+    pub(crate) fn add_note(&mut self, rank: (u32, Rank), now: Time, note: OperationEdge) {
         self.notes.push((rank, now, note));
     }
 
@@ -63,8 +63,8 @@ impl Log {
         self.notes.append(&mut other.notes);
     }
 
-    pub(crate) fn into_observations(mut self, world: &World, end: Time) -> Observations {
-        let watch = &world.watch;
+    pub(crate) fn into_observations(mut self, setup: &Setup, end: Time) -> Observations {
+        let watch = &setup.watch;
         let of_links =
             watch.links.iter().flat_map(|&link| [Gauge::Queued(link), Gauge::Sent(link)]);
         let gauges = of_links.chain((0..watch.flows.len()).map(Gauge::Arrived));
@@ -73,7 +73,7 @@ impl Log {
         let tracks: Vec<_> =
             chosen.chain(hottest.map(|((_, gauge), track)| (gauge, track))).collect();
 
-        let mut grid = Grid::finest(world);
+        let mut grid = Grid::finest(setup);
         while grid.interval < self.interval || grid.steps_to(end) > grid.most_samples {
             grid = grid.coarser();
         }
@@ -89,7 +89,7 @@ impl Log {
     }
 }
 
-fn operations(mut notes: Vec<((u32, Rank), Time, Note)>) -> Vec<Operation> {
+fn operations(mut notes: Vec<((u32, Rank), Time, OperationEdge)>) -> Vec<Operation> {
     notes.sort_unstable_by_key(|(rank, _, note)| (*rank, note.ordinal));
     let (mut operations, mut open) = (Vec::<Operation>::new(), BTreeMap::new());
     for ((job, rank), time, note) in notes {

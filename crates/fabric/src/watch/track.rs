@@ -3,7 +3,7 @@
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::world::World;
+use crate::config::Setup;
 
 /// The first interval, unless one is given.
 const FINEST: Time = Time::from_ns(100);
@@ -16,20 +16,20 @@ const FEWEST_SAMPLES: u64 = 32;
 
 /// The instants `origin + k × interval`. The sample of an instant follows all its events.
 #[derive(Clone, Copy)]
-pub(super) struct Grid {
+pub(crate) struct Grid {
     origin: Time,
-    pub(super) interval: Time,
-    pub(super) most_samples: u64,
+    pub(crate) interval: Time,
+    pub(crate) most_samples: u64,
 }
 
 impl Grid {
-    pub(super) fn finest(world: &World) -> Self {
-        let watch = &world.watch;
+    pub(crate) fn finest(setup: &Setup) -> Self {
+        let watch = &setup.watch;
         let wanted = if watch.interval.is_some() { MOST_SAMPLES } else { USUAL_SAMPLES };
-        let links = if watch.hottest > 0 { world.topology.link_count() } else { 0 };
+        let links = if watch.hottest > 0 { setup.topology.link_count() } else { 0 };
         let affordable = SAMPLES_OF_ALL_LINKS / u64::from(links.max(1));
         Self {
-            origin: world.jobs.iter().map(|job| job.start).min().unwrap_or_default(),
+            origin: setup.jobs.iter().map(|job| job.start).min().unwrap_or_default(),
             interval: watch
                 .interval
                 .unwrap_or(FINEST)
@@ -39,30 +39,30 @@ impl Grid {
     }
 
     /// Every second instant.
-    pub(super) fn coarser(self) -> Self {
+    pub(crate) fn coarser(self) -> Self {
         Self { interval: self.interval.saturating_mul(2), ..self }
     }
 
     /// The first instant that is not before `time`.
-    pub(super) fn at_or_after(self, time: Time) -> Time {
+    pub(crate) fn at_or_after(self, time: Time) -> Time {
         self.instant(self.steps_to(time))
     }
 
-    pub(super) fn steps_to(self, time: Time) -> u64 {
+    pub(crate) fn steps_to(self, time: Time) -> u64 {
         time.saturating_sub(self.origin).as_ps().div_ceil(self.interval.as_ps())
     }
 
-    pub(super) fn instant(self, step: u64) -> Time {
+    pub(crate) fn instant(self, step: u64) -> Time {
         self.origin.saturating_add(self.interval.saturating_mul(step))
     }
 }
 
 /// Each value with the first instant at which it held. Before the first, the value is zero.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Track(Vec<(Time, u64)>);
+pub(crate) struct Track(Vec<(Time, u64)>);
 
 impl Track {
-    pub(super) fn record(&mut self, instant: Time, value: u64) {
+    pub(crate) fn record(&mut self, instant: Time, value: u64) {
         if self.0.last().is_some_and(|last| last.0 == instant) {
             self.0.pop();
         }
@@ -72,20 +72,20 @@ impl Track {
     }
 
     /// Keeps what `grid`, which is coarser, can show.
-    pub(super) fn thin(&mut self, grid: Grid) {
+    pub(crate) fn thin(&mut self, grid: Grid) {
         for (instant, value) in std::mem::take(&mut self.0) {
             self.record(grid.at_or_after(instant), value);
         }
     }
 
-    pub(super) fn at(&self, instant: Time) -> u64 {
+    pub(crate) fn at(&self, instant: Time) -> u64 {
         self.0[..self.0.partition_point(|change| change.0 <= instant)]
             .last()
             .map_or(0, |last| last.1)
     }
 
     /// The sum of value times duration, with the last value held for `tail`.
-    pub(super) fn area(&self, tail: Time) -> u128 {
+    pub(crate) fn area(&self, tail: Time) -> u128 {
         let lasting = self.0.windows(2).map(|pair| pair[1].0 - pair[0].0).chain([tail]);
         self.0
             .iter()

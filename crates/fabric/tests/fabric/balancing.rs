@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use packetloom_collectives::{Flow, Start};
+use packetloom_fabric::Outcome;
 use packetloom_fabric::balance::{Adaptive, BalancerModel, Ecmp, Flowlet, Spray};
-use packetloom_fabric::{Outcome, Setup};
 use packetloom_units::{Bytes, Rate, Time};
 
 use crate::bench::*;

@@ -3,10 +3,12 @@
 use std::{num::NonZeroUsize, sync::Arc};
 
 use packetloom_collectives::{Flow, FlowList, Start};
-use packetloom_fabric::{Job, Outcome, RunOptions, Setup, Simulation, Status};
+use packetloom_fabric::{Job, Outcome, RunOptions, Simulation, Status};
 use packetloom_topology::kinds::{LeafSpine, Star};
 use packetloom_topology::{Builder, Cable, GpuId, Settings, Topology, TopologyModel};
 use packetloom_units::{Bytes, Rate, Time};
+
+pub use crate::setup::Setup;
 
 pub const MTU: u64 = 4096;
 pub const MIB: u64 = 1 << 20;
@@ -59,8 +61,9 @@ pub fn job(setup: &Setup, flows: impl IntoIterator<Item = Flow>) -> Job {
 
 pub fn simulation(setup: &Setup, flows: impl IntoIterator<Item = Flow>) -> Simulation {
     let mut setup = setup.clone();
-    setup.jobs.push(job(&setup, flows));
-    Simulation::new(setup).unwrap()
+    let job = job(&setup, flows);
+    setup.jobs.push(job);
+    setup.checked().unwrap()
 }
 
 pub fn on_threads(threads: usize) -> RunOptions {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use packetloom_fabric::{Setup, config::FlowControl, switch::InputQueued};
+use packetloom_fabric::{config::FlowControl, switch::InputQueued};
 use packetloom_units::{Bytes, Purpose, Random};
 
 use crate::bench::*;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use packetloom_collectives::Flow;
+use packetloom_fabric::Outcome;
 use packetloom_fabric::balance::{Adaptive, Ecmp};
 use packetloom_fabric::config::{FlowControl, Paths};
-use packetloom_fabric::{Outcome, Setup};
 use packetloom_topology::kinds::*;
 use packetloom_topology::{Attach, Builder, Server, Settings, TopologyModel};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};

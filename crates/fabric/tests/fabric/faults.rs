@@ -1,7 +1,7 @@
 //! Broken links and switches, and deadlock.
 
+use packetloom_fabric::Outcome;
 use packetloom_fabric::config::{Fault, FlowControl, Recovery};
-use packetloom_fabric::{Outcome, Setup, Simulation};
 use packetloom_topology::{Builder, Settings};
 use packetloom_units::{Bytes, Rate, Time};
 
@@ -93,7 +93,7 @@ fn a_pair_that_a_lasting_fault_parts_is_refused_and_a_passing_one_is_waited_out(
     setup.faults.push(on_link("host1", "leaf0", |fault| fault.down = true));
     let mut parted = setup.clone();
     parted.jobs.push(job(&setup, [flow(0, 1, MIB)]));
-    assert!(Simulation::new(parted).err().unwrap().message.contains("no route"));
+    assert!(parted.checked().err().unwrap().message.contains("no route"));
     setup.faults[0].until = Some(Time::from_ms(1));
     assert!(finish(&complete(&setup, [flow(0, 1, MIB)])) > Time::from_ms(1));
 }
@@ -102,7 +102,7 @@ fn a_pair_that_a_lasting_fault_parts_is_refused_and_a_passing_one_is_waited_out(
 fn a_fault_that_names_nothing_is_refused_by_its_key() {
     let mut setup = star(2);
     setup.faults.push(on_link("host0", "host1", |fault| fault.down = true));
-    let error = Simulation::new(setup).err().unwrap();
+    let error = setup.checked().err().unwrap();
     assert_eq!((&*error.key, &*error.message), ("fault.0.link", "no cable joins host0 and host1"));
 }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use packetloom_collectives::{Flow, Start};
+use packetloom_fabric::Status;
 use packetloom_fabric::config::FlowControl::{Credit, Lossy, Pfc, Trim};
 use packetloom_fabric::switch::{Scheduling, SharedBuffer};
-use packetloom_fabric::{Simulation, Status};
 use packetloom_topology::{Builder, Cable, Settings};
 use packetloom_units::{Bytes, Rate, Time};
 
@@ -109,12 +109,14 @@ fn a_pause_holds_up_its_own_class_only() {
     let mut setup = leaf_spine(2, 1, 6);
     setup.switch.pfc.pause_above = Some(Bytes::from_kib(64));
     let incast = [0, 7, 8, 9, 10].map(|src| flow(src, 6, 8 * MIB));
-    setup.jobs.push(job(&setup, incast));
+    let added = job(&setup, incast);
+    setup.jobs.push(added);
     let bystander_in = |class| {
         let mut setup = setup.clone();
-        setup.jobs.push(job(&setup, [flow(1, 11, 4 * MIB)]));
+        let added = job(&setup, [flow(1, 11, 4 * MIB)]);
+        setup.jobs.push(added);
         setup.jobs[1].class = class;
-        let outcome = Simulation::new(setup).unwrap().run(&on_threads(1)).unwrap();
+        let outcome = setup.checked().unwrap().run(&on_threads(1)).unwrap();
         ratio(outcome.jobs[1].finish.unwrap(), closed_form(1024, 4))
     };
     let (same_class, own_class) = (bystander_in(0), bystander_in(1));
@@ -127,7 +129,8 @@ fn strict_scheduling_serves_the_higher_class_first() {
         let (mut setup, mut model) = (star(3), SharedBuffer::default());
         model.scheduling = scheduling;
         setup.models.switch = Arc::new(model);
-        setup.jobs.push(job(&setup, [flow(1, 0, MIB)]));
+        let added = job(&setup, [flow(1, 0, MIB)]);
+        setup.jobs.push(added);
         setup.jobs[0].class = 1;
         let outcome = complete(&setup, [flow(2, 0, MIB)]);
         let expected = PACKET.scaled(257.0 / share) + MICROSECOND * 2;

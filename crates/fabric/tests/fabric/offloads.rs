@@ -7,7 +7,7 @@ use packetloom_collectives::{Call, CollectiveJob, Layout, Library, Operation, Tu
 use packetloom_fabric::config::FlowControl::{Credit, Pfc};
 use packetloom_fabric::offload::{Offload, OffloadContext, OffloadModel, Posted};
 use packetloom_fabric::switch::{Frame, Stage, StageContext, StageModel};
-use packetloom_fabric::{Counters, Header, Job, Note, Packet, Setup, Simulation};
+use packetloom_fabric::{Counters, Header, Job, Note, Packet};
 use packetloom_topology::{GpuId, NicId, PortId, SwitchId};
 use packetloom_units::{Bytes, Time};
 use serde::{Deserialize, Serialize};
@@ -148,5 +148,5 @@ fn a_stage_hears_of_departures_and_signals() {
 fn sums_with_no_offload_are_refused() {
     let mut setup = swapping();
     setup.models.offload = None;
-    assert_eq!(Simulation::new(setup).err().unwrap().key, "job.0.algorithm");
+    assert_eq!(setup.checked().err().unwrap().key, "job.0.algorithm");
 }

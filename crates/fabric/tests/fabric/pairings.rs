@@ -6,7 +6,7 @@ use packetloom_collectives::Start;
 use packetloom_fabric::config::FlowControl::{self, Credit, Lossy, Pfc, Trim};
 use packetloom_fabric::congestion::*;
 use packetloom_fabric::switch::{InputQueued, SharedBuffer, SwitchModel};
-use packetloom_fabric::{Setup, Simulation, Status, balance::Spray};
+use packetloom_fabric::{Status, balance::Spray};
 use packetloom_topology::Cable;
 use packetloom_units::{Bytes, Rate, Time};
 
@@ -27,7 +27,7 @@ pub fn congestion_controls() -> [(&'static str, Arc<dyn CongestionModel>); 8] {
 
 /// Five hosts with default latencies, and queues that a 4-to-1 incast overflows.
 fn fabric(rate: Rate, flow_control: FlowControl) -> Setup {
-    let mut setup = Setup::new(star_of(&[Cable::new(rate, MICROSECOND); 5]).topology);
+    let mut setup = Setup::new(star_of(&[Cable::new(rate, MICROSECOND); 5]).settings.topology);
     (setup.switch.flow_control, setup.switch.buffer) = (flow_control, Some(Bytes::from_mib(4)));
     setup
 }
@@ -71,7 +71,7 @@ fn every_control_keeps_a_long_incast_busy_with_a_shorter_queue() {
 #[test]
 fn an_idle_flow_takes_as_long_whenever_it_starts_and_is_left_alone() {
     for (name, congestion) in congestion_controls() {
-        let mut setup = Setup::new(star(2).topology);
+        let mut setup = Setup::new(star(2).settings.topology);
         setup.models.congestion = congestion;
         let durations =
             [Time::ZERO, Time::from_ps(1_234_567), Time::from_secs(1000)].map(|start| {
@@ -87,7 +87,7 @@ fn an_idle_flow_takes_as_long_whenever_it_starts_and_is_left_alone() {
 
 #[test]
 fn a_pairing_that_makes_no_sense_is_refused_by_name() {
-    let refusal = |setup: &Setup| Simulation::new(setup.clone()).err().map(|error| error.message);
+    let refusal = |setup: &Setup| setup.clone().checked().err().map(|error| error.message);
     for (name, congestion) in congestion_controls() {
         let mut setup = star(2);
         (setup.models.congestion, setup.switch.ecn.enabled) = (congestion, Some(false));

@@ -7,7 +7,7 @@ use packetloom_fabric::balance::{Adaptive, Ecmp, Flowlet, Spray};
 use packetloom_fabric::config::FlowControl::{self, Credit, Lossy, Pfc, Trim};
 use packetloom_fabric::config::Recovery;
 use packetloom_fabric::congestion::Dcqcn;
-use packetloom_fabric::{Setup, Simulation, Status};
+use packetloom_fabric::{Simulation, Status};
 use packetloom_topology::{Builder, Cable, Settings, Topology};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 use proptest::prelude::*;
@@ -65,7 +65,7 @@ impl Dice {
 
     fn setup(&mut self, topology: Topology, flow_control: FlowControl) -> Setup {
         let mut setup = ideal(topology);
-        let Setup { switch, nic, models, .. } = &mut setup;
+        let Setup { settings: packetloom_fabric::Setup { switch, nic, .. }, models } = &mut setup;
         (switch.flow_control, switch.classes) = (flow_control, Some(self.pick(&[1, 1, 3])));
         (switch.latency, switch.cut_through) =
             (Time::from_ns(self.pick(&[0, 300])), self.0.chance(0.3));

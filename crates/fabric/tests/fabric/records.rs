@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
 use packetloom_collectives::{Flow, FlowList, OpenLoop, Pattern, Start};
-use packetloom_fabric::{FlowRecord, Job, RunOptions, Scratch, Simulation};
+use packetloom_fabric::{FlowRecord, Job, RunOptions, Scratch};
 use packetloom_topology::GpuId;
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 
@@ -50,7 +50,7 @@ fn records(scratch: Option<Arc<dyn Scratch>>, threads: usize) -> Vec<FlowRecord>
     setup.jobs.push(job);
     let mut options = RunOptions::default();
     (options.threads, options.stop_at) = (NonZeroUsize::new(threads), Some(Time::from_us(450)));
-    Simulation::new(setup).unwrap().run(&options).unwrap().flows.to_vec().unwrap()
+    setup.checked().unwrap().run(&options).unwrap().flows.to_vec().unwrap()
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use packetloom_fabric::config::{FlowControl, Recovery};
 use packetloom_fabric::switch::{Frame, Stage, StageContext, StageModel};
-use packetloom_fabric::{Kind, Packet, Setup};
+use packetloom_fabric::{Kind, Packet};
 use packetloom_units::{Bytes, Time};
 
 use crate::bench::*;

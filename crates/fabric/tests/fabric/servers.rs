@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use packetloom_fabric::Setup;
 use packetloom_fabric::balance::Spray;
 use packetloom_topology::kinds::Star;
 use packetloom_topology::{Builder, Server, Settings, TopologyModel};

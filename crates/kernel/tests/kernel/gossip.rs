@@ -1,6 +1,6 @@
 //! A model in which any change in the order of a node's events changes all that follows.
 
-use packetloom_kernel::{Context, Control, Message, Model, Node, NodeId, Plan};
+use packetloom_kernel::{Context, Control, Delays, Factory, Message, Model, Node, NodeId};
 use packetloom_units::{Time, mix};
 use serde::{Deserialize, Serialize};
 
@@ -45,16 +45,16 @@ impl Gossip {
         self.lookahead / 4
     }
 
-    pub fn plan(&self) -> Plan {
+    pub fn delays(&self) -> Delays {
         if self.has_sides {
             let nodes = self.nodes + self.idle_nodes;
-            return Plan::new(nodes, self.lookahead)
+            return Delays::new(nodes, self.lookahead)
                 .with_signal_delay(self.lookahead * 2)
                 .with_sides((0..nodes).map(|node| node % 2 == 1).collect());
         }
         let firsts = (0..self.nodes).step_by(self.group_size as usize);
         let groups = firsts.map(|first| first..self.nodes.min(first + self.group_size));
-        Plan::new(self.nodes + self.idle_nodes, self.lookahead)
+        Delays::new(self.nodes + self.idle_nodes, self.lookahead)
             .with_signal_delay(self.lookahead + self.tick())
             .with_groups(groups.filter(|group| group.len() > 1).collect(), self.tick())
     }
@@ -70,21 +70,24 @@ impl Gossip {
 }
 
 impl Model for Gossip {
-    type Node = Talker;
     type Message = Rumour;
     type Signal = u64;
-    type Tally = Vec<(u32, u64)>;
+    type Stats = Vec<(u32, u64)>;
+}
+
+impl Factory<Gossip> for Gossip {
+    type Node = Talker;
 
     fn build(&self, id: NodeId) -> Box<Talker> {
         Box::new(Talker { model: *self, id: id.0, digest: 0 })
     }
 
-    fn retire(&self, node: Box<Talker>, tally: &mut Self::Tally) {
-        tally.push((node.id, node.digest));
+    fn retire(&self, node: Box<Talker>, stats: &mut Vec<(u32, u64)>) {
+        stats.push((node.id, node.digest));
     }
 
-    fn retire_message(&self, to: NodeId, message: Rumour, tally: &mut Self::Tally) {
-        tally.push((to.0, message.text));
+    fn retire_message(&self, to: NodeId, message: Rumour, stats: &mut Vec<(u32, u64)>) {
+        stats.push((to.0, message.text));
     }
 }
 

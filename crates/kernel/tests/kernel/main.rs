@@ -20,11 +20,11 @@ fn eager(threads: usize) -> Options {
 }
 
 fn run_gossip(model: &Gossip, options: &Options) -> Finished<Gossip> {
-    run(model, &model.plan(), model.controls(), options, &mut |_| ControlFlow::Continue(()))
+    run(model, &model.delays(), model.controls(), options, &mut |_| ControlFlow::Continue(()))
 }
 
 fn outcome(finished: Finished<Gossip>) -> (Ending, u64, Vec<(u32, u64)>) {
-    let mut digests = finished.tallies.concat();
+    let mut digests = finished.stats.concat();
     digests.sort_unstable();
     (finished.ending, finished.progress.events, digests)
 }
@@ -54,7 +54,7 @@ proptest! {
         let mut options = eager(threads);
         options.thin_window = thin_window;
         options.stop_at = stop_after.map_or(options.stop_at, |windows| lookahead * windows);
-        let expected = run_reference(&model, &model.plan(), model.controls(), options.stop_at);
+        let expected = run_reference(&model, &model.delays(), model.controls(), options.stop_at);
         prop_assert_eq!(outcome(run_gossip(&model, &options)), outcome(expected));
     }
 }
@@ -62,7 +62,7 @@ proptest! {
 #[test]
 fn crowded_inboxes_keep_the_order() {
     let model = Gossip { nodes: 3, rumours: 600, energy: 3000, ..Gossip::default() };
-    let expected = run_reference(&model, &model.plan(), model.controls(), Time::MAX);
+    let expected = run_reference(&model, &model.delays(), model.controls(), Time::MAX);
     assert_eq!(outcome(run_gossip(&model, &eager(2))), outcome(expected));
 }
 
@@ -72,7 +72,7 @@ fn idle_time_and_idle_nodes_cost_no_windows() {
     let late = Gossip { start: Time::from_secs(1000), idle_nodes: 100_000, ..early };
     let (early, late) = (run_gossip(&early, &eager(1)), run_gossip(&late, &eager(1)));
     assert_eq!(late.progress.windows, early.progress.windows);
-    assert_eq!(late.tallies[0].len(), early.tallies[0].len(), "idle nodes are never built");
+    assert_eq!(late.stats[0].len(), early.stats[0].len(), "idle nodes are never built");
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn load_on_a_few_nodes_is_shared_out() {
 fn the_caller_can_end_a_run() {
     let model = Gossip { energy: u32::MAX, ..Gossip::default() };
     let mut stop = |_: &_| ControlFlow::Break(());
-    let finished = run(&model, &model.plan(), model.controls(), &Options::default(), &mut stop);
+    let finished = run(&model, &model.delays(), model.controls(), &Options::default(), &mut stop);
     assert_eq!(finished.ending, Ending::Interrupted);
 }
 

@@ -20,7 +20,7 @@ fn run_parts(
         let stops = impatient == Some(processes.rank());
         let mut watch =
             |_: &_| if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-        run_across(processes, model, &model.plan(), model.controls(), options, &mut watch)
+        run_across(processes, model, &model.delays(), model.controls(), options, &mut watch)
     })
 }
 
@@ -56,9 +56,9 @@ proptest! {
         for mut part in parts {
             prop_assert_eq!(part.ending, whole.ending);
             prop_assert_eq!(part.progress.events, whole.progress.events);
-            whole.tallies.append(&mut part.tallies);
+            whole.stats.append(&mut part.stats);
         }
-        let expected = run_reference(&model, &model.plan(), model.controls(), options.stop_at);
+        let expected = run_reference(&model, &model.delays(), model.controls(), options.stop_at);
         prop_assert_eq!(outcome(whole), outcome(expected));
     }
 }
@@ -68,7 +68,7 @@ fn processes_divide_the_expected_load_and_build_only_their_own_nodes() {
     let model = Gossip { nodes: 8, idle_nodes: 92, ..Gossip::default() };
     let mut options = eager(1);
     options.expected_loads = [vec![1; 8], vec![0; 92]].concat();
-    let built = |part: &Finished<Gossip>| Vec::from_iter(part.tallies[0].iter().map(|node| node.0));
+    let built = |part: &Finished<Gossip>| Vec::from_iter(part.stats[0].iter().map(|node| node.0));
     let built: Vec<_> = run_parts(&model, &options, 2, None).iter().map(built).collect();
     assert_eq!(built, [[0, 1, 2, 3], [4, 5, 6, 7]]);
 }

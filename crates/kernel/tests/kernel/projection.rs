@@ -2,7 +2,9 @@
 
 use std::ops::ControlFlow;
 
-use packetloom_kernel::{Context, Control, Finished, Model, Node, NodeId, Options, Plan, run};
+use packetloom_kernel::{
+    Context, Control, Delays, Factory, Finished, Model, Node, NodeId, Options, run,
+};
 use packetloom_units::Time;
 
 use crate::gossip::Rumour;
@@ -19,10 +21,13 @@ struct Clock {
 }
 
 impl Model for Clocks {
-    type Node = Clock;
     type Message = Rumour;
     type Signal = ();
-    type Tally = ();
+    type Stats = ();
+}
+
+impl Factory<Clocks> for Clocks {
+    type Node = Clock;
 
     fn build(&self, id: NodeId) -> Box<Clock> {
         Box::new(Clock { model: *self, id: id.0 })
@@ -64,15 +69,15 @@ fn run_clocks(
     let start = |node| Control { node: NodeId(node), time: Time::ZERO, signal: () };
     let mut options = Options::default();
     (options.threads, options.stop_at) = (threads, WINDOW * windows);
-    // Keeps the weighings close, so that a short run has soon settled.
+    // Keeps the measurements close, so that a short run has soon settled.
     (options.thin_window, options.events_per_rebalance) = (4, 4);
-    let (plan, controls) = (Plan::new(nodes, WINDOW), (0..busy).map(start).collect());
-    run(&model, &plan, controls, &options, &mut |_| ControlFlow::Continue(()))
+    let (delays, controls) = (Delays::new(nodes, WINDOW), (0..busy).map(start).collect());
+    run(&model, &delays, controls, &options, &mut |_| ControlFlow::Continue(()))
 }
 
 #[track_caller]
 fn check(finished: &Finished<Clocks>, expected: [f64; 3], tolerance: f64) {
-    let projected = &finished.effort.projected_speedups;
+    let projected = &finished.profile.projected_speedups;
     assert_eq!(Vec::from_iter(projected.iter().map(|pair| pair.0)), [8, 32, 64]);
     for (&(_, speedup), expected) in projected.iter().zip(expected) {
         assert!((speedup / expected - 1.0).abs() <= tolerance, "{projected:?}, not {expected}");
@@ -111,8 +116,8 @@ fn a_hot_node_is_the_limit() {
 }
 
 #[test]
-fn a_busy_corner_is_shared_out_once_it_has_been_weighed() {
-    // One thread has all of it until the third weighing, when that has cost as much as moving
+fn a_busy_corner_is_shared_out_once_it_has_been_measured() {
+    // One thread has all of it until the third measurement, when that has cost as much as moving
     // 5,000 nodes would. Weighings are 16 windows of 256 events apart.
     let (events, alone) = (64.0 * 4.0 * 4000.0, 3.0 * 16.0 * 256.0);
     let expected = [8.0, 32.0, 64.0].map(|threads| events / (alone + (events - alone) / threads));

@@ -45,8 +45,8 @@ impl<'a> Laboratory<'a> {
         setup.faults.retain(|fault| fault.is_lasting());
         let (mut warnings, mut cache) = (BTreeSet::new(), None);
         if table.settings.fidelity != Fidelity::Flow {
-            let empty =
-                Simulation::new(setup.clone()).map_err(|error| setup::locate(&plan, &error))?;
+            let empty = Simulation::new(setup.clone(), setup::models(scenario, &setup)?)
+                .map_err(|error| setup::locate(&plan, &error))?;
             warnings.extend(empty.warnings().iter().cloned());
             if let Some(folder) = control.cache {
                 let unwritable =
@@ -55,8 +55,7 @@ impl<'a> Laboratory<'a> {
                 cache = Some((store, digest(scenario, table)?));
             }
         }
-        // The replay has pinned its paths already, and the routes need no second check.
-        (setup.models.supervisor, setup.checks_routes) = (None, false);
+        setup.checks_routes = false;
         let (simulated, cached) = Default::default();
         Ok(Self {
             setup,
@@ -92,10 +91,11 @@ impl Lab for Laboratory<'_> {
             let name = format!("job of {} GPUs", job.gpus.len());
             setup.jobs.push(Job::new(name, job.gpus.clone(), job.workload.clone()));
         }
-        let installed = self.scenario.aggregation.install(&mut setup);
-        installed.map_err(|error| ReplayError::Input(error.to_string()))?;
-        let simulation =
-            Simulation::new(setup).map_err(|error| ReplayError::Input(error.to_string()))?;
+        // The replay has pinned its paths already, so there is no supervisor.
+        let models = setup::models(self.scenario, &setup)
+            .map_err(|error| ReplayError::Input(error.to_string()))?;
+        let simulation = Simulation::new(setup, models)
+            .map_err(|error| ReplayError::Input(error.to_string()))?;
         let mut options = RunOptions::default();
         (options.threads, options.stop_at) = (Some(NonZeroUsize::MIN), Some(trial.stop_at));
         let outcome = simulation.run_watched(&options, &mut |_| match self.is_interrupted() {

@@ -91,7 +91,10 @@ impl Plan<'_> {
         if control.processes.is_none_or(|processes| processes.rank() == 0) {
             crate::memory::check_flows(flows)?;
         }
-        let simulation = Simulation::new(setup::of(self, control)?);
+        let (supervisor, setup) = (supervisor::of(self)?, setup::of(self, control)?);
+        let mut models = setup::models(self.scenario, &setup)?;
+        models.supervisor = supervisor;
+        let simulation = Simulation::new(setup, models);
         Ok(Run { plan: self, simulation: simulation.map_err(|error| setup::locate(self, &error))? })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use packetloom_kernel::{cores, spread};
+use packetloom_kernel::{cores, par_map};
 use packetloom_report::CsvFile;
 
 /// A thread turns about so many rows into text at a time.
@@ -54,7 +54,7 @@ impl<'a, T: Send, F: Fn(T, &mut Text<'_>) -> io::Result<()> + Sync> Rows<'a, T, 
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        let texts = spread(self.threads, self.waiting.drain(..), |items| {
+        let texts = par_map(self.threads, self.waiting.drain(..), |items| {
             let mut bytes = Vec::new();
             let mut text = CsvFile::continued(&mut bytes);
             items.into_iter().try_for_each(|item| (self.write)(item, &mut text))?;

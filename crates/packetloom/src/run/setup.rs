@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use packetloom_aggregation::ConfigError;
 use packetloom_fabric::config::Fault;
-use packetloom_fabric::{Job, Setup, SetupError};
+use packetloom_fabric::{Job, Models, Setup, SetupError};
 use packetloom_topology::{LinkId, Topology};
 
 use super::{Control, scratch::ScratchFile};
@@ -20,10 +20,6 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     setup.switch = scenario.switch.config.clone();
     setup.nic = scenario.nic.config.clone();
     setup.routing = scenario.routing.config.clone();
-    setup.models.switch = scenario.switch.model.model.clone();
-    setup.models.congestion = scenario.nic.congestion_control.model.clone();
-    setup.models.balancer = scenario.routing.balance.model.clone();
-    setup.models.supervisor = super::supervisor::of(plan)?;
     setup.jobs = plan.jobs.iter().map(|placed| job(placed, control)).collect();
     setup.faults = scenario.faults.clone();
     setup.faults.extend(faults_in_traces(plan)?);
@@ -35,11 +31,18 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     if control.watches {
         setup.watch = scenario.watch.clone();
     }
-    scenario
-        .aggregation
-        .install(&mut setup)
-        .map_err(|error| locate_aggregation(scenario, &error))?;
     Ok(setup)
+}
+
+/// The models that a scenario chooses, for the jobs of `setup`.
+pub(crate) fn models(scenario: &Scenario, setup: &Setup) -> Result<Models> {
+    let mut models = Models::default();
+    models.switch = scenario.switch.model.model.clone();
+    models.congestion = scenario.nic.congestion_control.model.clone();
+    models.balancer = scenario.routing.balance.model.clone();
+    let installed = scenario.aggregation.install(setup, &mut models);
+    installed.map_err(|error| locate_aggregation(scenario, &error))?;
+    Ok(models)
 }
 
 pub(crate) fn locate_aggregation(scenario: &Scenario, error: &ConfigError) -> Error {

@@ -137,12 +137,12 @@ fn engine(outcome: &Outcome, wall: Duration) -> Engine {
     engine.wall_s = wall.as_secs_f64();
     engine.events_per_s = (outcome.events as f64 / engine.wall_s.max(1e-9)).round();
     engine.threads = outcome.threads;
-    let effort = &outcome.effort;
-    engine.processes = effort.processes;
+    let profile = &outcome.profile;
+    engine.processes = profile.processes;
     [engine.work_s, engine.exchange_s, engine.waiting_s] =
-        [effort.work, effort.exchange, effort.waiting].map(|time| time.as_secs_f64());
+        [profile.work, profile.exchange, profile.waiting].map(|time| time.as_secs_f64());
     let rounded = |&(threads, gain): &(usize, f64)| (threads, (gain * 100.0).round() / 100.0);
-    engine.projected_speedup = effort.projected_speedups.iter().map(rounded).collect();
+    engine.projected_speedup = profile.projected_speedups.iter().map(rounded).collect();
     engine.peak_rss_bytes = crate::memory::peak().unwrap_or_default().get();
     engine
 }
