@@ -63,7 +63,6 @@ impl Links {
                 lane_bits: sizing.lane_bits,
                 flow_control: sizing.switch.flow_control,
                 has_unusual_ports: false,
-                has_one_port: false,
             },
             header: sizing.header,
             largest_packet: sizing.largest_packet(),

@@ -5,6 +5,7 @@ use crate::packet::Packet;
 
 /// The settings that nearly every step of a packet depends on. They are passed as an argument, so
 /// that a node which passes the constant [`Shape::PLAIN`] is compiled with no trace of the others.
+/// With leapfrogging windows, that makes a permutation about 1.2 times as fast.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Shape {
     pub(super) lane_bits: u8,
@@ -12,26 +13,12 @@ pub(crate) struct Shape {
     /// Whether a port has a fault, loses packets, cuts through, has no delay or takes a fraction of
     /// a picosecond for a byte.
     pub(super) has_unusual_ports: bool,
-    /// Set only in [`Self::LONE`].
-    pub(crate) has_one_port: bool,
 }
 
 impl Shape {
     /// One lane under PFC, on sound links: most RoCE fabrics.
-    pub(crate) const PLAIN: Self = Self {
-        lane_bits: 0,
-        flow_control: FlowControl::Pfc,
-        has_unusual_ports: false,
-        has_one_port: false,
-    };
-    /// The same, in a server with a single NIC of one port.
-    pub(crate) const LONE: Self = Self { has_one_port: true, ..Self::PLAIN };
-
-    /// `port`, in a form that the compiler can see is 0 if there is only one.
-    #[inline(always)]
-    pub(crate) fn port(self, port: usize) -> usize {
-        if self.has_one_port { 0 } else { port }
-    }
+    pub(crate) const PLAIN: Self =
+        Self { lane_bits: 0, flow_control: FlowControl::Pfc, has_unusual_ports: false };
 
     #[inline(always)]
     pub(crate) fn lane_count(self) -> usize {

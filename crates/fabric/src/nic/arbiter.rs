@@ -127,15 +127,10 @@ impl Arbiter {
     }
 
     #[inline(always)]
-    fn has_choice(&self, shape: Shape) -> bool {
-        !shape.has_one_port && self.router.is_some()
-    }
-
-    #[inline(always)]
     pub(super) fn send_reply(&mut self, shape: Shape, reply: Packet, io: &mut NicContext<'_>) {
         let port =
-            self.has_choice(shape).then(|| self.port_to(reply.destination(), reply.entropy(), io));
-        let port = shape.port(self.first_port + port.flatten().unwrap_or(0));
+            self.router.is_some().then(|| self.port_to(reply.destination(), reply.entropy(), io));
+        let port = self.first_port + port.flatten().unwrap_or(0);
         io.links.send_express(shape, port, reply, io.context);
     }
 
@@ -193,9 +188,8 @@ impl Nic {
         io: &mut NicContext<'_>,
     ) -> Option<(u32, u8)> {
         let (lane, has_choice) =
-            (self.arbiter.next_lane(shape, port, io.links), self.arbiter.has_choice(shape));
-        let line =
-            &mut self.arbiter.lines[shape.index(shape.port(port - self.arbiter.first_port), lane)];
+            (self.arbiter.next_lane(shape, port, io.links), self.arbiter.router.is_some());
+        let line = &mut self.arbiter.lines[shape.index(port - self.arbiter.first_port, lane)];
         let slot = *line.front().expect("a lane with a backlog to have a line");
         if let Some(queue_pair) = in_slot(&mut self.queue_pairs, slot) {
             if queue_pair.is_ready(io.context.now()) {

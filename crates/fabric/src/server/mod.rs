@@ -30,9 +30,8 @@ use crate::timer::Timer;
 
 pub(crate) use supervision::reviews;
 
-/// A server as the kernel runs it. `IS_PLAIN` says that its links have [`Shape::PLAIN`], and
-/// `IS_LONE` that it also has only one.
-struct ServerNode<const IS_PLAIN: bool, const IS_LONE: bool>(Server);
+/// A server as the kernel runs it. `IS_PLAIN` says that its links have [`Shape::PLAIN`].
+struct ServerNode<const IS_PLAIN: bool>(Server);
 
 pub(crate) struct Server {
     network: Arc<Network>,
@@ -60,11 +59,8 @@ impl Server {
         domain: u32,
     ) -> Box<dyn FabricNode> {
         match Self::new(network, models, domain) {
-            server if server.links.shape != Shape::PLAIN => {
-                Box::new(ServerNode::<false, false>(server))
-            }
-            server if server.links.has_port(1) => Box::new(ServerNode::<true, false>(server)),
-            server => Box::new(ServerNode::<true, true>(server)),
+            server if server.links.shape == Shape::PLAIN => Box::new(ServerNode::<true>(server)),
+            server => Box::new(ServerNode::<false>(server)),
         }
     }
 
@@ -95,7 +91,7 @@ impl Server {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn nic<'a>(
         &'a mut self,
         index: usize,
@@ -103,16 +99,6 @@ impl Server {
     ) -> (&'a mut Nic, NicContext<'a>) {
         let (network, links, tasks) = (&*self.network, &mut self.links, &mut self.tasks);
         (&mut self.nics[index], NicContext { network, links, tasks, context })
-    }
-
-    #[inline(always)]
-    fn nic_at<'a>(
-        &'a mut self,
-        shape: Shape,
-        port: usize,
-        context: &'a mut Context,
-    ) -> (&'a mut Nic, NicContext<'a>) {
-        self.nic(if shape.has_one_port { 0 } else { self.nic_of(port) }, context)
     }
 
     #[inline(always)]
@@ -205,19 +191,14 @@ impl Server {
     }
 }
 
-impl<const IS_PLAIN: bool, const IS_LONE: bool> ServerNode<IS_PLAIN, IS_LONE> {
+impl<const IS_PLAIN: bool> ServerNode<IS_PLAIN> {
     #[inline(always)]
     fn parts(&mut self) -> (Shape, &mut Server) {
-        let shape = match (IS_PLAIN, IS_LONE) {
-            (true, true) => Shape::LONE,
-            (true, false) => Shape::PLAIN,
-            (false, _) => self.0.links.shape,
-        };
-        (shape, &mut self.0)
+        (if IS_PLAIN { Shape::PLAIN } else { self.0.links.shape }, &mut self.0)
     }
 }
 
-impl<const IS_PLAIN: bool, const IS_LONE: bool> Node<Fabric> for ServerNode<IS_PLAIN, IS_LONE> {
+impl<const IS_PLAIN: bool> Node<Fabric> for ServerNode<IS_PLAIN> {
     #[inline(always)]
     fn on_arrival(&mut self, packet: &mut Packet, context: &mut Context) {
         let (shape, server) = self.parts();
@@ -228,21 +209,21 @@ impl<const IS_PLAIN: bool, const IS_LONE: bool> Node<Fabric> for ServerNode<IS_P
         if packet.is_datagram() {
             return server.on_datagram(packet, context);
         }
-        let (nic, mut io) = server.nic_at(shape, packet.ingress().index(), context);
+        let (nic, mut io) = server.nic(server.nic_of(packet.ingress().index()), context);
         nic.on_packet(shape, packet, &mut io);
     }
 
     #[inline(always)]
     fn on_timer(&mut self, token: u32, context: &mut Context) {
         let (shape, server) = self.parts();
-        let Some(port) = Timer::port_of(token).map(|port| shape.port(port)) else {
+        let Some(port) = Timer::port_of(token) else {
             return match token {
                 Timer::TASKS_TOKEN => server.on_tasks(context),
                 _ => server.on_rare_timer(Timer::from_token(token), context),
             };
         };
         if server.links.on_wake(port) {
-            let (nic, mut io) = server.nic_at(shape, port, context);
+            let (nic, mut io) = server.nic(server.nic_of(port), context);
             if let Some(turn) = nic.on_port_ready(shape, port, &mut io) {
                 server.give_turn(turn, port, context);
             }
@@ -263,7 +244,7 @@ impl<const IS_PLAIN: bool, const IS_LONE: bool> Node<Fabric> for ServerNode<IS_P
     }
 }
 
-impl<const IS_PLAIN: bool, const IS_LONE: bool> FabricNode for ServerNode<IS_PLAIN, IS_LONE> {
+impl<const IS_PLAIN: bool> FabricNode for ServerNode<IS_PLAIN> {
     fn links(&self) -> &Links {
         &self.0.links
     }

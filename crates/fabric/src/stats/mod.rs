@@ -47,7 +47,7 @@ pub(crate) struct Stats {
     pub(crate) flows: FlowLog,
     pub(crate) watched: Log,
     pub(crate) had_connections: bool,
-    /// No statistic, but the thread's own too.
+    /// Not a statistic: it is here because each thread needs its own.
     #[serde(skip)]
     pub(crate) spare_envelopes: BoxPool<Envelope, 256>,
 }
@@ -182,7 +182,7 @@ impl Stats {
         }
     }
 
-    /// The whole of every thread's of every process. Only the first process gets the records of
+    /// Merges those of all threads and processes. Only the first process gets the records of
     /// links, flows and what is watched, which can be large.
     pub(crate) fn of_all(stats: Vec<Self>, processes: &dyn Processes) -> Self {
         let mut own = stats.into_iter().reduce(Self::merge).unwrap_or_default();

@@ -60,7 +60,7 @@ totals! {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct LinkRecord {
-    /// Which.
+    /// Its id.
     pub link: LinkId,
     /// The payload of the data packets that crossed it.
     pub payload: Bytes,
