@@ -146,3 +146,14 @@ fn a_small_job_takes_little_memory() {
     let each = (peak(2000) - peak(1)) / 2000.0;
     assert!(each < 22.0 * 1024.0, "{each} B for each job");
 }
+
+#[test]
+fn a_lone_flow_reaches_line_rate_on_a_slow_link_under_ultra_ethernet() {
+    let sandbox = Sandbox::with_flows([(0, 1, 4 << 20)]);
+    for rate in ["1Gbps", "10Gbps", "25Gbps"] {
+        let fabric = format!("--topology star:hosts=2,link_rate={rate}");
+        let summary =
+            sandbox.json(&format!("run --trace flows.csv --set preset=ultra-ethernet {fabric}"));
+        assert_near(&summary["makespan_ns"], number(&summary["jobs"][0]["bound_ns"]), 0.01);
+    }
+}

@@ -35,7 +35,8 @@ pub struct Nscc {
     /// The queueing to aim for. By default the round trip of the route made up to six links, or
     /// three quarters of that where switches trim.
     pub target_delay: Option<Time>,
-    /// The first and largest window, in bandwidth-delay products of the route.
+    /// The first and largest window, in bandwidth-delay products of the route, or in the packets
+    /// of two ACKs if those are more.
     pub max_window: f64,
     /// The strength of a cut.
     pub gamma: f64,
@@ -58,7 +59,10 @@ impl CongestionModel for Nscc {
     fn connect(&self, path: &Path) -> Option<Box<dyn Controller>> {
         let packet = (path.mtu + path.header).get() as f64;
         let packets_in = |time| path.line_rate.bytes_in(time).get() as f64 / packet;
-        let max_window = (self.max_window * packets_in(path.round_trip)).max(1.0);
+        // On a slow link the packets that wait for one ACK are much of a round trip's worth.
+        let unasked = f64::from(path.ack_every.saturating_sub(1));
+        let max_window =
+            (self.max_window * packets_in(path.round_trip).max(2.0 * unasked)).max(1.0);
         let stated = STATED_RATE.bytes_in(STATED_ROUND_TRIP).get() as f64 / packet;
         let reference_round_trip = path.reference_round_trip.max(path.round_trip);
         let usual_target = reference_round_trip.scaled(if path.switches_trim { 0.75 } else { 1.0 });
