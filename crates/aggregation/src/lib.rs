@@ -4,22 +4,22 @@
 //!
 //! | Part | Lives in | Does |
 //! |---|---|---|
-//! | the manager | one server | plants a tree for each group of ranks, replants it and frees it |
+//! | the manager | one server | allocates a tree for each group of ranks, rebuilds it and frees it |
 //! | an aggregator | each switch | adds packets up in its slots, and multicasts the results |
 //! | a host | each server | sends within a window, recovers losses, or falls back to the hosts |
 //!
-//! They share nothing that changes, and speak by signals. [`Findings`] reads what they counted.
+//! They share nothing that changes, and communicate by signals. [`Usage`] reads what they counted.
 
-mod charter;
 mod config;
-mod findings;
+mod directory;
 mod host;
 mod manager;
 mod partial;
-mod registry;
 mod sorted_map;
 mod stride;
 mod switch;
+mod tree_params;
+mod usage;
 mod wire;
 
 use std::sync::Arc;
@@ -29,17 +29,17 @@ use packetloom_fabric::switch::{Frame, Stage, StageModel};
 use packetloom_fabric::{Models, Setup};
 use packetloom_units::Time;
 
-use registry::Registry;
+use directory::Directory;
 
 pub use config::{Aggregation, ConfigError, Style};
-pub use findings::{Fallback, Findings, JobFindings, SwitchFindings};
+pub use usage::{Fallback, JobUsage, SwitchUsage, Usage};
 
 impl Aggregation {
     /// Adds to `models` what carries the sums of the jobs in `setup`. If no job has any,
     /// this changes nothing, and the run pays nothing.
     pub fn install(&self, setup: &Setup, models: &mut Models) -> Result<(), ConfigError> {
         if setup.jobs.iter().any(|job| job.workload.has_sums()) {
-            let model = Arc::new(Model(Arc::new(Registry::new(self, setup)?)));
+            let model = Arc::new(Model(Arc::new(Directory::new(self, setup)?)));
             models.stage = Some(model.clone());
             models.offload = Some(model);
         }
@@ -47,7 +47,7 @@ impl Aggregation {
     }
 }
 
-struct Model(Arc<Registry>);
+struct Model(Arc<Directory>);
 
 impl std::fmt::Debug for Model {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -10,49 +10,49 @@ use packetloom_topology::LinkId;
 use packetloom_topology::reduction::{Forest, Refusal, Tree};
 use packetloom_units::Time;
 
-use crate::findings::{Fallback, JobFindings};
-use crate::registry::Registry;
-use crate::wire::{Charter, Member, Order, ToManager, ToMember, ToSwitch};
+use crate::directory::Directory;
+use crate::usage::{Fallback, JobUsage};
+use crate::wire::{Command, Member, ToManager, ToMember, ToSwitch, TreeParams};
 
 pub(crate) struct Manager {
-    registry: Arc<Registry>,
+    directory: Arc<Directory>,
     forest: Forest,
     down: Vec<LinkId>,
-    /// The groups that have started, in the registry's order.
-    groups: Vec<Standing>,
+    /// The groups that have started, in the directory's order.
+    groups: Vec<GroupState>,
     /// Those that have been refused for want of room. Some may have moved on.
     refused: BTreeSet<u32>,
-    trees_planted: u32,
-    findings: BTreeMap<u32, JobFindings>,
+    next_tree_id: u32,
+    usage: BTreeMap<u32, JobUsage>,
 }
 
-struct Standing {
+struct GroupState {
     phase: Phase,
     unfinished: usize,
     has_had_tree: bool,
-    /// The links that were down, of the tree that it would otherwise have had.
+    /// The failed links of the tree that it would otherwise have had.
     obstacles: Vec<LinkId>,
-    /// Which of its job's fallbacks it is in.
+    /// Index of its current entry in its job's fallbacks.
     fallback: Option<usize>,
 }
 
 enum Phase {
-    /// With the tree of this id.
-    Planted(u32, Tree),
-    /// Its tree is gone. So many members have yet to say how far they came, and the others all
-    /// reached this number.
+    /// It has a tree, with this id.
+    Allocated(u32, Tree),
+    /// Its tree is gone. `silent` members have yet to report their progress; `reached` is the
+    /// least packet number reported.
     Halting {
         silent: usize,
         reached: u64,
     },
     /// It waits for an outage to end, and will go on from this packet.
-    Stranded(u64),
-    /// An outage may be why.
+    AwaitingLinks(u64),
+    /// It sums on its hosts. With `awaits_links`, an outage may be the cause.
     OnHosts {
         awaits_links: bool,
     },
-    /// A tree can be had. So many members have yet to say how far they came on the hosts, and no
-    /// other has begun this number.
+    /// A tree is available. `silent` members have yet to report their progress on the hosts;
+    /// `reached` is the greatest packet number reported.
     Recalling {
         silent: usize,
         reached: u64,
@@ -63,19 +63,19 @@ enum Phase {
 }
 
 impl Manager {
-    pub fn new(registry: Arc<Registry>) -> Self {
+    pub fn new(directory: Arc<Directory>) -> Self {
         Self {
-            forest: Forest::new(registry.topology.clone(), registry.resources.clone()),
-            registry,
+            forest: Forest::new(directory.topology.clone(), directory.resources.clone()),
+            directory,
             down: Vec::new(),
             groups: Vec::new(),
             refused: BTreeSet::new(),
-            trees_planted: 0,
-            findings: BTreeMap::new(),
+            next_tree_id: 0,
+            usage: BTreeMap::new(),
         }
     }
 
-    /// Sees to the links that have gone down or come up, and to the jobs that have started.
+    /// Handles links that have gone down or come up, and jobs that have started.
     pub fn on_wake(&mut self, host: &mut OffloadContext<'_>) {
         let (down, next_change) = host.links_down();
         if down != self.down {
@@ -83,19 +83,19 @@ impl Manager {
             self.forest.set_down(&self.down);
             (0..self.groups.len() as u32).for_each(|group| self.follow_links(group, host));
         }
-        while let Some(group) = self.registry.groups.get(self.groups.len())
+        while let Some(group) = self.directory.groups.get(self.groups.len())
             && group.start <= host.now()
         {
-            self.groups.push(Standing {
-                phase: Phase::Stranded(0),
+            self.groups.push(GroupState {
+                phase: Phase::AwaitingLinks(0),
                 unfinished: group.ranks.len(),
                 has_had_tree: false,
                 obstacles: Vec::new(),
                 fallback: None,
             });
             let group = self.groups.len() as u32 - 1;
-            self.findings(group).groups += 1;
-            self.plant(group, 0, host);
+            self.usage(group).groups += 1;
+            self.allocate(group, 0, host);
         }
         next_change.into_iter().for_each(|time| host.wake_by(time));
     }
@@ -106,7 +106,7 @@ impl Manager {
                 if let Phase::Halting { silent, reached } = &mut self.groups[group as usize].phase {
                     (*silent, *reached) = (*silent - 1, own.min(*reached));
                     if let (0, reached) = (*silent, *reached) {
-                        self.plant(group, reached, host);
+                        self.allocate(group, reached, host);
                     }
                 }
             }
@@ -116,47 +116,46 @@ impl Manager {
                     (*silent, *reached) = (*silent - 1, own.max(*reached));
                     if let (0, until) = (*silent, *reached) {
                         *phase = Phase::Offered(until);
-                        self.tell_all(group, &Order::Offer { until }, host);
+                        self.tell_all(group, &Command::Offer { until }, host);
                     }
                 }
             }
             ToManager::Ready { group, from } => {
                 if matches!(self.groups[group as usize].phase, Phase::Offered(at) if at == from) {
-                    self.plant(group, from, host);
+                    self.allocate(group, from, host);
                 }
             }
             ToManager::Finished { group } => {
                 self.groups[group as usize].unfinished -= 1;
                 if self.groups[group as usize].unfinished == 0 {
-                    self.disband(group, host);
+                    self.release(group, host);
                 }
             }
         }
     }
 
     /// Gives a group a tree for its packets `from` one on, or else sends it to its hosts.
-    fn plant(&mut self, group: u32, from: u64, host: &mut OffloadContext<'_>) {
-        let (nics, index) = (&self.registry.groups[group as usize].nics, group as usize);
+    fn allocate(&mut self, group: u32, from: u64, host: &mut OffloadContext<'_>) {
+        let (nics, index) = (&self.directory.groups[group as usize].nics, group as usize);
         self.groups[index].obstacles = self.forest.obstacles(nics);
         self.groups[index].phase = match self.forest.plant(nics) {
             Ok(tree) => {
                 let had_tree = std::mem::replace(&mut self.groups[index].has_had_tree, true);
-                let (fallback, findings) =
-                    (self.groups[index].fallback.take(), self.findings(group));
-                findings.rebuilds += u32::from(had_tree);
-                findings.pool = Some(findings.pool.map_or(tree.pool, |pool| pool.min(tree.pool)));
-                fallback.into_iter().for_each(|it| findings.fallbacks[it].until = Some(host.now()));
-                Phase::Planted(self.announce(group, &tree, from, host), tree)
+                let (fallback, usage) = (self.groups[index].fallback.take(), self.usage(group));
+                usage.rebuilds += u32::from(had_tree);
+                usage.pool = Some(usage.pool.map_or(tree.pool, |pool| pool.min(tree.pool)));
+                fallback.into_iter().for_each(|it| usage.fallbacks[it].until = Some(host.now()));
+                Phase::Allocated(self.announce(group, &tree, from, host), tree)
             }
-            Err(_) if self.should_wait(group, host) => Phase::Stranded(from),
+            Err(_) if self.should_wait(group, host) => Phase::AwaitingLinks(from),
             Err(refusal) => {
                 if self.groups[index].fallback.is_none() {
                     let reason = self.explain(refusal, group);
-                    let fallbacks = &mut self.findings(group).fallbacks;
+                    let fallbacks = &mut self.usage(group).fallbacks;
                     fallbacks.push(Fallback { at: host.now(), until: None, reason });
                     self.groups[index].fallback = Some(fallbacks.len() - 1);
                 }
-                self.tell_all(group, &Order::UseHosts { from }, host);
+                self.tell_all(group, &Command::UseHosts { from }, host);
                 self.on_hosts(group, refusal)
             }
         };
@@ -180,7 +179,7 @@ impl Manager {
             host.faults_on(link).iter().any(|fault| fault.down && fault.at <= now && lasts(fault))
         };
         let (nics, obstacles) =
-            (&self.registry.groups[group as usize].nics, &self.groups[group as usize].obstacles);
+            (&self.directory.groups[group as usize].nics, &self.groups[group as usize].obstacles);
         let is_over = !obstacles.is_empty() && !obstacles.iter().any(|&it| is_down_until(it, now));
         let for_good = self.down.iter().filter(|&&link| is_down_until(link, Time::MAX));
         is_over
@@ -197,24 +196,24 @@ impl Manager {
         from: u64,
         host: &mut OffloadContext<'_>,
     ) -> u32 {
-        let charter = Charter::new(self.trees_planted, group, tree, &self.registry, host);
-        self.trees_planted += 1;
+        let params = TreeParams::new(self.next_tree_id, group, tree, &self.directory, host);
+        self.next_tree_id += 1;
         for junction in &tree.junctions {
-            host.signal(junction.switch.into(), &ToSwitch::Join(charter, junction.clone()));
+            host.signal(junction.switch.into(), &ToSwitch::Join(params, junction.clone()));
         }
         for (place, leaf) in (0..).zip(&tree.leaves) {
-            let order = Order::UseTree { charter, place, port: leaf.port, from };
-            self.tell(Member { group, index: leaf.member }, order, host);
+            let command = Command::UseTree { params, place, port: leaf.port, from };
+            self.tell(Member { group, index: leaf.member }, command, host);
         }
-        charter.id
+        params.id
     }
 
     /// A tree goes if it has lost a link, or if it stood in for a better one that can be had again.
     fn follow_links(&mut self, group: u32, host: &mut OffloadContext<'_>) {
-        let Standing { phase, obstacles, .. } = &mut self.groups[group as usize];
-        let nics = &self.registry.groups[group as usize].nics;
+        let GroupState { phase, obstacles, .. } = &mut self.groups[group as usize];
+        let nics = &self.directory.groups[group as usize].nics;
         match phase {
-            Phase::Planted(_, tree) => {
+            Phase::Allocated(_, tree) => {
                 let cleared = obstacles.extract_if(.., |link| !self.down.contains(link)).count();
                 if self.forest.is_broken(tree)
                     || (cleared > 0 && self.forest.has_better(tree, nics))
@@ -224,20 +223,20 @@ impl Manager {
                         Phase::Halting { silent: nics.len(), reached: u64::MAX },
                         host,
                     );
-                    self.tell_all(group, &Order::Halt, host);
+                    self.tell_all(group, &Command::Halt, host);
                 }
             }
-            &mut Phase::Stranded(from) => self.plant(group, from, host),
+            &mut Phase::AwaitingLinks(from) => self.allocate(group, from, host),
             Phase::OnHosts { awaits_links: true } => self.recall(group, host),
             _ => {}
         }
     }
 
-    /// Frees what a group had, for those that were refused.
-    fn disband(&mut self, group: u32, host: &mut OffloadContext<'_>) {
-        let had_tree = matches!(self.groups[group as usize].phase, Phase::Planted(..));
+    /// Frees a finished group's tree, and retries the groups that were refused.
+    fn release(&mut self, group: u32, host: &mut OffloadContext<'_>) {
+        let had_tree = matches!(self.groups[group as usize].phase, Phase::Allocated(..));
         self.leave(group, Phase::Finished, host);
-        self.tell_all(group, &Order::Disband, host);
+        self.tell_all(group, &Command::Release, host);
         if had_tree {
             std::mem::take(&mut self.refused).into_iter().for_each(|it| self.recall(it, host));
         }
@@ -245,12 +244,12 @@ impl Manager {
 
     /// Calls a group back from its hosts, if it is on them and could have a tree.
     fn recall(&mut self, group: u32, host: &mut OffloadContext<'_>) {
-        let (nics, index) = (&self.registry.groups[group as usize].nics, group as usize);
+        let (nics, index) = (&self.directory.groups[group as usize].nics, group as usize);
         if let Phase::OnHosts { .. } = self.groups[index].phase {
             self.groups[index].obstacles = self.forest.obstacles(nics);
             self.groups[index].phase = match self.forest.choose(nics) {
                 Ok(_) => {
-                    self.tell_all(group, &Order::Recall, host);
+                    self.tell_all(group, &Command::Recall, host);
                     Phase::Recalling { silent: nics.len(), reached: 0 }
                 }
                 Err(refusal) => self.on_hosts(group, refusal),
@@ -261,7 +260,7 @@ impl Manager {
     /// Moves a group to its `next` phase, and frees any tree that it had.
     fn leave(&mut self, group: u32, next: Phase, host: &mut OffloadContext<'_>) {
         let phase = std::mem::replace(&mut self.groups[group as usize].phase, next);
-        if let Phase::Planted(id, tree) = phase {
+        if let Phase::Allocated(id, tree) = phase {
             self.forest.fell(&tree);
             for junction in &tree.junctions {
                 host.signal(junction.switch.into(), &ToSwitch::Leave { tree: id });
@@ -269,21 +268,21 @@ impl Manager {
         }
     }
 
-    fn tell_all(&self, group: u32, order: &Order, host: &mut OffloadContext<'_>) {
-        for index in 0..self.registry.groups[group as usize].nics.len() as u32 {
-            self.tell(Member { group, index }, order.clone(), host);
+    fn tell_all(&self, group: u32, command: &Command, host: &mut OffloadContext<'_>) {
+        for index in 0..self.directory.groups[group as usize].nics.len() as u32 {
+            self.tell(Member { group, index }, command.clone(), host);
         }
     }
 
-    fn tell(&self, member: Member, order: Order, host: &mut OffloadContext<'_>) {
-        let nic = self.registry.group(member).nics[member.index as usize];
-        host.signal(nic.into(), &ToMember(member, order));
+    fn tell(&self, member: Member, command: Command, host: &mut OffloadContext<'_>) {
+        let nic = self.directory.group(member).nics[member.index as usize];
+        host.signal(nic.into(), &ToMember(member, command));
     }
 
     fn explain(&self, refusal: Refusal, group: u32) -> String {
-        let Standing { obstacles, has_had_tree, .. } = &self.groups[group as usize];
+        let GroupState { obstacles, has_had_tree, .. } = &self.groups[group as usize];
         let name =
-            |switch: packetloom_topology::SwitchId| self.registry.topology.name(switch.into());
+            |switch: packetloom_topology::SwitchId| self.directory.topology.name(switch.into());
         let reason = match refusal {
             Refusal::NoTree(switch) => format!("{} has no room for another tree", name(switch)),
             Refusal::NoSlots(switch) => format!("{} has too few free slots", name(switch)),
@@ -295,12 +294,12 @@ impl Manager {
         if *has_had_tree { format!("its tree lost a link, and {reason}") } else { reason }
     }
 
-    fn findings(&mut self, group: u32) -> &mut JobFindings {
-        let job = self.registry.groups[group as usize].job;
-        self.findings.entry(job).or_insert_with(|| JobFindings::new(job))
+    fn usage(&mut self, group: u32) -> &mut JobUsage {
+        let job = self.directory.groups[group as usize].job;
+        self.usage.entry(job).or_insert_with(|| JobUsage::new(job))
     }
 
     pub fn report(&self, counters: &mut Counters) {
-        self.findings.values().for_each(|findings| counters.record(findings));
+        self.usage.values().for_each(|usage| counters.record(usage));
     }
 }

@@ -1,4 +1,6 @@
-//! What the parts say to each other: in packets, and in signals to and from the manager.
+//! The protocol: packet headers, and signals to and from the manager.
+//!
+//! A *place* is a member's index among the leaves of its tree.
 
 use std::ops::Range;
 
@@ -13,12 +15,12 @@ use crate::stride;
 #[derive(Clone, Debug)]
 pub(crate) struct Segment {
     pub tree: u32,
-    pub leg: Leg,
+    pub kind: SegmentKind,
     /// Counted through all the sums of its group.
     pub number: u64,
     pub bytes: u16,
     /// In a result, the places that it is for. Otherwise those whose parts it holds, which
-    /// under `atp` are [counted from](counted_from) the finisher's.
+    /// under `atp` are [counted from](counted_from) the parameter server's.
     pub places: Range<u32>,
     /// The places that need the result's payload. Others only hear that it is done.
     pub wanted: Range<u32>,
@@ -34,11 +36,11 @@ pub(crate) struct Segment {
 
 /// Where a segment is heading.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Leg {
-    /// Toward the root, or under `atp` toward the finisher, to be summed on the way.
+pub(crate) enum SegmentKind {
+    /// Toward the root, or under `atp` toward the parameter server, to be summed on the way.
     Up,
     /// The same, after a loss.
-    Again,
+    Resent,
     /// `atp`: from the last switch that sums to the host that finishes this number.
     ToHost,
     /// `atp`: the result, from that host back to that switch.
@@ -49,9 +51,16 @@ pub(crate) enum Leg {
     Down,
 }
 
-const LEGS: [Leg; 6] = [Leg::Up, Leg::Again, Leg::ToHost, Leg::FromHost, Leg::Rising, Leg::Down];
+const KINDS: [SegmentKind; 6] = [
+    SegmentKind::Up,
+    SegmentKind::Resent,
+    SegmentKind::ToHost,
+    SegmentKind::FromHost,
+    SegmentKind::Rising,
+    SegmentKind::Down,
+];
 
-impl Leg {
+impl SegmentKind {
     pub fn is_result(self) -> bool {
         matches!(self, Self::FromHost | Self::Rising | Self::Down)
     }
@@ -78,10 +87,10 @@ impl Segment {
     pub fn of(packet: &Packet) -> Option<Self> {
         let Words(number, places, wanted, rest) = packet.header()?;
         let range = |word: u64| word as u32..(word >> 32) as u32;
-        let [leg, flags, low, high, ..] = rest.to_le_bytes();
+        let [kind, flags, low, high, ..] = rest.to_le_bytes();
         Some(Self {
             tree: (rest >> 32) as u32,
-            leg: LEGS[usize::from(leg)],
+            kind: KINDS[usize::from(kind)],
             number,
             bytes: u16::from_le_bytes([low, high]),
             places: range(places),
@@ -98,7 +107,7 @@ impl Segment {
         let word = |low: u32, high: u32| u64::from(high) << 32 | u64::from(low);
         let [low, high] = self.bytes.to_le_bytes();
         let flags = u8::from(self.needed_host) | u8::from(self.is_scattered) << 1;
-        let small = u32::from_le_bytes([self.leg as u8, flags, low, high]);
+        let small = u32::from_le_bytes([self.kind as u8, flags, low, high]);
         let Self { places, wanted, .. } = self;
         let (places, wanted) = (word(places.start, places.end), word(wanted.start, wanted.end));
         Words(self.number, places, wanted, word(small, self.tree))
@@ -160,10 +169,10 @@ pub(crate) struct Member {
     pub index: u32,
 }
 
-/// What all parts of a tree know of it.
+/// A tree's parameters, which its switches and members all know.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Charter {
-    /// A tree that is planted again has a new one, so that stray packets find nothing.
+pub(crate) struct TreeParams {
+    /// A tree that is allocated again has a new one, so that stray packets find nothing.
     pub id: u32,
     pub group: u32,
     pub members: u32,
@@ -173,14 +182,14 @@ pub(crate) struct Charter {
     pub window: u32,
     pub round_trip: Time,
     /// `None` if none of the tree's links can lose a packet.
-    pub losses: Option<Losses>,
+    pub losses: Option<RecoveryParams>,
     /// Whether a packet may keep its buffer while it waits to go on. See `Tree::climbs`.
     pub holds_buffers: bool,
 }
 
 /// What members need to recover from losses.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Losses {
+pub(crate) struct RecoveryParams {
     /// Nothing is lost before this.
     pub from: Time,
     pub timeout: Time,
@@ -196,10 +205,10 @@ pub(crate) struct Losses {
     pub unsummed_interval: Time,
 }
 
-impl Charter {
-    /// `atp`: the place that finishes a packet. The members take turns, so that none is a
+impl TreeParams {
+    /// `atp`: the place of a packet's parameter server. The members take turns, so that none is a
     /// bottleneck, and neighbours' turns are far apart, so that no switch is one.
-    pub fn finisher(&self, number: u64) -> u32 {
+    pub fn ps(&self, number: u64) -> u32 {
         stride::walk(number, self.stride, self.members)
     }
 
@@ -212,27 +221,27 @@ impl Charter {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToSwitch {
-    Join(Charter, Junction),
+    Join(TreeParams, Junction),
     Leave { tree: u32 },
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct ToMember(pub Member, pub Order);
+pub(crate) struct ToMember(pub Member, pub Command);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Order {
+pub(crate) enum Command {
     /// Send over this tree, starting with the packet numbered `from`.
-    UseTree { charter: Charter, place: u32, port: PortId, from: u64 },
+    UseTree { params: TreeParams, place: u32, port: PortId, from: u64 },
     /// Sum with the other hosts, likewise.
     UseHosts { from: u64 },
-    /// The tree is gone. Say how far you came.
+    /// The tree is gone. Report your progress.
     Halt,
-    /// A tree can be had. Begin no more on the hosts, and say how far you came.
+    /// A tree is available. Begin no more on the hosts, and report your progress.
     Recall,
     /// Stay on the hosts up to the packet numbered `until`, and say when you have that one.
     Offer { until: u64 },
     /// Every member has finished.
-    Disband,
+    Release,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -10,14 +10,14 @@ use crate::Rank;
 /// A rank's position here is its *member* number. Rings visit the members in this order.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
-    seats: Vec<Seat>,
+    locations: Vec<RankLocation>,
     speeds: Speeds,
 }
 
 /// Where one rank sits. The numbers are only compared, so any consistent numbering will do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Seat {
+pub struct RankLocation {
     /// The rank.
     pub rank: Rank,
     /// Its server.
@@ -47,9 +47,9 @@ pub struct Speeds {
 }
 
 impl Layout {
-    /// The given seats, on hardware of the default [`Speeds`].
-    pub fn new(seats: Vec<Seat>) -> Self {
-        Self { seats, speeds: Speeds::default() }
+    /// The given locations, on hardware of the default [`Speeds`].
+    pub fn new(locations: Vec<RankLocation>) -> Self {
+        Self { locations, speeds: Speeds::default() }
     }
 
     /// `ranks` servers of one GPU in one rack.
@@ -60,23 +60,23 @@ impl Layout {
     /// `ranks` GPUs that fill servers of `gpus_per_host`, with a NIC each, in one rack.
     pub fn packed(ranks: u32, gpus_per_host: u16) -> Self {
         let gpus = u32::from(gpus_per_host.max(1));
-        let seat = |rank| Seat::new(rank, rank / gpus).on_rail((rank % gpus) as u16);
-        Self::new((0..ranks).map(seat).collect())
+        let location = |rank| RankLocation::new(rank, rank / gpus).on_rail((rank % gpus) as u16);
+        Self::new((0..ranks).map(location).collect())
     }
 
-    /// The same seats on other hardware.
+    /// The same locations on other hardware.
     pub fn with_speeds(self, speeds: Speeds) -> Self {
         Self { speeds, ..self }
     }
 
-    /// Each member's seat.
-    pub fn seats(&self) -> &[Seat] {
-        &self.seats
+    /// Each member's location.
+    pub fn locations(&self) -> &[RankLocation] {
+        &self.locations
     }
 
     /// How many members there are.
     pub fn members(&self) -> u32 {
-        self.seats.len() as u32
+        self.locations.len() as u32
     }
 
     /// The hardware's nominal speeds.
@@ -86,16 +86,16 @@ impl Layout {
 
     /// The layout of some of the members, in the order given.
     pub fn select(&self, members: impl IntoIterator<Item = u32>) -> Self {
-        let seats = members.into_iter().map(|member| self.seats[member as usize]).collect();
-        Self { seats, speeds: self.speeds }
+        let locations = members.into_iter().map(|member| self.locations[member as usize]).collect();
+        Self { locations, speeds: self.speeds }
     }
 
     /// The members, gathered by `key`, in order of first appearance.
-    pub fn gather(&self, key: impl Fn(&Seat) -> u32) -> Vec<Vec<u32>> {
+    pub fn gather(&self, key: impl Fn(&RankLocation) -> u32) -> Vec<Vec<u32>> {
         let mut index_of = FxHashMap::default();
         let mut sets: Vec<Vec<u32>> = Vec::new();
-        for (member, seat) in (0..).zip(&self.seats) {
-            let index = *index_of.entry(key(seat)).or_insert(sets.len());
+        for (member, location) in (0..).zip(&self.locations) {
+            let index = *index_of.entry(key(location)).or_insert(sets.len());
             if index == sets.len() {
                 sets.push(Vec::new());
             }
@@ -106,40 +106,40 @@ impl Layout {
 
     /// The cables of the member that has fewest.
     pub(crate) fn links_per_member(&self) -> u32 {
-        self.seats
+        self.locations
             .iter()
-            .map(|seat| u32::from(seat.nics) * u32::from(seat.ports))
+            .map(|location| u32::from(location.nics) * u32::from(location.ports))
             .min()
             .unwrap_or(1)
     }
 
     pub(crate) fn ranks(&self) -> Vec<Rank> {
-        self.seats.iter().map(|seat| seat.rank).collect()
+        self.locations.iter().map(|location| location.rank).collect()
     }
 }
 
-impl Seat {
+impl RankLocation {
     /// On NIC 0 of a server that is its own scale-up domain, in rack 0.
     pub fn new(rank: Rank, host: u32) -> Self {
         Self { rank, host, domain: host, rail: 0, nics: 1, ports: 1, rack: 0 }
     }
 
-    /// The same seat in another scale-up domain.
+    /// The same location in another scale-up domain.
     pub fn in_domain(self, domain: u32) -> Self {
         Self { domain, ..self }
     }
 
-    /// The same seat on another NIC.
+    /// The same location on another NIC.
     pub fn on_rail(self, rail: u16) -> Self {
         Self { rail, ..self }
     }
 
-    /// The same seat with so many NICs of so many ports, and at least one of each.
+    /// The same location with so many NICs of so many ports, and at least one of each.
     pub fn with_links(self, nics: u16, ports: u16) -> Self {
         Self { nics: nics.max(1), ports: ports.max(1), ..self }
     }
 
-    /// The same seat in another rack.
+    /// The same location in another rack.
     pub fn in_rack(self, rack: u32) -> Self {
         Self { rack, ..self }
     }

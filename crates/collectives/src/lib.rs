@@ -10,7 +10,7 @@ mod executor;
 mod flows;
 mod layout;
 mod message;
-mod pace;
+mod overhead;
 mod plan;
 mod program;
 mod replica_groups;
@@ -23,7 +23,7 @@ pub use collective_job::CollectiveJob;
 pub use flows::{
     BetweenPoints, Flow, FlowError, FlowList, FlowSizes, OpenLoop, Pattern, Start, Trigger,
 };
-pub use layout::{Layout, Seat, Speeds};
+pub use layout::{Layout, RankLocation, Speeds};
 pub use message::{Handshake, Message, Rank, Receivers, Slot, Sum};
 pub use plan::{Algorithm, Piece, Pipeline, Plan, Step, Transfer};
 pub use program::{Activity, ComputeBound, Milestone, RankProgram, Transport, Workload};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use packetloom::Document;
-use packetloom::aggregation::Findings;
+use packetloom::aggregation::Usage;
 use packetloom::fabric::Outcome;
 
 use crate::simulate::complete;
@@ -34,7 +34,7 @@ pub fn check(folder: &Path, table: &mut Table) -> Result {
     });
     table.case("two jobs, one tree", |table| {
         let two = ["aggregation.trees=1", "job.a.count=2", "job.a.gpus=16", "job.a.size=1MiB"];
-        let jobs = Findings::of(&run(&two)?).jobs;
+        let jobs = Usage::of(&run(&two)?).jobs;
         let fallbacks: Vec<usize> = jobs.values().map(|job| job.fallbacks.len()).collect();
         table.equal("fallbacks", "[0, 1]", format!("{fallbacks:?}"));
         Ok(())

@@ -6,10 +6,10 @@ use std::ops::Range;
 use packetloom_collectives::{Message, Milestone, Rank, RankProgram, Sum, Transport};
 use packetloom_units::{Bytes, Time};
 
-use super::agenda::Due;
+use super::events::Event;
 use super::stream::Io;
 use super::sums::Sums;
-use crate::registry::Group;
+use crate::directory::Group;
 
 /// A message's tag holds the group and the sender's member number, in so many bits each.
 const HALF_TAG: u32 = 32;
@@ -23,7 +23,7 @@ pub(super) fn group_of(message: &Message) -> u32 {
 /// A long sum goes in blocks, each a collective of its own, so that a tree can take over the rest.
 /// All members cut and number the blocks alike.
 #[derive(Default)]
-pub(super) struct Collectives {
+pub(super) struct HostFallback {
     /// The packets that are left to the hosts and not yet begun, in order.
     backlog: VecDeque<Range<u64>>,
     begun: u32,
@@ -40,7 +40,7 @@ struct Block {
     program: Box<dyn RankProgram>,
 }
 
-impl Collectives {
+impl HostFallback {
     /// Leaves some packets to the hosts. The last may be `u64::MAX`, until [`Self::recall`].
     pub fn assign(&mut self, packets: Range<u64>) {
         self.backlog.extend(Some(packets).filter(|packets| !packets.is_empty()));
@@ -100,11 +100,11 @@ impl Collectives {
         self.call(turn, io, |program, transport| program.on_received(&inner, transport))
     }
 
-    pub fn on_due(&mut self, due: Due, io: &mut Io<'_, '_>) -> Option<u64> {
-        match due {
-            Due::Wake { turn, token } => self.call(turn, io, |it, to| it.on_wake(token, to)),
-            Due::Acked { turn, token } => self.call(turn, io, |it, to| it.on_acked(token, to)),
-            Due::Timeout => None,
+    pub fn on_event(&mut self, event: Event, io: &mut Io<'_, '_>) -> Option<u64> {
+        match event {
+            Event::Wake { turn, token } => self.call(turn, io, |it, to| it.on_wake(token, to)),
+            Event::Acked { turn, token } => self.call(turn, io, |it, to| it.on_acked(token, to)),
+            Event::Timeout => None,
         }
     }
 
@@ -115,7 +115,7 @@ impl Collectives {
         callback: impl FnOnce(&mut dyn RankProgram, &mut dyn Transport),
     ) -> Option<u64> {
         let Block { sum, program, .. } = self.running.get_mut(&turn)?;
-        callback(&mut **program, &mut Translator { sum: *sum, io });
+        callback(&mut **program, &mut MemberTransport { sum: *sum, io });
         let Block { packets, .. } = program.is_finished().then(|| self.running.remove(&turn))??;
         self.running_packets -= packets.end - packets.start;
         Some(packets.start)
@@ -124,29 +124,29 @@ impl Collectives {
 
 /// Gives a collective among members the transport of their ranks. It is its schedule's only call,
 /// so its own tag is 0.
-struct Translator<'a, 'b, 'c> {
+struct MemberTransport<'a, 'b, 'c> {
     sum: Sum,
     io: &'a mut Io<'b, 'c>,
 }
 
-impl Transport for Translator<'_, '_, '_> {
+impl Transport for MemberTransport<'_, '_, '_> {
     fn now(&self) -> Time {
         self.io.host.now()
     }
 
     fn send(&mut self, mut message: Message, token: u64) {
-        let Io { group, member, stream, agenda, host, .. } = self.io;
+        let Io { group, member, stream, events, host, .. } = self.io;
         message.tag = u64::from(member.group) << HALF_TAG | u64::from(member.index);
         message.src = group.ranks[message.src as usize];
         message.dst = group.ranks[message.dst as usize];
         message.connection = message.connection.wrapping_add(group.connection);
         message.sum = Some(self.sum);
-        let token = agenda.await_ack(*stream, Due::Acked { turn: self.sum.turn, token });
+        let token = events.await_ack(*stream, Event::Acked { turn: self.sum.turn, token });
         host.send(group.job, message, token);
     }
 
     fn wake_at(&mut self, time: Time, token: u64) {
-        self.io.remind(time, Due::Wake { turn: self.sum.turn, token });
+        self.io.schedule(time, Event::Wake { turn: self.sum.turn, token });
     }
 
     fn notify(&mut self, _: Rank, _: u64) {

@@ -1,12 +1,12 @@
-//! A server's part: one stream for each group that one of its ranks is in.
+//! The host side: one stream for each group that one of a server's ranks is in.
 
-mod agenda;
 mod congestion;
-mod cut;
+mod endpoint;
+mod events;
 mod fallback;
-mod finisher;
+mod parameter_server;
 mod recovery;
-mod seat;
+mod segmentation;
 mod stagger;
 mod stream;
 mod sums;
@@ -20,38 +20,38 @@ use packetloom_fabric::offload::{Offload, OffloadContext, Posted};
 use packetloom_fabric::{Counters, Note, Packet};
 use rustc_hash::FxHashMap;
 
-use self::agenda::Agenda;
+use self::events::EventQueue;
 use self::stream::{Io, Stream};
-use crate::wire::{Charter, Leg, Member, Order, Segment, ToMember};
-use crate::{manager::Manager, registry::Registry, sorted_map::SortedMap};
+use crate::wire::{Command, Member, Segment, SegmentKind, ToMember, TreeParams};
+use crate::{directory::Directory, manager::Manager, sorted_map::SortedMap};
 
 pub(crate) struct Host {
-    registry: Arc<Registry>,
+    directory: Arc<Directory>,
     manager: Option<Box<Manager>>,
     streams: Vec<Stream>,
     by_member: FxHashMap<Member, u32>,
     /// By tree and place.
     by_place: SortedMap<(u32, u32), u32>,
-    charters: FxHashMap<u32, Charter>,
-    agenda: Agenda,
+    trees: FxHashMap<u32, TreeParams>,
+    events: EventQueue,
 }
 
 impl Host {
-    pub fn new(registry: Arc<Registry>, has_manager: bool) -> Self {
+    pub fn new(directory: Arc<Directory>, has_manager: bool) -> Self {
         Self {
-            manager: has_manager.then(|| Box::new(Manager::new(registry.clone()))),
-            registry,
+            manager: has_manager.then(|| Box::new(Manager::new(directory.clone()))),
+            directory,
             streams: Vec::new(),
             by_member: FxHashMap::default(),
             by_place: SortedMap::default(),
-            charters: FxHashMap::default(),
-            agenda: Agenda::default(),
+            trees: FxHashMap::default(),
+            events: EventQueue::default(),
         }
     }
 
     fn stream_of(&mut self, member: Member) -> u32 {
         *self.by_member.entry(member).or_insert_with(|| {
-            self.streams.push(Stream::new(member, self.registry.group(member).job));
+            self.streams.push(Stream::new(member, self.directory.group(member).job));
             self.streams.len() as u32 - 1
         })
     }
@@ -65,18 +65,18 @@ impl Host {
         callback: impl FnOnce(&mut Stream, &mut Io<'_, '_>) -> T,
     ) -> T {
         let stream = &mut self.streams[number as usize];
-        let (registry, member) = (&*self.registry, stream.member());
-        let (group, agenda) = (registry.group(member), &mut self.agenda);
-        let io = &mut Io { registry, group, member, stream: number, agenda, host };
+        let (directory, member) = (&*self.directory, stream.member());
+        let (group, events) = (directory.group(member), &mut self.events);
+        let io = &mut Io { directory, group, member, stream: number, events, host };
         let answer = callback(stream, io);
-        stream.carry_on(io);
+        stream.progress(io);
         answer
     }
 }
 
 impl Offload for Host {
     fn on_posted(&mut self, posted: Posted, host: &mut OffloadContext<'_>) {
-        let Some(member) = self.registry.sender(posted.job(), posted.message()) else {
+        let Some(member) = self.directory.sender(posted.job(), posted.message()) else {
             return host.fail(posted, "it is part of a sum that the job's demands do not show");
         };
         let stream = self.stream_of(member);
@@ -89,9 +89,9 @@ impl Offload for Host {
 
     fn on_datagram(&mut self, packet: Packet, host: &mut OffloadContext<'_>) {
         let Some(segment) = &Segment::of(&packet) else { return };
-        let place = match segment.leg {
-            Leg::Down => Some(segment.places.start),
-            _ => self.charters.get(&segment.tree).map(|charter| charter.finisher(segment.number)),
+        let place = match segment.kind {
+            SegmentKind::Down => Some(segment.places.start),
+            _ => self.trees.get(&segment.tree).map(|params| params.ps(segment.number)),
         };
         if let Some(&stream) = place.and_then(|place| self.by_place.get(&(segment.tree, place))) {
             self.call(stream, host, |stream, io| stream.on_segment(segment, io));
@@ -100,7 +100,7 @@ impl Offload for Host {
 
     fn on_received(&mut self, job: u32, message: &Message, host: &mut OffloadContext<'_>) {
         let group = fallback::group_of(message);
-        let mut memberships = self.registry.memberships(job, message.dst).iter();
+        let mut memberships = self.directory.memberships(job, message.dst).iter();
         if let Some(&member) = memberships.find(|member| member.group == group) {
             let stream = self.stream_of(member);
             self.call(stream, host, |stream, io| stream.on_received(message, io));
@@ -108,13 +108,13 @@ impl Offload for Host {
     }
 
     fn on_acked(&mut self, token: u64, host: &mut OffloadContext<'_>) {
-        if let Some((stream, due)) = self.agenda.on_acked(token) {
-            self.call(stream, host, |stream, io| stream.on_due(due, io));
+        if let Some((stream, event)) = self.events.on_acked(token) {
+            self.call(stream, host, |stream, io| stream.on_event(event, io));
         }
     }
 
     fn on_finished(&mut self, job: u32, rank: Rank, host: &mut OffloadContext<'_>) {
-        for &member in self.registry.clone().memberships(job, rank) {
+        for &member in self.directory.clone().memberships(job, rank) {
             let stream = self.stream_of(member);
             self.call(stream, host, Stream::on_finished);
         }
@@ -122,19 +122,19 @@ impl Offload for Host {
 
     fn on_wake(&mut self, host: &mut OffloadContext<'_>) {
         self.manager.iter_mut().for_each(|manager| manager.on_wake(host));
-        while let Some((stream, due)) = self.agenda.pop_due(host) {
-            self.call(stream, host, |stream, io| stream.on_due(due, io));
+        while let Some((stream, event)) = self.events.pop_due(host) {
+            self.call(stream, host, |stream, io| stream.on_event(event, io));
         }
     }
 
     fn on_note(&mut self, note: &Note, host: &mut OffloadContext<'_>) {
-        if let Some(ToMember(member, order)) = note.read() {
+        if let Some(ToMember(member, command)) = note.read() {
             let stream = self.stream_of(member);
-            if let Order::UseTree { charter, place, .. } = order {
-                self.by_place.insert((charter.id, place), stream);
-                self.charters.insert(charter.id, charter);
+            if let Command::UseTree { params, place, .. } = command {
+                self.by_place.insert((params.id, place), stream);
+                self.trees.insert(params.id, params);
             }
-            self.call(stream, host, |stream, io| stream.on_order(order, io));
+            self.call(stream, host, |stream, io| stream.on_command(command, io));
         } else if let Some((manager, report)) = self.manager.as_mut().zip(note.read()) {
             manager.on_report(report, host);
         }
@@ -142,6 +142,6 @@ impl Offload for Host {
 
     fn report(&self, counters: &mut Counters) {
         self.manager.iter().for_each(|manager| manager.report(counters));
-        self.streams.iter().for_each(|stream| counters.record(stream.findings()));
+        self.streams.iter().for_each(|stream| counters.record(stream.usage()));
     }
 }

@@ -7,14 +7,14 @@ use std::collections::{BTreeSet, VecDeque};
 
 use packetloom_units::{Time, mix};
 
-use crate::wire::{Charter, Losses};
+use crate::wire::{RecoveryParams, TreeParams};
 
 /// A member never gives up in error. But after this many timeouts in a row, each twice as long,
 /// it only listens: a run ends.
 const MOST_TIMEOUTS: u32 = 24;
 
 pub(super) struct Recovery {
-    losses: Losses,
+    losses: RecoveryParams,
     round_trip: Time,
     /// The member's own, so that its timeouts are not those of all the others.
     salt: u64,
@@ -23,9 +23,9 @@ pub(super) struct Recovery {
     quiet_since: Time,
     /// The number of the first of `flights`.
     base: u64,
-    /// The last sending of each packet from the window's base on, unless it has its result.
-    flights: VecDeque<Option<Flight>>,
-    /// Sendings in order, some of them outdated. The first is not.
+    /// The last transmission of each packet from the window's base on, unless it has its result.
+    flights: VecDeque<Option<Transmission>>,
+    /// Transmissions in order, some of them outdated. The first is not.
     sent: VecDeque<(u64, Time)>,
     /// When the latest packet was sent that has its result.
     answered: Time,
@@ -35,18 +35,18 @@ pub(super) struct Recovery {
 }
 
 #[derive(Clone, Copy)]
-struct Flight {
+struct Transmission {
     at: Time,
-    /// Then its result may answer either sending.
+    /// Then its result may answer either transmission.
     is_resent: bool,
 }
 
 impl Recovery {
-    pub fn new(charter: &Charter, losses: Losses, place: u32, from: u64) -> Self {
+    pub fn new(params: &TreeParams, losses: RecoveryParams, place: u32, from: u64) -> Self {
         Self {
             losses,
-            round_trip: charter.round_trip,
-            salt: mix(u64::from(charter.group) << 32 | u64::from(place)),
+            round_trip: params.round_trip,
+            salt: mix(u64::from(params.group) << 32 | u64::from(place)),
             timeouts: 0,
             quiet_since: Time::ZERO,
             base: from,
@@ -70,14 +70,14 @@ impl Recovery {
     pub fn on_sent(&mut self, number: u64, at: Time) {
         let is_resent = self.lost.remove(&number);
         match self.flights.get_mut((number - self.base) as usize) {
-            Some(flight) => *flight = Some(Flight { at, is_resent }),
-            None => self.flights.push_back(Some(Flight { at, is_resent })),
+            Some(flight) => *flight = Some(Transmission { at, is_resent }),
+            None => self.flights.push_back(Some(Transmission { at, is_resent })),
         }
         self.sent.push_back((number, at));
         self.lose_sent_before(Time::ZERO);
     }
 
-    /// Takes a result that is news. Returns whether that packet was in trouble, and the last of
+    /// Takes a new result. Returns whether that packet was in trouble, and the last of
     /// any others that it shows to be lost.
     pub fn on_result(&mut self, number: u64, now: Time) -> (bool, Option<u64>) {
         let Some(flight) = self.flights[(number - self.base) as usize].take() else {
@@ -120,7 +120,7 @@ impl Recovery {
         lost
     }
 
-    /// Also forgets the outdated sendings at the front.
+    /// Also forgets the outdated transmissions at the front.
     fn lose_sent_before(&mut self, time: Time) -> Option<u64> {
         let mut last = None;
         while let Some(&(number, at)) = self.sent.front() {

@@ -8,10 +8,10 @@ use std::collections::VecDeque;
 
 use packetloom_units::Time;
 
-use crate::wire::{Leg, Losses};
+use crate::wire::{RecoveryParams, SegmentKind};
 
 pub(super) struct Stagger {
-    losses: Losses,
+    losses: RecoveryParams,
     lag: Time,
     /// It ends after so many more results whose parts did not meet at a link.
     results_left: u32,
@@ -19,11 +19,11 @@ pub(super) struct Stagger {
     interval: Time,
     /// When the last packet was due.
     last: Time,
-    held: VecDeque<(Time, u64, Leg)>,
+    held: VecDeque<(Time, u64, SegmentKind)>,
 }
 
 impl Stagger {
-    pub fn new(losses: Losses, place: u32) -> Self {
+    pub fn new(losses: RecoveryParams, place: u32) -> Self {
         let lag = losses.packet_time * u64::from(place % losses.incast);
         let (interval, held) = (losses.interval, VecDeque::new());
         Self { losses, lag, results_left: 0, interval, last: Time::ZERO, held }
@@ -34,7 +34,7 @@ impl Stagger {
     }
 
     pub fn on_result(&mut self, needed_host: bool, had_loss: bool, window: u32) {
-        let Losses { interval, unsummed_interval, packet_time, .. } = self.losses;
+        let RecoveryParams { interval, unsummed_interval, packet_time, .. } = self.losses;
         self.interval = if needed_host { unsummed_interval } else { interval };
         let was_incast = needed_host || interval > packet_time;
         self.results_left = match was_incast && (had_loss || self.is_on()) {
@@ -49,9 +49,9 @@ impl Stagger {
     }
 
     /// Returns when the packet is due.
-    pub fn hold(&mut self, number: u64, leg: Leg, now: Time) -> Time {
+    pub fn hold(&mut self, number: u64, kind: SegmentKind, now: Time) -> Time {
         self.last = (now + self.lag).max(self.last + self.interval);
-        self.held.push_back((self.last, number, leg));
+        self.held.push_back((self.last, number, kind));
         self.last
     }
 
@@ -59,7 +59,7 @@ impl Stagger {
         self.held.front().map(|held| held.0)
     }
 
-    pub fn pop_due(&mut self, now: Time) -> Option<(u64, Leg)> {
-        self.held.pop_front_if(|held| held.0 <= now).map(|(_, number, leg)| (number, leg))
+    pub fn pop_due(&mut self, now: Time) -> Option<(u64, SegmentKind)> {
+        self.held.pop_front_if(|held| held.0 <= now).map(|(_, number, kind)| (number, kind))
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use packetloom_collectives::{Receivers, Sum};
 use packetloom_fabric::offload::Posted;
 
-use super::cut::Cut;
+use super::segmentation::Segmentation;
 
 #[derive(Default)]
 pub(super) struct Sums {
@@ -22,7 +22,7 @@ pub(super) struct Sums {
 pub(super) struct Entry {
     pub sum: Sum,
     pub packets: Range<u64>,
-    pub cut: Cut,
+    pub segmentation: Segmentation,
     /// The bytes that the hosts have taken on by themselves.
     pub bytes_on_hosts: u64,
     /// The bytes whose results came over a tree, and which an end host had to finish.
@@ -38,14 +38,14 @@ impl Sums {
         self.early.insert(sum.turn, (sum, posted));
         while let Some((sum, posted)) = self.early.remove(&self.next_turn) {
             let shards = if sum.receivers == Receivers::Shards { members } else { 1 };
-            let (cut, posted) =
-                (Cut::new(posted.message().bytes.get(), payload, shards), Some(posted));
-            let packets = self.end..self.end.saturating_add(cut.packets());
+            let (segmentation, posted) =
+                (Segmentation::new(posted.message().bytes.get(), payload, shards), Some(posted));
+            let packets = self.end..self.end.saturating_add(segmentation.packets());
             (self.end, self.next_turn) = (packets.end, self.next_turn.wrapping_add(1));
             self.entries.push_back(Entry {
                 sum,
                 packets,
-                cut,
+                segmentation,
                 bytes_on_hosts: 0,
                 bytes_finished: 0,
                 posted,
@@ -78,6 +78,7 @@ impl Entry {
     /// The bytes in some of its packets.
     #[inline]
     pub fn bytes_in(&self, numbers: Range<u64>) -> u64 {
-        self.cut.bytes_in(numbers.start - self.packets.start..numbers.end - self.packets.start)
+        self.segmentation
+            .bytes_in(numbers.start - self.packets.start..numbers.end - self.packets.start)
     }
 }

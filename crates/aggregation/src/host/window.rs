@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use packetloom_units::Time;
 
 use super::{congestion::CongestionWindow, recovery::Recovery, stagger::Stagger};
-use crate::wire::{Charter, Leg, Segment};
+use crate::wire::{Segment, SegmentKind, TreeParams};
 
 pub(super) struct Window {
     /// The first packet that has no result.
@@ -29,18 +29,18 @@ struct Lossy {
 }
 
 impl Window {
-    pub fn new(charter: &Charter, place: u32, from: u64, is_atp: bool) -> Self {
-        let lossy = charter.losses.map(|losses| Lossy {
-            recovery: Recovery::new(charter, losses, place, from),
+    pub fn new(params: &TreeParams, place: u32, from: u64, is_atp: bool) -> Self {
+        let lossy = params.losses.map(|losses| Lossy {
+            recovery: Recovery::new(params, losses, place, from),
             stagger: Stagger::new(losses, place),
-            allowed: charter.window as usize,
+            allowed: params.window as usize,
         });
         Self {
             base: from,
-            size: charter.window as usize,
+            size: params.window as usize,
             answered: VecDeque::new(),
             unanswered: 0,
-            congestion: is_atp.then(|| CongestionWindow::new(charter.window)),
+            congestion: is_atp.then(|| CongestionWindow::new(params.window)),
             lossy: lossy.map(Box::new),
         }
     }
@@ -72,18 +72,18 @@ impl Window {
     /// A packet that was lost, or else a new one that is before `end`, if there is room for it.
     /// Every member waits for the first, so there is always room for that.
     #[inline]
-    fn choose(&self, end: u64) -> Option<(u64, Leg)> {
+    fn choose(&self, end: u64) -> Option<(u64, SegmentKind)> {
         match self.lossy.as_ref().and_then(|lossy| lossy.recovery.first_lost()) {
             Some(number) => {
-                (number == self.base || self.has_room()).then_some((number, Leg::Again))
+                (number == self.base || self.has_room()).then_some((number, SegmentKind::Resent))
             }
-            None => (self.next() < end && self.is_open()).then(|| (self.next(), Leg::Up)),
+            None => (self.next() < end && self.is_open()).then(|| (self.next(), SegmentKind::Up)),
         }
     }
 
     #[inline]
-    fn note_sent(&mut self, number: u64, leg: Leg, at: Time) {
-        if leg == Leg::Up {
+    fn note_sent(&mut self, number: u64, kind: SegmentKind, at: Time) {
+        if kind == SegmentKind::Up {
             self.answered.push_back(false);
             self.unanswered += 1;
         }
@@ -102,10 +102,10 @@ impl Window {
     #[inline(never)]
     fn prepare_lossy(&mut self, end: u64, now: Time) -> bool {
         while self.lossy.as_ref().is_some_and(|lossy| lossy.stagger.is_on())
-            && let Some(((number, leg), lossy)) = self.choose(end).zip(self.lossy.as_mut())
+            && let Some(((number, kind), lossy)) = self.choose(end).zip(self.lossy.as_mut())
         {
-            let due = lossy.stagger.hold(number, leg, now);
-            self.note_sent(number, leg, due);
+            let due = lossy.stagger.hold(number, kind, now);
+            self.note_sent(number, kind, due);
         }
         self.next_held().map_or_else(|| self.choose(end).is_some(), |due| due <= now)
     }
@@ -116,21 +116,21 @@ impl Window {
     }
 
     #[inline]
-    pub fn send(&mut self, end: u64, now: Time) -> Option<(u64, Leg)> {
+    pub fn send(&mut self, end: u64, now: Time) -> Option<(u64, SegmentKind)> {
         if self.next_held().is_some() {
             let held = self.lossy.as_mut()?.stagger.pop_due(now);
             return held.filter(|&(number, _)| self.awaits(number));
         }
-        let (number, leg) = self.choose(end)?;
-        self.note_sent(number, leg, now);
-        Some((number, leg))
+        let (number, kind) = self.choose(end)?;
+        self.note_sent(number, kind, now);
+        Some((number, kind))
     }
 
     fn awaits(&self, number: u64) -> bool {
         number.checked_sub(self.base).and_then(|at| self.answered.get(at as usize)) == Some(&false)
     }
 
-    /// Returns whether this result is news.
+    /// Returns whether this result is new.
     #[inline]
     pub fn on_result(&mut self, result: &Segment, now: Time) -> bool {
         let (number, next) = (result.number, self.next());

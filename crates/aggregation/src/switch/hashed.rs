@@ -9,14 +9,13 @@
 
 use std::collections::VecDeque;
 
-use packetloom_topology::reduction::Junction;
 use rustc_hash::FxHashMap;
 
-use super::Verdict;
-use super::{course::Course, memory::Memory, work::Work};
-use crate::wire::{Charter, Leg, Segment};
+use super::{Action, TreeNode};
+use super::{memory::SlotMemory, next_hop::NextHop, pending::PendingSum};
+use crate::wire::{Segment, SegmentKind};
 
-pub(super) struct Hashed {
+pub(super) struct SharedSlots {
     job: u32,
     /// What became of the latest packet at each position of the tree's window.
     tags: FxHashMap<u32, Tag>,
@@ -31,13 +30,13 @@ struct Tag {
 
 enum State {
     New,
-    Summing(Box<Work>),
+    Summing(Box<PendingSum>),
     Collided,
     /// Its result has passed.
     Answered,
 }
 
-impl Hashed {
+impl SharedSlots {
     pub fn new(job: u32) -> Self {
         Self { job, tags: FxHashMap::default(), freed: VecDeque::new() }
     }
@@ -45,47 +44,48 @@ impl Hashed {
     pub fn on_segment(
         &mut self,
         segment: &Segment,
-        charter: &Charter,
-        junction: &Junction,
-        memory: &mut Memory,
-    ) -> Verdict {
-        let (number, position) = (segment.number, segment.number % u64::from(charter.window));
+        tree: &TreeNode,
+        memory: &mut SlotMemory,
+    ) -> Action {
+        let TreeNode { params, junction, .. } = tree;
+        let (number, position) = (segment.number, segment.number % u64::from(params.window));
         let tag = self.tags.entry(position as u32).or_insert(Tag { number, state: State::New });
-        if segment.leg == Leg::ToHost || tag.number > number {
-            return Verdict::Pass;
+        if segment.kind == SegmentKind::ToHost || tag.number > number {
+            return Action::Pass;
         }
         // A packet is sent only once the one a window before it has been summed.
-        if tag.number < number || segment.leg.is_result() {
-            let state = if segment.leg.is_result() { State::Answered } else { State::New };
-            if let State::Summing(work) = std::mem::replace(tag, Tag { number, state }).state {
-                self.freed.extend(memory.free(work.claim));
+        if tag.number < number || segment.kind.is_result() {
+            let state = if segment.kind.is_result() { State::Answered } else { State::New };
+            if let State::Summing(pending) = std::mem::replace(tag, Tag { number, state }).state {
+                self.freed.extend(memory.free(pending.claim));
             }
         }
         let places = match tag.state {
-            State::Answered => return Verdict::Pass,
+            State::Answered => return Action::Pass,
             // All who lack a result send their parts again, so those can have a second try.
-            State::Collided if segment.leg == Leg::Up => return Verdict::Pass,
-            _ => Course::toward(charter.finisher(number), charter.members, junction).places,
+            State::Collided if segment.kind == SegmentKind::Up => return Action::Pass,
+            _ => NextHop::toward(params.ps(number), params.members, junction).places,
         };
         if !matches!(tag.state, State::Summing(_)) && segment.places != places {
             let claim = memory.claim_shared(self.job, self.freed.pop_front());
             if claim.is_none() && matches!(tag.state, State::New) {
                 memory.count_collision();
             }
-            tag.state = claim.map_or(State::Collided, |it| State::Summing(Work::new(it).into()));
+            tag.state =
+                claim.map_or(State::Collided, |it| State::Summing(PendingSum::new(it).into()));
         }
         match &mut tag.state {
-            State::Summing(work) => {
-                Verdict::Take(work.add(segment, &places, charter, memory.now()))
+            State::Summing(pending) => {
+                Action::Take(pending.add(segment, &places, params, memory.now()))
             }
-            _ => Verdict::Pass,
+            _ => Action::Pass,
         }
     }
 
-    pub fn abandon(self, memory: &mut Memory) {
+    pub fn abandon(self, memory: &mut SlotMemory) {
         for tag in self.tags.into_values() {
-            if let State::Summing(work) = tag.state {
-                memory.abandon(work.claim);
+            if let State::Summing(pending) = tag.state {
+                memory.abandon(pending.claim);
             }
         }
     }

@@ -1,13 +1,13 @@
-//! The accounts of one switch's slots.
+//! Allocates one switch's slots, and counts their use.
 
 use packetloom_fabric::Counters;
 use packetloom_topology::SwitchId;
 use packetloom_units::{Time, mix};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{SwitchFindings, stride};
+use crate::{SwitchUsage, stride};
 
-pub(super) struct Memory {
+pub(super) struct SlotMemory {
     now: Time,
     trees: u32,
     reserved: u32,
@@ -15,12 +15,12 @@ pub(super) struct Memory {
     /// The slots that are in use, where they are shared by hash.
     taken: FxHashSet<u32>,
     /// By job.
-    orders: FxHashMap<u32, Order>,
-    findings: SwitchFindings,
+    orders: FxHashMap<u32, ProbeOrder>,
+    usage: SwitchUsage,
 }
 
-/// The order of its own in which a job tries the slots.
-struct Order {
+/// The order in which one job tries the slots.
+struct ProbeOrder {
     stride: u32,
     next: u64,
 }
@@ -29,16 +29,16 @@ struct Order {
 #[must_use = "a slot stays in use until it is freed"]
 pub(super) struct Claim(Option<u32>);
 
-impl Memory {
+impl SlotMemory {
     pub fn new(switch: SwitchId, slots: u32) -> Self {
-        let (taken, findings) = (FxHashSet::default(), SwitchFindings::new(switch, slots));
+        let (taken, usage) = (FxHashSet::default(), SwitchUsage::new(switch, slots));
         let orders = FxHashMap::default();
-        Self { now: Time::ZERO, trees: 0, reserved: 0, in_use: 0, taken, orders, findings }
+        Self { now: Time::ZERO, trees: 0, reserved: 0, in_use: 0, taken, orders, usage }
     }
 
     /// Call before anything else at `now`.
     pub fn advance(&mut self, now: Time) {
-        self.findings.occupancy += u128::from(self.in_use) * u128::from((now - self.now).as_ps());
+        self.usage.occupancy += u128::from(self.in_use) * u128::from((now - self.now).as_ps());
         self.now = now;
     }
 
@@ -46,20 +46,20 @@ impl Memory {
         self.now
     }
 
-    pub fn admit_tree(&mut self, reservation: u32) {
+    pub fn add_tree(&mut self, reservation: u32) {
         (self.trees, self.reserved) = (self.trees + 1, self.reserved + reservation);
-        self.findings.most_trees = self.findings.most_trees.max(self.trees);
-        self.findings.most_reserved = self.findings.most_reserved.max(self.reserved);
+        self.usage.most_trees = self.usage.most_trees.max(self.trees);
+        self.usage.most_reserved = self.usage.most_reserved.max(self.reserved);
     }
 
-    pub fn dismiss_tree(&mut self, reservation: u32) {
+    pub fn remove_tree(&mut self, reservation: u32) {
         (self.trees, self.reserved) = (self.trees - 1, self.reserved - reservation);
     }
 
     /// Uses a slot of a tree's own.
     pub fn claim_reserved(&mut self) -> Claim {
         self.in_use += 1;
-        self.findings.most_in_use = self.findings.most_in_use.max(self.in_use);
+        self.usage.most_in_use = self.usage.most_in_use.max(self.in_use);
         Claim(None)
     }
 
@@ -70,17 +70,17 @@ impl Memory {
     }
 
     fn next_slot(&mut self, job: u32) -> Option<u32> {
-        let SwitchFindings { switch, slots, .. } = self.findings;
+        let SwitchUsage { switch, slots, .. } = self.usage;
         let hash = mix(u64::from(job) << 32 | u64::from(switch.0));
         let least = (hash as u32).checked_rem(slots)?;
-        let new = || Order { stride: stride::coprime_from(least, slots), next: hash >> 32 };
+        let new = || ProbeOrder { stride: stride::coprime_from(least, slots), next: hash >> 32 };
         let order = self.orders.entry(job).or_insert_with(new);
         order.next += 1;
         Some(stride::walk(order.next, order.stride, slots))
     }
 
     pub fn count_collision(&mut self) {
-        self.findings.collisions += 1;
+        self.usage.collisions += 1;
     }
 
     /// Returns which slot it was, if that is shared.
@@ -91,14 +91,14 @@ impl Memory {
 
     /// Frees a slot whose sum will never end.
     pub fn abandon(&mut self, claim: Claim) {
-        self.findings.abandoned += 1;
+        self.usage.abandoned += 1;
         self.free(claim);
     }
 
     pub fn report(&self, counters: &mut Counters) {
-        if self.findings.most_trees > 0 {
-            let abandoned = self.findings.abandoned + u64::from(self.in_use);
-            counters.record(&SwitchFindings { abandoned, ..self.findings });
+        if self.usage.most_trees > 0 {
+            let abandoned = self.usage.abandoned + u64::from(self.in_use);
+            counters.record(&SwitchUsage { abandoned, ..self.usage });
         }
     }
 }

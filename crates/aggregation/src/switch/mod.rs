@@ -1,12 +1,12 @@
-//! A switch's part: summing what comes up a tree, and copying what goes down it.
+//! The switch side: summing what comes up a tree, and copying what goes down it.
 
-mod course;
+mod forwarder;
 mod hashed;
 mod memory;
+mod next_hop;
+mod pending;
 mod pool;
-mod transit;
 mod unit;
-mod work;
 
 use std::sync::Arc;
 
@@ -14,35 +14,36 @@ use packetloom_fabric::switch::{Stage, StageContext};
 use packetloom_fabric::{Counters, Kind, Note, Packet};
 use packetloom_topology::{SwitchId, reduction::Junction};
 
-use self::{hashed::Hashed, memory::Memory, pool::Pool, transit::Transit, unit::Unit};
-use crate::wire::{Charter, Segment, ToSwitch};
-use crate::{Style, registry::Registry, sorted_map::SortedMap};
+use self::{
+    forwarder::Forwarder, hashed::SharedSlots, memory::SlotMemory, pool::ReservedSlots, unit::Unit,
+};
+use crate::wire::{Segment, ToSwitch, TreeParams};
+use crate::{Style, directory::Directory, sorted_map::SortedMap};
 
 pub(crate) struct Aggregator {
-    registry: Arc<Registry>,
-    trees: SortedMap<u32, Branching>,
-    memory: Memory,
+    directory: Arc<Directory>,
+    trees: SortedMap<u32, (TreeNode, Slots)>,
+    memory: SlotMemory,
     unit: Unit,
-    transit: Transit,
+    forwarder: Forwarder,
 }
 
 /// One tree, where it passes through this switch.
-struct Branching {
-    charter: Charter,
+struct TreeNode {
+    params: TreeParams,
     class: u8,
-    has_finishers: bool,
+    has_ps: bool,
     junction: Junction,
-    slots: Slots,
 }
 
 enum Slots {
     None,
-    Reserved(Pool),
-    Hashed(Hashed),
+    Reserved(ReservedSlots),
+    Shared(SharedSlots),
 }
 
-/// What the slots make of a segment on its way up.
-enum Verdict {
+/// What to do with a segment, once the slots have seen it.
+enum Action {
     /// It goes on as it is.
     Pass,
     /// It ends here. Perhaps something leaves in its place.
@@ -50,38 +51,38 @@ enum Verdict {
 }
 
 impl Aggregator {
-    pub fn new(registry: Arc<Registry>, id: SwitchId) -> Self {
-        let slots = registry.resources.units[id.index()].map_or(0, |unit| unit.slots);
+    pub fn new(directory: Arc<Directory>, id: SwitchId) -> Self {
+        let slots = directory.resources.units[id.index()].map_or(0, |unit| unit.slots);
         Self {
             trees: SortedMap::default(),
-            memory: Memory::new(id, slots),
-            unit: Unit::new(&registry.config),
-            transit: Transit::default(),
-            registry,
+            memory: SlotMemory::new(id, slots),
+            unit: Unit::new(&directory.config),
+            forwarder: Forwarder::default(),
+            directory,
         }
     }
 
-    fn join(&mut self, charter: Charter, junction: Junction) {
-        let group = &self.registry.groups[charter.group as usize];
-        let slots = match self.registry.config.style {
+    fn join(&mut self, params: TreeParams, junction: Junction) {
+        let group = &self.directory.groups[params.group as usize];
+        let slots = match self.directory.config.style {
             _ if !junction.sums => Slots::None,
-            Style::Atp => Slots::Hashed(Hashed::new(group.job)),
-            _ => Slots::Reserved(Pool::default()),
+            Style::Atp => Slots::Shared(SharedSlots::new(group.job)),
+            _ => Slots::Reserved(ReservedSlots::default()),
         };
-        let has_finishers = self.registry.config.style == Style::Atp;
-        let tree = Branching { charter, class: group.class, has_finishers, junction, slots };
-        tree.reservation().into_iter().for_each(|slots| self.memory.admit_tree(slots));
-        self.trees.insert(charter.id, tree);
+        let has_ps = self.directory.config.style == Style::Atp;
+        let tree = TreeNode { params, class: group.class, has_ps, junction };
+        slots.reservation(&tree).into_iter().for_each(|count| self.memory.add_tree(count));
+        self.trees.insert(params.id, (tree, slots));
     }
 }
 
-impl Branching {
-    /// The slots that it keeps to itself, if it sums here.
-    fn reservation(&self) -> Option<u32> {
-        match self.slots {
-            Slots::None => None,
-            Slots::Reserved(_) => Some(self.charter.window),
-            Slots::Hashed(_) => Some(0),
+impl Slots {
+    /// How many slots `tree` reserves, if it sums here.
+    fn reservation(&self, tree: &TreeNode) -> Option<u32> {
+        match self {
+            Self::None => None,
+            Self::Reserved(_) => Some(tree.params.window),
+            Self::Shared(_) => Some(0),
         }
     }
 }
@@ -93,46 +94,46 @@ impl Stage for Aggregator {
         }
         let mut segment = Segment::of(&packet);
         let tree = segment.as_ref().and_then(|segment| self.trees.get_mut(&segment.tree));
-        let (Some(segment), Some(tree), Kind::Data) = (&mut segment, tree, packet.kind()) else {
+        let (Some(segment), Some((tree, slots)), Kind::Data) = (&mut segment, tree, packet.kind())
+        else {
             // It was trimmed, or its tree is gone.
             return switch.consume(&packet);
         };
         self.memory.advance(switch.now());
-        let Branching { charter, junction, slots, .. } = tree;
-        let verdict = match slots {
-            Slots::None => Verdict::Pass,
-            Slots::Reserved(pool) => pool.on_segment(segment, charter, junction, &mut self.memory),
-            Slots::Hashed(tags) => tags.on_segment(segment, charter, junction, &mut self.memory),
+        let action = match slots {
+            Slots::None => Action::Pass,
+            Slots::Reserved(pool) => pool.on_segment(segment, tree, &mut self.memory),
+            Slots::Shared(tags) => tags.on_segment(segment, tree, &mut self.memory),
         };
-        match verdict {
-            Verdict::Pass => self.transit.send(segment, Some(packet), tree, switch),
-            Verdict::Take(output) => self.unit.take(&packet, output, switch),
+        match action {
+            Action::Pass => self.forwarder.send(segment, Some(packet), tree, switch),
+            Action::Take(output) => self.unit.take(&packet, output, switch),
         }
     }
 
     fn on_timer(&mut self, token: u32, switch: &mut StageContext<'_>) {
         while let Some(segment) = &mut self.unit.next_output(token, switch) {
-            if let Some(tree) = self.trees.get(&segment.tree) {
-                self.transit.send(segment, None, tree, switch);
+            if let Some((tree, _)) = self.trees.get(&segment.tree) {
+                self.forwarder.send(segment, None, tree, switch);
             }
         }
     }
 
     fn on_departed(&mut self, receipt: u32, switch: &mut StageContext<'_>) {
-        self.transit.on_departed(receipt, switch);
+        self.forwarder.on_departed(receipt, switch);
     }
 
     fn on_note(&mut self, note: &Note, switch: &mut StageContext<'_>) {
         self.memory.advance(switch.now());
         match note.read() {
-            Some(ToSwitch::Join(charter, junction)) => self.join(charter, junction),
+            Some(ToSwitch::Join(params, junction)) => self.join(params, junction),
             Some(ToSwitch::Leave { tree }) => {
-                let Some(tree) = self.trees.remove(&tree) else { return };
-                tree.reservation().into_iter().for_each(|slots| self.memory.dismiss_tree(slots));
-                match tree.slots {
+                let Some((tree, slots)) = self.trees.remove(&tree) else { return };
+                slots.reservation(&tree).into_iter().for_each(|it| self.memory.remove_tree(it));
+                match slots {
                     Slots::None => {}
                     Slots::Reserved(pool) => pool.abandon(&mut self.memory),
-                    Slots::Hashed(tags) => tags.abandon(&mut self.memory),
+                    Slots::Shared(tags) => tags.abandon(&mut self.memory),
                 }
             }
             None => {}

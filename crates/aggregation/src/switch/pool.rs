@@ -4,75 +4,71 @@
 //! the slot is free by then. Another member may still lack that result, so the slot keeps a shadow
 //! copy of it until the next is done.
 
-use packetloom_topology::reduction::Junction;
-
-use super::Verdict;
-use super::{memory::Memory, work::Work};
-use crate::wire::{Charter, Leg, Segment};
+use super::{Action, TreeNode};
+use super::{memory::SlotMemory, pending::PendingSum};
+use crate::wire::{Segment, SegmentKind};
 
 /// As far as the last slot that has been used.
 #[derive(Default)]
-pub(super) struct Pool(Vec<Slot>);
+pub(super) struct ReservedSlots(Vec<Slot>);
 
 #[derive(Default)]
 struct Slot {
-    work: Option<Work>,
+    pending: Option<PendingSum>,
     /// The last result that passed.
     shadow: Option<Segment>,
 }
 
-impl Pool {
+impl ReservedSlots {
     pub fn on_segment(
         &mut self,
         segment: &Segment,
-        charter: &Charter,
-        junction: &Junction,
-        memory: &mut Memory,
-    ) -> Verdict {
-        let index = (segment.number % u64::from(charter.window)) as usize;
+        tree: &TreeNode,
+        memory: &mut SlotMemory,
+    ) -> Action {
+        let index = (segment.number % u64::from(tree.params.window)) as usize;
         if index >= self.0.len() {
             self.0.resize_with(index + 1, Slot::default);
         }
         let slot = &mut self.0[index];
         match &slot.shadow {
             Some(shadow) if shadow.number >= segment.number => {
-                let is_asked_again = shadow.number == segment.number && segment.leg != Leg::Down;
+                let is_asked_again =
+                    shadow.number == segment.number && segment.kind != SegmentKind::Down;
                 let again = || Segment { places: segment.places.clone(), ..shadow.clone() };
-                Verdict::Take(is_asked_again.then(again))
+                Action::Take(is_asked_again.then(again))
             }
-            _ if segment.leg == Leg::Down => {
+            _ if segment.kind == SegmentKind::Down => {
                 slot.finish(segment, memory);
-                Verdict::Pass
+                Action::Pass
             }
-            _ => Verdict::Take(slot.add(segment, charter, junction, memory)),
+            _ => Action::Take(slot.add(segment, tree, memory)),
         }
     }
 
-    pub fn abandon(self, memory: &mut Memory) {
-        self.0.into_iter().flat_map(|slot| slot.work).for_each(|work| memory.abandon(work.claim));
+    pub fn abandon(self, memory: &mut SlotMemory) {
+        self.0
+            .into_iter()
+            .flat_map(|slot| slot.pending)
+            .for_each(|pending| memory.abandon(pending.claim));
     }
 }
 
 impl Slot {
-    fn add(
-        &mut self,
-        part: &Segment,
-        charter: &Charter,
-        junction: &Junction,
-        memory: &mut Memory,
-    ) -> Option<Segment> {
-        let work = self.work.get_or_insert_with(|| Work::new(memory.claim_reserved()));
+    fn add(&mut self, part: &Segment, tree: &TreeNode, memory: &mut SlotMemory) -> Option<Segment> {
+        let TreeNode { params, junction, .. } = tree;
+        let pending = self.pending.get_or_insert_with(|| PendingSum::new(memory.claim_reserved()));
         if junction.up.is_some() {
-            return work.add(part, &junction.places, charter, memory.now());
+            return pending.add(part, &junction.places, params, memory.now());
         }
-        let sum = work.add_last(part, &junction.places)?;
-        let result = Segment { leg: Leg::Down, ..sum };
+        let sum = pending.add_last(part, &junction.places)?;
+        let result = Segment { kind: SegmentKind::Down, ..sum };
         self.finish(&result, memory);
         Some(result)
     }
 
-    fn finish(&mut self, result: &Segment, memory: &mut Memory) {
-        self.work.take().into_iter().for_each(|work| _ = memory.free(work.claim));
+    fn finish(&mut self, result: &Segment, memory: &mut SlotMemory) {
+        self.pending.take().into_iter().for_each(|pending| _ = memory.free(pending.claim));
         self.shadow = Some(result.clone());
     }
 }

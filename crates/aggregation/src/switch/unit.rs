@@ -16,8 +16,8 @@ pub(super) struct Unit {
     latency: Time,
     free_at: Time,
     /// Packets that wait for the unit keep their buffer, which holds their senders back.
-    inputs: Line<Held>,
-    outputs: Line<Segment>,
+    inputs: TimedQueue<Held>,
+    outputs: TimedQueue<Segment>,
 }
 
 impl Unit {
@@ -26,8 +26,8 @@ impl Unit {
             rate: config.rate,
             latency: config.latency,
             free_at: Time::ZERO,
-            inputs: Line { token: INPUT_TIMER, entries: VecDeque::new() },
-            outputs: Line { token: OUTPUT_TIMER, entries: VecDeque::new() },
+            inputs: TimedQueue { token: INPUT_TIMER, entries: VecDeque::new() },
+            outputs: TimedQueue { token: OUTPUT_TIMER, entries: VecDeque::new() },
         }
     }
 
@@ -65,12 +65,12 @@ impl Unit {
 }
 
 /// Things in order of time, with a timer set for the first.
-struct Line<T> {
+struct TimedQueue<T> {
     token: u32,
     entries: VecDeque<(Time, T)>,
 }
 
-impl<T> Line<T> {
+impl<T> TimedQueue<T> {
     fn push(&mut self, time: Time, entry: T, switch: &mut StageContext<'_>) {
         if self.entries.is_empty() {
             switch.set_timer(time, self.token);

@@ -70,8 +70,8 @@ fn ranks_that_are_cut_off_wait_for_their_tree_and_lose_only_the_outage() {
         if to == "spine0" {
             setup.faults.push(outage(from, "spine1", time));
         }
-        let (outcome, findings) = complete(&setup, &units);
-        let job = &findings.jobs[&0];
+        let (outcome, usage) = complete(&setup, &units);
+        let job = &usage.jobs[&0];
         assert!(job.fallbacks.is_empty() && job.share_in_switches() == 1.0, "{style:?}: {job:?}");
         assert!((300.0..340.0).contains(&(finish(&outcome, 0) - usual)), "{style:?} from {from}");
     }

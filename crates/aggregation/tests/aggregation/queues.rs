@@ -31,8 +31,8 @@ fn a_job_with_slots_enough_loses_nothing_to_a_short_queue() {
     {
         let mut setup = with_short_queues(leaf_spine(leaves, 4, 16), FlowControl::Lossy);
         add_allreduce(&mut setup, 0..ranks, MIB);
-        let (outcome, findings) = complete(&setup, &units(style));
-        assert_eq!((outcome.totals.drops, findings.jobs[&0].share_in_switches()), (0, 1.0));
+        let (outcome, usage) = complete(&setup, &units(style));
+        assert_eq!((outcome.totals.drops, usage.jobs[&0].share_in_switches()), (0, 1.0));
     }
 }
 
@@ -68,9 +68,9 @@ fn atp_sums_what_many_ranks_send_again() {
     let mut fault = Fault::default();
     (fault.link, fault.loss) = (Some(["host3".into(), "leaf0".into()]), Some(0.05));
     setup.faults.push(fault);
-    let (outcome, findings) = complete(&setup, &units(Style::Atp));
+    let (outcome, usage) = complete(&setup, &units(Style::Atp));
     assert!((1..30).contains(&outcome.totals.drops), "{}", outcome.totals.drops);
-    assert_eq!(findings.jobs[&0].share_in_switches(), 1.0);
+    assert_eq!(usage.jobs[&0].share_in_switches(), 1.0);
 }
 
 /// Four ranks, of which the last calls an allreduce a millisecond late.

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::{num::NonZeroUsize, sync::Arc};
 
-use packetloom_aggregation::{Aggregation, Findings, Style};
+use packetloom_aggregation::{Aggregation, Style, Usage};
 use packetloom_collectives::algorithms::InNetwork;
 use packetloom_collectives::{
-    Algorithm, Call, CollectiveJob, Layout, Library, Operation, Schedule, Seat, Tuning,
+    Algorithm, Call, CollectiveJob, Layout, Library, Operation, RankLocation, Schedule, Tuning,
 };
 use packetloom_fabric::config::{Fault, FlowControl};
 use packetloom_fabric::{Job, Outcome, RunOptions, Status};
@@ -55,12 +55,12 @@ pub fn add_tuned_job(
     chunk: Bytes,
 ) {
     let (gpus, topology) = (Vec::from_iter(gpus.into_iter().map(GpuId)), &setup.topology);
-    let seat = |(rank, &gpu)| {
+    let location = |(rank, &gpu)| {
         let host = topology.host_of_gpu(gpu);
-        Seat::new(rank, host.0)
+        RankLocation::new(rank, host.0)
             .on_rail((topology.nic_of(gpu).0 - topology.nics_of(host).start) as u16)
     };
-    let layout = Layout::new((0..).zip(&gpus).map(seat).collect());
+    let layout = Layout::new((0..).zip(&gpus).map(location).collect());
     let mut tuning = Tuning::default();
     (tuning.step_latency, tuning.chunk) = (Some(Time::ZERO), chunk);
     let workload = schedule.workload(&layout, &Library::new(algorithm, tuning)).unwrap();
@@ -117,11 +117,11 @@ pub fn run_on(threads: usize, setup: Setup) -> Outcome {
 
 /// Runs jobs that must all finish.
 #[track_caller]
-pub fn complete(setup: &Setup, units: &Aggregation) -> (Outcome, Findings) {
+pub fn complete(setup: &Setup, units: &Aggregation) -> (Outcome, Usage) {
     let outcome = run_on(1, installed(setup, units));
     assert_eq!(outcome.status, Status::Complete);
-    let findings = Findings::of(&outcome);
-    (outcome, findings)
+    let usage = Usage::of(&outcome);
+    (outcome, usage)
 }
 
 /// Microseconds for so many MiB at 400 Gb/s, with a header for each 4 KiB.

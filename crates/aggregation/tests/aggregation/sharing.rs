@@ -22,8 +22,8 @@ fn two_jobs(spines: u32) -> Setup {
 fn with_room_for_one_tree_the_second_job_falls_back_and_says_why() {
     let mut units = units(Style::Sharp);
     units.trees = Some(1);
-    let (_, findings) = complete(&two_jobs(1), &units);
-    let [first, second] = [0, 1].map(|job| &findings.jobs[&job]);
+    let (_, usage) = complete(&two_jobs(1), &units);
+    let [first, second] = [0, 1].map(|job| &usage.jobs[&job]);
     assert_eq!((first.share_in_switches(), second.share_in_switches()), (1.0, 0.0));
     assert_eq!(first.fallbacks, []);
     assert_eq!(second.fallbacks[0].reason, "spine0 has no room for another tree");
@@ -51,9 +51,9 @@ fn a_job_that_falls_back_takes_as_long_as_a_host_based_one() {
 fn a_job_that_ends_frees_its_tree_for_the_next() {
     let (mut setup, mut units) = (two_jobs(1), units(Style::Sharp));
     (setup.jobs[1].start, units.trees) = (Time::from_us(60), Some(1));
-    let (_, findings) = complete(&setup, &units);
-    assert_eq!(findings.jobs[&1].share_in_switches(), 1.0);
-    assert!(findings.switches.iter().all(|switch| switch.most_trees == 1));
+    let (_, usage) = complete(&setup, &units);
+    assert_eq!(usage.jobs[&1].share_in_switches(), 1.0);
+    assert!(usage.switches.iter().all(|switch| switch.most_trees == 1));
 }
 
 #[test]
@@ -73,8 +73,8 @@ fn a_job_that_was_refused_takes_the_room_that_another_frees() {
             true => units.trees = Some(1),
             false => (units.slots, units.slots_per_job) = (Some(80), Some(80)),
         }
-        let (outcome, findings) = complete(&setup, &units);
-        let (job, freed) = (&findings.jobs[&1], outcome.jobs[0].finish);
+        let (outcome, usage) = complete(&setup, &units);
+        let (job, freed) = (&usage.jobs[&1], outcome.jobs[0].finish);
         assert!(job.fallbacks.len() == 1 && job.fallbacks[0].until > freed, "{style:?}: {job:?}");
         assert!((0.85..1.0).contains(&job.share_in_switches()) && job.rebuilds == 0, "{job:?}");
     }
@@ -86,9 +86,9 @@ fn atp_jobs_find_slots_apart_if_there_are_enough() {
     add_allreduce(&mut setup, [0, 1, 4, 5], 16 * MIB);
     add_allreduce(&mut setup, [2, 3, 6, 7], 16 * MIB);
     units.slots = Some(2000);
-    let findings = complete(&setup, &units).1;
-    assert!(findings.switches.iter().any(|switch| switch.collisions > 0));
-    assert!(findings.jobs.values().all(|job| job.share_in_switches() > 0.98), "{findings:?}");
+    let usage = complete(&setup, &units).1;
+    assert!(usage.switches.iter().any(|switch| switch.collisions > 0));
+    assert!(usage.jobs.values().all(|job| job.share_in_switches() > 0.98), "{usage:?}");
 }
 
 #[test]
@@ -102,8 +102,8 @@ fn switchml_gives_a_later_job_what_is_left_and_sharp_gives_it_nothing() {
     let pools = |style, slots| {
         let mut units = units(style);
         (units.slots, units.slots_per_job) = (Some(slots), Some(40));
-        let (_, findings) = complete(&two_jobs(2), &units);
-        [0, 1].map(|job| findings.jobs[&job].pool)
+        let (_, usage) = complete(&two_jobs(2), &units);
+        [0, 1].map(|job| usage.jobs[&job].pool)
     };
     assert_eq!(pools(Style::Switchml, 50), [Some(40), Some(10)]);
     assert_eq!(pools(Style::Switchml, 40), [Some(40), None]);
@@ -141,10 +141,10 @@ fn switches_with_no_unit_pass_every_stream_on() {
     let (mut setup, mut units) = (leaf_spine(2, 1, 3), units(Style::Sharp));
     units.switches = Some(vec!["spine*".into()]);
     add_allreduce(&mut setup, 0..6, MIB);
-    let (outcome, findings) = complete(&setup, &units);
+    let (outcome, usage) = complete(&setup, &units);
     let heavy = outcome.links.iter().map(|link| link.payload.get()).filter(|&bytes| bytes > MIB);
     assert_eq!(Vec::from_iter(heavy), [3 * MIB; 2]);
-    assert_eq!(findings.switches.len(), 1);
+    assert_eq!(usage.switches.len(), 1);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use packetloom_aggregation::{Aggregation, Findings, Style};
+use packetloom_aggregation::{Aggregation, Style, Usage};
 use packetloom_collectives::Operation::{Allreduce, Reduce, ReduceScatter};
 use packetloom_collectives::algorithms::Direct;
 use packetloom_collectives::{Call, Op, Operation, Schedule, ScheduleBuilder, Script};
@@ -97,16 +97,16 @@ impl Case {
     /// A wrong sum would have left the run stuck. Returns how many collisions there were.
     #[track_caller]
     fn check(&self, outcome: &Outcome) -> u64 {
-        let (findings, case) = (Findings::of(outcome), (self.units.style, self.setup.seed));
+        let (usage, case) = (Usage::of(outcome), (self.units.style, self.setup.seed));
         assert_eq!(outcome.status, Status::Complete, "{case:?}");
-        assert!(findings.jobs.values().all(|job| job.fallbacks.is_empty()), "{case:?}");
-        let checked: u64 = findings.jobs.values().map(|job| job.checked_packets).sum();
+        assert!(usage.jobs.values().all(|job| job.fallbacks.is_empty()), "{case:?}");
+        let checked: u64 = usage.jobs.values().map(|job| job.checked_packets).sum();
         assert!(checked > 0 && self.packets.is_none_or(|all| checked == all), "{case:?}");
-        for switch in &findings.switches {
+        for switch in &usage.switches {
             assert_eq!(switch.abandoned, 0, "a slot leaked in {case:?}");
             assert!(switch.most_in_use.max(switch.most_reserved) <= switch.slots, "{case:?}");
         }
-        findings.switches.iter().map(|switch| switch.collisions).sum()
+        usage.switches.iter().map(|switch| switch.collisions).sum()
     }
 }
 

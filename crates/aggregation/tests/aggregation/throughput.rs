@@ -24,9 +24,9 @@ fn every_tree_link_carries_the_buffer_once_each_way_whatever_the_ranks() {
         for style in [Style::Sharp, Style::Switchml] {
             let mut setup = fabric(&FatTree::new(4), 1);
             add_allreduce(&mut setup, 0..ranks, 100_001);
-            let (outcome, findings) = complete(&setup, &units(style));
+            let (outcome, usage) = complete(&setup, &units(style));
             assert_eq!(loaded_links(&outcome), vec![100_001; 2 * cables]);
-            assert_eq!(findings.jobs[&0].share_in_switches(), 1.0);
+            assert_eq!(usage.jobs[&0].share_in_switches(), 1.0);
         }
     }
 }
@@ -43,10 +43,10 @@ fn it_runs_at_line_rate_in_both_switch_models_and_nearly_halves_a_ring() {
             setup.models.switch = Arc::new(InputQueued::default());
         }
         add_allreduce(&mut setup, 0..32, 8 * MIB);
-        let (outcome, findings) = complete(&setup, &units(Style::Sharp));
+        let (outcome, usage) = complete(&setup, &units(Style::Sharp));
         assert_near(finish(&outcome, 0), wire_time(8), 0.06);
         assert!(ring / finish(&outcome, 0) >= 1.8);
-        assert_eq!(findings.jobs[&0].slot_wait(), Time::ZERO);
+        assert_eq!(usage.jobs[&0].slot_wait(), Time::ZERO);
     }
 }
 
@@ -61,10 +61,10 @@ fn a_small_pool_gives_its_size_in_each_round_trip() {
         let packet = Rate::from_gbps(400).time_to_send(Bytes::new(4096 + 64));
         let through = setup.switch.latency * 3 + units.latency * 2 + setup.nic.latency * 2;
         let round_trip = ((Time::from_us(1) + packet) * 4 + through).as_us_f64();
-        let (outcome, findings) = complete(&setup, &units);
+        let (outcome, usage) = complete(&setup, &units);
         assert_near(finish(&outcome, 0), 1024.0 / f64::from(slots) * round_trip, 0.03);
-        assert!(findings.jobs[&0].slot_wait().as_us_f64() > 0.5 * finish(&outcome, 0));
-        assert!(findings.switches.iter().all(|switch| switch.most_reserved == slots));
+        assert!(usage.jobs[&0].slot_wait().as_us_f64() > 0.5 * finish(&outcome, 0));
+        assert!(usage.switches.iter().all(|switch| switch.most_reserved == slots));
     }
 }
 
@@ -84,10 +84,10 @@ fn a_slow_unit_sets_the_pace_and_holds_its_senders_back() {
 fn atp_adds_a_share_for_the_hosts_that_finish_its_sums() {
     let mut setup = leaf_spine(1, 1, 8);
     add_allreduce(&mut setup, 0..8, 8 * MIB);
-    let (outcome, findings) = complete(&setup, &units(Style::Atp));
+    let (outcome, usage) = complete(&setup, &units(Style::Atp));
     assert_eq!(loaded_links(&outcome), vec![9 * MIB; 16]);
     assert_near(finish(&outcome, 0), wire_time(9), 0.08);
-    assert_eq!(findings.jobs[&0].share_in_switches(), 1.0);
+    assert_eq!(usage.jobs[&0].share_in_switches(), 1.0);
 }
 
 #[test]
@@ -101,10 +101,10 @@ fn atp_alone_never_collides_and_loads_no_link_more_than_a_host_s() {
     ];
     for (mut setup, ranks) in fabrics {
         add_allreduce(&mut setup, 0..ranks, 8 * MIB);
-        let (outcome, findings) = complete(&setup, &units(Style::Atp));
+        let (outcome, usage) = complete(&setup, &units(Style::Atp));
         let most = 8 * MIB + (8 * MIB / 4096).div_ceil(ranks.into()) * 4096;
         assert!(loaded_links(&outcome).iter().all(|bytes| (8 * MIB..=most).contains(bytes)));
-        assert!(findings.switches.iter().all(|switch| switch.collisions == 0));
+        assert!(usage.switches.iter().all(|switch| switch.collisions == 0));
         // Beside its time on the wire, the last packet goes round the tree twice.
         let filling = finish(&outcome, 0) - wire_time(8) * (1.0 + 1.0 / f64::from(ranks));
         assert!((0.0..30.0).contains(&filling), "{ranks} ranks: {filling}");
@@ -126,9 +126,9 @@ fn a_pool_follows_the_slowest_link_of_its_tree() {
         settings.links.uplink_rate = Some(Rate::from_gbps(uplink));
         let mut setup = Setup::new(Arc::new(LeafSpine::new(2, 1, 2).build(&settings).unwrap()));
         add_allreduce(&mut setup, 0..4, 4 * MIB);
-        let (outcome, findings) = complete(&setup, &units(Style::Sharp));
+        let (outcome, usage) = complete(&setup, &units(Style::Sharp));
         assert_near(finish(&outcome, 0), wire_time(4) * 400.0 / uplink as f64 + 7.0, 0.02);
-        f64::from(findings.jobs[&0].pool.unwrap())
+        f64::from(usage.jobs[&0].pool.unwrap())
     };
     assert_near(pool(100), pool(400) / 4.0, 0.2);
 }
@@ -141,10 +141,10 @@ fn a_reduce_scatter_sends_each_buffer_up_and_brings_each_link_only_its_shards() 
         let schedule = collective(Operation::ReduceScatter, 6, 6 * shard);
         add_job(&mut setup, (0..6).collect(), &schedule, in_network());
         units.check = true;
-        let (outcome, findings) = complete(&setup, &units);
+        let (outcome, usage) = complete(&setup, &units);
         assert_eq!(outcome.totals.payload_bytes_delivered, 6 * shard);
-        assert_eq!(findings.jobs[&0].checked_packets, 6 * shard.div_ceil(4096));
-        assert_eq!(findings.jobs[&0].share_in_switches(), 1.0);
+        assert_eq!(usage.jobs[&0].checked_packets, 6 * shard.div_ceil(4096));
+        assert_eq!(usage.jobs[&0].share_in_switches(), 1.0);
         if style != Style::Atp {
             let mut loads = loaded_links(&outcome);
             loads.sort_unstable();
@@ -158,8 +158,8 @@ fn servers_of_several_gpus_scatter_one_shard_to_each_nic() {
     let mut setup = fabric(&LeafSpine::new(2, 4, 2), 4);
     let schedule = collective(Operation::ReduceScatter, 16, 16 * MIB);
     add_job(&mut setup, (0..16).collect(), &schedule, in_network());
-    let (outcome, findings) = complete(&setup, &units(Style::Sharp));
-    assert_eq!((findings.jobs[&0].groups, findings.jobs[&0].bytes), (4, 16 * 4 * MIB));
+    let (outcome, usage) = complete(&setup, &units(Style::Sharp));
+    assert_eq!((usage.jobs[&0].groups, usage.jobs[&0].bytes), (4, 16 * 4 * MIB));
     assert!((0..16).all(|nic| received_by(&setup, &outcome, nic) == MIB));
 }
 
@@ -177,8 +177,8 @@ fn servers_of_several_gpus_sum_one_shard_on_each_nic() {
     for operation in [Operation::Allreduce, Operation::Reduce] {
         let mut setup = fabric(&LeafSpine::new(2, 4, 2), 4);
         add_job(&mut setup, (0..16).collect(), &collective(operation, 16, 4 * MIB), in_network());
-        let (outcome, findings) = complete(&setup, &units(Style::Sharp));
-        assert_eq!(findings.jobs[&0].groups, 4);
+        let (outcome, usage) = complete(&setup, &units(Style::Sharp));
+        assert_eq!(usage.jobs[&0].groups, 4);
         assert!(loaded_links(&outcome).iter().all(|&bytes| bytes == MIB));
         let receivers = (0..16).filter(|&nic| received_by(&setup, &outcome, nic) > 0).count();
         assert_eq!(receivers, if operation == Operation::Reduce { 4 } else { 16 });

@@ -25,8 +25,8 @@ fn every_kind_of_topology_carries_a_sum_once_each_way_on_each_link() {
         let hosts = setup.topology.host_count();
         add_allreduce(&mut setup, (0..hosts).step_by(hosts as usize / 24 + 1), 10_000);
         units.check = true;
-        let (outcome, findings) = complete(&setup, &units);
-        assert_eq!(findings.jobs[&0].share_in_switches(), 1.0, "{kind:?}");
+        let (outcome, usage) = complete(&setup, &units);
+        assert_eq!(usage.jobs[&0].share_in_switches(), 1.0, "{kind:?}");
         assert!(outcome.links.iter().all(|link| [0, 10_000].contains(&link.payload.get())));
     }
 }

@@ -77,7 +77,7 @@ impl Peers {
 
     fn send(&self, src: u32, dst: u32, transfer: Transfer, step: &mut Step) {
         step.sends.push(Transfer {
-            to: self.domains.seat(dst).rank,
+            to: self.domains.location(dst).rank,
             rail: self.rail_aligned.then(|| self.domains.rail(src, dst, 0)).flatten(),
             closes_connection: self.exceed_window(),
             ..transfer
@@ -86,7 +86,7 @@ impl Peers {
     }
 
     fn receive(&self, src: u32, step: &mut Step) {
-        step.receives.push(self.domains.seat(src).rank);
+        step.receives.push(self.domains.location(src).rank);
     }
 }
 
@@ -156,7 +156,7 @@ impl Plan for ToNext {
     fn step(&self, member: u32, piece: &Piece, _: u32, step: &mut Step) {
         let (dst, src) = self.peers.around(member, 1);
         step.sends.push(Transfer::new(
-            self.peers.domains.seat(dst).rank,
+            self.peers.domains.location(dst).rank,
             0,
             piece.data.clone(),
             false,

@@ -2,12 +2,12 @@
 
 use packetloom_units::Bytes;
 
-use crate::{Layout, Seat, Tuning};
+use crate::{Layout, RankLocation, Tuning};
 
 /// The members of a group, domain by domain. Each channel lines up a domain's members starting
 /// from another NIC, which spreads the channels over the rails.
 pub(crate) struct Domains {
-    seats: Vec<Seat>,
+    locations: Vec<RankLocation>,
     domains: Vec<Domain>,
     links_per_member: u32,
     /// Of each member: its domain, and its index among that domain's members.
@@ -30,16 +30,16 @@ pub(crate) struct Place {
 
 impl Domains {
     pub fn new(group: &Layout) -> Self {
-        let seats = group.seats().to_vec();
-        let sets = group.gather(|seat| seat.domain);
-        let domains: Vec<_> = sets.into_iter().map(|set| Domain::new(set, &seats)).collect();
-        let mut places = vec![(0, 0); seats.len()];
+        let locations = group.locations().to_vec();
+        let sets = group.gather(|location| location.domain);
+        let domains: Vec<_> = sets.into_iter().map(|set| Domain::new(set, &locations)).collect();
+        let mut places = vec![(0, 0); locations.len()];
         for (number, domain) in (0..).zip(&domains) {
             for (index, &member) in (0..).zip(&domain.members) {
                 places[member as usize] = (number, index);
             }
         }
-        Self { seats, domains, links_per_member: group.links_per_member(), places }
+        Self { locations, domains, links_per_member: group.links_per_member(), places }
     }
 
     /// Makes every channel enter `member`'s domain at that member.
@@ -49,7 +49,7 @@ impl Domains {
     }
 
     pub fn members(&self) -> u32 {
-        self.seats.len() as u32
+        self.locations.len() as u32
     }
 
     pub fn count(&self) -> u32 {
@@ -77,8 +77,8 @@ impl Domains {
         tuning.channels.unwrap_or(if self.count() > 1 { self.nics() } else { within_one })
     }
 
-    pub fn seat(&self, member: u32) -> &Seat {
-        &self.seats[member as usize]
+    pub fn location(&self, member: u32) -> &RankLocation {
+        &self.locations[member as usize]
     }
 
     #[inline(always)]
@@ -98,12 +98,12 @@ impl Domains {
     /// the scale-up domain. A NIC that none of the group's ranks uses may be another job's.
     #[inline]
     pub fn rail(&self, src: u32, dst: u32, channel: u32) -> Option<u16> {
-        let is_local = self.seat(src).domain == self.seat(dst).domain;
+        let is_local = self.location(src).domain == self.location(dst).domain;
         if is_local { None } else { self.rail_across(src, dst, channel) }
     }
 
     fn rail_across(&self, src: u32, dst: u32, channel: u32) -> Option<u16> {
-        let (from, to) = (self.seat(src), self.seat(dst));
+        let (from, to) = (self.location(src), self.location(dst));
         let domain_of = |member: u32| &self.domains[self.places[member as usize].0 as usize];
         // Once the channels have been round the members, they take each member's next NIC.
         let round = channel / domain_of(dst).entries.len() as u32;
@@ -111,10 +111,11 @@ impl Domains {
         if (from.rail, to.rail) == (rail, rail) {
             return None;
         }
-        let has_rail = |seat: &Seat| {
-            seat.host == from.host && (seat.rail..seat.rail + seat.nics).contains(&rail)
+        let has_rail = |location: &RankLocation| {
+            location.host == from.host
+                && (location.rail..location.rail + location.nics).contains(&rail)
         };
-        domain_of(src).members.iter().any(|&member| has_rail(self.seat(member))).then_some(rail)
+        domain_of(src).members.iter().any(|&member| has_rail(self.location(member))).then_some(rail)
     }
 }
 
@@ -130,11 +131,11 @@ pub(crate) fn wrap(value: u32, count: u32) -> u32 {
 }
 
 impl Domain {
-    fn new(members: Vec<u32>, seats: &[Seat]) -> Self {
+    fn new(members: Vec<u32>, locations: &[RankLocation]) -> Self {
         let mut seen = rustc_hash::FxHashSet::default();
         let is_first_on_its_nic = |&index: &u32| {
-            let seat = &seats[members[index as usize] as usize];
-            seen.insert((seat.host, seat.rail))
+            let location = &locations[members[index as usize] as usize];
+            seen.insert((location.host, location.rail))
         };
         let entries = (0..members.len() as u32).filter(is_first_on_its_nic).collect();
         Self { members, entries }

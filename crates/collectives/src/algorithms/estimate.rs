@@ -1,7 +1,7 @@
 //! Latency-bandwidth estimates of a ring and of a tree, by which one of them and a protocol are chosen.
 
 use super::{Domains, PIECES_PER_HOP, tree};
-use crate::pace::{Pace, Style};
+use crate::overhead::{Overhead, Style};
 use crate::{Call, Operation, Protocol, Speeds, Tuning};
 
 /// One call, to be estimated.
@@ -26,15 +26,15 @@ impl Estimate<'_> {
 
     pub fn seconds(&self, style: Style) -> f64 {
         let Self { call, domains, speeds, tuning } = *self;
-        let pace = Pace::new(style, domains, speeds, tuning);
+        let overhead = Overhead::new(style, domains, speeds, tuning);
         let nics = domains.nics().min(domains.channels(call.size, tuning)).max(1);
-        let copying = pace.time_to_copy(call.size).as_secs_f64();
+        let copying = overhead.time_to_copy(call.size).as_secs_f64();
         let over_nics = match domains.count() {
             1 => 0.0,
             _ => speeds.nic.time_to_send(call.size).as_secs_f64() / f64::from(nics),
         };
         let over_scale_up = match domains.largest() {
-            1 if pace.limits_network => copying,
+            1 if overhead.limits_network => copying,
             1 => 0.0,
             _ => speeds.scale_up.time_to_send(call.size).as_secs_f64().max(copying),
         };
@@ -42,7 +42,7 @@ impl Estimate<'_> {
             let hops = domains.members() - 1;
             let volume = call.operation.bus_factor(domains.members());
             let share_within = match domains.count() {
-                count if count == 1 || pace.limits_network => 1.0,
+                count if count == 1 || overhead.limits_network => 1.0,
                 count => 1.0 - f64::from(count) / f64::from(domains.members()),
             };
             (hops, domains.count() - 1, volume * over_nics.max(share_within * over_scale_up))
@@ -54,9 +54,10 @@ impl Estimate<'_> {
             let sending = filling * (nic_volume * over_nics).max(scale_up_volume * over_scale_up);
             (tree::height(domains), tree::height(domains) + 1 - domains.largest(), sending)
         };
-        let one_way = f64::from(hops) * pace.step.as_secs_f64()
-            + f64::from(crossings) * (pace.landing.as_secs_f64() + speeds.latency.as_secs_f64());
+        let one_way = f64::from(hops) * overhead.step.as_secs_f64()
+            + f64::from(crossings)
+                * (overhead.landing.as_secs_f64() + speeds.latency.as_secs_f64());
         let ways = if call.operation == Operation::Allreduce { 2.0 } else { 1.0 };
-        pace.launch.as_secs_f64() + ways * one_way + sending
+        overhead.launch.as_secs_f64() + ways * one_way + sending
     }
 }

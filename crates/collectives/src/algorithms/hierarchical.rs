@@ -37,12 +37,12 @@ impl Algorithm for Hierarchical {
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
         let ring: &dyn Algorithm = &Ring::default();
         let chosen = self.across.as_deref().filter(|across| across.supports(call.operation));
-        let domains = group.gather(|seat| seat.domain);
+        let domains = group.gather(|location| location.domain);
         let (rows, within): (_, &dyn Algorithm) =
-            if domains.len() < group.seats().len() || chosen.is_some() {
+            if domains.len() < group.locations().len() || chosen.is_some() {
                 (equal_rows(&domains), &Direct::default())
             } else {
-                (equal_rows(&group.gather(|seat| seat.rack)), ring)
+                (equal_rows(&group.gather(|location| location.rack)), ring)
             };
         let width = rows[0].len();
         let root = rows.iter().flatten().position(|&member| member == call.root).unwrap_or(0);

@@ -25,13 +25,13 @@ impl Algorithm for InNetwork {
     }
 
     fn serves(&self, operation: Operation, group: &Layout) -> bool {
-        self.supports(operation) && group.gather(|seat| seat.domain).len() > 1
+        self.supports(operation) && group.gather(|location| location.domain).len() > 1
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
-        match group.gather(|seat| seat.domain).len() {
+        match group.gather(|location| location.domain).len() {
             1 => Auto::default().plan(call, group, tuning),
-            domains if domains == group.seats().len() => Flat.plan(call, group, tuning),
+            domains if domains == group.locations().len() => Flat.plan(call, group, tuning),
             _ => Hierarchical::across(Arc::new(Flat)).plan(call, group, tuning),
         }
     }

@@ -118,7 +118,7 @@ impl Plan for RingPlan {
             (member, self.member_at(position + 1, piece)),
             piece,
         ));
-        step.receives.push(self.domains.seat(self.member_at(position + lap, piece)).rank);
+        step.receives.push(self.domains.location(self.member_at(position + lap, piece)).rank);
     }
 }
 
@@ -128,7 +128,8 @@ impl RingPlan {
         let reduces = self.call.operation == Operation::Reduce;
         let first = self.ahead(self.call.root, u32::from(reduces), piece);
         if index == 0 && member != first {
-            step.receives.push(self.domains.seat(self.ahead(member, self.members - 1, piece)).rank);
+            step.receives
+                .push(self.domains.location(self.ahead(member, self.members - 1, piece)).rank);
         } else if index == 1 && self.ahead(member, 1, piece) != first {
             let transfer = Transfer::new(0, 0, piece.data.clone(), reduces);
             step.sends.push(self.to_next(member, piece, transfer));
@@ -142,7 +143,8 @@ impl RingPlan {
 
     #[inline(always)]
     fn addressed(&self, transfer: Transfer, (src, dst): (u32, u32), piece: &Piece) -> Transfer {
-        let (to, rail) = (self.domains.seat(dst).rank, self.domains.rail(src, dst, piece.channel));
+        let (to, rail) =
+            (self.domains.location(dst).rank, self.domains.rail(src, dst, piece.channel));
         Transfer { to, rail, ..transfer }
     }
 

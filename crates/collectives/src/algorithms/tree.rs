@@ -77,7 +77,7 @@ impl Plan for TreePlan {
         let goes_up = self.operation != Operation::Broadcast;
         let comes_down = self.operation != Operation::Reduce;
         let place = self.domains.place(member, piece.channel);
-        let rank = |peer| self.domains.seat(peer).rank;
+        let rank = |peer| self.domains.location(peer).rank;
         let transfer = |peer, awaited_in| Transfer {
             rail: self.domains.rail(member, peer, piece.channel),
             ..Transfer::new(rank(peer), awaited_in, piece.data.clone(), awaited_in == COLLECT)

@@ -3,8 +3,8 @@
 use packetloom_units::Time;
 use rustc_hash::FxHashMap;
 
+use super::call::{CachedStep, RankCall};
 use super::copier::Copier;
-use super::part::{Draft, Part};
 use super::slots::Slots;
 use crate::{Pipeline, Slot, Step, Transport};
 
@@ -18,7 +18,7 @@ pub(super) struct Lane {
     /// What has come for `slot`.
     pub arrived: Arrivals,
     /// While it is preparing: the step, if that need not be worked out again.
-    draft: Option<Draft>,
+    cached: Option<CachedStep>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -62,9 +62,9 @@ pub(super) struct Shared {
     pub scratch: Step,
 }
 
-/// What a lane works with.
+/// A lane's context during one call.
 pub(super) struct Io<'a> {
-    pub part: &'a Part,
+    pub call: &'a RankCall,
     pub pipeline: &'a Pipeline,
     pub steps: u32,
     pub slots: &'a mut Slots,
@@ -77,7 +77,7 @@ pub(super) struct Io<'a> {
 impl Lane {
     pub fn new(piece: u32, early: u32) -> Self {
         let (slot, arrived) = (Slot { piece, step: 0 }, Arrivals::default());
-        Self { slot, state: State::New, unacked: 0, early, arrived, draft: None }
+        Self { slot, state: State::New, unacked: 0, early, arrived, cached: None }
     }
 
     pub fn is_done(&self) -> bool {
@@ -119,11 +119,11 @@ impl Lane {
                     self.land(io);
                 }
                 State::Prepared
-                    if let Some(draft) = self.draft
-                        && io.part.steering.window.is_none() =>
+                    if let Some(cached) = self.cached
+                        && io.call.steering.window.is_none() =>
                 {
-                    io.transport.send(io.part.drafted_message(&draft, self.slot.piece), io.token);
-                    self.wait(1, draft.receives.into(), draft.awaits_acks, io);
+                    io.transport.send(io.call.cached_message(&cached, self.slot.piece), io.token);
+                    self.wait(1, cached.receives.into(), cached.awaits_acks, io);
                 }
                 State::New | State::Due | State::Prepared => self.begin_step(io),
             }
@@ -133,24 +133,24 @@ impl Lane {
     /// Makes the step's sends, unless they must first wait for its latency or for their window.
     #[inline(always)]
     fn begin_step(&mut self, io: &mut Io<'_>) {
-        let channel = io.part.fill(&mut io.shared.scratch, io.pipeline, self.slot);
+        let channel = io.call.fill(&mut io.shared.scratch, io.pipeline, self.slot);
         let due = self.sending_time(io);
         let (step, is_new) = (&io.shared.scratch, self.state == State::New);
         if step.sends.is_empty() && step.receives.is_empty() {
             self.end_step(self.state, io);
         } else if due > io.now {
             self.state = if is_new { State::Launching } else { State::Preparing };
-            self.draft = Draft::of(step, channel);
+            self.cached = CachedStep::of(step, channel);
             io.transport.wake_at(due, io.token);
         } else if is_new && !step.sends.is_empty() {
             self.state = State::Due;
         } else if step.is_one_way()
-            && !io.slots.try_fill(io.part, (&step.sends, channel), io.transport)
+            && !io.slots.try_fill(io.call, (&step.sends, channel), io.transport)
         {
-            (self.state, self.draft) = (State::Blocked, None);
+            (self.state, self.cached) = (State::Blocked, None);
         } else {
             for transfer in &step.sends {
-                io.transport.send(io.part.message(transfer, self.slot.piece, channel), io.token);
+                io.transport.send(io.call.message(transfer, self.slot.piece, channel), io.token);
             }
             self.wait(step.sends.len() as u32, step.receives.len() as u32, step.awaits_acks, io);
         }
@@ -160,19 +160,19 @@ impl Lane {
     #[inline(always)]
     fn sending_time(&self, io: &mut Io<'_>) -> Time {
         let Shared { copier, scratch: Step { sends, .. }, .. } = io.shared;
-        let (part, channels) = (io.part, io.pipeline.channels());
+        let (call, channels) = (io.call, io.pipeline.channels());
         let due = match self.state {
             _ if sends.is_empty() => return io.now,
             State::New => {
                 // A channel copies one slice after another, so its lanes do not all start at once.
                 let ahead = self.slot.piece % io.pipeline.lanes() / channels;
-                let copying = copier.slice_time(part, sends, channels).saturating_mul(ahead.into());
-                io.now.saturating_add(part.pace.launch.saturating_add(copying))
+                let copying = copier.slice_time(call, sends, channels).saturating_mul(ahead.into());
+                io.now.saturating_add(call.overhead.launch.saturating_add(copying))
             }
-            State::Due => copier.prepare(part, sends, channels, io.now),
+            State::Due => copier.prepare(call, sends, channels, io.now),
             _ => io.now,
         };
-        part.steering.window.map_or(due, |window| window.next_open(due))
+        call.steering.window.map_or(due, |window| window.next_open(due))
     }
 
     #[inline(always)]
@@ -187,7 +187,7 @@ impl Lane {
         if self.arrived.count < receives
             && self.early > 0
             && !io.shared.early.is_empty()
-            && let Some(early) = io.shared.early.remove(&(io.part.tag, self.slot))
+            && let Some(early) = io.shared.early.remove(&(io.call.tag, self.slot))
         {
             self.early -= early.count;
             self.arrived.add(early);
@@ -198,7 +198,7 @@ impl Lane {
     /// A message's own latency runs from its arrival, so it overlaps the steps before it.
     #[inline(always)]
     fn land(&mut self, io: &mut Io<'_>) {
-        let seen = self.arrived.landed.saturating_add(io.part.pace.landing);
+        let seen = self.arrived.landed.saturating_add(io.call.overhead.landing);
         self.state = State::Ended;
         if self.arrived.landed > Time::ZERO && seen > io.now {
             self.state = State::Landing;

@@ -1,11 +1,11 @@
 //! Runs one rank of a schedule. Its memory follows the operations under way, not the schedule.
 
-mod accounts;
+mod breakdown;
+mod call;
 mod collective;
 mod copier;
 mod lane;
 mod matching;
-mod part;
 mod revisions;
 mod slots;
 mod token;
@@ -17,10 +17,10 @@ use std::sync::Arc;
 use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
 
-use accounts::Accounts;
+use breakdown::TimeBreakdown;
+pub(crate) use call::RankCall;
 use collective::Collectives;
 use matching::Matcher;
-pub(crate) use part::Part;
 use revisions::Revisions;
 use token::Token;
 
@@ -30,7 +30,7 @@ use crate::{
     Boundary, Handshake, Message, Milestone, PlannedSchedule, Rank, RankProgram, Steering,
     Transport,
 };
-use crate::{Protocol, pace};
+use crate::{Protocol, overhead};
 
 /// A send up to this size finishes at once, as in LogGOPSim and most MPI libraries.
 const EAGER_LIMIT: Bytes = Bytes::from_kib(64);
@@ -52,7 +52,7 @@ pub(crate) struct Executor {
     matcher: Matcher,
     collectives: Collectives,
     revisions: Revisions,
-    accounts: Accounts,
+    breakdown: TimeBreakdown,
 }
 
 impl Executor {
@@ -69,7 +69,7 @@ impl Executor {
             matcher: Matcher::default(),
             collectives: Collectives::new(planned.tuning()),
             revisions: Revisions::default(),
-            accounts: Accounts::default(),
+            breakdown: TimeBreakdown::default(),
             graph,
             planned,
         }
@@ -88,7 +88,7 @@ impl Executor {
             if self.unfinished > 0 || self.is_draining() {
                 return;
             }
-            self.accounts.report(transport);
+            self.breakdown.report(transport);
             transport.reach(Milestone::IterationEnded(self.iteration));
             self.iteration += 1;
             self.unfinished = self.graph.ops.len();
@@ -112,7 +112,7 @@ impl Executor {
         self.release(index, true);
         let op = &self.graph.ops[index as usize];
         transport.note(index, Some(op));
-        self.accounts.start(index, op.activity, transport.now());
+        self.breakdown.start(index, op.activity, transport.now());
         let token = Token::for_op(index, self.iteration);
         let is_done = match op.action {
             Action::Compute(duration) => {
@@ -133,8 +133,8 @@ impl Executor {
             Action::Collective { communicator, ordinal, .. } => {
                 let sequence = self.planned.sequence(communicator, ordinal, self.iteration);
                 let planned = self.revisions.start(communicator, sequence).unwrap_or(&self.planned);
-                let part = planned.part(self.rank, communicator, sequence);
-                self.collectives.start(part, token, transport)
+                let call = planned.call(self.rank, communicator, sequence);
+                self.collectives.start(call, token, transport)
             }
         };
         if is_done {
@@ -175,7 +175,7 @@ impl Executor {
 
     /// What the slots of a point-to-point connection hold.
     fn window(&self) -> Option<NonZeroU32> {
-        pace::window(Protocol::Simple, self.planned.tuning())
+        overhead::window(Protocol::Simple, self.planned.tuning())
     }
 
     /// Sends the message in `row`, whose receiver is ready for it.
@@ -190,7 +190,7 @@ impl Executor {
 
     fn finish(&mut self, op: u32, transport: &mut dyn Transport) {
         transport.note(op, None);
-        self.accounts.finish(op, transport.now());
+        self.breakdown.finish(op, transport.now());
         self.unfinished -= 1;
         self.release(op, false);
     }
@@ -220,7 +220,7 @@ impl Executor {
     }
 
     #[inline(always)]
-    fn carry_on(&mut self, finished: Option<u32>, transport: &mut dyn Transport) {
+    fn progress(&mut self, finished: Option<u32>, transport: &mut dyn Transport) {
         if let Some(op) = finished {
             self.finish(op, transport);
         }
@@ -248,12 +248,12 @@ impl RankProgram for Executor {
                 self.matcher.arrive(message, is_rendezvous, transport)
             }
         };
-        self.carry_on(finished, transport);
+        self.progress(finished, transport);
     }
 
     fn on_notified(&mut self, row: u64, transport: &mut dyn Transport) {
         let finished = self.matcher.on_matched(row);
-        self.carry_on(finished, transport);
+        self.progress(finished, transport);
     }
 
     fn on_acked(&mut self, token: u64, transport: &mut dyn Transport) {
@@ -264,7 +264,7 @@ impl RankProgram for Executor {
             self.unacked -= 1;
             (token != Token::UNAWAITED).then_some(token.op)
         };
-        self.carry_on(finished, transport);
+        self.progress(finished, transport);
     }
 
     fn on_wake(&mut self, token: u64, transport: &mut dyn Transport) {
@@ -277,7 +277,7 @@ impl RankProgram for Executor {
             self.end_compute(token.op, transport);
             None
         };
-        self.carry_on(finished, transport);
+        self.progress(finished, transport);
     }
 
     fn on_handshake(&mut self, handshake: Handshake, transport: &mut dyn Transport) {

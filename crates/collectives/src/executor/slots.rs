@@ -3,7 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Part;
+use super::RankCall;
 use crate::message::Subject;
 use crate::{Handshake, Rank, Transfer, Transport};
 
@@ -27,17 +27,19 @@ impl Slots {
     #[inline(never)]
     pub fn try_fill(
         &mut self,
-        part: &Part,
+        call: &RankCall,
         (sends, channel): (&[Transfer], u32),
         transport: &mut dyn Transport,
     ) -> bool {
-        let Some(room) = part.pace.window.map(|bytes| u64::from(bytes.get())) else { return true };
+        let Some(room) = call.overhead.window.map(|bytes| u64::from(bytes.get())) else {
+            return true;
+        };
         let (sends, mut fits) = (sends.iter().filter(|send| send.sum.is_none()), true);
         for send in sends.clone() {
             let connection = self.0.entry((send.to, channel)).or_default();
             let filled = connection.filled + send.bytes().get();
             if filled > room / PARTS_BEFORE_ASKING && !connection.has_asked {
-                let (src, dst, rail, tag) = (part.rank, send.to, send.rail, part.tag);
+                let (src, dst, rail, tag) = (call.rank, send.to, send.rail, call.tag);
                 let about = Subject::Channel(channel);
                 let request = Handshake { src, dst, rail, tag, about, is_answer: false };
                 (connection.has_asked, connection.is_answered) =

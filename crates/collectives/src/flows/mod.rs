@@ -20,7 +20,7 @@ use crate::{ComputeBound, Message, Rank, RankProgram, Workload};
 
 /// A workload that is a list of flows. A flow's place in the list is its row in the results.
 #[derive(Clone, Debug)]
-pub struct FlowList(Arc<Plan>);
+pub struct FlowList(Arc<FlowIndex>);
 
 /// One transfer in a [`FlowList`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -137,9 +137,9 @@ impl FlowList {
             check(flow, ranks, triggers.len())
                 .map_err(|message| FlowError { flow: index, message })?;
         }
-        let plan = Plan::new(ranks, flows, triggers);
-        liveness::check(&plan)?;
-        Ok(Self(Arc::new(plan)))
+        let list = FlowIndex::new(ranks, flows, triggers);
+        liveness::check(&list)?;
+        Ok(Self(Arc::new(list)))
     }
 
     /// The flows, in the order given.
@@ -193,7 +193,7 @@ impl Workload for FlowList {
 
 /// The list, indexed for the rank programs that share it.
 #[derive(Debug)]
-struct Plan {
+struct FlowIndex {
     flows: Vec<Flow>,
     triggers: Vec<Trigger>,
     /// Each flow's connection, numbered within its sender.
@@ -208,7 +208,7 @@ struct Plan {
     listeners: Groups,
 }
 
-impl Plan {
+impl FlowIndex {
     fn new(ranks: u32, flows: Vec<Flow>, triggers: Vec<Trigger>) -> Self {
         let rows = || flows.iter().zip(0..);
         let mut outgoing = Groups::new(ranks as usize, rows().map(|(flow, row)| (flow.src, row)));

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use packetloom_units::Time;
 
-use super::{Plan, Start, Trigger};
+use super::{FlowIndex, Start, Trigger};
 use crate::{Message, Rank, RankProgram, Transport};
 
 pub(super) struct Program {
-    plan: Arc<Plan>,
+    list: Arc<FlowIndex>,
     rank: Rank,
     /// When the job started.
     origin: Time,
@@ -23,20 +23,20 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub fn new(plan: Arc<Plan>, rank: Rank) -> Self {
-        let (unsent, unreceived) = (plan.outgoing.get(rank).len(), plan.incoming[rank as usize]);
+    pub fn new(list: Arc<FlowIndex>, rank: Rank) -> Self {
+        let (unsent, unreceived) = (list.outgoing.get(rank).len(), list.incoming[rank as usize]);
         let activations = BTreeMap::new();
-        Self { plan, rank, origin: Time::ZERO, next_timed: 0, unsent, unreceived, activations }
+        Self { list, rank, origin: Time::ZERO, next_timed: 0, unsent, unreceived, activations }
     }
 
     fn send_due(&mut self, transport: &mut dyn Transport) {
-        for &row in &self.plan.outgoing.get(self.rank)[self.next_timed..] {
-            let Start::At(offset) = self.plan.flow(row).start else { return };
+        for &row in &self.list.outgoing.get(self.rank)[self.next_timed..] {
+            let Start::At(offset) = self.list.flow(row).start else { return };
             let due = self.origin.saturating_add(offset);
             if due > transport.now() {
                 return transport.wake_at(due, 0);
             }
-            transport.send(self.plan.message(row), row.into());
+            transport.send(self.list.message(row), row.into());
             self.next_timed += 1;
             self.unsent -= 1;
         }
@@ -45,7 +45,7 @@ impl Program {
     fn activate(&mut self, trigger: Option<u32>, transport: &mut dyn Transport) {
         let Some(trigger) = trigger else { return };
         let mut listens = false;
-        for &rank in self.plan.listeners.get(trigger) {
+        for &rank in self.list.listeners.get(trigger) {
             if rank == self.rank {
                 listens = true;
             } else {
@@ -59,16 +59,16 @@ impl Program {
 
     /// This rank's flows that activation `nth` of `trigger` starts.
     fn released(&self, trigger: u32, nth: u32) -> &[u32] {
-        match self.plan.triggers[trigger as usize] {
+        match self.list.triggers[trigger as usize] {
             Trigger::Barrier { count, .. } if nth == count => {
-                let (own, start) = (self.plan.outgoing.get(self.rank), Start::Triggered(trigger));
-                let first = own.partition_point(|&row| self.plan.flow(row).start < start);
-                &own[first..own.partition_point(|&row| self.plan.flow(row).start <= start)]
+                let (own, start) = (self.list.outgoing.get(self.rank), Start::Triggered(trigger));
+                let first = own.partition_point(|&row| self.list.flow(row).start < start);
+                &own[first..own.partition_point(|&row| self.list.flow(row).start <= start)]
             }
             Trigger::Barrier { .. } => &[],
             Trigger::Multishot { .. } => {
-                let next = self.plan.waiting.get(trigger).get(nth as usize - 1);
-                let own = next.filter(|&&row| self.plan.flow(row).src == self.rank);
+                let next = self.list.waiting.get(trigger).get(nth as usize - 1);
+                let own = next.filter(|&&row| self.list.flow(row).src == self.rank);
                 own.map_or(&[], std::slice::from_ref)
             }
         }
@@ -83,13 +83,13 @@ impl RankProgram for Program {
 
     fn on_received(&mut self, message: &Message, transport: &mut dyn Transport) {
         self.unreceived -= 1;
-        if !self.plan.triggers.is_empty() {
-            self.activate(self.plan.flow(message.tag as u32).when_received, transport);
+        if !self.list.triggers.is_empty() {
+            self.activate(self.list.flow(message.tag as u32).when_received, transport);
         }
     }
 
     fn on_acked(&mut self, row: u64, transport: &mut dyn Transport) {
-        self.activate(self.plan.flow(row as u32).when_acked, transport);
+        self.activate(self.list.flow(row as u32).when_acked, transport);
     }
 
     fn on_wake(&mut self, _token: u64, transport: &mut dyn Transport) {
@@ -99,7 +99,7 @@ impl RankProgram for Program {
     fn on_notified(&mut self, trigger: u64, transport: &mut dyn Transport) {
         let nth = *self.activations.entry(trigger as u32).and_modify(|n| *n += 1).or_insert(1);
         let released = self.released(trigger as u32, nth);
-        released.iter().for_each(|&row| transport.send(self.plan.message(row), row.into()));
+        released.iter().for_each(|&row| transport.send(self.list.message(row), row.into()));
         self.unsent -= released.len();
     }
 

@@ -6,14 +6,14 @@ use packetloom_units::Bytes;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Communicator, Graph, Parts, Schedule, ScheduleError, Script};
+use super::{Action, Communicator, Graph, Schedule, ScheduleData, ScheduleError, Script};
 use crate::{Call, Rank};
 
 /// Builds a [`Schedule`]. A rank that is given no script does nothing.
 #[derive(Debug)]
 pub struct ScheduleBuilder {
     ranks: u32,
-    parts: Parts,
+    data: ScheduleData,
 }
 
 /// Names a communicator within its schedule.
@@ -23,13 +23,13 @@ pub struct CommunicatorId(pub(crate) u32);
 impl ScheduleBuilder {
     /// An empty schedule for `ranks` ranks.
     pub fn new(ranks: u32) -> Self {
-        Self { ranks, parts: Parts::default() }
+        Self { ranks, data: ScheduleData::default() }
     }
 
     /// Makes a send of more than `limit` finish when a receive has matched it, and any other at
     /// once, as in LogGOPSim. The limit scales with the schedule.
     pub fn rendezvous_above(&mut self, limit: Bytes) {
-        self.parts.rendezvous_above = Some(limit);
+        self.data.rendezvous_above = Some(limit);
     }
 
     /// Adds a communicator: disjoint groups of ranks, such as all the tensor-parallel groups of a
@@ -52,14 +52,14 @@ impl ScheduleBuilder {
                 }
             }
         }
-        self.parts.communicators.push(Communicator {
+        self.data.communicators.push(Communicator {
             name,
             groups,
             group_of,
             calls: Vec::new(),
             uneven_calls: 0,
         });
-        Ok(CommunicatorId(self.parts.communicators.len() as u32 - 1))
+        Ok(CommunicatorId(self.data.communicators.len() as u32 - 1))
     }
 
     /// Gives `script` to each of `ranks`, which share one copy. It is written for the first of
@@ -75,25 +75,25 @@ impl ScheduleBuilder {
                     "there is no rank {rank}: {}",
                     self.range()
                 )));
-            } else if self.parts.graph_of.insert(rank, self.parts.graphs.len()).is_some() {
+            } else if self.data.graph_of.insert(rank, self.data.graphs.len()).is_some() {
                 return Err(ScheduleError::new(format!("rank {rank} is described twice")));
             }
         }
         self.check_peers(&graph)?;
         self.check_membership(&graph)?;
-        self.parts.graphs.push(Arc::new(graph));
+        self.data.graphs.push(Arc::new(graph));
         Ok(())
     }
 
     /// The schedule, of one iteration, if the ranks of each communicator make the same calls.
     /// Where they state different sizes for one call, the largest counts.
     pub fn build(mut self) -> Result<Schedule, ScheduleError> {
-        for index in 0..self.parts.communicators.len() {
+        for index in 0..self.data.communicators.len() {
             let (calls, uneven_calls) = self.agreed_calls(CommunicatorId(index as u32))?;
-            self.parts.communicators[index].calls = calls;
-            self.parts.communicators[index].uneven_calls = uneven_calls;
+            self.data.communicators[index].calls = calls;
+            self.data.communicators[index].uneven_calls = uneven_calls;
         }
-        Ok(Schedule { ranks: self.ranks, iterations: 1, scale: 1.0, parts: Arc::new(self.parts) })
+        Ok(Schedule { ranks: self.ranks, iterations: 1, scale: 1.0, data: Arc::new(self.data) })
     }
 
     fn range(&self) -> String {
@@ -122,7 +122,7 @@ impl ScheduleBuilder {
 
     fn check_membership(&self, graph: &Graph) -> Result<(), ScheduleError> {
         for id in graph.calls.keys() {
-            let Communicator { name, group_of, .. } = &self.parts.communicators[id.0 as usize];
+            let Communicator { name, group_of, .. } = &self.data.communicators[id.0 as usize];
             if let Some(rank) = graph.ranks.iter().find(|rank| !group_of.contains_key(rank)) {
                 return Err(ScheduleError::new(format!(
                     "rank {rank} calls a collective of group `{name}`, to which it does not belong"
@@ -134,11 +134,11 @@ impl ScheduleBuilder {
 
     /// A communicator's calls, and for how many of them its ranks state different sizes.
     fn agreed_calls(&self, id: CommunicatorId) -> Result<(Vec<Call>, u64), ScheduleError> {
-        let Communicator { name, groups, .. } = &self.parts.communicators[id.0 as usize];
+        let Communicator { name, groups, .. } = &self.data.communicators[id.0 as usize];
         let fail = |problem| ScheduleError::new(format!("in group `{name}`, {problem}"));
-        let graph_of = |rank: &Rank| self.parts.graph_of.get(rank).copied();
+        let graph_of = |rank: &Rank| self.data.graph_of.get(rank).copied();
         let calls_of = |rank: &Rank| {
-            let calls = graph_of(rank).and_then(|graph| self.parts.graphs[graph].calls.get(&id));
+            let calls = graph_of(rank).and_then(|graph| self.data.graphs[graph].calls.get(&id));
             calls.map_or(&[][..], Vec::as_slice)
         };
         let mut ranks = groups.concat();

@@ -46,11 +46,11 @@ pub struct Schedule {
     iterations: u32,
     /// Multiplies every size and compute time.
     scale: f64,
-    parts: Arc<Parts>,
+    data: Arc<ScheduleData>,
 }
 
 #[derive(Debug, Default)]
-struct Parts {
+struct ScheduleData {
     graphs: Vec<Arc<Graph>>,
     /// Indexes `graphs`. A rank that does nothing has no entry.
     graph_of: FxHashMap<Rank, usize>,
@@ -114,9 +114,9 @@ impl Schedule {
     /// What it holds, as it was written: before scaling, and for one iteration.
     pub fn counts(&self) -> Counts {
         let uneven_collectives =
-            self.parts.communicators.iter().map(|group| group.uneven_calls).sum();
+            self.data.communicators.iter().map(|group| group.uneven_calls).sum();
         let mut counts = Counts { uneven_collectives, ..Counts::default() };
-        for graph in &self.parts.graphs {
+        for graph in &self.data.graphs {
             graph.add_to(&mut counts);
         }
         counts
@@ -141,6 +141,6 @@ impl Schedule {
     }
 
     fn graph(&self, rank: Rank) -> Option<&Arc<Graph>> {
-        self.parts.graph_of.get(&rank).map(|&graph| &self.parts.graphs[graph])
+        self.data.graph_of.get(&rank).map(|&graph| &self.data.graphs[graph])
     }
 }

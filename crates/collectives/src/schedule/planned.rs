@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 use packetloom_units::Bytes;
 use rustc_hash::FxHashMap;
 
-use super::plans::{Plans, plan_all, seat_numbers};
+use super::plans::{CommunicatorPlans, indices_by_rank, plan_all};
 use super::{Action, Graph, Schedule, ScheduleError};
-use crate::executor::{Executor, Part};
+use crate::executor::{Executor, RankCall};
 use crate::{
-    CommunicatorId, ComputeBound, Layout, Library, Message, Operation, Rank, RankProgram, Seat,
-    Steering, Tuning, Workload,
+    CommunicatorId, ComputeBound, Layout, Library, Message, Operation, Rank, RankLocation,
+    RankProgram, Steering, Tuning, Workload,
 };
 
 /// A schedule with its collectives planned for where its ranks sit. It is cheap to clone.
@@ -24,9 +24,9 @@ struct Planned {
     schedule: Schedule,
     layout: Layout,
     library: Library,
-    communicators: Vec<Plans>,
+    communicators: Vec<CommunicatorPlans>,
     /// The same for the layout backwards, made when first asked for.
-    reversed: OnceLock<Vec<Plans>>,
+    reversed: OnceLock<Vec<CommunicatorPlans>>,
     /// The row of each rank's first send.
     first_rows: Vec<u64>,
     /// Each rank's scale-up domain.
@@ -41,9 +41,9 @@ impl PlannedSchedule {
         layout: &Layout,
         library: &Library,
     ) -> Result<Self, ScheduleError> {
-        let numbers = seat_numbers(layout);
-        let seats = numbers.iter().map(|&seat| layout.seats()[seat as usize]);
-        if !seats.clone().map(|seat| seat.rank).eq(0..schedule.ranks) {
+        let numbers = indices_by_rank(layout);
+        let locations = numbers.iter().map(|&location| layout.locations()[location as usize]);
+        if !locations.clone().map(|location| location.rank).eq(0..schedule.ranks) {
             let (ranks, given) = (schedule.ranks, layout.members());
             let problem = format!("{ranks} ranks need a GPU each, but the job has {given}");
             return Err(ScheduleError::new(problem));
@@ -61,17 +61,17 @@ impl PlannedSchedule {
             communicators: plan_all(schedule, layout, library),
             reversed: OnceLock::new(),
             first_rows: (0..schedule.ranks).map(first_row).collect(),
-            nics: seats.clone().map(|seat| (seat.rail, seat.nics)).collect(),
-            domains: seats.map(|seat| seat.domain).collect(),
+            nics: locations.clone().map(|location| (location.rail, location.nics)).collect(),
+            domains: locations.map(|location| location.domain).collect(),
         };
         Ok(Self { planned: Arc::new(planned), steering: Arc::default() })
     }
 
     /// The same schedule with its rings in the order of `key`. Equal keys keep their order.
-    pub fn sorted_by<K: Ord>(&self, key: impl Fn(&Seat) -> K) -> Self {
+    pub fn sorted_by<K: Ord>(&self, key: impl Fn(&RankLocation) -> K) -> Self {
         let Planned { schedule, layout, library, first_rows, domains, nics, .. } = &*self.planned;
         let mut members: Vec<_> = (0..layout.members()).collect();
-        members.sort_by_key(|&member| key(&layout.seats()[member as usize]));
+        members.sort_by_key(|&member| key(&layout.locations()[member as usize]));
         let layout = layout.select(members);
         let planned = Planned {
             communicators: plan_all(schedule, &layout, library),
@@ -105,7 +105,7 @@ impl PlannedSchedule {
     /// The operations that two ranks or more call together, and whether its algorithm supports each.
     pub fn operations(&self) -> Vec<(Operation, bool)> {
         let mut operations = Vec::new();
-        let communicators = self.planned.schedule.parts.communicators.iter();
+        let communicators = self.planned.schedule.data.communicators.iter();
         let shared = communicators.filter(|it| it.groups.iter().any(|ranks| ranks.len() > 1));
         for call in shared.flat_map(|communicator| &communicator.calls) {
             if operations.iter().all(|&(known, _)| known != call.operation) {
@@ -134,8 +134,8 @@ impl PlannedSchedule {
         for &id in graph.calls.keys() {
             let repeats = &self.planned.communicators[id.0 as usize].repeats;
             for (kind, &repeats) in repeats.iter().enumerate() {
-                let part = self.part_in_kind(src, id, kind);
-                part.for_each_message(|message, count| visit(message, repeats * count));
+                let call = self.call_in_kind(src, id, kind);
+                call.for_each_message(|message, count| visit(message, repeats * count));
             }
         }
     }
@@ -183,7 +183,7 @@ impl PlannedSchedule {
 
     /// Whether the sender of `message` waits for its receive, if the schedule has such a limit.
     pub(crate) fn is_rendezvous(&self, message: &Message) -> Option<bool> {
-        let limit = self.planned.schedule.parts.rendezvous_above?;
+        let limit = self.planned.schedule.data.rendezvous_above?;
         Some(message.bytes > limit.scaled(self.scale()))
     }
 
@@ -193,26 +193,26 @@ impl PlannedSchedule {
         u64::from(iteration) * calls + u64::from(ordinal)
     }
 
-    /// `rank`'s part in the call with this sequence number.
-    pub(crate) fn part(&self, rank: Rank, id: CommunicatorId, sequence: u64) -> Part {
+    /// `rank`'s call with this sequence number.
+    pub(crate) fn call(&self, rank: Rank, id: CommunicatorId, sequence: u64) -> RankCall {
         let plans = &self.planned.communicators[id.0 as usize];
         let kind = plans.kinds[(sequence % plans.kinds.len() as u64) as usize];
-        let group = self.planned.schedule.parts.communicators[id.0 as usize].group_of[&rank];
+        let group = self.planned.schedule.data.communicators[id.0 as usize].group_of[&rank];
         let tag = u64::from(id.0) << 32 | u64::from(sequence as u32);
         let first_turn = plans.first_turn(group, sequence);
-        Part { tag, first_turn, ..self.part_in_kind(rank, id, kind) }
+        RankCall { tag, first_turn, ..self.call_in_kind(rank, id, kind) }
     }
 
-    fn part_in_kind(&self, rank: Rank, id: CommunicatorId, kind: usize) -> Part {
+    fn call_in_kind(&self, rank: Rank, id: CommunicatorId, kind: usize) -> RankCall {
         let Planned { schedule, layout, library, communicators, reversed, .. } = &*self.planned;
         let backwards = || plan_all(schedule, &layout.select((0..layout.members()).rev()), library);
         let all =
             if self.steering.is_reversed { reversed.get_or_init(backwards) } else { communicators };
         let plans = &all[id.0 as usize];
-        let group = schedule.parts.communicators[id.0 as usize].group_of[&rank];
-        Part {
+        let group = schedule.data.communicators[id.0 as usize].group_of[&rank];
+        RankCall {
             plan: Arc::clone(&plans.plans[group as usize][kind]),
-            pace: plans.paces[group as usize][kind],
+            overhead: plans.overheads[group as usize][kind],
             domains: Arc::clone(&self.planned.domains),
             rank,
             member: plans.member_of[&rank],
@@ -274,13 +274,13 @@ impl Workload for PlannedSchedule {
     }
 
     fn has_sums(&self) -> bool {
-        self.planned.communicators.iter().any(Plans::has_sums)
+        self.planned.communicators.iter().any(CommunicatorPlans::has_sums)
     }
 
     fn notifies(&self) -> bool {
-        let parts = &self.planned.schedule.parts;
-        parts.rendezvous_above.is_some_and(|limit| {
-            let mut ops = parts.graphs.iter().flat_map(|graph| &graph.ops);
+        let data = &self.planned.schedule.data;
+        data.rendezvous_above.is_some_and(|limit| {
+            let mut ops = data.graphs.iter().flat_map(|graph| &graph.ops);
             ops.any(|op| matches!(op.action, Action::Send { bytes, .. } if bytes > limit))
         })
     }

@@ -6,11 +6,11 @@ use rustc_hash::FxHashMap;
 
 use super::{Communicator, Schedule};
 use crate::algorithms::{Auto, Domains};
-use crate::pace::Pace;
+use crate::overhead::Overhead;
 use crate::{Algorithm, Call, Layout, Library, Plan, Rank};
 
 /// One communicator's plans. Equal calls share theirs.
-pub(super) struct Plans {
+pub(super) struct CommunicatorPlans {
     /// For each call, which of the distinct calls it is.
     pub kinds: Vec<usize>,
     /// How often each distinct call is made in an iteration.
@@ -18,7 +18,7 @@ pub(super) struct Plans {
     /// By group, then by distinct call.
     pub plans: Vec<Vec<Arc<dyn Plan>>>,
     /// In the same order.
-    pub paces: Vec<Vec<Pace>>,
+    pub overheads: Vec<Vec<Overhead>>,
     pub member_of: FxHashMap<Rank, u32>,
     /// Whether the library's own algorithm serves any call between two ranks or more.
     pub is_served: bool,
@@ -27,29 +27,36 @@ pub(super) struct Plans {
 }
 
 /// The plans of each communicator.
-pub(super) fn plan_all(schedule: &Schedule, layout: &Layout, library: &Library) -> Vec<Plans> {
-    let seat_of = seat_numbers(layout);
-    let plan = |communicator| Plans::new(communicator, schedule.scale, layout, &seat_of, library);
-    schedule.parts.communicators.iter().map(plan).collect()
+pub(super) fn plan_all(
+    schedule: &Schedule,
+    layout: &Layout,
+    library: &Library,
+) -> Vec<CommunicatorPlans> {
+    let index_of = indices_by_rank(layout);
+    let plan = |communicator| {
+        CommunicatorPlans::new(communicator, schedule.scale, layout, &index_of, library)
+    };
+    schedule.data.communicators.iter().map(plan).collect()
 }
 
-impl Plans {
+impl CommunicatorPlans {
     fn new(
         communicator: &Communicator,
         scale: f64,
         layout: &Layout,
-        seat_of: &[u32],
+        index_of: &[u32],
         library: &Library,
     ) -> Self {
         let (distinct, kinds) = distinct_calls(&communicator.calls);
         let mut repeats = vec![0; distinct.len()];
         kinds.iter().for_each(|&kind| repeats[kind] += 1);
-        let (mut plans, mut paces, mut member_of) = (Vec::new(), Vec::new(), FxHashMap::default());
+        let (mut plans, mut overheads, mut member_of) =
+            (Vec::new(), Vec::new(), FxHashMap::default());
         let mut is_served = false;
         for ranks in &communicator.groups {
-            let mut seats: Vec<_> = ranks.iter().map(|&rank| seat_of[rank as usize]).collect();
-            seats.sort_unstable();
-            let group = layout.select(seats);
+            let mut locations: Vec<_> = ranks.iter().map(|&rank| index_of[rank as usize]).collect();
+            locations.sort_unstable();
+            let group = layout.select(locations);
             member_of.extend(group.ranks().into_iter().zip(0..));
             let serves = |call: &Call| library.algorithm.serves(call.operation, &group);
             is_served = is_served || (ranks.len() > 1 && distinct.iter().any(serves));
@@ -58,11 +65,11 @@ impl Plans {
                 plan_call(&Call { size: call.size.scaled(scale), root, ..*call }, &group, library)
             };
             let planned: Vec<_> = distinct.iter().map(plan).collect();
-            paces.push(paces_of(&planned, &group, library));
+            overheads.push(overheads_of(&planned, &group, library));
             plans.push(planned);
         }
         let turns = plans.iter().map(|plans: &Vec<_>| count_turns(plans, &kinds)).collect();
-        Self { kinds, repeats, plans, paces, member_of, is_served, turns }
+        Self { kinds, repeats, plans, overheads, member_of, is_served, turns }
     }
 
     pub fn has_sums(&self) -> bool {
@@ -98,10 +105,10 @@ fn plan_call(call: &Call, group: &Layout, library: &Library) -> Arc<dyn Plan> {
     }
 }
 
-fn paces_of(plans: &[Arc<dyn Plan>], group: &Layout, library: &Library) -> Vec<Pace> {
+fn overheads_of(plans: &[Arc<dyn Plan>], group: &Layout, library: &Library) -> Vec<Overhead> {
     let domains = Domains::new(group);
-    let pace = |style| Pace::new(style, &domains, group.speeds(), &library.tuning);
-    plans.iter().map(|plan| pace(plan.pipeline().style())).collect()
+    let overhead = |style| Overhead::new(style, &domains, group.speeds(), &library.tuning);
+    plans.iter().map(|plan| overhead(plan.pipeline().style())).collect()
 }
 
 /// The distinct calls, and which of them each call is.
@@ -119,8 +126,8 @@ fn distinct_calls(calls: &[Call]) -> (Vec<Call>, Vec<usize>) {
 }
 
 /// Each rank's position in `layout`.
-pub(super) fn seat_numbers(layout: &Layout) -> Vec<u32> {
-    let mut seats: Vec<_> = (0..layout.members()).collect();
-    seats.sort_by_key(|&seat| layout.seats()[seat as usize].rank);
-    seats
+pub(super) fn indices_by_rank(layout: &Layout) -> Vec<u32> {
+    let mut locations: Vec<_> = (0..layout.members()).collect();
+    locations.sort_by_key(|&location| layout.locations()[location as usize].rank);
+    locations
 }

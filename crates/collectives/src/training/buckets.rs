@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Training;
-use super::transformer::{Block, Part};
+use super::transformer::{Block, BlockKind};
 
 /// Megatron's bucket holds this many weights, or [`WEIGHTS_PER_REPLICA`] each if that is more.
 const USUAL_WEIGHTS: f64 = 40e6;
@@ -33,7 +33,7 @@ pub(super) fn of_stage(blocks: &[Block], training: &Training, dp: u32, number: u
     for (index, block) in blocks.iter().enumerate().rev() {
         let weights = block.weights / f64::from(training.tp);
         match block.part {
-            Part::Experts => open.experts += weights / f64::from(training.ep),
+            BlockKind::Experts => open.experts += weights / f64::from(training.ep),
             _ => open.dense += weights,
         }
         open.blocks.start = index;

@@ -7,7 +7,7 @@ use packetloom_units::{Bytes, Time};
 
 use super::Training;
 use super::buckets::{self, Bucket};
-use super::transformer::{Block, Part, Transformer};
+use super::transformer::{Block, BlockKind, Transformer};
 use crate::Operation::{Allgather, Allreduce, Alltoall, ReduceScatter};
 use crate::plan::fraction;
 use crate::{
@@ -167,14 +167,14 @@ impl Stage<'_> {
     fn block_forward(&mut self, index: usize) {
         let time = self.times[Pass::Forward as usize][index];
         let part = self.blocks[index].part;
-        if part == Part::Experts {
+        if part == BlockKind::Experts {
             return self.experts(time);
         }
-        if part != Part::Embedding {
+        if part != BlockKind::Embedding {
             self.then(self.gathering(self.activation));
         }
         self.then([compute(time)]);
-        if part == Part::Output {
+        if part == BlockKind::Output {
             for _ in 0..LOSS_ALLREDUCES {
                 self.then(self.groups.tensor(Call::new(Allreduce, self.logits)));
             }
@@ -188,13 +188,13 @@ impl Stage<'_> {
     fn block_backward(&mut self, index: usize) {
         let time = self.times[Pass::Backward as usize][index];
         let Block { part, first_share, .. } = self.blocks[index];
-        if part == Part::Experts {
+        if part == BlockKind::Experts {
             return self.experts(time);
         }
-        if part != Part::Output {
+        if part != BlockKind::Output {
             self.then(self.gathering(self.activation));
         }
-        if part == Part::Embedding || self.training.tp == 1 {
+        if part == BlockKind::Embedding || self.training.tp == 1 {
             return self.then([compute(time)]);
         }
         let first_matrix = time.scaled(first_share).min(time);

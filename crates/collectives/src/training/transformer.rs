@@ -48,11 +48,11 @@ pub(super) struct Block {
     pub operations: f64,
     /// The share of that in its first matrix, which the GPUs split by columns.
     pub first_share: f64,
-    pub part: Part,
+    pub part: BlockKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Part {
+pub(super) enum BlockKind {
     Embedding,
     /// Attention, or a feed-forward block that every token passes.
     Dense,
@@ -162,7 +162,7 @@ impl Transformer {
             weights: if self.tied && first.is_some() { 0.0 } else { embedding.weights },
             operations: 2.0 * embedding.weights,
             first_share: 1.0,
-            part: Part::Output,
+            part: BlockKind::Output,
         });
         let inner = layers.flat_map(|_| [self.attention(), self.feed_forward()]);
         first.into_iter().chain(inner).chain(last).collect()
@@ -170,7 +170,7 @@ impl Transformer {
 
     pub fn embedding(&self) -> Block {
         let weights = f64::from(self.vocabulary) * f64::from(self.hidden);
-        Block { weights, operations: 0.0, first_share: 0.0, part: Part::Embedding }
+        Block { weights, operations: 0.0, first_share: 0.0, part: BlockKind::Embedding }
     }
 
     fn attention(&self) -> Block {
@@ -181,7 +181,7 @@ impl Transformer {
         let scores_and_values = 4.0 * f64::from(self.sequence) * hidden;
         let operations = 2.0 * weights + scores_and_values;
         let first_share = 2.0 * queries_keys_values / operations;
-        Block { weights, operations, first_share, part: Part::Dense }
+        Block { weights, operations, first_share, part: BlockKind::Dense }
     }
 
     /// A gate is computed as one matrix with the first.
@@ -192,7 +192,7 @@ impl Transformer {
             weights: expert * f64::from(self.experts),
             operations: 2.0 * expert * f64::from(self.top_k),
             first_share: (matrices - 1.0) / matrices,
-            part: if self.experts > 1 { Part::Experts } else { Part::Dense },
+            part: if self.experts > 1 { BlockKind::Experts } else { BlockKind::Dense },
         }
     }
 }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use packetloom_collectives::algorithms::{Auto, Direct, HalvingDoubling, Hierarchical, Ring, Tree};
 use packetloom_collectives::{
-    Algorithm, Call, CollectiveJob, Layout, Library, Operation, Piece, Plan, Seat, Step, Transfer,
-    Tuning,
+    Algorithm, Call, CollectiveJob, Layout, Library, Operation, Piece, Plan, RankLocation, Step,
+    Transfer, Tuning,
 };
 use packetloom_units::{Bytes, Time};
 
@@ -72,11 +72,12 @@ fn algorithms() -> [Arc<dyn Algorithm>; 8] {
 
 /// Lone GPUs in alternating racks, full and part-filled servers, and servers that interleave.
 fn layouts(ranks: u32) -> [Layout; 3] {
-    let layout = |seat: fn(u32) -> Seat| Layout::new((0..ranks).map(seat).collect());
+    let layout =
+        |location: fn(u32) -> RankLocation| Layout::new((0..ranks).map(location).collect());
     [
-        layout(|rank| Seat::new(rank, rank).in_rack(rank % 2)),
+        layout(|rank| RankLocation::new(rank, rank).in_rack(rank % 2)),
         Layout::packed(ranks, 4),
-        layout(|rank| Seat::new(rank, rank % 3).on_rail((rank / 6) as u16)),
+        layout(|rank| RankLocation::new(rank, rank % 3).on_rail((rank / 6) as u16)),
     ]
 }
 

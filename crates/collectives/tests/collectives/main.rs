@@ -3,7 +3,7 @@
 mod algorithms;
 mod contributions;
 mod network;
-mod pace;
+mod overhead;
 mod schedules;
 mod slots;
 mod steering;

@@ -25,19 +25,20 @@ impl Hierarchy {
     ) -> Result<Parsed<Topology>> {
         let (gpus, nics) = (settings.server.gpu_count(), settings.server.nic_count());
         let rails = if settings.links.attach == Some(Attach::Rail) { nics } else { 1 };
-        let plan = Plan::new(self, settings, rails, cabling.unwrap_or(Cabling::Uplinks(1)));
-        let switches = plan.copies.iter().map(|&copies| u64::from(copies)).sum();
+        let counts =
+            CableCounts::new(self, settings, rails, cabling.unwrap_or(Cabling::Uplinks(1)));
+        let switches = counts.copies.iter().map(|&copies| u64::from(copies)).sum();
         Builder::check_size(
             self.hosts.len() as u64 * u64::from(gpus.max(nics)),
             switches,
-            plan.cables,
+            counts.cables,
         )
         .map_err(|error| source.error(error.message))?;
 
         let mut builder = Builder::new(settings);
         self.hosts.iter().for_each(|name| _ = builder.add_host(name, gpus, nics));
-        let ids = self.add_switches(&mut builder, &plan);
-        self.connect(&mut builder, settings, &plan, &ids);
+        let ids = self.add_switches(&mut builder, &counts);
+        self.connect(&mut builder, settings, &counts, &ids);
         for (name, labels) in &self.levels {
             builder.add_level(name, |host| labels[host.index()]);
         }
@@ -48,21 +49,21 @@ impl Hierarchy {
         Ok(Parsed::new(topology.with_domains(domains), self.warnings.clone()))
     }
 
-    fn add_switches(&self, builder: &mut Builder, plan: &Plan) -> Vec<Vec<SwitchId>> {
+    fn add_switches(&self, builder: &mut Builder, counts: &CableCounts) -> Vec<Vec<SwitchId>> {
         let add = |(switch, &copies): (&super::Switch, &u32)| match copies {
             1 => vec![builder.add_switch(&switch.name)],
             _ => (0..copies)
                 .map(|rail| builder.add_switch(format!("{}/rail{rail}", switch.name)))
                 .collect(),
         };
-        self.switches.iter().zip(&plan.copies).map(add).collect()
+        self.switches.iter().zip(&counts.copies).map(add).collect()
     }
 
     fn connect(
         &self,
         builder: &mut Builder,
         settings: &Settings,
-        plan: &Plan,
+        counts: &CableCounts,
         ids: &[Vec<SwitchId>],
     ) {
         for (index, switch) in self.switches.iter().enumerate() {
@@ -74,7 +75,7 @@ impl Hierarchy {
             }
             for uppers in switch.parents.iter().map(|&parent| &ids[parent as usize]) {
                 for (&lower, &upper) in ids[index].iter().zip(uppers.iter().cycle()) {
-                    (0..plan.bundles[index])
+                    (0..counts.bundles[index])
                         .for_each(|_| builder.connect(lower, upper, settings.switch_cable()));
                 }
             }
@@ -114,7 +115,7 @@ impl Hierarchy {
 }
 
 /// By switch of the hierarchy.
-struct Plan {
+struct CableCounts {
     /// The switches that it stands for.
     copies: Vec<u32>,
     /// The cables from each of those to each parent.
@@ -122,20 +123,20 @@ struct Plan {
     cables: u64,
 }
 
-impl Plan {
+impl CableCounts {
     fn new(hierarchy: &Hierarchy, settings: &Settings, rails: u32, cabling: Cabling) -> Self {
         let switches = &hierarchy.switches;
         let copies = switches.iter().map(|s| if s.hosts.is_empty() { 1 } else { rails }).collect();
-        let mut plan = Self { copies, bundles: vec![0; switches.len()], cables: 0 };
+        let mut counts = Self { copies, bundles: vec![0; switches.len()], cables: 0 };
         let nic_share =
             settings.host_cable().rate.as_gbps_f64() / settings.switch_cable().rate.as_gbps_f64();
         // What comes up to each switch from the switches below, in cables.
         let mut from_below = vec![0.0; switches.len()];
         for index in hierarchy.bottom_up.iter().map(|&switch| switch as usize) {
-            let (switch, copies) = (&switches[index], u64::from(plan.copies[index]));
+            let (switch, copies) = (&switches[index], u64::from(counts.copies[index]));
             let nics = switch.hosts.len() as u64 * u64::from(settings.server.nic_count());
             let bundles = copies * switch.parents.len() as u64;
-            plan.bundles[index] = match cabling {
+            counts.bundles[index] = match cabling {
                 Cabling::Uplinks(count) => count.into(),
                 Cabling::Oversubscription(ratio) => {
                     let needed = from_below[index] + nics as f64 * nic_share / ratio;
@@ -143,13 +144,13 @@ impl Plan {
                 }
             };
             for &parent in &switch.parents {
-                from_below[parent as usize] += plan.bundles[index] as f64 * copies as f64;
+                from_below[parent as usize] += counts.bundles[index] as f64 * copies as f64;
             }
-            plan.cables = plan
+            counts.cables = counts
                 .cables
                 .saturating_add(nics)
-                .saturating_add(plan.bundles[index].saturating_mul(bundles));
+                .saturating_add(counts.bundles[index].saturating_mul(bundles));
         }
-        plan
+        counts
     }
 }

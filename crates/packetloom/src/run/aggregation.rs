@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use packetloom_aggregation::{Findings, JobFindings, SwitchFindings};
+use packetloom_aggregation::{JobUsage, SwitchUsage, Usage};
 use packetloom_fabric::Outcome;
 use packetloom_report::Cell::{Number, Text};
 use packetloom_report::{CsvFile, Fallback, JobAggregation, Nanos, SlotUse, Summary};
@@ -12,21 +12,21 @@ use super::Results;
 use crate::Plan;
 
 pub(super) fn add_to(summary: &mut Summary, outcome: &Outcome, topology: &Topology) {
-    let findings = Findings::of(outcome);
-    for (&index, job) in &findings.jobs {
+    let usage = Usage::of(outcome);
+    for (&index, job) in &usage.jobs {
         summary.jobs[index as usize].aggregation = Some(of_job(job));
     }
     let of_switch = |switch| of_switch(switch, outcome, topology);
-    summary.aggregation = findings.switches.iter().map(of_switch).collect();
+    summary.aggregation = usage.switches.iter().map(of_switch).collect();
 }
 
-fn of_job(findings: &JobFindings) -> JobAggregation {
+fn of_job(usage: &JobUsage) -> JobAggregation {
     let mut job = JobAggregation::default();
-    job.aggregated_share = findings.share_in_switches();
-    job.slot_wait_ns = Nanos(findings.slot_wait());
-    (job.trees, job.slots, job.rebuilds) = (findings.groups, findings.pool, findings.rebuilds);
-    job.checked_packets = findings.checked_packets;
-    for found in &findings.fallbacks {
+    job.aggregated_share = usage.share_in_switches();
+    job.slot_wait_ns = Nanos(usage.slot_wait());
+    (job.trees, job.slots, job.rebuilds) = (usage.groups, usage.pool, usage.rebuilds);
+    job.checked_packets = usage.checked_packets;
+    for found in &usage.fallbacks {
         let mut fallback = Fallback::default();
         (fallback.at_ns, fallback.reason) = (Nanos(found.at), found.reason.clone());
         fallback.until_ns = found.until.map(Nanos);
@@ -35,13 +35,13 @@ fn of_job(findings: &JobFindings) -> JobAggregation {
     job
 }
 
-fn of_switch(findings: &SwitchFindings, outcome: &Outcome, topology: &Topology) -> SlotUse {
+fn of_switch(usage: &SwitchUsage, outcome: &Outcome, topology: &Topology) -> SlotUse {
     let mut row = SlotUse::default();
-    (row.switch, row.slots) = (topology.name(findings.switch.into()), findings.slots);
-    (row.max_trees, row.max_reserved) = (findings.most_trees, findings.most_reserved);
-    row.max_in_use = findings.most_in_use;
-    row.mean_in_use = (findings.mean_in_use(outcome.end) * 1e3).round() / 1e3;
-    (row.collisions, row.abandoned) = (findings.collisions, findings.abandoned);
+    (row.switch, row.slots) = (topology.name(usage.switch.into()), usage.slots);
+    (row.max_trees, row.max_reserved) = (usage.most_trees, usage.most_reserved);
+    row.max_in_use = usage.most_in_use;
+    row.mean_in_use = (usage.mean_in_use(outcome.end) * 1e3).round() / 1e3;
+    (row.collisions, row.abandoned) = (usage.collisions, usage.abandoned);
     row
 }
 

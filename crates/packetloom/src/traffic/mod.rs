@@ -8,7 +8,7 @@ mod training;
 
 use std::sync::Arc;
 
-use packetloom_collectives::{Layout, Library, Schedule, Seat, Speeds, Workload};
+use packetloom_collectives::{Layout, Library, RankLocation, Schedule, Speeds, Workload};
 use packetloom_formats::Trace;
 use packetloom_topology::{GpuId, Topology};
 use packetloom_units::Time;
@@ -89,7 +89,7 @@ impl Seating<'_> {
         let topology = self.topology;
         let seat = |(rank, &gpu): (u32, &GpuId)| {
             let host = topology.host_of_gpu(gpu);
-            Seat::new(rank, host.0)
+            RankLocation::new(rank, host.0)
                 .in_domain(topology.scale_up_of_gpu(gpu))
                 .on_rail((topology.nic_of(gpu).0 - topology.rails_of(gpu).start) as u16)
                 .with_links(

@@ -21,7 +21,7 @@ fn fabric() -> Arc<Topology> {
 fn ring(hosts: &[u32], priority: i32) -> Tenant {
     let mut job = CollectiveJob::new(Call::new(Operation::Allreduce, Bytes::new(50_000_000)));
     job.compute = Time::from_ms(2);
-    let seat = |(rank, &host)| packetloom_collectives::Seat::new(rank, host);
+    let seat = |(rank, &host)| packetloom_collectives::RankLocation::new(rank, host);
     let layout = Layout::new((0..).zip(hosts).map(seat).collect());
     let library = Library::new(Arc::new(Ring::default()), Tuning::default());
     let workload = job.schedule(layout.members()).unwrap().workload(&layout, &library).unwrap();

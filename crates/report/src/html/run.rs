@@ -25,7 +25,7 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
 
     let mut page = Page::new("run", &summary.headline(), &findings(&summary, &links));
     page.list("warnings", &summary.warnings[..summary.warnings.len().min(SENTENCES)]);
-    let seats = (!hosts.is_empty()).then(|| {
+    let placement = (!hosts.is_empty()).then(|| {
         let caption = "A job that is in several racks sends through their uplinks.";
         Figure::new(
             "Where each job sits",
@@ -33,7 +33,7 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
             &job_map::draw(&hosts, &summary.jobs, &coloured),
         )
     });
-    page.figures("The fabric", heat_maps(&links).into_iter().chain(seats));
+    page.figures("The fabric", heat_maps(&links).into_iter().chain(placement));
     page.figures(
         "Over time",
         [job_timeline(&summary, &coloured)].into_iter().chain(timelines(stored)?),

@@ -5,30 +5,31 @@ use packetloom_topology::LinkId;
 use packetloom_topology::reduction::Tree;
 use packetloom_units::Time;
 
-use crate::wire::{Charter, Losses};
-use crate::{Style, registry::Registry, stride};
+use crate::wire::{RecoveryParams, TreeParams};
+use crate::{Style, directory::Directory, stride};
 
 /// The default timeout, in round trips.
 const TIMEOUT_ROUND_TRIPS: u64 = 3;
 /// Steps of this share of a circle are spread the most evenly.
 const GOLDEN_SECTION: f64 = 0.618;
 
-impl Charter {
+impl TreeParams {
     pub fn new(
         id: u32,
         group: u32,
         tree: &Tree,
-        registry: &Registry,
+        directory: &Directory,
         host: &OffloadContext<'_>,
     ) -> Self {
-        let (config, members) = (&registry.config, tree.leaves.len() as u32);
+        let (config, members) = (&directory.config, tree.leaves.len() as u32);
         // Under `atp` a sum goes round the tree twice, by way of an end host, and the window may
         // double again to make up for queues.
         let (laps, growth) = if config.style == Style::Atp { (2, 4) } else { (1, 1) };
         let round_trip = tree.round_trip * laps;
         let first_loss =
-            tree.links.iter().filter_map(|&(link, _)| first_loss(link, registry, host));
-        let losses = first_loss.min().map(|from| Losses::new(from, round_trip, tree, registry));
+            tree.links.iter().filter_map(|&(link, _)| first_loss(link, directory, host));
+        let losses =
+            first_loss.min().map(|from| RecoveryParams::new(from, round_trip, tree, directory));
         Self {
             id,
             group,
@@ -42,12 +43,12 @@ impl Charter {
     }
 }
 
-impl Losses {
-    fn new(from: Time, round_trip: Time, tree: &Tree, registry: &Registry) -> Self {
-        let (config, packet) = (&registry.config, registry.resources.packet);
+impl RecoveryParams {
+    fn new(from: Time, round_trip: Time, tree: &Tree, directory: &Directory) -> Self {
+        let (config, packet) = (&directory.config, directory.resources.packet);
         let (is_atp, members) = (config.style == Style::Atp, tree.leaves.len());
         let time_for = |link, packets: usize| {
-            registry.topology.link(link).rate.time_to_send(packet) * packets as u64
+            directory.topology.link(link).rate.time_to_send(packet) * packets as u64
         };
         let (mut packet_time, mut interval, mut streams) = (Time::ZERO, Time::ZERO, 1);
         for &(link, own) in &tree.links {
@@ -73,8 +74,8 @@ impl Losses {
 }
 
 /// The first time from which the cable of `link` may lose a packet that is sent now or later.
-fn first_loss(link: LinkId, registry: &Registry, host: &OffloadContext<'_>) -> Option<Time> {
-    if host.can_lose(link) || host.can_lose(registry.topology.reverse(link)) {
+fn first_loss(link: LinkId, directory: &Directory, host: &OffloadContext<'_>) -> Option<Time> {
+    if host.can_lose(link) || host.can_lose(directory.topology.reverse(link)) {
         return Some(Time::ZERO);
     }
     let faults = host.faults_on(link).iter();

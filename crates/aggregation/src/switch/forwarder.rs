@@ -10,46 +10,46 @@ use packetloom_fabric::switch::{Held, StageContext};
 use packetloom_topology::{NicId, PortId, reduction::Branch};
 use packetloom_units::Bytes;
 
-use super::Branching;
-use super::course::{Course, branch_to};
-use crate::wire::{Leg, Segment, overlap};
+use super::TreeNode;
+use super::next_hop::{NextHop, branch_to};
+use crate::wire::{Segment, SegmentKind, overlap};
 
 /// Segments follow their tree, so no switch reads this.
 const UNROUTED: NicId = NicId(0);
 
 #[derive(Default)]
-pub(super) struct Transit {
+pub(super) struct Forwarder {
     /// By receipt: a buffer, and how many copies have yet to leave.
     held: Vec<Option<(Held, usize)>>,
     free_receipts: Vec<u32>,
 }
 
-impl Transit {
+impl Forwarder {
     /// Sends a segment that has just come in `arrival`, or that the unit has made.
     pub fn send(
         &mut self,
         segment: &mut Segment,
         arrival: Option<Packet>,
-        tree: &Branching,
+        tree: &TreeNode,
         switch: &mut StageContext<'_>,
     ) {
-        let (Branching { charter, junction, .. }, old_leg) = (tree, segment.leg);
+        let (TreeNode { params, junction, .. }, old_kind) = (tree, segment.kind);
         let port = match junction.up {
-            Some(up) if old_leg == Leg::FromHost && !junction.sums => up,
-            _ if old_leg.is_result() => return self.multicast(segment, arrival, tree, switch),
-            Some(up) if !tree.has_finishers => up,
-            _ if old_leg == Leg::ToHost => {
-                branch_to(charter.finisher(segment.number), junction).port
+            Some(up) if old_kind == SegmentKind::FromHost && !junction.sums => up,
+            _ if old_kind.is_result() => return self.multicast(segment, arrival, tree, switch),
+            Some(up) if !tree.has_ps => up,
+            _ if old_kind == SegmentKind::ToHost => {
+                branch_to(params.ps(segment.number), junction).port
             }
             _ => {
-                let finisher = charter.finisher(segment.number);
-                let course = Course::toward(finisher, charter.members, junction);
-                segment.leg = if course.is_last { Leg::ToHost } else { old_leg };
-                course.port
+                let ps = params.ps(segment.number);
+                let next_hop = NextHop::toward(ps, params.members, junction);
+                segment.kind = if next_hop.is_last { SegmentKind::ToHost } else { old_kind };
+                next_hop.port
             }
         };
         match arrival {
-            Some(packet) if charter.holds_buffers && segment.leg == old_leg => {
+            Some(packet) if params.holds_buffers && segment.kind == old_kind => {
                 switch.forward_by(packet, port)
             }
             _ => {
@@ -64,27 +64,28 @@ impl Transit {
         &mut self,
         result: &mut Segment,
         arrival: Option<Packet>,
-        tree: &Branching,
+        tree: &TreeNode,
         switch: &mut StageContext<'_>,
     ) {
         let (junction, targets) = (&tree.junction, result.places.clone());
         let first = junction.branches.partition_point(|branch| branch.places.end <= targets.start);
         let end = junction.branches.partition_point(|branch| branch.places.start < targets.end);
         // The branch that it came up has had it.
-        let source = (result.leg == Leg::Rising).then(|| tree.charter.finisher(result.number));
+        let source = (result.kind == SegmentKind::Rising).then(|| tree.params.ps(result.number));
         let is_source =
             |branch: &Branch| source.is_some_and(|place| branch.places.contains(&place));
         let branches = &junction.branches[first..end];
         let has_source = source.is_some() && branches.iter().any(is_source);
-        let goes_beyond = result.leg != Leg::Down && overlap(&targets, &junction.places) != targets;
+        let goes_beyond =
+            result.kind != SegmentKind::Down && overlap(&targets, &junction.places) != targets;
         let up = junction.up.filter(|_| goes_beyond);
         let copies = branches.len() - usize::from(has_source) + usize::from(up.is_some());
         let Some(receipt) = self.take_in(arrival, copies, tree, switch) else { return };
         if let Some(up) = up {
-            result.leg = Leg::Rising;
+            result.kind = SegmentKind::Rising;
             emit(result, result.payload_beyond(&junction.places), up, receipt, tree, switch);
         }
-        result.leg = Leg::Down;
+        result.kind = SegmentKind::Down;
         for branch in branches {
             if is_source(branch) {
                 continue;
@@ -101,11 +102,11 @@ impl Transit {
         &mut self,
         arrival: Option<Packet>,
         copies: usize,
-        tree: &Branching,
+        tree: &TreeNode,
         switch: &mut StageContext<'_>,
     ) -> Option<Option<u32>> {
         match arrival {
-            Some(packet) if tree.charter.holds_buffers && copies > 0 => {
+            Some(packet) if tree.params.holds_buffers && copies > 0 => {
                 switch.hold(&packet).map(|held| Some(self.keep(held, copies)))
             }
             _ => {
@@ -142,7 +143,7 @@ fn emit(
     payload: Bytes,
     port: PortId,
     receipt: Option<u32>,
-    tree: &Branching,
+    tree: &TreeNode,
     switch: &mut StageContext<'_>,
 ) {
     let packet = segment.packed(switch.datagram(UNROUTED, payload, tree.class));

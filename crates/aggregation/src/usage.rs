@@ -10,23 +10,23 @@ use serde::{Deserialize, Serialize};
 /// What aggregation did in a run.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
-pub struct Findings {
+pub struct Usage {
     /// Of the jobs that have sums and have started, by index.
-    pub jobs: BTreeMap<u32, JobFindings>,
+    pub jobs: BTreeMap<u32, JobUsage>,
     /// Of the switches in which some tree summed, in order.
-    pub switches: Vec<SwitchFindings>,
+    pub switches: Vec<SwitchUsage>,
 }
 
 /// What became of one job's sums.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct JobFindings {
+pub struct JobUsage {
     job: u32,
     /// The sets of its ranks that sum together. Each asks for a tree.
     pub groups: u32,
     /// The smallest pool that any of its trees had.
     pub pool: Option<u32>,
-    /// How often a tree was planted again because of an outage.
+    /// How often a tree was allocated again because of an outage.
     pub rebuilds: u32,
     /// One for each time that a group had to sum on its hosts.
     pub fallbacks: Vec<Fallback>,
@@ -56,7 +56,7 @@ pub struct Fallback {
 /// How one switch's slots were used.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct SwitchFindings {
+pub struct SwitchUsage {
     /// Which.
     pub switch: SwitchId,
     /// The slots that it has.
@@ -76,28 +76,28 @@ pub struct SwitchFindings {
     pub(crate) occupancy: u128,
 }
 
-impl Header for JobFindings {
+impl Header for JobUsage {
     const NAME: &'static str = "aggregation job findings";
 }
 
-impl Header for SwitchFindings {
+impl Header for SwitchUsage {
     const NAME: &'static str = "aggregation switch findings";
 }
 
-impl Findings {
+impl Usage {
     /// Gathers what the parts recorded.
     pub fn of(outcome: &Outcome) -> Self {
         let mut jobs = BTreeMap::new();
-        for part in outcome.counters.records::<JobFindings>() {
-            jobs.entry(part.job).or_insert_with(|| JobFindings::new(part.job)).merge(part);
+        for part in outcome.counters.records::<JobUsage>() {
+            jobs.entry(part.job).or_insert_with(|| JobUsage::new(part.job)).merge(part);
         }
-        let mut switches: Vec<SwitchFindings> = outcome.counters.records().collect();
-        switches.sort_by_key(|findings| findings.switch);
+        let mut switches: Vec<SwitchUsage> = outcome.counters.records().collect();
+        switches.sort_by_key(|usage| usage.switch);
         Self { jobs, switches }
     }
 }
 
-impl JobFindings {
+impl JobUsage {
     pub(crate) fn new(job: u32) -> Self {
         Self { job, ..Self::default() }
     }
@@ -125,7 +125,7 @@ impl JobFindings {
     }
 }
 
-impl SwitchFindings {
+impl SwitchUsage {
     pub(crate) fn new(switch: SwitchId, slots: u32) -> Self {
         let (most_trees, most_reserved, most_in_use, collisions, abandoned, occupancy) =
             Default::default();

@@ -5,7 +5,7 @@ use std::ops::Range;
 /// The shards of a reduce-scatter take turns, a packet each, so that no link has a burst of them.
 /// Shards far smaller than a packet share one.
 #[derive(Clone, Copy)]
-pub(super) struct Cut {
+pub(super) struct Segmentation {
     bytes: u64,
     payload: u64,
     /// 1 unless it is a reduce-scatter.
@@ -13,7 +13,7 @@ pub(super) struct Cut {
     shards_per_packet: u64,
 }
 
-impl Cut {
+impl Segmentation {
     pub fn new(bytes: u64, payload: u64, shards: u32) -> Self {
         let shards = u64::from(shards);
         let shards_per_packet = (payload / bytes.div_ceil(shards).max(1)).clamp(1, shards);
@@ -68,9 +68,11 @@ mod tests {
     #[test]
     fn the_packets_bring_each_member_its_shard() {
         for (bytes, shards) in (0..200).flat_map(|bytes| (1..10).map(move |n| (bytes, n))) {
-            let (cut, mut received) = (Cut::new(bytes, 8, shards), vec![0; shards as usize]);
-            for packet in 0..cut.packets() {
-                let (size, owners) = (cut.bytes_in(packet..packet + 1), cut.shards_in(packet));
+            let (segmentation, mut received) =
+                (Segmentation::new(bytes, 8, shards), vec![0; shards as usize]);
+            for packet in 0..segmentation.packets() {
+                let (size, owners) =
+                    (segmentation.bytes_in(packet..packet + 1), segmentation.shards_in(packet));
                 assert!(size <= 8);
                 for owner in owners.clone() {
                     received[owner as usize] += share(size, &owners, &(owner..owner + 1));

@@ -6,17 +6,17 @@ use packetloom_units::Time;
 
 use super::memory::Claim;
 use crate::partial::Partial;
-use crate::wire::{Charter, Segment};
+use crate::wire::{Segment, TreeParams};
 
 /// A sum whose result has not come back yet.
-pub(super) struct Work {
+pub(super) struct PendingSum {
     pub claim: Claim,
     partial: Partial,
     /// Once it has all its parts: the sum, and when that was last sent on.
     sent: Option<(Segment, Time)>,
 }
 
-impl Work {
+impl PendingSum {
     pub fn new(claim: Claim) -> Self {
         Self { claim, partial: Partial::default(), sent: None }
     }
@@ -33,13 +33,13 @@ impl Work {
         &mut self,
         part: &Segment,
         places: &Range<u32>,
-        charter: &Charter,
+        params: &TreeParams,
         now: Time,
     ) -> Option<Segment> {
         if let Some((sum, sent_at)) = &mut self.sent {
-            let is_due = charter.is_due_again(*sent_at, now);
+            let is_due = params.is_due_again(*sent_at, now);
             *sent_at = if is_due { now } else { *sent_at };
-            return is_due.then(|| Segment { leg: part.leg, ..sum.clone() });
+            return is_due.then(|| Segment { kind: part.kind, ..sum.clone() });
         }
         let sum = self.partial.add(part, places)?;
         Some(self.sent.insert((sum, now)).0.clone())

@@ -12,7 +12,7 @@ use crate::{Protocol, Speeds, Tuning};
 
 /// The software's part in the time of one collective.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Pace {
+pub(crate) struct Overhead {
     pub launch: Time,
     /// From having a step's data to sending it on.
     pub step: Time,
@@ -27,7 +27,7 @@ pub(crate) struct Pace {
     pub window: Option<NonZeroU32>,
 }
 
-/// What a collective's pace depends on, besides its ranks.
+/// What a collective's overhead depends on, besides its ranks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Style {
     pub is_ring: bool,
@@ -46,7 +46,7 @@ const SLOTS: u64 = 8;
 const LL_SLOT: Bytes = Bytes::from_kib(32);
 const LL128_SLOT: Bytes = Bytes::new(576_000);
 
-impl Pace {
+impl Overhead {
     pub fn new(style: Style, domains: &Domains, speeds: Speeds, tuning: &Tuning) -> Self {
         let [launch, within, across] = latencies(style, domains);
         let is_ideal = tuning.step_latency == Some(Time::ZERO);

@@ -9,13 +9,13 @@ use crate::{Activity, Milestone, Transport};
 /// Time counts as compute while any runs, and otherwise goes to the operation that started last:
 /// one that started earlier was meant to run in the background.
 #[derive(Default)]
-pub(super) struct Accounts {
+pub(super) struct TimeBreakdown {
     under_way: Vec<(u32, Activity)>,
     settled_at: Time,
     spent: BTreeMap<Activity, Time>,
 }
 
-impl Accounts {
+impl TimeBreakdown {
     pub fn start(&mut self, op: u32, activity: Option<Activity>, now: Time) {
         if let Some(activity) = activity {
             self.settle(now);

@@ -1,16 +1,16 @@
-//! One rank's part in one collective: its steps, and the messages that they send.
+//! One rank's call of one collective: its steps, and the messages that they send.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use packetloom_units::Bytes;
 
-use crate::pace::Pace;
+use crate::overhead::Overhead;
 use crate::{Message, Piece, Pipeline, Plan, Rank, Slot, Steering, Step, Sum, Transfer};
 
-pub(crate) struct Part {
+pub(crate) struct RankCall {
     pub plan: Arc<dyn Plan>,
-    pub pace: Pace,
+    pub overhead: Overhead,
     /// Each rank's scale-up domain.
     pub domains: Arc<[u32]>,
     pub rank: Rank,
@@ -26,7 +26,7 @@ pub(crate) struct Part {
 
 /// A step with one send, as most are, in few enough bytes to keep while its data is prepared.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Draft {
+pub(super) struct CachedStep {
     bytes: Bytes,
     to: Rank,
     step: u32,
@@ -37,7 +37,7 @@ pub(super) struct Draft {
     pub awaits_acks: bool,
 }
 
-impl Draft {
+impl CachedStep {
     #[inline]
     pub fn of(step: &Step, channel: u32) -> Option<Self> {
         let [send @ Transfer { sum: None, .. }] = &step.sends[..] else { return None };
@@ -57,7 +57,7 @@ impl Draft {
     }
 }
 
-impl Part {
+impl RankCall {
     /// Visits all that the rank will send, without running anything. Each message comes with the
     /// number of messages that it stands for.
     pub fn for_each_message(&self, mut visit: impl FnMut(Message, u64)) {
@@ -90,10 +90,14 @@ impl Part {
     }
 
     #[inline(always)]
-    pub(super) fn drafted_message(&self, draft: &Draft, piece: u32) -> Message {
-        let Draft { to, step, rail, closes_connection, .. } = *draft;
-        let transfer = Transfer::new(to, step, 0..draft.bytes.get(), false);
-        self.message(&Transfer { rail, closes_connection, ..transfer }, piece, draft.channel.into())
+    pub(super) fn cached_message(&self, cached: &CachedStep, piece: u32) -> Message {
+        let CachedStep { to, step, rail, closes_connection, .. } = *cached;
+        let transfer = Transfer::new(to, step, 0..cached.bytes.get(), false);
+        self.message(
+            &Transfer { rail, closes_connection, ..transfer },
+            piece,
+            cached.channel.into(),
+        )
     }
 
     #[inline(always)]
@@ -108,7 +112,7 @@ impl Part {
             path: pin.map(|(_, entropy)| entropy),
             closes_connection: transfer.closes_connection,
             rail: transfer.rail,
-            window: self.pace.window,
+            window: self.overhead.window,
             sum: transfer
                 .sum
                 .map(|sum| Sum { turn: sum.turn.wrapping_add(self.first_turn), ..sum }),

@@ -11,8 +11,8 @@ use packetloom_topology::reduction::{Branch, Junction};
 
 use crate::wire::counted_from;
 
-pub(super) struct Course {
-    /// The places whose parts come through here, [counted from](counted_from) the finisher's.
+pub(super) struct NextHop {
+    /// The places whose parts pass here, [counted from](counted_from) the parameter server's.
     pub places: Range<u32>,
     /// Where they leave.
     pub port: PortId,
@@ -20,26 +20,24 @@ pub(super) struct Course {
     pub is_last: bool,
 }
 
-impl Course {
-    pub fn toward(finisher: u32, members: u32, junction: &Junction) -> Self {
+impl NextHop {
+    pub fn toward(ps: u32, members: u32, junction: &Junction) -> Self {
         let own = &junction.places;
         let rising = |port| {
-            let start = counted_from(finisher, own.start, members);
+            let start = counted_from(ps, own.start, members);
             Self { places: start..start + own.len() as u32, port, is_last: false }
         };
         let summed = &junction.summed_below;
-        let next = summed.get(summed.partition_point(|places| places.end <= finisher));
-        let is_summed_below = next.is_some_and(|places| places.contains(&finisher));
+        let next = summed.get(summed.partition_point(|places| places.end <= ps));
+        let is_summed_below = next.is_some_and(|places| places.contains(&ps));
         match junction.up {
-            Some(up) if !own.contains(&finisher) || !(junction.sums || is_summed_below) => {
-                rising(up)
-            }
+            Some(up) if !own.contains(&ps) || !(junction.sums || is_summed_below) => rising(up),
             _ => {
-                let Branch { port, places, .. } = branch_to(finisher, junction);
+                let Branch { port, places, .. } = branch_to(ps, junction);
                 let places = if is_summed_below {
                     places.end..places.start + members
                 } else {
-                    finisher..finisher + members
+                    ps..ps + members
                 };
                 Self { places, port: *port, is_last: !is_summed_below }
             }

@@ -1,4 +1,4 @@
-//! A member's place in a tree: the packets that it sends there, and the results that it takes.
+//! A member's end of a tree: the packets that it sends there, and the results that it takes.
 
 use packetloom_collectives::Receivers;
 use packetloom_fabric::Packet;
@@ -6,16 +6,16 @@ use packetloom_topology::PortId;
 use packetloom_units::Bytes;
 
 use super::sums::{Entry, Sums};
-use super::{finisher::Finisher, stream::Io, values, window::Window};
-use crate::wire::{Charter, Leg, Segment, counted_from};
-use crate::{JobFindings, Style};
+use super::{parameter_server::ParameterServer, stream::Io, values, window::Window};
+use crate::wire::{Segment, SegmentKind, TreeParams, counted_from};
+use crate::{JobUsage, Style};
 
-pub(super) struct Seat {
-    pub charter: Charter,
+pub(super) struct Endpoint {
+    pub params: TreeParams,
     pub port: PortId,
     pub window: Window,
     /// Under `atp`.
-    pub finisher: Option<Box<Finisher>>,
+    pub ps: Option<Box<ParameterServer>>,
     place: u32,
     /// The packets before this one were sent over an earlier tree.
     pub sent_before: u64,
@@ -26,15 +26,15 @@ pub(super) struct Seat {
     answered_sum: usize,
 }
 
-impl Seat {
-    pub fn new(charter: Charter, place: u32, port: PortId, from: u64, io: &Io<'_, '_>) -> Self {
-        let config = &io.registry.config;
+impl Endpoint {
+    pub fn new(params: TreeParams, place: u32, port: PortId, from: u64, io: &Io<'_, '_>) -> Self {
+        let config = &io.directory.config;
         let is_atp = config.style == Style::Atp;
         Self {
-            window: Window::new(&charter, place, from, is_atp),
-            finisher: is_atp.then(Box::default),
-            total_weight: config.check.then(|| values::total_weight(charter.members)),
-            charter,
+            window: Window::new(&params, place, from, is_atp),
+            ps: is_atp.then(Box::default),
+            total_weight: config.check.then(|| values::total_weight(params.members)),
+            params,
             place,
             port,
             sent_before: 0,
@@ -45,25 +45,25 @@ impl Seat {
 
     #[inline(always)]
     pub fn next_packet(&mut self, sums: &mut Sums, io: &mut Io<'_, '_>) -> Option<Packet> {
-        let result = self.finisher.as_mut().and_then(|finisher| finisher.outbox.pop_front());
+        let result = self.ps.as_mut().and_then(|ps| ps.outbox.pop_front());
         let segment = result.or_else(|| self.next_part(sums, io))?;
         Some(segment.packed(io.host.datagram(io.nic(), Bytes::new(segment.bytes.into()))))
     }
 
     #[inline(always)]
     fn next_part(&mut self, sums: &mut Sums, io: &mut Io<'_, '_>) -> Option<Segment> {
-        let (number, leg) = self.window.send(sums.end, io.host.now())?;
-        if leg == Leg::Again || number < self.sent_before {
+        let (number, kind) = self.window.send(sums.end, io.host.now())?;
+        if kind == SegmentKind::Resent || number < self.sent_before {
             io.host.count_retransmission(io.group.job);
         }
-        let (entry, charter) = (sums.holding(number, &mut self.sent_sum), &self.charter);
+        let (entry, params) = (sums.holding(number, &mut self.sent_sum), &self.params);
         let bytes = entry.bytes_in(number..number + 1) as u16;
         let elements = || values::elements(values::weight(io.member.index), number, bytes);
-        let first = self.finisher.as_ref().map_or(0, |_| charter.finisher(number));
-        let place = counted_from(first, self.place, charter.members);
+        let first = self.ps.as_ref().map_or(0, |_| params.ps(number));
+        let place = counted_from(first, self.place, params.members);
         Some(Segment {
-            tree: charter.id,
-            leg,
+            tree: params.id,
+            kind,
             number,
             bytes,
             places: place..place + 1,
@@ -75,13 +75,13 @@ impl Seat {
         })
     }
 
-    /// Takes a result. If that is news, returns the end of the sum that it belongs to.
+    /// Takes a result. Unless it is a duplicate, returns the end of the sum that it belongs to.
     #[inline(always)]
     pub fn on_result(
         &mut self,
         result: &Segment,
         sums: &mut Sums,
-        findings: &mut JobFindings,
+        usage: &mut JobUsage,
         io: &mut Io<'_, '_>,
     ) -> Option<u64> {
         if !self.window.on_result(result, io.host.now()) {
@@ -92,7 +92,7 @@ impl Seat {
         if let Some(weight) = self.total_weight.filter(|_| self.wants(result.number, entry, io)) {
             let right = values::elements(weight, result.number, result.bytes);
             if right.eq(result.values.iter().copied()) && result.wanted.contains(&self.place) {
-                findings.checked_packets += 1;
+                usage.checked_packets += 1;
             } else if let Some(posted) = entry.posted.take() {
                 io.host.fail(posted, &format!("the sum of packet {} is wrong", result.number));
             }
@@ -106,7 +106,7 @@ impl Seat {
         match entry.sum.receivers {
             Receivers::Root(root) => root == io.rank(),
             Receivers::Shards => {
-                entry.cut.shards_in(number - entry.packets.start).contains(&self.place)
+                entry.segmentation.shards_in(number - entry.packets.start).contains(&self.place)
             }
             _ => true,
         }

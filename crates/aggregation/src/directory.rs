@@ -1,4 +1,4 @@
-//! What every part may read: the settings, and the groups of ranks that sum together.
+//! Read-only data that all parts share: the settings, and the groups of ranks that sum together.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ use crate::{Aggregation, ConfigError};
 /// makes the eight that a ring has anyway.
 const CHUNKS_PER_BLOCK: u64 = 4;
 
-pub(crate) struct Registry {
+pub(crate) struct Directory {
     pub config: Aggregation,
     pub topology: Arc<Topology>,
     pub resources: Arc<Resources>,
@@ -47,13 +47,13 @@ pub(crate) struct Group {
     pub block: u64,
     tuning: Tuning,
     speeds: Speeds,
-    /// A plan is the same whoever makes it first, so this is only a memo.
+    /// A plan is the same whoever makes it first, so this is only a cache.
     host_plans: Mutex<BTreeMap<SizeAndReceivers, Arc<dyn Workload>>>,
 }
 
 type SizeAndReceivers = (Bytes, Receivers);
 
-impl Registry {
+impl Directory {
     pub fn new(config: &Aggregation, setup: &Setup) -> Result<Self, ConfigError> {
         let resources = config.resources(&setup.topology, &setup.switch, &setup.nic)?;
         let payload = config.payload(&setup.nic).get();
