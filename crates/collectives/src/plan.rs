@@ -238,7 +238,7 @@ impl Piece {
     }
 
     /// The same piece, narrowed to `data`, for a stage that handles only those bytes.
-    pub fn narrowed(&self, data: Range<u64>) -> Self {
+    pub(crate) fn narrowed(&self, data: Range<u64>) -> Self {
         Self { data, ..*self }
     }
 }

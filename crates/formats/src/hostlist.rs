@@ -26,7 +26,7 @@ pub fn expand(list: &str) -> Result<Vec<String>, String> {
 /// let names = ["g08", "g09", "g10", "g12", "login"].map(String::from);
 /// assert_eq!(packetloom_formats::hostlist::compress(&names), "g[08-10,12],login");
 /// ```
-pub fn compress(names: &[String]) -> String {
+pub(crate) fn compress(names: &[String]) -> String {
     let split = |name| {
         let stem = str::trim_end_matches(name, |c: char| c.is_ascii_digit());
         let digits = &name[stem.len()..];

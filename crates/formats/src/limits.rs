@@ -5,37 +5,37 @@ use packetloom_units::Bytes;
 use crate::Format;
 
 /// Bytes in one file, after decompression.
-pub const FILE_BYTES: u64 = 4 << 30;
+pub(crate) const FILE_BYTES: u64 = 4 << 30;
 
 /// How many times larger a compressed file may become, once it is past [`FREE_EXPANSION_BYTES`].
-pub const EXPANSION_RATIO: u64 = 500;
+pub(crate) const EXPANSION_RATIO: u64 = 500;
 
 /// Any compressed file may expand to this many bytes.
 pub const FREE_EXPANSION_BYTES: u64 = 64 << 20;
 
 /// Layers of compression around one file.
-pub const COMPRESSION_LAYERS: usize = 2;
+pub(crate) const COMPRESSION_LAYERS: usize = 2;
 
 /// Hosts, switches or ranks in one file, and names in one hostlist.
 pub const NODES: u64 = 1 << 22;
 
 /// Cables in one topology.
-pub const CABLES: u64 = 1 << 25;
+pub(crate) const CABLES: u64 = 1 << 25;
 
 /// Flows, operations or jobs in one file.
-pub const RECORDS: u64 = 1 << 28;
+pub(crate) const RECORDS: u64 = 1 << 28;
 
 /// Bytes in one message.
 pub const MESSAGE_BYTES: u64 = 1 << 50;
 
 /// Host names in one job log, summed over its jobs.
-pub const LOGGED_HOSTS: u64 = 1 << 25;
+pub(crate) const LOGGED_HOSTS: u64 = 1 << 25;
 
 /// Bytes in one host name.
-pub const NAME_BYTES: usize = 255;
+pub(crate) const NAME_BYTES: usize = 255;
 
 /// Lines above a table's header.
-pub const TITLE_LINES: usize = 50;
+pub(crate) const TITLE_LINES: usize = 50;
 
 /// Less memory than reading a file of `format` has been seen to take for each line of data.
 pub(crate) fn least_memory_per_line(format: Format) -> Bytes {

@@ -17,7 +17,7 @@ const TERA: u64 = 1000 * GIGA;
 
 impl Flops {
     /// From 10¹² operations per second.
-    pub const fn from_tera(tera: u32) -> Self {
+    pub(crate) const fn from_tera(tera: u32) -> Self {
         Self((tera as u64).saturating_mul(TERA))
     }
 

@@ -1,4 +1,6 @@
 //! Dates and durations, as schedulers write them and as spreadsheets save them again.
+//!
+//! jiff does the calendar, but its `strptime` would need a pattern for every spelling.
 
 use jiff::civil::DateTime;
 

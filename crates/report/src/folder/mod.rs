@@ -76,12 +76,6 @@ impl OutputFolder {
         &self.path
     }
 
-    /// Whether the file `name` is part of earlier results, and so not the user's own.
-    pub fn holds_result(&self, name: &str) -> bool {
-        let state = Manifest::read(&self.path, self.manifest).state(&self.path, name);
-        matches!(state, State::Unchanged | State::Unverified)
-    }
-
     /// Names files that the command reads. They stay as they are, by whichever path they are reached.
     pub fn protect(&mut self, inputs: &[PathBuf]) {
         self.inputs.extend(inputs.iter().filter_map(|path| file_id(path)));
