@@ -42,7 +42,7 @@ fn names_stay_text() {
     for command in ["run s.toml --explain", "compare s.toml --vary 'job.name==<script>,b'"] {
         let page = page(&sandbox, command);
         assert_eq!(page.matches("<script>").count(), 1, "only the page's own script");
-        assert_mentions(&page, &["&#60;script&#62;"]);
+        assert_mentions(&page, &["&lt;script&gt;"]);
     }
     assert_eq!(sandbox.rows("out/compare.csv")[0]["job.name"], "'=<script>");
     assert_mentions(&page(&sandbox, "run s.toml"), &["<h3>Flows"]);

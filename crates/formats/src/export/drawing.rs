@@ -1,12 +1,13 @@
 //! A picture of a fabric: tiers in rows, or a ring where there is only one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::f64::consts::TAU;
 use std::io::{self, Write};
 
+use maud::{Markup, html};
 use packetloom_topology::{Device, Topology};
 
-use super::{cables, number};
+use super::{cables, label, number};
 
 const WIDTH: f64 = 1200.0;
 const MARGIN: f64 = 40.0;
@@ -18,18 +19,20 @@ const MARKS_PER_TIER: usize = 160;
 /// Writes an SVG drawing. Pointing at a mark shows its name.
 pub fn svg(topology: &Topology, out: &mut dyn Write) -> io::Result<()> {
     let drawing = Drawing::new(topology);
-    let height = drawing.height();
-    writeln!(
-        out,
-        r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="14">"#
-    )?;
-    writeln!(out, r#"<rect width="100%" height="100%" fill="white"/>"#)?;
-    drawing.write_cables(out)?;
-    for tier in 0..drawing.tiers.len() {
-        drawing.write_marks(tier, out)?;
-        drawing.write_caption(tier, out)?;
-    }
-    writeln!(out, "</svg>")
+    let svg = html! {
+        svg xmlns="http://www.w3.org/2000/svg" viewBox={ "0 0 " (WIDTH) " " (drawing.height()) }
+            font-family="sans-serif" font-size="14" {
+            rect width="100%" height="100%" fill="white" {}
+            (drawing.draw_cables())
+            @for tier in 0..drawing.tiers.len() {
+                @for (position, devices) in drawing.marks(tier).enumerate() {
+                    (drawing.draw_mark((tier, position), devices)) "\n"
+                }
+                (drawing.draw_caption(tier))
+            }
+        }
+    };
+    writeln!(out, "{}", svg.into_string())
 }
 
 /// A tier, and a position in it.
@@ -83,7 +86,7 @@ impl<'a> Drawing<'a> {
     }
 
     /// One line for all cables between two marks. In rows, those within a tier arch over it.
-    fn write_cables(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn draw_cables(&self) -> Markup {
         let mut mark_of = vec![(0, 0); self.tiers.iter().map(Vec::len).sum()];
         for tier in 0..self.tiers.len() {
             for (position, devices) in self.marks(tier).enumerate() {
@@ -92,52 +95,49 @@ impl<'a> Drawing<'a> {
                     .for_each(|&device| mark_of[number(self.topology, device)] = (tier, position));
             }
         }
-        let mut lines = BTreeMap::<_, std::collections::BTreeSet<[Mark; 2]>>::new();
+        let mut lines = BTreeMap::<_, BTreeSet<[Mark; 2]>>::new();
         for (device, port) in cables(self.topology) {
             let [a, b] = [device, port.peer].map(|end| mark_of[number(self.topology, end)]);
             lines.entry(a.0 + b.0).or_default().extend((a != b).then_some([a.min(b), a.max(b)]));
         }
-        for layer in lines.values() {
-            let opacity = (8.0 / (layer.len() as f64).sqrt()).clamp(0.06, 0.7);
-            writeln!(out, r##"<g fill="none" stroke="#46627f" stroke-opacity="{opacity:.2}">"##)?;
-            for &[a, b] in layer {
-                let ((x1, y1), (x2, y2)) = (self.point(a), self.point(b));
-                let rise = if a.0 == b.0 && !self.is_ring { 20.0 + (x2 - x1) / 7.0 } else { 0.0 };
-                let (x, y) = ((x1 + x2) / 2.0, (y1 + y2) / 2.0 - rise);
-                writeln!(out, r#"<path d="M{x1:.1} {y1:.1}Q{x:.1} {y:.1} {x2:.1} {y2:.1}"/>"#)?;
+        let curve = |[a, b]: [Mark; 2]| {
+            let ((x1, y1), (x2, y2)) = (self.point(a), self.point(b));
+            let rise = if a.0 == b.0 && !self.is_ring { 20.0 + (x2 - x1) / 7.0 } else { 0.0 };
+            let (x, y) = ((x1 + x2) / 2.0, (y1 + y2) / 2.0 - rise);
+            format!("M{x1:.1} {y1:.1}Q{x:.1} {y:.1} {x2:.1} {y2:.1}")
+        };
+        html! {
+            @for layer in lines.values() {
+                @let opacity = (8.0 / (layer.len() as f64).sqrt()).clamp(0.06, 0.7);
+                g fill="none" stroke="#46627f" stroke-opacity=(format!("{opacity:.2}")) {
+                    @for ends in layer { path d=(curve(*ends)) {} "\n" }
+                }
             }
-            writeln!(out, "</g>")?;
         }
-        Ok(())
     }
 
     /// Neighbouring domains alternate in colour.
-    fn write_marks(&self, tier: usize, out: &mut dyn Write) -> io::Result<()> {
+    fn draw_mark(&self, mark: Mark, devices: &[Device]) -> Markup {
         let levels = self.topology.domains().levels();
-        let radius = (0.4 * WIDTH / self.marks(tier).len() as f64).min(8.0);
-        for (position, devices) in self.marks(tier).enumerate() {
-            let colour = match devices[0] {
-                Device::Switch(_) => "#1f3a56",
-                Device::Nic(nic) => {
-                    let domain = levels[levels.len() - 2].domain_of(self.topology.host_of_nic(nic));
-                    ["#d9730d", "#2a9d8f"][domain as usize % 2]
-                }
-            };
-            let mut title = self.topology.name(devices[0]).replace(char::is_control, " ");
-            title = title.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-            if devices.len() > 1 {
-                title += &format!(" and {} more", devices.len() - 1);
+        let radius = (0.4 * WIDTH / self.marks(mark.0).len() as f64).min(8.0);
+        let colour = match devices[0] {
+            Device::Switch(_) => "#1f3a56",
+            Device::Nic(nic) => {
+                let domain = levels[levels.len() - 2].domain_of(self.topology.host_of_nic(nic));
+                ["#d9730d", "#2a9d8f"][domain as usize % 2]
             }
-            let (x, y) = self.point((tier, position));
-            writeln!(
-                out,
-                r#"<circle cx="{x:.1}" cy="{y:.1}" r="{radius:.1}" fill="{colour}"><title>{title}</title></circle>"#
-            )?;
+        };
+        let (x, y) = self.point(mark);
+        let [x, y, radius] = [x, y, radius].map(|length| format!("{length:.1}"));
+        html! {
+            circle cx=(x) cy=(y) r=(radius) fill=(colour) { title {
+                (label(self.topology, devices[0]))
+                @if devices.len() > 1 { " and " (devices.len() - 1) " more" }
+            } }
         }
-        Ok(())
     }
 
-    fn write_caption(&self, tier: usize, out: &mut dyn Write) -> io::Result<()> {
+    fn draw_caption(&self, tier: usize) -> Markup {
         let count = self.tiers[tier].len();
         let mut caption = if tier == 0 {
             format!("NICs: {count}")
@@ -149,9 +149,8 @@ impl<'a> Drawing<'a> {
         }
         let y =
             if self.is_ring { MARGIN + 20.0 * tier as f64 } else { self.point((tier, 0)).1 + 26.0 };
-        writeln!(
-            out,
-            r#"<text x="{MARGIN}" y="{y}" stroke="white" stroke-width="4" paint-order="stroke">{caption}</text>"#
-        )
+        html! {
+            text x=(MARGIN) y=(y) stroke="white" stroke-width="4" paint-order="stroke" { (caption) }
+        }
     }
 }

@@ -14,7 +14,8 @@ pub fn dot(topology: &Topology, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "graph fabric {{\n  rankdir=BT;")?;
     for device in topology.devices() {
         let shape = if matches!(device, Device::Nic(_)) { "ellipse" } else { "box" };
-        let label = topology.name(device).replace(char::is_control, " ");
+        // DOT has its own quoting, and also expands HTML entities in labels.
+        let label = label(topology, device);
         let label = label.replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
         writeln!(out, "  n{} [label=\"{label}\", shape={shape}];", number(topology, device))?;
     }
@@ -50,6 +51,11 @@ fn cables(topology: &Topology) -> impl Iterator<Item = (Device, Port)> {
             .filter(move |port| device < port.peer)
             .map(move |port| (device, port))
     })
+}
+
+/// A device's name without control characters, which XML forbids.
+fn label(topology: &Topology, device: Device) -> String {
+    topology.name(device).replace(char::is_control, " ")
 }
 
 /// A device's place in [`Topology::devices`].

@@ -198,7 +198,7 @@ fn exports_read_back_as_the_same_fabric() {
 #[test]
 fn names_stay_text_in_exports() {
     let topology = read(&INFINIBAND.replace("spine1", "<b>\\\"&").replace("gpu01", "a,b[1]"));
-    assert!(written(export::svg, &topology).contains("<title>&lt;b&gt;\\\"&amp;</title>"));
+    assert!(written(export::svg, &topology).contains("<title>&lt;b&gt;\\&quot;&amp;</title>"));
     assert!(written(export::dot, &topology).contains(r#"label="<b>\\\"&amp;""#));
     assert!(written(export::slurm, &topology).contains("Nodes=a_b_1_,gpu02"));
 }

@@ -1,6 +1,6 @@
-//! A drawing that stands alone as an SVG file. All text enters it through [`Escaped`].
+//! A drawing that stands alone as an SVG file.
 
-use std::fmt::{self, Display, Write};
+use maud::{Markup, Render, html};
 
 /// Every plot is this wide, which stays legible on a phone.
 pub(super) const WIDTH: f64 = 480.0;
@@ -16,19 +16,6 @@ pub(super) const COLOURS: [&str; 10] = [
     "#1f6fb2", "#e07b1a", "#2a9d6f", "#c8405a", "#7b5cc4", "#8a6238", "#d670b5", "#1ba8bd",
     "#a3a319", "#3d4f66",
 ];
-
-/// Text that cannot be taken for markup.
-pub(super) struct Escaped<'a>(pub(super) &'a str);
-
-impl Display for Escaped<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.chars().try_for_each(|character| match character {
-            '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
-            _ if character.is_control() => f.write_char(' '),
-            _ => f.write_char(character),
-        })
-    }
-}
 
 /// Which part of a text stands at its position.
 #[derive(Clone, Copy)]
@@ -50,7 +37,7 @@ pub(super) struct Area {
 /// A drawing that grows downwards.
 #[derive(Default)]
 pub(super) struct Svg {
-    marks: String,
+    marks: Vec<Markup>,
     /// Where the next part starts.
     pub(super) bottom: f64,
 }
@@ -58,13 +45,11 @@ pub(super) struct Svg {
 impl Svg {
     /// A filled box. A `tip` that is not empty shows on hover.
     pub(super) fn rectangle(&mut self, Area { x, y, width, height }: Area, fill: &str, tip: &str) {
-        self.add(format_args!(
-            r#"<rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" fill="{fill}""#
-        ));
-        match tip {
-            "" => self.add(format_args!("/>")),
-            _ => self.add(format_args!("><title>{}</title></rect>", Escaped(tip))),
-        }
+        self.marks.push(html! {
+            rect x=(px(x)) y=(px(y)) width=(px(width)) height=(px(height)) fill=(fill) {
+                @if !tip.is_empty() { title { (printable(tip)) } }
+            }
+        });
     }
 
     pub(super) fn line(
@@ -73,20 +58,18 @@ impl Svg {
         colour: &str,
         width: f64,
     ) {
-        self.add(format_args!(
-            r#"<polyline fill="none" stroke="{colour}" stroke-width="{width}" points=""#
-        ));
-        points.into_iter().for_each(|(x, y)| self.add(format_args!("{x:.1},{y:.1} ")));
-        self.add(format_args!(r#""/>"#));
+        let points = String::from_iter(points.into_iter().map(|(x, y)| format!("{x:.1},{y:.1} ")));
+        self.marks.push(html! {
+            polyline fill="none" stroke=(colour) stroke-width=(width) points=(points) {}
+        });
     }
 
     /// Text whose middle is at the height `y`.
     pub(super) fn text(&mut self, (x, y): (f64, f64), anchor: Anchor, text: &str) {
         let (anchor, baseline) = (["start", "middle", "end"][anchor as usize], y + 4.5);
-        self.add(format_args!(
-            r#"<text x="{x:.1}" y="{baseline:.1}" text-anchor="{anchor}">{}</text>"#,
-            Escaped(text)
-        ));
+        self.marks.push(html! {
+            text x=(px(x)) y=(px(baseline)) text-anchor=(anchor) { (printable(text)) }
+        });
     }
 
     /// Adds a key below the drawing: a swatch and a name for each colour.
@@ -104,22 +87,28 @@ impl Svg {
         }
         self.bottom += LINE + 4.0;
     }
+}
 
-    fn add(&mut self, mark: fmt::Arguments<'_>) {
-        self.marks.write_fmt(mark).expect("a string takes whatever is written");
+impl Render for Svg {
+    fn render(&self) -> Markup {
+        html! {
+            svg xmlns="http://www.w3.org/2000/svg"
+                viewBox={ "0 0 " (WIDTH) " " (self.bottom.ceil() + 2.0) } role="img"
+                font-family="system-ui,sans-serif" font-size="13" fill=(INK) {
+                rect width="100%" height="100%" fill="white" {}
+                @for mark in &self.marks { (mark) }
+            }
+        }
     }
 }
 
-impl Display for Svg {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let height = self.bottom.ceil() + 2.0;
-        write!(
-            f,
-            r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" role="img" "#
-        )?;
-        write!(f, r#"font-family="system-ui,sans-serif" font-size="13" fill="{INK}">"#)?;
-        write!(f, r#"<rect width="100%" height="100%" fill="white"/>{}</svg>"#, self.marks)
-    }
+fn px(length: f64) -> String {
+    format!("{length:.1}")
+}
+
+/// `text` without control characters, which XML forbids even when escaped.
+pub(super) fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }
 
 /// `text` in at most `most` characters. The middle goes, as names tend to differ at their ends.
