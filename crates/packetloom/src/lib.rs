@@ -18,18 +18,18 @@
 
 mod catalog;
 mod cli;
+mod cluster;
 mod compare;
 mod document;
 mod error;
 mod examples;
 mod explain;
-mod flow;
 mod launcher;
 mod loads;
 mod memory;
 mod plan;
 mod registry;
-mod replay;
+pub mod replay;
 mod run;
 mod scenario;
 mod traffic;
@@ -46,8 +46,9 @@ pub use run::{Control, Results};
 pub use scenario::Scenario;
 pub use {
     packetloom_aggregation as aggregation, packetloom_collectives as collectives,
-    packetloom_fabric as fabric, packetloom_formats as formats, packetloom_placement as placement,
-    packetloom_report as report, packetloom_topology as topology, packetloom_units as units,
+    packetloom_fabric as fabric, packetloom_flow as flow, packetloom_formats as formats,
+    packetloom_placement as placement, packetloom_report as report,
+    packetloom_topology as topology, packetloom_units as units,
 };
 
 /// Faster than the system's at making and freeing many small nodes, and it asks for huge pages.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use packetloom_flow::{Demand, FlowModel, Footprint, Loads, Routing, Traffic};
 use packetloom_placement::Cluster;
-use packetloom_placement::flow::{Demand, FlowModel, Footprint, Loads, Routing, Traffic};
 use packetloom_report::{JobLoad, LinkLoad, LoadSpread, LoadsSummary, Nanos, SCHEMA_VERSION};
 use packetloom_topology::{LinkId, Topology};
 use packetloom_units::Time;

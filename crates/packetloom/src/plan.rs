@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use packetloom_collectives::{PlannedSchedule, Workload};
+use packetloom_flow::{Conditions, FlowModel};
 use packetloom_kernel::par_map;
-use packetloom_placement::flow::{Conditions, FlowModel};
 use packetloom_placement::{JobId, PlacementError, Placer, Request};
 use packetloom_topology::{GpuId, HostId, Topology};
 use packetloom_units::{Purpose, Random};

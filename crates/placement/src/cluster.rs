@@ -7,8 +7,8 @@ use packetloom_topology::reduction::Resources;
 use packetloom_topology::{Domains, GpuId, HostId, Topology};
 
 use crate::bit_set::BitSet;
-use crate::flow::{Conditions, FlowModel};
 use crate::{Allocation, JobId, networks};
+use packetloom_flow::{Conditions, FlowModel};
 
 /// The state that a policy reads. Only a [`Placer`](crate::Placer) changes it.
 ///
@@ -212,7 +212,7 @@ impl Cluster {
     }
 
     /// The partly used hosts with at least `gpus` free, the tightest first.
-    pub(crate) fn used_hosts(&self, gpus: u32) -> impl Iterator<Item = HostId> {
+    pub fn used_hosts(&self, gpus: u32) -> impl Iterator<Item = HostId> {
         self.partly_used.range((gpus, HostId(0))..).map(|&(_, host)| host)
     }
 
@@ -280,12 +280,12 @@ impl Cluster {
     }
 
     /// For each host, how many GPUs it has.
-    pub(crate) fn sizes(&self) -> &[u32] {
+    pub fn sizes(&self) -> &[u32] {
         &self.shape.sizes
     }
 
     /// For each host, how many of its GPUs are free.
-    pub(crate) fn free_on_hosts(&self) -> &[u32] {
+    pub fn free_on_hosts(&self) -> &[u32] {
         &self.free_on_host
     }
 

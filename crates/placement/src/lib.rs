@@ -1,4 +1,4 @@
-//! Who runs where and when.
+//! Where a job runs.
 //!
 //! A [`Placer`] hands out a cluster's GPUs as a [`Policy`] decides. The built-in [`policies`] use
 //! only this crate's public API.
@@ -16,11 +16,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub mod flow;
-pub mod log;
 pub mod mccs;
 pub mod policies;
-pub mod replay;
 
 mod bit_set;
 mod cluster;

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use packetloom_placement::log::{JobLog, LoggedJob, Resource};
+use packetloom_replay::log::{JobLog, LoggedJob, Resource};
 
 use super::instant::{self, DateOrder};
 use super::{HostLists, LONGEST_S, Rows, UNFINISHED, is_unfinished, is_unset};

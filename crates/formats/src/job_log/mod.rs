@@ -9,7 +9,7 @@ mod swf;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 
-use packetloom_placement::log::{JobLog, LoggedJob, Resource};
+use packetloom_replay::log::{JobLog, LoggedJob, Resource};
 
 use crate::{Format, Parsed, Result, Source, hostlist, limits};
 

@@ -1,6 +1,6 @@
 //! Exports from Slurm's `sacct -P`, with whichever columns the user chose.
 
-use packetloom_placement::log::{JobLog, LoggedJob, Predecessor, Resource};
+use packetloom_replay::log::{JobLog, LoggedJob, Predecessor, Resource};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::instant::{self, DateOrder};

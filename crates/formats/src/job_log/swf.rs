@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use packetloom_placement::log::{JobLog, LoggedJob, Predecessor, Resource};
+use packetloom_replay::log::{JobLog, LoggedJob, Predecessor, Resource};
 
 use super::{LONGEST_S, Rows};
 use crate::input::Line;

@@ -1,5 +1,5 @@
 use packetloom_formats::job_log;
-use packetloom_placement::log::{JobLog, LoggedJob, Resource};
+use packetloom_replay::log::{JobLog, LoggedJob, Resource};
 
 use crate::examples::{JOB_CSV, SACCT, SWF, source};
 

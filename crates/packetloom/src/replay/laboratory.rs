@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use packetloom_fabric::{Job, RunOptions, Setup, Simulation, Status};
-use packetloom_placement::replay::{Fidelity, Lab, ReplayError, Trial};
+use packetloom_replay::{Fidelity, Lab, ReplayError, Trial};
 use packetloom_report::{Digest, ReplaySummary};
 use packetloom_units::Time;
 use serde_json::json;

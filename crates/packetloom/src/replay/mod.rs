@@ -1,4 +1,4 @@
-//! Replays a scenario's job log, with the packet engine as the scheduler's laboratory.
+//! Replays a scenario's job log, with the packet engine to time the jobs that share links.
 
 mod laboratory;
 mod moment;
@@ -10,15 +10,14 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use packetloom_formats::{Source, job_log, record_inputs};
-use packetloom_placement::log::JobLog;
-use packetloom_placement::replay::{Outcome, Replay, ReplayError, TrafficClass};
+pub use packetloom_replay::*;
 use packetloom_report::ReplaySummary;
 use packetloom_topology::GpuId;
 
 use self::laboratory::Laboratory;
 use crate::Scenario;
+use crate::cluster::OPTIMAL;
 use crate::error::{Error, Result};
-use crate::flow::OPTIMAL;
 use crate::scenario::{self, Class, Log};
 use crate::traffic::Seating;
 use crate::unused::Samples;
@@ -27,7 +26,7 @@ use crate::unused::Samples;
 pub struct ReplayPlan<'a> {
     scenario: &'a Scenario,
     table: &'a scenario::Replay,
-    log: JobLog,
+    log: log::JobLog,
     warnings: Vec<String>,
 }
 

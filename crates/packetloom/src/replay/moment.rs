@@ -1,6 +1,6 @@
 //! One moment of a replay, as a scenario for `run` and `loads`.
 
-use packetloom_placement::replay::JobRecord;
+use packetloom_replay::JobRecord;
 use serde_json::{Value, json};
 
 use super::{ReplayPlan, ReplayResults};

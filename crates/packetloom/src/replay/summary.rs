@@ -1,7 +1,7 @@
 //! A replay's outcome as the result types.
 
-use packetloom_placement::log::Resource;
-use packetloom_placement::replay::{Fidelity, JobRecord, Outcome, ReplayError, Snapshot};
+use packetloom_replay::log::Resource;
+use packetloom_replay::{Fidelity, JobRecord, Outcome, ReplayError, Snapshot};
 use packetloom_report::{ReplayInterval, ReplayJob, ReplaySummary, SCHEMA_VERSION, Status};
 use packetloom_topology::Topology;
 use serde_json::Value;

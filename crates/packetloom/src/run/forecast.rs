@@ -1,7 +1,7 @@
 //! What a run would cost, from its jobs' demands alone.
 
 use packetloom_collectives::Workload;
-use packetloom_placement::flow::{Conditions, Demand, FlowModel};
+use packetloom_flow::{Conditions, Demand, FlowModel};
 use packetloom_report::{Forecast, Nanos};
 use packetloom_units::{Bytes, Time};
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use packetloom_formats::Format;
-use packetloom_placement::log::Acme;
-use packetloom_placement::replay::{Scheduler, Settings};
+use packetloom_replay::log::Acme;
+use packetloom_replay::{Scheduler, Settings};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

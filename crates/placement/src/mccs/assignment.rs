@@ -8,7 +8,7 @@ use packetloom_topology::LinkId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::paths::Path;
-use crate::flow::FlowModel;
+use packetloom_flow::FlowModel;
 
 /// One connection that crosses the fabric.
 #[derive(Clone)]

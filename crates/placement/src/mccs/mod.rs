@@ -15,7 +15,7 @@ use packetloom_units::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use pinning::Pinner;
+pub use pinning::Pinner;
 pub use provider::{Provider, Tenant};
 
 /// What the provider takes charge of.

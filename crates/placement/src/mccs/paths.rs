@@ -6,7 +6,7 @@ use std::sync::Arc;
 use packetloom_topology::{LinkId, NicId};
 use rustc_hash::FxHashMap;
 
-use crate::flow::{Flow, FlowModel};
+use packetloom_flow::{Flow, FlowModel};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Path {

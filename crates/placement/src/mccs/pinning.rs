@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 use super::assignment::{Board, Claim, Connection};
 use super::paths::{Path, PathFinder};
 use super::provider::MOST_PINNED_PER_NIC;
-use crate::flow::{Demand, FlowModel, Traffic};
+use packetloom_flow::{Demand, FlowModel, Traffic};
 
 /// Remembers the paths of one fabric.
 #[derive(Default)]
-pub(crate) struct Pinner {
+pub struct Pinner {
     paths: PathFinder,
 }
 

@@ -12,7 +12,7 @@ use super::assignment::{Board, Claim, Connection};
 use super::paths::{Path, PathFinder};
 use super::windows::windows;
 use super::{FlowAssignment, Mccs, Rings};
-use crate::flow::{Conditions, Demand, FlowModel};
+use packetloom_flow::{Conditions, Demand, FlowModel};
 
 /// Decides the [`Steering`] of each job that has collectives. Other jobs are background traffic,
 /// which it works around.
@@ -62,7 +62,9 @@ impl Tenant {
 impl Provider {
     /// For every job that will ever run, on a fabric whose ECMP hash has this `seed`.
     pub fn new(config: Mccs, topology: Arc<Topology>, seed: u64, tenants: Vec<Tenant>) -> Self {
-        let model = FlowModel::new(topology, Conditions { seed, ..Conditions::default() });
+        let mut conditions = Conditions::default();
+        conditions.seed = seed;
+        let model = FlowModel::new(topology, conditions);
         Self { config, tenants, model, paths: PathFinder::default(), running: BTreeMap::new() }
     }
 
@@ -98,8 +100,8 @@ impl Provider {
 
     fn observe(&mut self, link_rates: &[(LinkId, Rate)]) {
         if self.model.conditions().link_rates != link_rates {
-            let conditions =
-                Conditions { link_rates: link_rates.into(), ..self.model.conditions().clone() };
+            let mut conditions = self.model.conditions().clone();
+            conditions.link_rates = link_rates.into();
             self.model = FlowModel::new(Arc::clone(self.model.topology()), conditions);
             self.paths = PathFinder::default();
         }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::assignment::Claim;
 use super::{Mccs, Tenant};
-use crate::flow::FlowModel;
+use packetloom_flow::FlowModel;
 
 /// Allows for headers and latency, which the estimate of a job's sending time leaves out.
 const MARGIN: f64 = 1.1;

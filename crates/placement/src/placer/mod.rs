@@ -118,12 +118,13 @@ impl Placer {
         Some(job)
     }
 
-    pub(crate) fn keeps_logged_hosts(&self) -> bool {
+    /// The policy's [`keeps_logged_hosts`](Policy::keeps_logged_hosts).
+    pub fn keeps_logged_hosts(&self) -> bool {
         self.policy.keeps_logged_hosts()
     }
 
     /// The most GPUs that one job can have now, within one network and by the policy's rules.
-    pub(crate) fn largest_job(&self) -> u32 {
+    pub fn largest_job(&self) -> u32 {
         let in_network = self.free_by_network().into_iter().max().unwrap_or(0);
         in_network.min(self.policy.largest_job().unwrap_or(u32::MAX))
     }
@@ -137,7 +138,8 @@ impl Placer {
         free
     }
 
-    pub(crate) fn no_room(&self, request: &Request) -> PlacementError {
+    /// The error that says why `request` does not fit now.
+    pub fn no_room(&self, request: &Request) -> PlacementError {
         let (free, all) = (self.cluster.free_gpus(), self.cluster.topology().gpu_count());
         let (wanted, idle) = (request.gpus, self.cluster.all_idle_gpus());
         let reason = match () {

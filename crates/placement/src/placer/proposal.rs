@@ -29,7 +29,7 @@ impl Placer {
     }
 
     /// As [`propose`](Self::propose), where the job may have `free[host]` of each host's free GPUs.
-    pub(crate) fn propose_among(&mut self, request: &Request, free: &[u32]) -> Decision {
+    pub fn propose_among(&mut self, request: &Request, free: &[u32]) -> Decision {
         let decision = self.in_one_network(request, free, PLACE);
         let Decision::Place(gpus) = decision else { return decision };
         let (cluster, topology) = (&self.cluster, self.cluster.topology());
@@ -41,7 +41,7 @@ impl Placer {
     }
 
     /// A place for a time when each host has `free[host]` GPUs. Only its hosts mean anything.
-    pub(crate) fn reserve_among(&mut self, request: &Request, free: &[u32]) -> Decision {
+    pub fn reserve_among(&mut self, request: &Request, free: &[u32]) -> Decision {
         self.in_one_network(request, free, RESERVE)
     }
 

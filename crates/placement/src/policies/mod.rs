@@ -12,7 +12,7 @@ mod torbinpack;
 pub use as_logged::AsLogged;
 pub use dps::Dps;
 pub use optimal::Optimal;
-pub(crate) use packing::FewestRacks;
+pub use packing::FewestRacks;
 pub use simple::{FirstFit, RandomFit, Spread};
 pub use slurm::{SlurmBlock, SlurmTree};
 pub use torbinpack::TorBinPack;

@@ -9,7 +9,7 @@ use crate::{Cluster, Decision, PlacementModel, Policy, Request};
 
 /// The fewest racks under the lowest switch that can hold a job: its ideal place in a replay.
 #[derive(Clone, Debug)]
-pub(crate) struct FewestRacks;
+pub struct FewestRacks;
 
 impl PlacementModel for FewestRacks {
     fn policy(&self, _cluster: &Cluster, _seed: u64) -> Box<dyn Policy> {

@@ -1,36 +1,16 @@
-//! Placement policies, the flow-level model and replay, through the public API.
+//! Placement policies and MCCS, through the public API.
 
-mod acme;
-mod backfill;
-mod flow;
+#[path = "../../../flow/tests/flow/fixtures.rs"]
+mod fixtures;
 mod mccs;
 mod optimal;
 mod policies;
-mod replay;
 mod slurm;
 
-use std::sync::Arc;
-
-use packetloom_collectives::algorithms::{Direct, Ring};
-use packetloom_collectives::{
-    Algorithm, Call, CollectiveJob, Layout, Library, Operation, Tuning, Workload,
-};
 use packetloom_placement::PlacementModel;
-use packetloom_placement::flow::{Conditions, Routing};
 use packetloom_placement::policies::*;
-use packetloom_topology::kinds::LeafSpine;
-use packetloom_topology::{Settings, Topology, TopologyModel};
-use packetloom_units::Bytes;
 
-fn build(kind: impl TopologyModel, gpus_per_server: u32) -> Arc<Topology> {
-    let mut settings = Settings::default();
-    settings.server.gpus = gpus_per_server.into();
-    Arc::new(kind.build(&settings).unwrap())
-}
-
-fn leaf_spine(leaves: u32, spines: u32, hosts: u32, gpus_per_server: u32) -> Arc<Topology> {
-    build(LeafSpine::new(leaves, spines, hosts), gpus_per_server)
-}
+use fixtures::*;
 
 fn online_policies() -> Vec<Box<dyn PlacementModel>> {
     vec![
@@ -42,27 +22,4 @@ fn online_policies() -> Vec<Box<dyn PlacementModel>> {
         Box::new(TorBinPack::default()),
         Box::new(Dps::default()),
     ]
-}
-
-/// One collective of 1 MiB per rank among `ranks` servers of one GPU.
-fn collective(operation: Operation, ranks: u32) -> Arc<dyn Workload> {
-    let algorithm: Arc<dyn Algorithm> = match operation {
-        Operation::Allreduce => Arc::new(Ring::default()),
-        _ => Arc::new(Direct::default()),
-    };
-    let call = Call::new(operation, Bytes::from_mib(ranks.into()));
-    let schedule = CollectiveJob::new(call).schedule(ranks).unwrap();
-    let library = Library::new(algorithm, Tuning::default());
-    schedule.workload(&Layout::one_per_host(ranks), &library).unwrap()
-}
-
-fn conditions(routing: Routing, seed: u64) -> Conditions {
-    let mut conditions = Conditions::default();
-    (conditions.routing, conditions.seed) = (routing, seed);
-    conditions
-}
-
-#[track_caller]
-fn assert_near(found: f64, wanted: f64) {
-    assert!((found - wanted).abs() <= 1e-6 * wanted.abs(), "{found} is not {wanted}");
 }

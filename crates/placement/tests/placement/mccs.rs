@@ -7,7 +7,7 @@ use packetloom_collectives::algorithms::Ring;
 use packetloom_collectives::{
     Call, CollectiveJob, Layout, Library, Operation, Steering, Tuning, Workload,
 };
-use packetloom_placement::flow::{Conditions, Demand, FlowModel};
+use packetloom_flow::{Conditions, Demand, FlowModel};
 use packetloom_placement::mccs::{FlowAssignment, Mccs, Provider, Rings, Tenant};
 use packetloom_topology::kinds::LeafSpine;
 use packetloom_topology::{GpuId, LinkId, Settings, Topology, TopologyModel};

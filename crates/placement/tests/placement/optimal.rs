@@ -1,5 +1,5 @@
 use packetloom_collectives::Operation;
-use packetloom_placement::flow::{Demand, Routing};
+use packetloom_flow::{Demand, Routing};
 use packetloom_placement::policies::{FirstFit, Optimal};
 use packetloom_placement::{Cluster, JobId, PlacementModel, Placer, Request};
 use packetloom_topology::kinds::{FatTree, SlimFly};

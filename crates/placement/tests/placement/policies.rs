@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use packetloom_collectives::Operation;
-use packetloom_placement::flow::{Demand, Routing};
+use packetloom_flow::{Demand, Routing};
 use packetloom_placement::policies::*;
 use packetloom_placement::{Cluster, Decision, JobId, PlacementModel, Placer, Policy, Request};
 use packetloom_topology::kinds::FatTree;

@@ -7,8 +7,8 @@ use packetloom_topology::reduction::{Forest, Resources, Tree, Unit};
 use packetloom_topology::{LinkId, NicId};
 use packetloom_units::Rate;
 
-use crate::flow::{Demand, Flow};
 use crate::{Allocation, Cluster, JobId};
+use packetloom_flow::{Demand, Flow};
 
 #[derive(Clone)]
 pub(super) struct Ledger {

@@ -5,7 +5,7 @@ use packetloom_topology::{Device, HostId, NicId};
 use super::EPSILON;
 use super::local_search::Board;
 use super::problem::Problem;
-use crate::flow::{Flow, Routing};
+use packetloom_flow::{Flow, Routing};
 
 /// With more slots than this, the search would not end within any sensible effort.
 const MOST_SLOTS: usize = 48;

@@ -3,7 +3,7 @@
 use packetloom_topology::{HostId, LinkId};
 
 use super::problem::{Problem, Tie};
-use crate::flow::Flow;
+use packetloom_flow::Flow;
 
 /// Enough to steer the search. What it finds is then scored in full.
 const DETOUR_SAMPLES: u16 = 8;

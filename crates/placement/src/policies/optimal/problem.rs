@@ -6,8 +6,8 @@ use std::ops::Range;
 use packetloom_collectives::Message;
 use packetloom_topology::{GpuId, HostId, NicId};
 
-use crate::flow::{Demand, Flow, FlowModel, Traffic};
 use crate::{Cluster, Request};
+use packetloom_flow::{Demand, Flow, FlowModel, Traffic};
 
 pub(super) struct Problem<'a> {
     pub model: &'a FlowModel,
@@ -94,7 +94,7 @@ impl<'a> Problem<'a> {
         let nics = self.model.nics(&tie.message, from, to).ok().flatten();
         let flows = nics.map(|nics| self.model.flows(&tie.message, nics)).into_iter().flatten();
         let rate = tie.rate / f64::from(self.model.conditions().queue_pairs);
-        flows.map(move |flow| Flow { bytes: rate, ..flow })
+        flows.map(move |flow| flow.with_bytes(rate))
     }
 
     /// The running jobs' flows, in bytes per second.

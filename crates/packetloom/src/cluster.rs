@@ -1,0 +1,80 @@
+//! A scenario's cluster, as placement and the flow-level model see it.
+
+use std::sync::Arc;
+
+use packetloom_fabric::Setup;
+use packetloom_fabric::balance::BalancerModel;
+use packetloom_flow::{Conditions, Routing};
+use packetloom_placement::Cluster;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::run::setup;
+use crate::{Control, Plan, Scenario};
+
+/// The name of [`OptimalBalance`].
+pub(crate) const OPTIMAL: &str = "optimal";
+
+/// For `packetloom loads` only: the split over all paths that gives the least highest load.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct OptimalBalance {}
+
+impl BalancerModel for OptimalBalance {
+    fn reorders(&self) -> bool {
+        true
+    }
+
+    fn check(&self, _: &Setup) -> Result<(), String> {
+        Err("no switch can balance optimally; only `packetloom loads` takes this".into())
+    }
+}
+
+impl Scenario {
+    /// The cluster before any job starts.
+    pub(crate) fn cluster(&self) -> Result<Cluster> {
+        let plan = Plan::of(self, Vec::new());
+        let lasting = setup::of(&plan, &Control::default())?.lasting_rates();
+        let [payload, header] =
+            [self.nic.config.mtu, self.nic.config.header].map(|size| size.get() as f64);
+        let mut conditions = Conditions::default();
+        conditions.seed = self.seed();
+        conditions.routing = self.flow_routing();
+        conditions.queue_pairs = self.routing.balance.model.queue_pairs().max(1);
+        conditions.efficiency = payload.max(1.0) / (payload.max(1.0) + header);
+        conditions.link_rates = lasting.map_err(|error| setup::locate(&plan, &error))?;
+        let cluster = Cluster::new(Arc::clone(&self.topology)).with_conditions(conditions);
+        let units =
+            self.aggregation.resources(&self.topology, &self.switch.config, &self.nic.config);
+        let units = units.map_err(|error| setup::locate_aggregation(self, &error))?;
+        Ok(cluster.with_aggregation(units).with_occupied(&self.placement.occupied))
+    }
+
+    /// What the flow-level model leaves out of this scenario.
+    pub(crate) fn flow_warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.faults.iter().any(|fault| !fault.is_lasting()) {
+            warnings.push("faults that begin after time 0, or that end, are left out".into());
+        }
+        if self.paths() == "ugal" && self.flow_routing() != Routing::Optimal {
+            warnings.push("the flow-level model has no queues, and routes `ugal` minimally".into());
+        }
+        warnings
+    }
+
+    /// A balancer that moves packets between paths is taken to spread them evenly.
+    fn flow_routing(&self) -> Routing {
+        match (self.routing.balance.model.reorders(), self.paths() == "valiant") {
+            _ if self.routing.balance.name == OPTIMAL => Routing::Optimal,
+            (false, false) => Routing::Ecmp,
+            (true, false) => Routing::EvenSplit,
+            (false, true) => Routing::ValiantEcmp,
+            (true, true) => Routing::Valiant,
+        }
+    }
+
+    fn paths(&self) -> &str {
+        self.resolved["routing"]["paths"].as_str().unwrap_or("minimal")
+    }
+}

@@ -1,0 +1,197 @@
+//! Times a set of jobs at the chosen fidelity. Each packet-level measurement is made once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use packetloom_units::mix;
+
+use crate::contention::Set;
+use crate::engine::Engine;
+use crate::traffic::Sender;
+use crate::{Accuracy, Fidelity, Lab, Replay, Result, TrafficClass, trial};
+use packetloom_flow::FlowModel;
+
+/// How far a copy of the engine runs ahead in search of sets for idle threads to measure.
+const LOOKAHEAD_STEPS: usize = 500;
+
+pub(crate) struct Gauge<'a> {
+    replay: &'a Replay<'a>,
+    lab: &'a dyn Lab,
+    /// For each set measured, the seconds that each job needs for all its traffic.
+    measured: BTreeMap<u128, Vec<f64>>,
+    /// The measurements that the result rests on. A look ahead may have made more.
+    used: BTreeSet<u128>,
+}
+
+impl<'a> Gauge<'a> {
+    pub fn new(replay: &'a Replay<'a>, lab: &'a dyn Lab) -> Self {
+        Self { replay, lab, measured: BTreeMap::new(), used: BTreeSet::new() }
+    }
+
+    pub fn measurements(&self) -> u64 {
+        self.used.len() as u64
+    }
+
+    /// Makes the measurements that [`slowdowns`](Self::slowdowns) needs for `sets`.
+    pub fn prepare(&mut self, sets: &[Set], engine: Option<&Engine>) -> Result<()> {
+        match self.replay.settings.fidelity {
+            Fidelity::Packet => self.measure(sets, engine),
+            _ => Ok(()),
+        }
+    }
+
+    /// How many times as long as ideal each job's iterations take.
+    pub fn slowdowns(&self, set: &Set) -> Vec<f64> {
+        self.packet_slowdowns(set).unwrap_or_else(|| self.flow_slowdowns(set))
+    }
+
+    /// Compares the two levels on `sample`, in which a set may occur several times.
+    pub fn accuracy(&mut self, sample: &[Set]) -> Result<Option<Accuracy>> {
+        self.measure(sample, None)?;
+        let (mut error, mut bias, mut worst) = (0.0, 0.0, 0.0f64);
+        for set in sample {
+            let gpus: usize = set.iter().map(|job| job.gpus.len()).sum();
+            for ((job, flow), packet) in
+                set.iter().zip(self.flow_slowdowns(set)).zip(self.slowdowns(set))
+            {
+                let weight = job.gpus.len() as f64 / (gpus * sample.len()) as f64;
+                let off = flow / packet - 1.0;
+                (error, bias, worst) =
+                    (error + weight * off.abs(), bias + weight * off, worst.max(off.abs()));
+            }
+        }
+        Ok((!sample.is_empty()).then_some(Accuracy { error, bias, worst }))
+    }
+
+    fn model(&self) -> &'a FlowModel {
+        self.replay.cluster.flow_model()
+    }
+
+    fn flow_slowdowns(&self, set: &Set) -> Vec<f64> {
+        let footprints: Vec<_> = set.iter().map(|job| &job.footprint).collect();
+        let timed = set.iter().zip(self.model().contended_seconds(&footprints));
+        timed
+            .map(|(job, seconds)| self.slowdown(job, seconds, ideal_of(job).footprint.alone_s))
+            .collect()
+    }
+
+    fn packet_slowdowns(&self, set: &Set) -> Option<Vec<f64>> {
+        if self.measured.is_empty() {
+            return None;
+        }
+        let slowdown = |(job, &seconds): (&Arc<Sender>, &f64)| {
+            let ideal_s = match ideal_set(job) {
+                Some(ideal) => self.measured.get(&key(&ideal))?[0],
+                None => ideal_of(job).footprint.alone_s,
+            };
+            Some(self.slowdown(job, seconds, ideal_s))
+        };
+        set.iter().zip(self.measured.get(&key(set))?).map(slowdown).collect()
+    }
+
+    /// A lucky hash can beat the ideal place's, but no job is credited with more than ideal.
+    fn slowdown(&self, job: &Sender, seconds: f64, ideal_s: f64) -> f64 {
+        let TrafficClass { comm_fraction, .. } = self.replay.traffic[job.class];
+        let excess = seconds / ideal_s - 1.0;
+        if excess.is_finite() && excess > 1e-9 { 1.0 + comm_fraction * excess } else { 1.0 }
+    }
+
+    fn measure(&mut self, sets: &[Set], engine: Option<&Engine>) -> Result<()> {
+        let needed: Vec<Set> = with_ideals(sets).collect();
+        let mut missing = BTreeMap::new();
+        self.find_missing(needed.iter().cloned(), &mut missing);
+        if let Some(engine) = engine.filter(|_| !missing.is_empty() && self.replay.threads > 1) {
+            self.look_ahead(engine.clone(), sets.to_vec(), &mut missing);
+        }
+        let mut results = self.run_trials(missing.into_iter().collect());
+        for key in needed.iter().map(key) {
+            if let Some(result) = results.remove(&key) {
+                self.measured.insert(key, result?);
+            }
+            self.used.insert(key);
+        }
+        // A guessed set that failed may never occur, and fails again if it does.
+        self.measured
+            .extend(results.into_iter().filter_map(|(key, result)| Some((key, result.ok()?))));
+        Ok(())
+    }
+
+    fn find_missing(&mut self, sets: impl Iterator<Item = Set>, missing: &mut BTreeMap<u128, Set>) {
+        for set in sets {
+            let key = key(&set);
+            if !self.measured.contains_key(&key) {
+                match self.lab.recall(key).filter(|seconds| seconds.len() == set.len()) {
+                    Some(seconds) => _ = self.measured.insert(key, seconds),
+                    None => _ = missing.insert(key, set),
+                }
+            }
+        }
+    }
+
+    /// Each measurement decides what comes next, so the next sets can only be guessed: by running
+    /// on with the flow-level model wherever a measurement is missing.
+    fn look_ahead(
+        &mut self,
+        mut scout: Engine,
+        mut sets: Vec<Set>,
+        missing: &mut BTreeMap<u128, Set>,
+    ) {
+        for _ in 0..LOOKAHEAD_STEPS {
+            if missing.len() >= 2 * self.replay.threads {
+                return;
+            }
+            sets.iter().for_each(|set| scout.set_slowdowns(set, &self.slowdowns(set)));
+            let Ok(Some(step)) = scout.advance() else { return };
+            sets = step.changed;
+            self.find_missing(with_ideals(&sets), missing);
+        }
+    }
+
+    fn run_trials(&self, sets: Vec<(u128, Set)>) -> BTreeMap<u128, Result<Vec<f64>>> {
+        let (model, settings, lab) = (self.model(), &self.replay.settings, self.lab);
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let taken = std::iter::from_fn(|| sets.get(next.fetch_add(1, Ordering::Relaxed)));
+            let results = taken.map(|(key, set)| {
+                let seconds = trial::measure(set, model, settings, lab);
+                (*key, seconds.inspect(|seconds| lab.remember(*key, seconds)))
+            });
+            results.collect::<Vec<_>>()
+        };
+        std::thread::scope(|scope| {
+            let helpers: Vec<_> =
+                (1..self.replay.threads.min(sets.len())).map(|_| scope.spawn(work)).collect();
+            let own = work();
+            let theirs = helpers.into_iter().flat_map(|helper| {
+                helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            });
+            theirs.chain(own).collect()
+        })
+    }
+}
+
+fn ideal_of(job: &Arc<Sender>) -> &Arc<Sender> {
+    job.ideal.as_ref().unwrap_or(job)
+}
+
+/// The job alone in its ideal place, if it has anything for a packet engine to carry there.
+fn ideal_set(job: &Arc<Sender>) -> Option<Set> {
+    let ideal = ideal_of(job);
+    (!ideal.traffic.flows.is_empty()).then(|| Set::from([Arc::clone(ideal)]))
+}
+
+fn with_ideals(sets: &[Set]) -> impl Iterator<Item = Set> {
+    sets.iter().flat_map(|set| set.iter().filter_map(ideal_set).chain([Arc::clone(set)]))
+}
+
+/// A job's size fixes its traffic, so its GPUs and its paths say all that a measurement depends on.
+fn key(set: &Set) -> u128 {
+    let words = set.iter().flat_map(|job| {
+        let gpus = job.gpus.iter().map(|gpu| u64::from(gpu.0));
+        gpus.chain([u64::MAX]).chain(job.traffic.flows.iter().map(|flow| u64::from(flow.entropy)))
+    });
+    let (high, low) =
+        words.fold((0, 1), |(high, low), word| (mix(high ^ word), mix(low).wrapping_add(word)));
+    u128::from(high) << 64 | u128::from(mix(low))
+}

@@ -1,0 +1,154 @@
+//! An online gang scheduler over a job log, in which contention slows jobs and so moves the queue.
+//!
+//! A job computes for part of each iteration and communicates for the rest. Whenever the set of
+//! jobs that share links changes, the communication of each is timed again: by the flow-level
+//! model, or by a packet engine that the caller supplies as a [`Lab`]. The jobs of a set are taken
+//! to communicate at the same time, which is the worst case.
+
+pub mod log;
+
+mod admission;
+mod backfill;
+mod condensed;
+mod contention;
+mod easy;
+mod engine;
+mod gauge;
+mod observed;
+mod outcome;
+mod plan;
+mod queue;
+mod recorder;
+mod settings;
+mod timeline;
+mod traffic;
+mod trial;
+
+pub use outcome::{Accuracy, JobRecord, Outcome, Snapshot};
+pub use settings::{Durations, Fidelity, Scheduler, Settings};
+pub use traffic::{TrafficClass, TrafficSource};
+pub use trial::{Lab, Trial, TrialJob};
+
+use self::admission::Admitted;
+use self::engine::Engine;
+use self::gauge::Gauge;
+use self::log::JobLog;
+use self::recorder::Recorder;
+use self::traffic::Catalog;
+use packetloom_placement::mccs::Mccs;
+use packetloom_placement::{Cluster, PlacementError, PlacementModel, Placer};
+
+/// One policy, one cluster and the traffic that jobs are taken to send.
+#[non_exhaustive]
+pub struct Replay<'a> {
+    /// The cluster, with no job running.
+    pub cluster: Cluster,
+    /// Places the jobs.
+    pub policy: &'a dyn PlacementModel,
+    /// A job has the class with the largest `min_gpus` that it reaches, or else sends nothing.
+    pub traffic: Vec<TrafficClass>,
+    /// The scheduler and the fidelity.
+    pub settings: Settings,
+    /// What the provider does with rings and paths. All jobs of a replay have one priority.
+    pub mccs: Mccs,
+    /// Whether a job whose logged hosts are missing or unknown is an error.
+    pub needs_logged_hosts: bool,
+    /// How many packet-level measurements may run at once. The result does not depend on it.
+    pub threads: usize,
+}
+
+/// Why a replay could not be made.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReplayError {
+    /// A job cannot be placed even on the empty cluster.
+    #[error(transparent)]
+    Placement(#[from] PlacementError),
+    /// The log, the traffic and the settings do not go together.
+    #[error("{0}")]
+    Input(String),
+    /// A packet-level measurement made no progress.
+    #[error("{0}")]
+    Stuck(String),
+    /// The [`Lab`] asked to stop.
+    #[error("interrupted")]
+    Interrupted,
+}
+
+type Result<T> = std::result::Result<T, ReplayError>;
+
+impl<'a> Replay<'a> {
+    /// With default settings, on one thread.
+    pub fn new(
+        cluster: Cluster,
+        policy: &'a dyn PlacementModel,
+        traffic: Vec<TrafficClass>,
+    ) -> Self {
+        Self {
+            cluster,
+            policy,
+            traffic,
+            settings: Settings::default(),
+            mccs: Mccs::default(),
+            needs_logged_hosts: false,
+            threads: 1,
+        }
+    }
+
+    /// Replays `log`. If a measurement is interrupted or stuck, the outcome says so and holds the
+    /// jobs up to there.
+    pub fn run(&self, log: &JobLog, lab: &dyn Lab) -> Result<Outcome> {
+        self.settings
+            .check()
+            .map_err(|(key, rule)| ReplayError::Input(format!("`{key}` {rule}")))?;
+        let seed = self.cluster.flow_model().conditions().seed;
+        let placer = Placer::new(self.cluster.clone(), self.policy, seed);
+        let mut admitted = Admitted::new(log, self, &placer)?;
+        let catalog = Catalog::new(self);
+        let mut gauge = Gauge::new(self, lab);
+        let mut stop = None;
+        if self.settings.durations == Durations::Observed {
+            stop = early_end(observed::divide_out(&mut admitted, &catalog, &mut gauge))?;
+        }
+        admitted.rescale(self.settings.load);
+
+        let mut engine = Engine::new(&admitted.jobs, &catalog, placer, &self.settings);
+        let mut recorder = Recorder::new(&admitted.jobs, &self.cluster, self.settings.samples);
+        if stop.is_none() {
+            stop = early_end(drive(&mut engine, &mut gauge, &mut recorder, lab))?;
+        }
+        let mut accuracy = None;
+        if stop.is_none() && self.settings.fidelity != Fidelity::Flow {
+            let compared = gauge.accuracy(&recorder.sample()).map(|found| accuracy = found);
+            stop = early_end(compared)?;
+        }
+        Ok(recorder.into_outcome(admitted, gauge.measurements(), accuracy, stop))
+    }
+}
+
+fn drive(
+    engine: &mut Engine,
+    gauge: &mut Gauge,
+    recorder: &mut Recorder,
+    lab: &dyn Lab,
+) -> Result<()> {
+    while let Some(step) = engine.advance()? {
+        recorder.record(&step, engine);
+        gauge.prepare(&step.changed, Some(engine))?;
+        for set in &step.changed {
+            engine.set_slowdowns(set, &gauge.slowdowns(set));
+        }
+        if !lab.may_continue(recorder.progress()) {
+            return Err(ReplayError::Interrupted);
+        }
+    }
+    Ok(())
+}
+
+/// Tells the errors that leave a partial result from those that leave none.
+fn early_end(result: Result<()>) -> Result<Option<ReplayError>> {
+    match result {
+        Err(stop @ (ReplayError::Interrupted | ReplayError::Stuck(_))) => Ok(Some(stop)),
+        other => other.map(|()| None),
+    }
+}

@@ -1,0 +1,143 @@
+//! The waiting jobs, and which of them start: in order until one cannot, and then by backfill.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use packetloom_topology::{GpuId, HostId};
+use packetloom_units::Time;
+use rustc_hash::FxHashMap;
+
+use crate::admission::Job;
+use crate::{Result, Scheduler, Settings, backfill, easy};
+use packetloom_placement::{Allocation, Cluster, Decision, JobId, Placer, Request};
+
+/// A policy's wait is rounded up to this, so that asking again always moves the clock.
+const SHORTEST_WAIT_S: f64 = 1e-3;
+
+#[derive(Clone)]
+pub(crate) struct Queue<'a> {
+    jobs: &'a [Job],
+    pub settings: &'a Settings,
+    pub placer: Placer,
+    pub waiting: VecDeque<Waiting>,
+    /// What the running jobs are expected to free, in order of time and job.
+    pub releases: Vec<Release>,
+    expected_ends: FxHashMap<JobId, f64>,
+    /// When the first job's policy wants to be asked again.
+    retry_s: Option<f64>,
+    /// At this instant.
+    started: Vec<Arc<Allocation>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Waiting {
+    pub request: Request,
+    /// The running time that the scheduler expects.
+    pub expected_s: f64,
+    arrival_s: f64,
+}
+
+impl Waiting {
+    /// The request as it stands at `time_s`.
+    pub fn at(&mut self, time_s: f64) -> &mut Request {
+        self.request.waited = Some(Time::from_secs_f64(time_s - self.arrival_s));
+        &mut self.request
+    }
+}
+
+/// The GPUs that one job has on one host.
+#[derive(Clone, Copy)]
+pub(crate) struct Release {
+    pub time_s: f64,
+    pub job: JobId,
+    pub host: HostId,
+    pub gpus: u32,
+}
+
+impl<'a> Queue<'a> {
+    pub fn new(jobs: &'a [Job], placer: Placer, settings: &'a Settings) -> Self {
+        let (waiting, releases, expected_ends, started) = Default::default();
+        Self { jobs, settings, placer, waiting, releases, expected_ends, retry_s: None, started }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.placer.cluster()
+    }
+
+    pub fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
+    pub fn retry_s(&self) -> Option<f64> {
+        self.retry_s
+    }
+
+    pub fn push(&mut self, request: Request, arrival_s: f64) {
+        let expected_s = self.jobs[request.id.0 as usize].expected_s;
+        self.waiting.push_back(Waiting { request, expected_s, arrival_s });
+    }
+
+    pub fn release(&mut self, id: JobId) -> Option<Arc<Allocation>> {
+        let end_s = self.expected_ends.remove(&id)?;
+        let first = self.first_release(end_s, id);
+        let count = self.releases[first..].iter().take_while(|release| release.job == id).count();
+        self.releases.drain(first..first + count);
+        self.placer.release(id)
+    }
+
+    /// Starts every job that may start now.
+    pub fn start_jobs(&mut self, now_s: f64) -> Result<Vec<Arc<Allocation>>> {
+        self.retry_s = None;
+        while !self.waiting.is_empty() {
+            match self.propose(0, now_s) {
+                Decision::Place(gpus) => self.start(0, gpus, now_s)?,
+                _ if self.expected_ends.is_empty() => {
+                    return Err(self.placer.no_room(&self.waiting[0].request).into());
+                }
+                Decision::Wait(more) => {
+                    self.retry_s = Some(after_wait(now_s, more));
+                    break;
+                }
+                _ => break,
+            }
+        }
+        match self.settings.scheduler {
+            Scheduler::Fifo => {}
+            Scheduler::Backfill => backfill::start_jobs(self, now_s)?,
+            Scheduler::Easy => easy::start_jobs(self, now_s)?,
+        }
+        Ok(std::mem::take(&mut self.started))
+    }
+
+    /// On an empty cluster nothing better can come, so the job may not wait.
+    pub fn propose(&mut self, place: usize, now_s: f64) -> Decision {
+        let request = self.waiting[place].at(now_s);
+        request.waited.take_if(|_| self.expected_ends.is_empty());
+        self.placer.propose(request)
+    }
+
+    pub fn start(&mut self, place: usize, gpus: Vec<GpuId>, now_s: f64) -> Result<()> {
+        let Some(waiting) = self.waiting.remove(place) else { return Ok(()) };
+        let (id, time_s) = (waiting.request.id, now_s + waiting.expected_s);
+        let job = self.placer.start(waiting.request, gpus)?;
+        self.expected_ends.insert(id, time_s);
+        if self.settings.scheduler != Scheduler::Fifo {
+            let (at, topology) = (self.first_release(time_s, id), self.placer.cluster().topology());
+            let hosts = Vec::from_iter(job.gpus.iter().map(|&gpu| topology.host_of_gpu(gpu)));
+            let release =
+                |on: &[HostId]| Release { time_s, job: id, host: on[0], gpus: on.len() as u32 };
+            self.releases.splice(at..at, hosts.chunk_by(HostId::eq).map(release));
+        }
+        self.started.push(job);
+        Ok(())
+    }
+
+    fn first_release(&self, time_s: f64, job: JobId) -> usize {
+        self.releases.partition_point(|release| (release.time_s, release.job) < (time_s, job))
+    }
+}
+
+/// When to ask again a policy that wants to wait for so much `more`.
+pub(crate) fn after_wait(time_s: f64, more: Time) -> f64 {
+    (time_s + more.as_secs_f64().max(SHORTEST_WAIT_S)).max(time_s.next_up())
+}

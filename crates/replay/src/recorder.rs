@@ -1,0 +1,227 @@
+//! Watches a replay: each job's fate, the cluster over time, and a sample of the sets of jobs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use packetloom_topology::{Domains, LinkId};
+use packetloom_units::{Purpose, Random};
+
+use crate::admission::{Admitted, Job};
+use crate::contention::Set;
+use crate::engine::{Engine, Step};
+use crate::timeline::Timeline;
+use crate::traffic::Sender;
+use crate::{Accuracy, JobRecord, Outcome, ReplayError, Snapshot};
+use packetloom_placement::{Allocation, Cluster, JobId};
+
+pub(crate) struct Recorder<'a> {
+    /// With no job running.
+    empty: &'a Cluster,
+    jobs: Vec<JobRecord>,
+    finished: usize,
+    /// For each rack, the running jobs there that span racks.
+    crossing: Vec<u32>,
+    uplinks: Uplinks,
+    state: Snapshot,
+    timeline: Timeline,
+    sampler: Sampler,
+}
+
+impl<'a> Recorder<'a> {
+    pub fn new(jobs: &[Job], empty: &'a Cluster, samples: u32) -> Self {
+        let record = |job: &Job| JobRecord {
+            name: job.name.clone(),
+            size: job.gpus,
+            arrival_s: job.arrival_s,
+            ideal_s: job.ideal_s,
+            start_s: None,
+            finish_s: None,
+            gpus: Vec::new(),
+            racks: 0,
+            shared_racks: 0,
+        };
+        let random =
+            Random::new(empty.flow_model().conditions().seed, Purpose::Traffic, u64::MAX - 1);
+        Self {
+            empty,
+            jobs: jobs.iter().map(record).collect(),
+            finished: 0,
+            crossing: vec![0; empty.domains().racks().count() as usize],
+            uplinks: Uplinks::new(empty),
+            state: Snapshot::default(),
+            timeline: Timeline::default(),
+            sampler: Sampler {
+                random,
+                current: BTreeMap::new(),
+                drawn: vec![None; samples as usize],
+                weight: 0.0,
+            },
+        }
+    }
+
+    /// The share of the jobs that have finished.
+    pub fn progress(&self) -> f64 {
+        self.finished as f64 / self.jobs.len() as f64
+    }
+
+    /// Sets of jobs, drawn in proportion to the GPU time that they lasted.
+    pub fn sample(&self) -> Vec<Set> {
+        self.sampler.drawn.iter().flatten().cloned().collect()
+    }
+
+    pub fn record(&mut self, step: &Step, engine: &Engine) {
+        self.timeline.extend_to(step.now_s, &self.state);
+        step.arrived.iter().for_each(|id| self.jobs[id.0 as usize].arrival_s = step.now_s);
+        step.finished.iter().for_each(|job| self.on_finished(job, step.now_s));
+        step.started.iter().for_each(|job| self.on_started(job, step.now_s));
+        step.routed.iter().for_each(|job| self.uplinks.add(job, self.empty));
+        step.changed.iter().for_each(|set| self.sampler.begin(set, step.now_s));
+        self.state = self.snapshot(engine);
+    }
+
+    pub fn into_outcome(
+        self,
+        admitted: Admitted,
+        packet_measurements: u64,
+        accuracy: Option<Accuracy>,
+        stop: Option<ReplayError>,
+    ) -> Outcome {
+        Outcome {
+            stop,
+            jobs: self.jobs,
+            offered_load: admitted.offered_load(),
+            skipped: admitted.skipped,
+            warnings: admitted.warnings,
+            usable_gpus: admitted.usable_gpus,
+            end_s: self.timeline.end_s(),
+            timeline: self.timeline.means(),
+            mean: self.timeline.mean(),
+            packet_measurements,
+            accuracy,
+        }
+    }
+
+    fn on_started(&mut self, job: &Allocation, now_s: f64) {
+        let (record, racks) =
+            (&mut self.jobs[job.request.id.0 as usize], self.empty.racks_of(&job.gpus));
+        (record.start_s, record.gpus, record.racks) =
+            (Some(now_s), job.gpus.clone(), racks.len() as u32);
+        for &(rack, _) in racks.iter().filter(|_| racks.len() > 1) {
+            record.shared_racks += u32::from(self.crossing[rack as usize] > 0);
+            self.crossing[rack as usize] += 1;
+        }
+    }
+
+    fn on_finished(&mut self, job: &Allocation, now_s: f64) {
+        let (id, racks) = (job.request.id, self.empty.racks_of(&job.gpus));
+        self.jobs[id.0 as usize].finish_s = Some(now_s);
+        self.finished += 1;
+        for &(rack, _) in racks.iter().filter(|_| racks.len() > 1) {
+            self.crossing[rack as usize] -= 1;
+        }
+        self.uplinks.remove(id);
+        self.sampler.end(id, now_s);
+    }
+
+    fn snapshot(&mut self, engine: &Engine) -> Snapshot {
+        let (cluster, free) = (engine.cluster(), f64::from(engine.cluster().free_gpus()));
+        let racks = cluster
+            .idle_gpus(Domains::RACK_LEVEL)
+            .iter()
+            .zip(self.empty.idle_gpus(Domains::RACK_LEVEL));
+        let in_idle_racks: u32 =
+            racks.filter(|(idle, all)| idle == all).map(|(idle, _)| idle).sum();
+        let (mean_uplink_load, peak_uplink_load) = self.uplinks.mean_and_peak();
+        Snapshot {
+            start_s: 0.0,
+            gpu_utilization: 1.0 - free / f64::from(self.empty.free_gpus()),
+            waiting_jobs: engine.waiting() as f64,
+            fragmentation: (free - f64::from(in_idle_racks)) / free.max(1.0),
+            shared_racks: self.crossing.iter().filter(|&&jobs| jobs > 1).count() as f64,
+            mean_uplink_load,
+            peak_uplink_load,
+        }
+    }
+}
+
+/// The load that the running jobs offer to the links between switches.
+struct Uplinks {
+    is_uplink: Vec<bool>,
+    loads: Vec<f64>,
+    of_job: BTreeMap<JobId, Vec<(LinkId, f64)>>,
+    count: usize,
+    /// `None` after a change.
+    mean_and_peak: Option<(f64, f64)>,
+}
+
+impl Uplinks {
+    fn new(cluster: &Cluster) -> Self {
+        let links = (0..cluster.topology().link_count()).map(LinkId);
+        let is_uplink: Vec<bool> =
+            links.map(|link| cluster.flow_model().is_between_switches(link)).collect();
+        let count = is_uplink.iter().filter(|&&is_uplink| is_uplink).count();
+        Self {
+            loads: vec![0.0; is_uplink.len()],
+            is_uplink,
+            of_job: BTreeMap::new(),
+            count,
+            mean_and_peak: None,
+        }
+    }
+
+    fn add(&mut self, job: &Sender, cluster: &Cluster) {
+        self.remove(job.id);
+        let model = cluster.flow_model();
+        let sending_s = model.sending_seconds(&job.traffic.flows);
+        let used = job.footprint.links.iter().filter(|(link, _)| self.is_uplink[link.index()]);
+        let loads: Vec<_> =
+            used.map(|&(link, bytes)| (link, bytes / sending_s / model.capacity(link))).collect();
+        loads.iter().for_each(|(link, load)| self.loads[link.index()] += load);
+        self.of_job.insert(job.id, loads);
+        self.mean_and_peak = None;
+    }
+
+    fn remove(&mut self, id: JobId) {
+        for (link, load) in self.of_job.remove(&id).unwrap_or_default() {
+            self.loads[link.index()] -= load;
+            self.mean_and_peak = None;
+        }
+    }
+
+    fn mean_and_peak(&mut self) -> (f64, f64) {
+        *self.mean_and_peak.get_or_insert_with(|| {
+            self.of_job.values().flatten().fold((0.0, 0.0), |(mean, peak), (link, load)| {
+                (mean + load / self.count as f64, self.loads[link.index()].max(peak))
+            })
+        })
+    }
+}
+
+/// Independent weighted draws from a stream, each kept in one slot.
+struct Sampler {
+    random: Random,
+    /// Each sender's present set, its own GPUs, and since when.
+    current: BTreeMap<JobId, (Set, usize, f64)>,
+    drawn: Vec<Option<Set>>,
+    weight: f64,
+}
+
+impl Sampler {
+    fn begin(&mut self, set: &Set, now_s: f64) {
+        for job in set.iter() {
+            self.end(job.id, now_s);
+            self.current.insert(job.id, (Arc::clone(set), job.gpus.len(), now_s));
+        }
+    }
+
+    fn end(&mut self, id: JobId, now_s: f64) {
+        let Some((set, gpus, since_s)) = self.current.remove(&id) else { return };
+        let weight = gpus as f64 * (now_s - since_s);
+        self.weight += weight;
+        for slot in &mut self.drawn {
+            if self.random.chance(weight / self.weight) {
+                *slot = Some(Arc::clone(&set));
+            }
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! The traffic that jobs are taken to send, since logs record none.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use packetloom_collectives::Workload;
+use packetloom_topology::{Domains, GpuId};
+use packetloom_units::{Purpose, Random};
+use rustc_hash::FxHashMap;
+
+use crate::admission::Job;
+use crate::{Replay, ReplayError, Result};
+use packetloom_flow::{Demand, Footprint, Traffic};
+use packetloom_placement::mccs::{FlowAssignment, Mccs, Pinner, Rings};
+use packetloom_placement::policies::FewestRacks;
+use packetloom_placement::{Cluster, JobId, Placer, Request};
+
+/// What the jobs of a range of sizes send.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct TrafficClass {
+    /// The smallest job of the class.
+    pub min_gpus: u32,
+    /// The share of an ideal iteration that a job spends waiting for communication, from 0 to 1.
+    pub comm_fraction: f64,
+    /// Makes its rank programs.
+    pub source: Arc<dyn TrafficSource>,
+}
+
+impl TrafficClass {
+    /// From its parts.
+    pub fn new(min_gpus: u32, comm_fraction: f64, source: Arc<dyn TrafficSource>) -> Self {
+        Self { min_gpus, comm_fraction, source }
+    }
+}
+
+/// Makes the rank programs of a job of any size. Only the proportions of their messages matter.
+pub trait TrafficSource: Send + Sync {
+    /// The workload for ranks on `gpus`, or why there is none. Jobs whose ranks are grouped into
+    /// servers and scale-up domains alike share one workload; racks tell them apart only where
+    /// each rank is alone in its domain.
+    fn workload(&self, gpus: &[GpuId]) -> std::result::Result<Arc<dyn Workload>, String>;
+}
+
+impl<F> TrafficSource for F
+where
+    F: Fn(&[GpuId]) -> std::result::Result<Arc<dyn Workload>, String> + Send + Sync,
+{
+    fn workload(&self, gpus: &[GpuId]) -> std::result::Result<Arc<dyn Workload>, String> {
+        self(gpus)
+    }
+}
+
+/// A placed job that sends across the fabric, or that job in its ideal place.
+#[derive(Clone)]
+pub(crate) struct Sender {
+    pub id: JobId,
+    pub class: usize,
+    pub gpus: Vec<GpuId>,
+    pub demand: Arc<Demand>,
+    pub traffic: Traffic,
+    pub footprint: Footprint,
+    /// Whether its flows' entropies are the provider's choice, and not the hash's.
+    pub is_pinned: bool,
+    /// The same job alone in its ideal place. `None` if this is that one.
+    pub ideal: Option<Arc<Sender>>,
+}
+
+/// Rank programs take long to walk, and jobs come in few shapes, so their demands are kept.
+pub(crate) struct Catalog<'a> {
+    /// With no job running.
+    pub cluster: &'a Cluster,
+    classes: &'a [TrafficClass],
+    mccs: &'a Mccs,
+    pinner: RefCell<Pinner>,
+    demands: RefCell<FxHashMap<Vec<[u32; 4]>, Arc<Demand>>>,
+    ideals: RefCell<FxHashMap<Size, Arc<Sender>>>,
+}
+
+/// A request's `gpus` and `hosts`.
+type Size = (u32, Option<u32>);
+
+/// Bounds the memory of a replay in which no two jobs have one shape.
+const KEPT_DEMANDS: usize = 2048;
+/// How many orders of its hosts are tried for a job's ideal place, and how many flows in all.
+const IDEAL_ORDERS: usize = 64;
+const IDEAL_FLOWS: usize = 1 << 20;
+
+impl<'a> Catalog<'a> {
+    pub fn new(replay: &'a Replay) -> Self {
+        let Replay { cluster, traffic: classes, mccs, .. } = replay;
+        let (pinner, demands, ideals) = Default::default();
+        Self { cluster, classes, mccs, pinner, demands, ideals }
+    }
+
+    /// Those of the `running` jobs to which the provider now gives other paths, on their new ones.
+    pub fn steer<'s>(&self, running: impl Iterator<Item = &'s Arc<Sender>>) -> Vec<Arc<Sender>> {
+        if self.mccs.flow_assignment == FlowAssignment::None {
+            return Vec::new();
+        }
+        let (model, running) = (self.cluster.flow_model(), Vec::from_iter(running));
+        let may_move = |job: &Sender| self.mccs.reconfigure || !job.is_pinned;
+        let jobs =
+            Vec::from_iter(running.iter().map(|job| (&*job.demand, &job.traffic, may_move(job))));
+        let entropies = self.pinner.borrow_mut().pin(model, &jobs);
+        let moved = running.into_iter().zip(entropies).filter(|(job, entropies)| {
+            !job.is_pinned || !job.traffic.flows.iter().map(|flow| &flow.entropy).eq(entropies)
+        });
+        let on_new_paths = |(job, entropies): (&Arc<Sender>, Vec<u16>)| {
+            let mut job = Sender { is_pinned: true, ..Sender::clone(job) };
+            job.traffic.flows.iter_mut().zip(entropies).for_each(|(flow, new)| flow.entropy = new);
+            job.footprint = model.footprint(&job.traffic);
+            Arc::new(job)
+        };
+        moved.map(on_new_paths).collect()
+    }
+
+    /// What the policy is told about a job.
+    pub fn request(&self, id: JobId, job: &Job) -> Result<Request> {
+        let mut request = Request::new(id, job.name.clone(), job.gpus);
+        request.hosts = job.hosts;
+        request.logged_hosts.clone_from(&job.logged_hosts);
+        let has_scale_up = self.cluster.topology().scale_up().enabled;
+        let most_within = if has_scale_up { self.cluster.server_gpus() } else { 1 };
+        let uses_fabric = job.gpus > most_within || job.hosts.is_some();
+        if let Some(class) = self.class_of(job.gpus).filter(|_| uses_fabric) {
+            let demand = Arc::clone(&self.ideal(&request, class)?.demand);
+            request.in_network = demand.has_sums();
+            request.workload = Some(demand);
+        }
+        Ok(request)
+    }
+
+    /// The job on `gpus`, unless it has no traffic or stays off the fabric.
+    pub fn sender(&self, request: &Request, gpus: &[GpuId]) -> Result<Option<Arc<Sender>>> {
+        let topology = self.cluster.topology();
+        let is_apart = |&gpu: &GpuId| !topology.share_scale_up(gpu, gpus[0]);
+        let Some(class) = self.class_of(request.gpus).filter(|_| gpus.iter().any(is_apart)) else {
+            return Ok(None);
+        };
+        let ideal = Some(self.ideal(request, class)?);
+        let sender = Sender { ideal, ..self.place(request, class, gpus)? };
+        Ok((!sender.traffic.flows.is_empty()).then(|| Arc::new(sender)))
+    }
+
+    fn class_of(&self, gpus: u32) -> Option<usize> {
+        let reached = (0..self.classes.len()).filter(|&class| self.classes[class].min_gpus <= gpus);
+        let class = reached.max_by_key(|&class| self.classes[class].min_gpus)?;
+        (self.classes[class].comm_fraction > 0.0).then_some(class)
+    }
+
+    /// The job on the fewest racks under the lowest switch of the empty cluster, in the best of
+    /// some orders of each rack's hosts. With one order, the hash's luck would set the standard.
+    fn ideal(&self, request: &Request, class: usize) -> Result<Arc<Sender>> {
+        if let Some(known) = self.ideals.borrow().get(&(request.gpus, request.hosts)) {
+            return Ok(Arc::clone(known));
+        }
+        let job = Placer::new(self.cluster.clone(), &FewestRacks, 0).place(request.clone())?;
+        let ideal = Arc::new(self.luckiest(request, self.place(request, class, &job.gpus)?)?);
+        let ideal = self.steer(std::iter::once(&ideal)).pop().unwrap_or(ideal);
+        self.ideals.borrow_mut().insert((request.gpus, request.hosts), Arc::clone(&ideal));
+        Ok(ideal)
+    }
+
+    fn luckiest(&self, request: &Request, mut best: Sender) -> Result<Sender> {
+        let model = self.cluster.flow_model();
+        let is_hashed = model.conditions().routing.is_hashed()
+            && self.mccs.flow_assignment == FlowAssignment::None;
+        let line_rate_s = model.sending_seconds(&best.traffic.flows).max(best.traffic.scale_up_s);
+        let mut random = Random::new(model.conditions().seed, Purpose::Placement, u64::MAX - 1);
+        for _ in 0..IDEAL_ORDERS.min(IDEAL_FLOWS / (1 + best.traffic.flows.len())) {
+            if !is_hashed || best.footprint.alone_s <= line_rate_s * (1.0 + 1e-6) {
+                break;
+            }
+            let other = self.place(request, best.class, &self.shuffled(&best.gpus, &mut random))?;
+            if other.footprint.alone_s < best.footprint.alone_s {
+                best = other;
+            }
+        }
+        Ok(best)
+    }
+
+    /// `gpus` with the servers of each rack, or of each scale-up domain of several, reordered.
+    fn shuffled(&self, gpus: &[GpuId], random: &mut Random) -> Vec<GpuId> {
+        let topology = self.cluster.topology();
+        let level = if topology.scale_up().hosts > 1 { 0 } else { Domains::RACK_LEVEL };
+        let kind = |server: &[GpuId]| {
+            (
+                server.len(),
+                self.cluster.domains().levels()[level].domain_of(topology.host_of_gpu(server[0])),
+            )
+        };
+        let mut servers = Vec::from_iter(
+            gpus.chunk_by(|&a, &b| topology.host_of_gpu(a) == topology.host_of_gpu(b)),
+        );
+        servers.chunk_by_mut(|a, b| kind(a) == kind(b)).for_each(|alike| random.shuffle(alike));
+        servers.concat()
+    }
+
+    fn place(&self, request: &Request, class: usize, gpus: &[GpuId]) -> Result<Sender> {
+        let error = |problem| {
+            ReplayError::Input(format!(
+                "job \"{}\" of {} GPUs: {problem}",
+                request.name,
+                gpus.len()
+            ))
+        };
+        let model = self.cluster.flow_model();
+        let demand = self.demand(class, gpus).map_err(error)?;
+        let traffic = model.traffic(&demand, gpus).map_err(|why| error(why.to_string()))?;
+        let footprint = model.footprint(&traffic);
+        Ok(Sender {
+            id: request.id,
+            class,
+            gpus: gpus.to_vec(),
+            demand,
+            traffic,
+            footprint,
+            is_pinned: false,
+            ideal: None,
+        })
+    }
+
+    fn demand(&self, class: usize, gpus: &[GpuId]) -> std::result::Result<Arc<Demand>, String> {
+        let (mut demands, shape) = (self.demands.borrow_mut(), self.shape(gpus));
+        if let Some(known) = demands.get(&shape) {
+            return Ok(Arc::clone(known));
+        }
+        if demands.len() == KEPT_DEMANDS {
+            demands.clear();
+        }
+        let demand = Arc::new(Demand::of(self.classes[class].source.workload(gpus)?));
+        demands.insert(shape, Arc::clone(&demand));
+        Ok(demand)
+    }
+
+    /// Each rank's rail, and its server, scale-up domain and rack, numbered as they first appear.
+    /// Then the order of the servers, if the provider decides it.
+    fn shape(&self, gpus: &[GpuId]) -> Vec<[u32; 4]> {
+        let (topology, racks) = (self.cluster.topology(), self.cluster.domains().racks());
+        let mut numbers: [FxHashMap<u32, u32>; 3] = Default::default();
+        let seat = |&gpu: &GpuId| {
+            let host = topology.host_of_gpu(gpu);
+            let mut number = |kind: usize, label| {
+                let next = numbers[kind].len() as u32;
+                *numbers[kind].entry(label).or_insert(next)
+            };
+            let rail = topology.nic_of(gpu).0 - topology.nics_of(host).start;
+            [
+                rail,
+                number(0, host.0),
+                number(1, topology.scale_up_of_gpu(gpu)),
+                number(2, racks.domain_of(host)),
+            ]
+        };
+        let mut shape: Vec<[u32; 4]> = gpus.iter().map(seat).collect();
+        if numbers[1].len() < gpus.len() {
+            shape.iter_mut().for_each(|[.., rack]| *rack = 0);
+        }
+        if self.mccs.rings == Rings::Locality {
+            let mut hosts = self.cluster.hosts_of(gpus);
+            let levels =
+                &self.cluster.domains().levels()[usize::from(topology.scale_up().hosts == 1)..];
+            hosts.sort_by_cached_key(|&host| {
+                Vec::from_iter(levels.iter().rev().map(|level| level.domain_of(host)))
+            });
+            shape.extend(hosts.iter().map(|host| [numbers[0][&host.0]; 4]));
+        }
+        shape
+    }
+}
