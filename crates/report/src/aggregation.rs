@@ -2,17 +2,18 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::run_table::{JOBS_SHOWN, slowest};
 use crate::{Nanos, Summary, TextTable, human};
 
 /// What became of one job's in-network sums.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct JobAggregation {
-    /// The share of its summed bytes to which no host had to add anything.
+    /// Of the bytes of its sums that have ended, the share to which no host had to add anything.
     pub aggregated_share: f64,
     /// How long a rank had data to send and no slot for it, on average.
     pub slot_wait_ns: Nanos,
@@ -29,7 +30,7 @@ pub struct JobAggregation {
 }
 
 /// A set of ranks that had no tree.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Fallback {
@@ -42,7 +43,7 @@ pub struct Fallback {
 }
 
 /// How the slots of one switch were used.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct SlotUse {
@@ -60,7 +61,7 @@ pub struct SlotUse {
     pub mean_in_use: f64,
     /// The sums that found their slot taken.
     pub collisions: u64,
-    /// The slots that held a sum when their tree broke or the run was stopped.
+    /// The slots that held a sum when their tree broke or moved, or the run was stopped.
     pub abandoned: u64,
 }
 

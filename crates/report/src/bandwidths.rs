@@ -3,16 +3,17 @@
 use std::fmt;
 
 use packetloom_units::{Bytes, Time};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{SCHEMA_VERSION, Scale, Status};
 
 /// One collective at several sizes. It displays in the columns of nccl-tests.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Bandwidths {
-    /// The [`SCHEMA_VERSION`] that it was written in.
+    /// The version of this format, which rises only when a field changes its meaning or goes.
     pub schema_version: u32,
     /// How the last size's run ended. A size that did not finish has no row.
     pub status: Status,
@@ -31,13 +32,13 @@ pub struct Bandwidths {
 }
 
 /// One size. Bandwidths are in 10⁹ bytes per second, and 0 where no time passes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct BandwidthRow {
     /// One rank's whole buffer.
     pub size_bytes: u64,
-    /// Of one call.
+    /// The duration of one call.
     pub time_us: f64,
     /// The size over the time.
     #[serde(rename = "algbw_GBps")]

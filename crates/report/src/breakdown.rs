@@ -3,13 +3,14 @@
 use std::fmt;
 
 use packetloom_units::Time;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::run_table::{JOBS_SHOWN, slowest};
 use crate::{JobSummary, Nanos, TextTable, human};
 
 /// One iteration of the mean rank: its compute, and the communication that no compute hides.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Breakdown {

@@ -3,24 +3,25 @@
 use std::io::{self, Write};
 
 use indexmap::IndexMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Cell, CsvFile, Scale, Status};
 
 /// Scenarios measured over the same seeds. It displays as a ranked table.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Comparison {
     /// The version of Packetloom that made it.
     pub version: String,
-    /// The [`SCHEMA_VERSION`](crate::SCHEMA_VERSION) that it was written in.
+    /// The version of this format, which rises only when a field changes its meaning or goes.
     pub schema_version: u32,
     /// The command whose results are compared.
     pub command: String,
     /// Whether the highest value ranks first.
     pub highest_first: bool,
-    /// Whether any row is.
+    /// Whether any row is approximate.
     pub approximate: bool,
     /// The rows' scale, if they all have the same.
     pub scale: Option<Scale>,
@@ -29,13 +30,14 @@ pub struct Comparison {
 }
 
 /// One scenario, with one value for each varied key.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ComparisonRow {
     /// The scenario's file.
     pub scenario: String,
     /// Each varied key's value, as typed.
+    #[schemars(with = "std::collections::BTreeMap<String, String>")]
     pub values: IndexMap<String, String>,
     /// Whether its work was scaled, or a run of it says that it is approximate.
     pub approximate: bool,
@@ -46,13 +48,14 @@ pub struct ComparisonRow {
     /// How many of its runs did not complete, or have not been made.
     pub incomplete: usize,
     /// Each metric's estimate.
+    #[schemars(with = "std::collections::BTreeMap<String, Estimate>")]
     pub metrics: IndexMap<String, Estimate>,
     /// One for each seed.
     pub runs: Vec<Sample>,
 }
 
 /// One metric of one row, over the seeds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Estimate {
@@ -76,7 +79,7 @@ impl Estimate {
 }
 
 /// One run of a row.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Sample {
     /// Its seed.
@@ -88,7 +91,7 @@ pub struct Sample {
     /// For a replay: how many of the log's jobs it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job_count: Option<u64>,
-    /// Whether its result says that it is.
+    /// Whether its result says that it is approximate.
     #[serde(default)]
     pub approximate: bool,
 }

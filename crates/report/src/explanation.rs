@@ -1,11 +1,12 @@
 //! Why a job took as long as it did.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
 
 /// What held a job back most.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Limit {
     /// The mechanism.
@@ -13,9 +14,11 @@ pub struct Limit {
     /// How much sooner the job would be done without it.
     #[serde(default)]
     pub gain_ns: Option<Nanos>,
-    /// Where it acted on the job: the names of the link's sender and receiver.
+    /// Where it acted on the job: the names of the link's sender and receiver; null if at no
+    /// link.
     pub link: Option<[String; 2]>,
-    /// The other jobs that had a part in it.
+    /// The other jobs that had a part in it, the largest first. Empty if the job is within 2% of
+    /// its time alone.
     pub shared_with: Vec<String>,
     /// For back-pressure: the congested link that it spread from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -30,7 +33,7 @@ impl Limit {
 }
 
 /// A mechanism that can hold a job back.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Cause {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{self, Write};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Cell, CsvFile, Nanos, Scale, TextTable, human};
@@ -13,13 +14,13 @@ const SHOWN_JOBS: usize = 20;
 
 /// Link loads in the flow-level model. A load of 1 is a full link, with each job's busiest NIC
 /// offering its line rate.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct LoadsSummary {
     /// The version of Packetloom that made it.
     pub version: String,
-    /// The [`SCHEMA_VERSION`](crate::SCHEMA_VERSION) that it was written in.
+    /// The version of this format, which rises only when a field changes its meaning or goes.
     pub schema_version: u32,
     /// The seed of the hash and of the placement.
     pub seed: u64,
@@ -39,16 +40,16 @@ pub struct LoadsSummary {
     pub proven_optimal: bool,
     /// The loads of the links between switches.
     pub uplinks: LoadSpread,
-    /// The most loaded links.
+    /// The ten most loaded links.
     pub hottest_links: Vec<LinkLoad>,
-    /// In the scenario's order.
+    /// The jobs, in the scenario's order.
     pub jobs: Vec<JobLoad>,
     /// What was printed as warnings.
     pub warnings: Vec<String>,
 }
 
 /// The distribution of load over some links.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct LoadSpread {
@@ -69,7 +70,7 @@ pub struct LoadSpread {
 }
 
 /// One direction of one cable.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct LinkLoad {
@@ -86,7 +87,7 @@ pub struct LinkLoad {
 }
 
 /// One job in the flow-level model.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct JobLoad {

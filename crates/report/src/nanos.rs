@@ -4,14 +4,15 @@ use std::fmt;
 use std::str::FromStr;
 
 use packetloom_units::{Time, scale_decimal};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::value::RawValue;
 
 /// A time that is written as a decimal number of nanoseconds, exact to the picosecond.
 ///
 /// Its serde form is for JSON only, and cannot be read inside a flattened struct.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Nanos(pub Time);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, JsonSchema)]
+pub struct Nanos(#[schemars(with = "f64")] pub Time);
 
 impl fmt::Display for Nanos {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

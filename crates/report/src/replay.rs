@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::loads::{mean, percentile};
@@ -11,13 +12,13 @@ use crate::{Cell, CsvFile, Scale, Status};
 /// The result of one replay. Times are seconds, and figures about jobs cover those that finished.
 ///
 /// Only `engine` may differ between two replays of one input and seed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ReplaySummary {
     /// The version of Packetloom that made it.
     pub version: String,
-    /// The [`SCHEMA_VERSION`](crate::SCHEMA_VERSION) that it was written in.
+    /// The version of this format, which rises only when a field changes its meaning or goes.
     pub schema_version: u32,
     /// How the replay ended.
     pub status: Status,
@@ -78,7 +79,7 @@ pub struct ReplaySummary {
     pub mean_peak_uplink_load: f64,
     /// Whether the flow-level model timed the jobs, or their traffic was scaled.
     pub approximate: bool,
-    /// The distinct sets of jobs whose packet-level times were used, simulated now or earlier.
+    /// The distinct sets of jobs whose packet-level times were used, those from the cache included.
     pub packet_measurements: u64,
     /// The mean relative difference between the two levels' slowdowns, weighted by GPU time.
     pub flow_vs_packet_error: Option<f64>,
@@ -99,7 +100,7 @@ pub struct ReplaySummary {
 }
 
 /// What a replay cost.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ReplayEngine {
@@ -114,7 +115,7 @@ pub struct ReplayEngine {
 }
 
 /// A row of `jobs.csv`, which can itself be replayed as a job log.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ReplayJob {
@@ -141,7 +142,7 @@ pub struct ReplayJob {
 }
 
 /// A row of `timeline.csv`: means over one interval.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct ReplayInterval {

@@ -1,9 +1,10 @@
 //! The factor by which a run's work was scaled.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What every message size and compute time was multiplied by.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Scale(pub f64);
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use packetloom_units::Time;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Limit, Nanos, Scale};
@@ -13,13 +14,13 @@ pub const SCHEMA_VERSION: u32 = 1;
 /// The result of one run. It displays as the table that `packetloom run` prints.
 ///
 /// Only `engine` may differ between two runs of one input and seed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Summary {
     /// The version of Packetloom that made it.
     pub version: String,
-    /// The [`SCHEMA_VERSION`] that it was written in.
+    /// The version of this format, which rises only when a field changes its meaning or goes.
     pub schema_version: u32,
     /// How the run ended.
     pub status: Status,
@@ -32,7 +33,7 @@ pub struct Summary {
     pub approximate: bool,
     /// What message sizes and compute times were multiplied by.
     pub scale: Scale,
-    /// The simulated time at which the run ended.
+    /// The simulated time at which the run ended, its last ACK included.
     pub sim_time_ns: Nanos,
     /// From the first job's start to the last one's finish, or to the end if one is unfinished.
     pub makespan_ns: Nanos,
@@ -40,7 +41,7 @@ pub struct Summary {
     pub network: Network,
     /// Each model's own counters, by model and name.
     pub counters: BTreeMap<String, BTreeMap<String, u64>>,
-    /// In the scenario's order.
+    /// The jobs, in the scenario's order.
     pub jobs: Vec<JobSummary>,
     /// The switches that summed for any job.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -57,7 +58,7 @@ pub struct Summary {
 }
 
 /// How a run ended.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Status {
@@ -94,11 +95,11 @@ impl Status {
 }
 
 /// Totals over the fabric.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Network {
-    /// Bytes that reached their receiver, each counted once.
+    /// Bytes that reached their receiver, each counted once, over the fabric or a scale-up domain.
     pub payload_bytes_delivered: u64,
     /// Crossings of a fabric link by a data packet, NIC links included.
     pub data_packet_hops: u64,
@@ -116,7 +117,8 @@ pub struct Network {
     pub retransmitted_packets: u64,
     /// Data packets that arrived before an earlier one.
     pub out_of_order_packets: u64,
-    /// Messages that were not delivered in full.
+    /// Messages that were not delivered in full. A trace's flows count even if they never started;
+    /// a pattern's only once due.
     pub flows_unfinished: u64,
     /// ACKs sent.
     pub acks: u64,
@@ -133,7 +135,7 @@ pub struct Network {
 }
 
 /// What became of one job.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct JobSummary {
@@ -141,17 +143,18 @@ pub struct JobSummary {
     pub name: String,
     /// How many ranks it has.
     pub gpus: u32,
-    /// The indices of its hosts, in rank order.
+    /// The indices of its hosts, in rank order, each once.
     pub hosts: Vec<u32>,
     /// How many racks those are in.
     pub racks: u32,
     /// When it started.
     pub start_ns: Nanos,
-    /// When its last byte was delivered and its last compute ended.
+    /// When its last byte was delivered and its last compute ended; null if it did not finish.
     pub finish_ns: Option<Nanos>,
-    /// A duration that it cannot beat, even alone.
+    /// A duration that it cannot beat, even alone: its compute, and the time that its busiest NIC
+    /// or scale-up port needs.
     pub bound_ns: Nanos,
-    /// How long each completed iteration took.
+    /// The duration of each iteration that every rank ended.
     pub iteration_ns: Vec<Nanos>,
     /// For a training job or trace: where an iteration's time goes.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -196,7 +199,7 @@ impl JobSummary {
 }
 
 /// A distribution of times.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Percentiles {
@@ -217,7 +220,7 @@ pub struct Percentiles {
 }
 
 /// What a run cost.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Engine {
