@@ -23,6 +23,7 @@ mod mpi;
 mod output;
 mod pcie_servers;
 mod planted_causes;
+mod reference;
 mod replay;
 mod report;
 mod sandbox;

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the tables of docs/aggregation-study.md, and writes them between its markers."""
+"""Measures the tables of docs/studies/aggregation-study.md, and writes them between its markers."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import mean
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGE = ROOT / "docs/aggregation-study.md"
+PAGE = ROOT / "docs/studies/aggregation-study.md"
 HOSTS = 2048
 POLICIES = ["dps", "first-fit", "random"]
 SLOTS = [1024, 256, 128, 32]

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures the tables of docs/nccl-comparison.md, and writes them between its markers."""
+"""Measures the tables of docs/validation/nccl-comparison.md, and writes them between its markers."""
 
 import argparse
 import csv
@@ -11,7 +11,7 @@ from statistics import median
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGE = ROOT / "docs/nccl-comparison.md"
+PAGE = ROOT / "docs/validation/nccl-comparison.md"
 SIZES = {"1K": 10, "64K": 16, "1M": 20, "4M": 22, "16M": 24, "64M": 26, "256M": 28, "1G": 30}
 PROTOCOLS = ["simple", "auto"]
 # Larger cases take minutes each.

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Measures the tables of the placement studies, and writes them into the manual.
 
-make.py policies LOG HOSTS    docs/policies-compared.md
-make.py crossing              docs/placement-and-routing.md
-make.py scaling LOG HOSTS     the check on scaled iterations in docs/replay.md
+make.py policies LOG HOSTS    docs/studies/policies-compared.md
+make.py crossing              docs/studies/placement-and-routing.md
+make.py scaling LOG HOSTS     the check on scaled iterations in docs/models/scheduling.md
 """
 
 import argparse
@@ -77,7 +77,7 @@ def policies(args: Options) -> None:
         cells = [interval(found[field], factor, digits) for field, factor, digits in COLUMNS.values()]
         changes = [change(found[field]) for field in ("mean_network_slowdown", "gpu_weighted_network_slowdown")]
         lines.append([policy, *cells, *changes])
-    publish("policies-compared.md", "logged", ["policy", *COLUMNS, "Δ mean", "Δ by GPU time"], lines)
+    publish("studies/policies-compared.md", "logged", ["policy", *COLUMNS, "Δ mean", "Δ by GPU time"], lines)
 
 
 def variant(folder: str, index: int, settings: list[str]) -> Path:
@@ -104,7 +104,7 @@ def crossing(args: Options) -> None:
             cells = [interval(row["uplinks.max"], 1, 2) for row in rows]
             lines.append([name, routing, *cells])
     headings = ["topology", "routing", "`random`", "`first-fit`", "`torbinpack`", "best found"]
-    publish("placement-and-routing.md", "loads", headings, lines)
+    publish("studies/placement-and-routing.md", "loads", headings, lines)
 
 
 def scaling(args: Options) -> None:
@@ -127,7 +127,8 @@ def scaling(args: Options) -> None:
                 lines.append([" and ".join(job["gpus"] for job in pair), differences])
             if len(lines) == 3:
                 break
-    publish("replay.md", "scaling", ["GPUs of the jobs", "time at 100 µs against 1,600 µs, for each job"], lines)
+    headings = ["GPUs of the jobs", "time at 100 µs against 1,600 µs, for each job"]
+    publish("models/scheduling.md", "scaling", headings, lines)
 
 
 def contended_pairs(jobs: list[Job], hosts: str) -> Iterator[tuple[Job, Job]]:

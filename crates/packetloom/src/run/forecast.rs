@@ -8,7 +8,7 @@ use packetloom_units::{Bytes, Time};
 use super::Run;
 use crate::error::{Error, Result};
 
-// Fitted to runs on one thread; `docs/training.md` says how, and how well they hold.
+// Fitted to runs on one thread; `docs/validation/scale.md` says how, and how well they hold.
 const SECONDS_PER_HOP: f64 = 160e-9;
 const SECONDS_PER_MESSAGE: f64 = 0.5e-6;
 const SECONDS_PER_CONNECTION: f64 = 2e-6;
