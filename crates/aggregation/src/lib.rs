@@ -32,7 +32,7 @@ use packetloom_units::Time;
 use directory::Directory;
 
 pub use config::{Aggregation, ConfigError, Style};
-pub use usage::{Fallback, JobUsage, SwitchUsage, Usage};
+pub use usage::{FallbackPeriod, JobUsage, SwitchUsage, Usage};
 
 impl Aggregation {
     /// Adds to `models` what carries the sums of the jobs in `setup`. If no job has any,

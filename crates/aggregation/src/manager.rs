@@ -11,7 +11,7 @@ use packetloom_topology::reduction::{Forest, Refusal, Tree};
 use packetloom_units::Time;
 
 use crate::directory::Directory;
-use crate::usage::{Fallback, JobUsage};
+use crate::usage::{FallbackPeriod, JobUsage};
 use crate::wire::{Command, Member, ToManager, ToMember, ToSwitch, TreeParams};
 
 pub(crate) struct Manager {
@@ -152,7 +152,7 @@ impl Manager {
                 if self.groups[index].fallback.is_none() {
                     let reason = self.explain(refusal, group);
                     let fallbacks = &mut self.usage(group).fallbacks;
-                    fallbacks.push(Fallback { at: host.now(), until: None, reason });
+                    fallbacks.push(FallbackPeriod { at: host.now(), until: None, reason });
                     self.groups[index].fallback = Some(fallbacks.len() - 1);
                 }
                 self.tell_all(group, &Command::UseHosts { from }, host);

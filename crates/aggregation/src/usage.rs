@@ -29,7 +29,7 @@ pub struct JobUsage {
     /// How often a tree was allocated again because of an outage.
     pub rebuilds: u32,
     /// One for each time that a group had to sum on its hosts.
-    pub fallbacks: Vec<Fallback>,
+    pub fallbacks: Vec<FallbackPeriod>,
     /// The bytes of the sums that have ended, over all ranks.
     pub bytes: u64,
     /// Those of them that no host had to add anything to.
@@ -41,10 +41,10 @@ pub struct JobUsage {
     pub(crate) waited: u128,
 }
 
-/// A group that sums on its hosts.
+/// A time during which a group sums on its hosts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Fallback {
+pub struct FallbackPeriod {
     /// From when.
     pub at: Time,
     /// When it had a tree, if it ever did.

@@ -41,12 +41,7 @@ impl SharedSlots {
         Self { job, tags: FxHashMap::default(), freed: VecDeque::new() }
     }
 
-    pub fn on_segment(
-        &mut self,
-        segment: &Segment,
-        tree: &TreeNode,
-        memory: &mut SlotMemory,
-    ) -> Action {
+    pub fn admit(&mut self, segment: &Segment, tree: &TreeNode, memory: &mut SlotMemory) -> Action {
         let TreeNode { params, junction, .. } = tree;
         let (number, position) = (segment.number, segment.number % u64::from(params.window));
         let tag = self.tags.entry(position as u32).or_insert(Tag { number, state: State::New });

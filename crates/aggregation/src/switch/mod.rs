@@ -102,8 +102,8 @@ impl Stage for Aggregator {
         self.memory.advance(switch.now());
         let action = match slots {
             Slots::None => Action::Pass,
-            Slots::Reserved(pool) => pool.on_segment(segment, tree, &mut self.memory),
-            Slots::Shared(tags) => tags.on_segment(segment, tree, &mut self.memory),
+            Slots::Reserved(pool) => pool.admit(segment, tree, &mut self.memory),
+            Slots::Shared(tags) => tags.admit(segment, tree, &mut self.memory),
         };
         match action {
             Action::Pass => self.forwarder.send(segment, Some(packet), tree, switch),

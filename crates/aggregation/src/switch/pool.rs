@@ -20,12 +20,7 @@ struct Slot {
 }
 
 impl ReservedSlots {
-    pub fn on_segment(
-        &mut self,
-        segment: &Segment,
-        tree: &TreeNode,
-        memory: &mut SlotMemory,
-    ) -> Action {
+    pub fn admit(&mut self, segment: &Segment, tree: &TreeNode, memory: &mut SlotMemory) -> Action {
         let index = (segment.number % u64::from(tree.params.window)) as usize;
         if index >= self.0.len() {
             self.0.resize_with(index + 1, Slot::default);
