@@ -12,21 +12,23 @@ use crate::scenario;
 /// The source of `packetloom models` and of the JSON Schema.
 pub(crate) struct Catalog {
     generator: SchemaGenerator,
-    pub(crate) groups: Vec<Group>,
+    pub(crate) groups: Vec<KeyGroup>,
 }
 
 /// The keys of one struct: some of a table's own, or one model's.
-#[derive(Serialize)]
-pub(crate) struct Group {
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct KeyGroup {
     /// The dotted name of the table that holds them; empty at the top level.
-    pub(crate) table: String,
+    pub table: String,
     /// The model that they belong to.
-    pub(crate) name: Option<&'static str>,
+    pub name: Option<&'static str>,
     /// The dotted key that selects that model.
-    pub(crate) selected_by: Option<String>,
-    pub(crate) description: String,
+    pub selected_by: Option<String>,
+    /// What the model or the table is.
+    pub description: String,
     /// The JSON Schema of each key.
-    pub(crate) parameters: Map<String, Value>,
+    pub parameters: Map<String, Value>,
 }
 
 impl Catalog {
@@ -40,13 +42,13 @@ impl Catalog {
     /// Lists the fields of `T` as keys of `table`.
     pub(crate) fn keys<T: JsonSchema>(&mut self, table: &str) {
         let schema = T::json_schema(&mut self.generator);
-        self.groups.push(Group::new(table.to_owned(), schema));
+        self.groups.push(KeyGroup::new(table.to_owned(), schema));
     }
 
     /// Lists a key that selects one of `names`.
     pub(crate) fn choice(&mut self, role: Role, names: &[&str]) {
         let choice = json!({ "description": format!("The {}.", role.noun), "enum": names });
-        let mut group = Group::new(role.table.to_owned(), Schema::default());
+        let mut group = KeyGroup::new(role.table.to_owned(), Schema::default());
         group.parameters.insert(role.key.to_owned(), choice);
         self.groups.push(group);
     }
@@ -58,9 +60,9 @@ impl Catalog {
         for model in family.descriptions() {
             let own_table = if role.is_inline { "" } else { model.name };
             let schema = (model.schema)(&mut self.generator);
-            let group = Group::new(dotted(role.table, own_table), schema);
+            let group = KeyGroup::new(dotted(role.table, own_table), schema);
             let selected_by = Some(dotted(role.table, role.key));
-            self.groups.push(Group { name: Some(model.name), selected_by, ..group });
+            self.groups.push(KeyGroup { name: Some(model.name), selected_by, ..group });
         }
     }
 
@@ -111,7 +113,7 @@ impl Catalog {
     }
 }
 
-impl Group {
+impl KeyGroup {
     fn new(table: String, mut schema: Schema) -> Self {
         let description = schema.get("description").and_then(Value::as_str).unwrap_or("").into();
         let parameters = match schema.remove("properties") {

@@ -1,7 +1,20 @@
 //! Packetloom simulates the network of an AI supercluster, packet by packet.
 //!
-//! A run goes one way: a [`Document`] holds what was written, a [`Scenario`] is that checked and
-//! with every default filled in, a [`Plan`] has its jobs placed, and running it gives [`Results`].
+//! Each command of the program is a function in [`command`]:
+//!
+//! ```
+//! use packetloom::command::{self, Environment, RunOptions};
+//!
+//! let mut scenario = command::open("example:incast")?;
+//! scenario.set("scale=0.01")?;
+//! let summary = command::run(scenario, RunOptions::default(), &Environment::default())?;
+//! assert_eq!(summary.status, packetloom::report::Status::Complete);
+//! # Ok::<(), packetloom::Error>(())
+//! ```
+//!
+//! The steps of a run are public too: a [`Document`] holds what was written, a [`Scenario`] is that
+//! checked and with every default filled in, a [`Plan`] has its jobs placed, and running it gives
+//! [`Results`].
 //!
 //! ```
 //! use packetloom::{Control, Document, Plan, Registry, Scenario};
@@ -14,17 +27,24 @@
 //! # Ok::<(), packetloom::Error>(())
 //! ```
 //!
-//! To add a model, put it in a [`Registry`] and hand that to [`main`].
+//! To add a model, put it in a [`Registry`] and hand that to `main`, or to a command.
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `cli` | yes | `main`: arguments, the terminal and signals |
+//! | `mimalloc` | yes | `cli`, and mimalloc as the global allocator |
+//! | `mpi` | no | `cli`, and runs that span the processes of `mpirun` |
+
+pub mod command;
 
 mod catalog;
+#[cfg(feature = "cli")]
 mod cli;
 mod cluster;
 mod compare;
 mod document;
 mod error;
-mod examples;
 mod explain;
-mod launcher;
 mod loads;
 mod memory;
 mod plan;
@@ -35,6 +55,7 @@ mod scenario;
 mod traffic;
 mod unused;
 
+#[cfg(feature = "cli")]
 pub use cli::main;
 pub use document::Document;
 pub use error::{Error, Result};
@@ -50,8 +71,3 @@ pub use {
     packetloom_placement as placement, packetloom_report as report,
     packetloom_topology as topology, packetloom_units as units,
 };
-
-/// Faster than the system's at making and freeing many small nodes, and it asks for huge pages.
-#[cfg(feature = "mimalloc")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -6,7 +6,6 @@ use packetloom_units::Bytes;
 
 use crate::Scenario;
 use crate::error::{Error, Result};
-use crate::launcher::Launch;
 
 /// Less than any run has been seen to take: for a rank that runs a collective, for one that may
 /// stay idle, for a flow that is listed, and for a job of a replay.
@@ -16,7 +15,7 @@ const LEAST_PER_FLOW: Bytes = Bytes::new(160);
 const LEAST_PER_LOGGED_JOB: Bytes = Bytes::new(200);
 
 /// Refuses a scenario if this process's share of its ranks alone cannot fit.
-pub(crate) fn check_ranks(scenario: &Scenario) -> Result<()> {
+pub(crate) fn check_ranks(scenario: &Scenario, processes: u64) -> Result<()> {
     let (mut ranks, mut busy) = (0, 0);
     for job in &scenario.jobs {
         let starts = scenario.general.stop_at.is_none_or(|stop| job.start < stop);
@@ -24,7 +23,6 @@ pub(crate) fn check_ranks(scenario: &Scenario) -> Result<()> {
         ranks += u64::from(job.gpus);
         busy += if starts && uses_every_rank { u64::from(job.gpus) } else { 0 };
     }
-    let processes = Launch::detect().count as u64;
     // More ranks than GPUs is a mistake with a message of its own.
     let [ranks, busy] =
         [ranks, busy].map(|count| count.min(scenario.topology.gpu_count().into()) / processes);

@@ -36,11 +36,15 @@ pub(crate) struct PlacedJob {
 impl<'a> Plan<'a> {
     /// Places the jobs of `scenario`: those that are pinned, then the others by its policy.
     pub fn new(scenario: &'a Scenario) -> Result<Self> {
-        Self::on_threads(scenario, 1)
+        Self::in_parallel(scenario, 1, 1)
     }
 
-    /// The same, with so many `threads` to work out the jobs' programs.
-    pub(crate) fn on_threads(scenario: &'a Scenario, threads: usize) -> Result<Self> {
+    /// The same, with `threads` to work out the jobs' programs, for a run on so many `processes`.
+    pub(crate) fn in_parallel(
+        scenario: &'a Scenario,
+        threads: usize,
+        processes: usize,
+    ) -> Result<Self> {
         if scenario.placement.name() == "as-logged" {
             let error = scenario
                 .document
@@ -50,7 +54,7 @@ impl<'a> Plan<'a> {
         }
         let mut placer =
             Placer::new(scenario.cluster()?, scenario.placement.model(), scenario.seed());
-        crate::memory::check_ranks(scenario)?;
+        crate::memory::check_ranks(scenario, processes as u64)?;
         let places = place(scenario, &mut placer).map_err(|error| {
             scenario.jobs[error.id.0 as usize].origin.error(&error).help(
                 "a job holds its GPUs for the whole run, and one with no `gpus` asks for all; \

@@ -4,16 +4,14 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use packetloom_collectives::Operation;
-use packetloom_report::{BandwidthRow, Bandwidths, Status, Summary};
 use packetloom_units::Bytes;
 use serde::Deserialize;
 use serde::de::value::StrDeserializer;
 
-use super::Exit;
 use super::options::{OutputOptions, ScenarioOptions, Threads};
-use super::terminal::{self, Progress};
-use crate::error::{Error, Result};
-use crate::{Control, Document, Plan, Registry, Scenario};
+use super::{Exit, terminal};
+use crate::command::{self, CollectiveOptions};
+use crate::{Registry, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -56,91 +54,25 @@ pub(super) struct Args {
     output: OutputOptions,
 }
 
-const MOST_ROWS: usize = 10_000;
-
-pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
-    let (document, sizes) = (args.document()?, args.sizes()?);
-    let at_size = |size: Bytes| {
-        let mut document = document.clone();
-        document.set_as("-b", &format!("job.size={size}"))?;
-        Scenario::resolve(&document, registry)
+pub(super) fn execute(args: Args, registry: Registry) -> Result<Exit> {
+    let env = terminal::environment(registry, &args.threads, &args.output);
+    let scenario = args.file.as_ref().map(command::open).transpose()?.unwrap_or_default();
+    let overrides = args.scenario.overrides();
+    let Args {
+        operation, gpus, algorithm, minbytes, maxbytes, stepfactor, stepbytes, iters, ..
+    } = args;
+    let options = CollectiveOptions {
+        operation,
+        gpus,
+        algorithm,
+        minbytes,
+        maxbytes,
+        stepfactor,
+        stepbytes,
+        iters,
+        overrides,
     };
-    let first = at_size(sizes[0])?;
-    let warnings = Plan::new(&first)?.prepare(&Control::default())?.warnings();
-    let folder = args.output.folder(&[], &first.input_files())?;
-    let interrupt = terminal::catch_interrupts()?;
-    terminal::warn(first.ignored_by("collective", false).iter().chain(&warnings));
-
-    let control = Control {
-        threads: args.threads.chosen(),
-        interrupt: Some(&interrupt),
-        ..Control::default()
-    };
-    let mut table = Bandwidths::new(args.operation.to_string(), first.jobs[0].gpus, warnings);
-    (table.scale, table.approximate) = (first.scale(), first.scale().is_scaled());
-    let (bar, total) = (Progress::new(), sizes.iter().copied().sum::<Bytes>());
-    let mut done = 0.0;
-    for size in sizes {
-        bar.iter().for_each(|bar| bar.show(done / total.get().max(1) as f64, size));
-        let summary = Plan::new(&at_size(size)?)?.run(&control)?.summary;
-        if summary.status != Status::Complete {
-            table.status = summary.status;
-            let cause = summary.stuck.as_deref().unwrap_or(summary.status.name());
-            terminal::note(format_args!("{size} did not finish: {cause}"));
-            break;
-        }
-        table.rows.push(args.row(size.scaled(first.general.scale), &summary));
-        done += size.get() as f64;
-    }
-    drop(bar);
-    args.output.deliver(&table, folder, |_| Ok(()))?;
-    Ok(table.status.exit_status())
-}
-
-impl Args {
-    fn document(&self) -> Result<Document> {
-        if self.scenario.trace.is_some() {
-            return Err(Error::input("`collective` replays no trace").help("use `run --trace`"));
-        }
-        let mut document = ScenarioOptions::default().document(self.file.as_deref())?;
-        document.keep_one_collective();
-        self.scenario.apply(&mut document)?;
-        document.set_as("OPERATION", &format!("job.collective={}", self.operation))?;
-        document.set_as("-n", &format!("job.iterations={}", self.iters))?;
-        if let Some(gpus) = self.gpus {
-            document.set_as("--gpus", &format!("job.gpus={gpus}"))?;
-        }
-        if let Some(algorithm) = &self.algorithm {
-            document.set_as("--algorithm", &format!("job.algorithm={algorithm}"))?;
-        }
-        Ok(document)
-    }
-
-    fn sizes(&self) -> Result<Vec<Bytes>> {
-        let first =
-            self.minbytes.unwrap_or(Bytes::from_mib(1).min(self.maxbytes.unwrap_or(Bytes::MAX)));
-        let last = self.maxbytes.unwrap_or(Bytes::from_mib(64).max(first));
-        let next = |&size: &Bytes| {
-            let next = match self.stepbytes {
-                Some(step) => size.saturating_add(step),
-                None => size.saturating_mul(self.stepfactor).max(Bytes::new(1)),
-            };
-            (size < next && next <= last).then_some(next)
-        };
-        let sizes: Vec<_> = std::iter::successors(Some(first), next).take(MOST_ROWS + 1).collect();
-        if first > last {
-            Err(Error::input(format!("-b {first} is above -e {last}")))
-        } else if sizes.len() > MOST_ROWS {
-            Err(Error::input(format!("that makes more than {MOST_ROWS} sizes")).help("raise -i"))
-        } else {
-            Ok(sizes)
-        }
-    }
-
-    fn row(&self, size: Bytes, summary: &Summary) -> BandwidthRow {
-        let time = summary.makespan_ns.0 / self.iters.get().into();
-        BandwidthRow::new(size, time, self.operation.bus_factor(summary.jobs[0].gpus))
-    }
+    Ok(command::collective(scenario, options, &env)?.status.exit_status())
 }
 
 /// Also takes the names of nccl-tests' programs, such as `all_reduce_perf`.

@@ -1,26 +1,16 @@
 //! `packetloom compare`.
 
-use std::collections::BTreeSet;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use packetloom_report::{Comparison, Status};
 
-use super::options::{OutputOptions, ScenarioOptions, Threads, unwritable};
-use super::terminal::{self, Progress};
-use super::{Exit, run};
-use crate::compare::{Measure, Shard, Store, Sweep, Variant};
-use crate::error::{Error, Result};
-use crate::{Document, Registry};
-
-/// The commands that can be compared.
-const MEASURES: &[Measure] = &[run::MEASURE, super::loads::MEASURE, super::replay::MEASURE];
-
-const RUNS_FILE: &str = "compare.csv";
-const RUNS_FOLDER: &str = "runs";
-const WARNINGS_SHOWN: usize = 20;
+use super::options::{OutputOptions, ScenarioOptions, Threads};
+use super::{Exit, terminal};
+use crate::command::{self, CompareOptions, Compared, Shard};
+use crate::{Document, Registry, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -39,9 +29,9 @@ pub(super) struct Args {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     seeds: u32,
     /// The command whose results are compared.
-    #[arg(long, default_value = MEASURES[0].command)]
-    #[arg(value_parser = PossibleValuesParser::new(MEASURES.iter().map(|measure| measure.command)))]
-    command: String,
+    #[arg(long, default_value = Compared::default().name())]
+    #[arg(value_parser = PossibleValuesParser::new(Compared::ALL.map(Compared::name)).try_map(|name| name.parse::<Compared>()))]
+    command: Compared,
     /// A number in that command's JSON, such as network.drops or jobs.NAME.finish_ns. The first
     /// one ranks the rows [default: makespan_ns, max_load or mean_jct_s]
     #[arg(long, value_name = "FIELD")]
@@ -60,63 +50,21 @@ pub(super) struct Args {
     output: OutputOptions,
 }
 
-pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
-    let mut variants = Variant::product(args.documents()?, &args.vary, args.seeds as usize)?;
-    let (mut inputs, mut ignored) = (BTreeSet::new(), None);
-    for variant in &variants {
-        let scenario = variant.resolve(registry)?;
-        inputs.extend(scenario.input_files());
-        // A table has an effect if any row uses it. Each sentence starts with its table.
-        let own = scenario.ignored_by(&args.command, false);
-        let is_own =
-            |text: &String| own.iter().any(|own| own.split(' ').next() == text.split(' ').next());
-        ignored.get_or_insert_with(|| own.clone()).retain(is_own);
-    }
-    let folder = args.output.folder(&[RUNS_FILE], &Vec::from_iter(inputs))?;
-    let store = args
-        .output
-        .out
-        .as_ref()
-        .map(|out| out.join(RUNS_FOLDER))
-        .map(|runs| Store::at(&runs).map_err(|error| Error::input(unwritable(&runs, &error))));
-    if folder.is_some() {
-        Variant::shorten_paths(&mut variants);
-    }
-    terminal::warn(ignored.unwrap_or_default());
-    let measure =
-        *MEASURES.iter().find(|m| m.command == args.command).expect("clap has checked it");
-    let interrupt = terminal::catch_interrupts()?;
-    let (progress, warnings) = (Progress::new(), Mutex::new(BTreeSet::new()));
-    let mut comparison = Sweep {
-        registry,
-        measure,
-        variants: &variants,
-        seeds: args.seeds as usize,
-        metrics: &args.metrics(measure),
-        shard: args.shard,
-        store: store.transpose()?,
-        threads: args.threads.or_all(),
-        interrupt: &interrupt,
-        on_progress: &|done, all| {
-            progress.iter().for_each(|bar| {
-                bar.show(done as f64 / all as f64, format_args!("{done} of {all} runs"))
-            });
-        },
-        on_warning: &|warning| {
-            drop(warnings.lock().map(|mut seen| seen.insert(warning.to_owned())))
-        },
-    }
-    .run()?;
-    drop(progress);
-    terminal::warn(warnings.into_inner().unwrap_or_default().iter().take(WARNINGS_SHOWN));
-    comparison.rank(args.highest_first);
+pub(super) fn execute(args: Args, registry: Registry) -> Result<Exit> {
+    let env = terminal::environment(registry, &args.threads, &args.output);
+    let scenarios = args.documents()?;
+    let Args { vary, seeds, command, metric: metrics, highest_first, shard, .. } = args;
+    let options = CompareOptions {
+        vary,
+        seeds: NonZeroU32::new(seeds),
+        command,
+        metrics,
+        highest_first,
+        shard,
+    };
+    let comparison = command::compare(scenarios, options, &env)?;
     let status =
-        if interrupt.load(Relaxed) { Status::Interrupted } else { worst_status(&comparison) };
-    // A shard that is not the last to finish has nothing to add to the runs that it stored.
-    let folder = folder.filter(|_| args.shard.is_none() || comparison.missing_runs() == 0);
-    args.output.deliver(&comparison, folder, |folder| {
-        folder.write(RUNS_FILE, |file| comparison.write_csv(file))
-    })?;
+        if env.cancel.load(Relaxed) { Status::Interrupted } else { worst_status(&comparison) };
     Ok(status.exit_status())
 }
 
@@ -128,15 +76,6 @@ impl Args {
         let open =
             |path: &PathBuf| Ok((path.display().to_string(), self.scenario.document(Some(path))?));
         self.scenarios.iter().map(open).collect()
-    }
-
-    fn metrics(&self, measure: Measure) -> Vec<String> {
-        let metrics: indexmap::IndexSet<String> = self.metric.iter().cloned().collect();
-        if metrics.is_empty() {
-            vec![measure.default_metric.to_owned()]
-        } else {
-            Vec::from_iter(metrics)
-        }
     }
 }
 

@@ -3,8 +3,8 @@
 use packetloom_report::TextTable;
 
 use super::{Exit, terminal};
+use crate::command::{self, Example};
 use crate::error::Result;
-use crate::examples;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -19,12 +19,11 @@ pub(super) struct Args {
 
 pub(super) fn execute(args: &Args) -> Result<Exit> {
     if let Some(name) = &args.name {
-        return terminal::print(examples::text(name.trim_start_matches(examples::PREFIX))?);
+        return terminal::print(command::example(name.trim_start_matches(Example::PREFIX))?.text);
     }
     let mut table = TextTable::new(["scenario", "what it shows"]).with_text_columns([1]);
-    for (name, text) in examples::ALL {
-        let first_line = text.lines().next().unwrap_or_default().trim_start_matches("# ");
-        table.row([&format!("{}{name}", examples::PREFIX), first_line]);
+    for example in command::examples() {
+        table.row([&format!("{}{}", Example::PREFIX, example.name), example.description]);
     }
     terminal::print(table)
 }

@@ -2,15 +2,9 @@
 
 use std::path::PathBuf;
 
-use packetloom_report::LinkLoad;
-
 use super::options::{OutputOptions, ScenarioOptions, Threads};
-use super::{Exit, terminal};
-use crate::compare::Measure;
-use crate::error::{Error, Result};
-use crate::{Plan, Registry, Scenario};
-
-const LINKS_FILE: &str = "links.csv";
+use super::{Exit, SUCCESS, terminal};
+use crate::{Registry, Result, command};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -23,30 +17,14 @@ pub(super) struct Args {
     scenario: Option<PathBuf>,
     // The model runs on one thread. This is accepted so that scripts can treat commands alike.
     #[command(flatten)]
-    _threads: Threads,
+    threads: Threads,
     #[command(flatten)]
     options: ScenarioOptions,
     #[command(flatten)]
     output: OutputOptions,
 }
 
-pub(super) const MEASURE: Measure = Measure {
-    command: "loads",
-    default_metric: "max_load",
-    result: |trial| {
-        let loads = Plan::new(trial.scenario)?.loads()?;
-        serde_json::to_value(loads.summary).map_err(Error::failure)
-    },
-};
-
-pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
-    let scenario = Scenario::resolve(&args.options.document(args.scenario.as_deref())?, registry)?;
-    let plan = Plan::new(&scenario)?;
-    let folder = args.output.folder_with(&scenario, &[LINKS_FILE])?;
-    terminal::warn(scenario.ignored_by("loads", false));
-    let loads = plan.loads()?;
-    terminal::warn(&loads.summary.warnings);
-    args.output.deliver(&loads.summary, folder, |folder| {
-        folder.write(LINKS_FILE, |file| LinkLoad::write_csv(loads.links(), file))
-    })
+pub(super) fn execute(args: Args, registry: Registry) -> Result<Exit> {
+    let env = terminal::environment(registry, &args.threads, &args.output);
+    command::loads(args.options.document(args.scenario.as_deref())?, &env).map(|_| SUCCESS)
 }

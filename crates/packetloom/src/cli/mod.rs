@@ -1,31 +1,34 @@
-//! The command line: one file for each command.
+//! The command line. Each command has a file that parses its arguments, calls [`command`] and prints.
 
 mod collective;
 mod compare;
 mod completions;
-mod digest;
 mod examples;
 mod inspect;
+mod launcher;
 mod loads;
 mod models;
 #[cfg(feature = "mpi")]
 mod mpi;
 mod options;
 mod out_of_memory;
+mod process_group;
 mod replay;
 mod report;
 mod run;
-mod team;
 mod terminal;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::Registry;
-use crate::catalog::Catalog;
-use crate::error::Result;
-use team::{Failure, Team};
+use crate::{Registry, Result, command};
+use process_group::{Failure, ProcessGroup};
+
+/// Faster than the system's at making and freeing many small nodes, and it asks for huge pages.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Runs the whole `packetloom` command line, with the models in `registry`.
 ///
@@ -35,22 +38,22 @@ use team::{Failure, Team};
 /// }
 /// ```
 pub fn main(registry: Registry) -> ExitCode {
-    let mut team = Team::join();
+    let mut group = ProcessGroup::join();
     out_of_memory::guard();
     let result = match Cli::try_parse() {
-        Ok(cli) => cli.command.execute(&registry, &mut team).map_err(Failure::from),
-        Err(usage) => answer(&usage, &mut team),
+        Ok(cli) => cli.command.execute(registry, &mut group).map_err(Failure::from),
+        Err(usage) => answer(&usage, &mut group),
     };
-    ExitCode::from(team.finish(result))
+    ExitCode::from(group.finish(result))
 }
 
 /// Answers `--help`, or a mistake in the command line.
-fn answer(usage: &clap::Error, team: &mut Team) -> Result<Exit, Failure> {
+fn answer(usage: &clap::Error, group: &mut ProcessGroup) -> Result<Exit, Failure> {
     let status = usage.exit_code() as Exit;
-    if usage.use_stderr() && team.is_joined() {
+    if usage.use_stderr() && group.is_joined() {
         return Err(Failure { status, text: usage.to_string().trim_end().to_owned() });
     }
-    if !team.takes_part(false)? {
+    if !group.takes_part(false)? {
         return Ok(SUCCESS);
     }
     // If the stream is closed, nobody is left to tell.
@@ -105,21 +108,21 @@ type Exit = u8;
 const SUCCESS: Exit = 0;
 
 impl Command {
-    fn execute(self, registry: &Registry, team: &mut Team) -> Result<Exit> {
-        if !team.takes_part(matches!(self, Self::Run(_)))? {
+    fn execute(self, registry: Registry, group: &mut ProcessGroup) -> Result<Exit> {
+        if !group.takes_part(matches!(self, Self::Run(_)))? {
             return Ok(SUCCESS);
         }
         match self {
-            Self::Run(args) => run::execute(&args, registry, team),
-            Self::Compare(args) => compare::execute(&args, registry),
-            Self::Loads(args) => loads::execute(&args, registry),
-            Self::Replay(args) => replay::execute(&args, registry),
-            Self::Collective(args) => collective::execute(&args, registry),
-            Self::Inspect(args) => inspect::execute(&args, registry),
-            Self::Report(args) => report::execute(&args),
-            Self::Models(args) => models::execute(&args, registry),
+            Self::Run(args) => run::execute(args, registry, group),
+            Self::Compare(args) => compare::execute(args, registry),
+            Self::Loads(args) => loads::execute(args, registry),
+            Self::Replay(args) => replay::execute(args, registry),
+            Self::Collective(args) => collective::execute(args, registry),
+            Self::Inspect(args) => inspect::execute(args, registry),
+            Self::Report(args) => report::execute(args),
+            Self::Models(args) => models::execute(&args, &registry),
             Self::Examples(args) => examples::execute(&args),
-            Self::Schema => terminal::print_json(&Catalog::of(registry).json_schema()),
+            Self::Schema => terminal::print_as(true, &command::schema(&registry)),
             Self::Completions(args) => completions::execute(&args),
         }
     }

@@ -2,18 +2,10 @@
 
 use std::path::PathBuf;
 
-use packetloom_formats::Content;
-use packetloom_report::ReplaySummary;
-
 use super::options::{OutputOptions, ScenarioOptions, Threads};
 use super::{Exit, terminal};
-use crate::compare::Measure;
-use crate::error::{Error, Result};
-use crate::scenario::Replay;
-use crate::{Document, Registry, ReplayControl, ReplayPlan, Scenario};
-
-const MOMENT_FILE: &str = "moment.toml";
-const DEFAULT_TOPOLOGY: &str = "leaf-spine:leaves=64,spines=32,hosts_per_leaf=8";
+use crate::command::{self, ReplayOptions};
+use crate::{Registry, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -48,87 +40,11 @@ pub(super) struct Args {
     output: OutputOptions,
 }
 
-pub(super) const MEASURE: Measure = Measure {
-    command: "replay",
-    default_metric: "mean_jct_s",
-    result: |trial| {
-        let (threads, interrupt) = (trial.threads, Some(trial.interrupt));
-        let control = ReplayControl { threads, interrupt, ..ReplayControl::default() };
-        let results = ReplayPlan::new(trial.scenario)?.run(&control)?;
-        serde_json::to_value(results.summary).map_err(Error::failure)
-    },
-};
-
-pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
-    let scenario = Scenario::resolve(&args.document()?, registry)?;
-    let plan = ReplayPlan::new(&scenario)?;
-    let mut files = vec![ReplaySummary::JOBS_FILE, ReplaySummary::TIMELINE_FILE];
-    files.extend(args.moment.map(|_| MOMENT_FILE));
-    let folder = args.output.folder_with(&scenario, &files)?;
-    terminal::warn(scenario.ignored_by("replay", false));
-    let cache = args.cache.clone().or_else(|| Some(args.output.out.as_ref()?.join("cache")));
-    let (interrupt, progress) = (terminal::catch_interrupts()?, terminal::Progress::new());
-    let results = plan.run(&ReplayControl {
-        threads: args.threads.or_all(),
-        cache: cache.as_deref(),
-        interrupt: Some(&interrupt),
-        on_progress: Some(&|share| progress.iter().for_each(|bar| bar.show(share, "of the jobs"))),
-    })?;
-    drop(progress);
-
-    let summary = &results.summary;
-    terminal::warn(&summary.warnings);
-    let moment = args.moment.map(|time_s| plan.stored_moment(&results, time_s)).transpose();
-    args.output.deliver(summary, folder, |folder| {
-        if let Ok(Some(moment)) = &moment {
-            folder.write(MOMENT_FILE, |file| file.write_all(moment.as_bytes()))?;
-        }
-        folder.write(ReplaySummary::JOBS_FILE, |file| summary.write_jobs(file))?;
-        folder.write(ReplaySummary::TIMELINE_FILE, |file| summary.write_timeline(file))
-    })?;
-    match summary.status.exit_status() {
-        super::SUCCESS => moment.map(|_| super::SUCCESS),
-        status => Ok(status),
-    }
-}
-
-impl Args {
-    fn document(&self) -> Result<Document> {
-        let mut document = self.options.document(self.scenario.as_deref())?;
-        self.log.iter().try_for_each(|log| set_log(&mut document, log))?;
-        let format = self.options.format.filter(|format| format.content() == Content::JobLog);
-        let settings = [
-            ("--format", format.map(|format| format!("replay.format={format}"))),
-            ("--fidelity", self.fidelity.as_ref().map(|level| format!("replay.fidelity={level}"))),
-            ("--load", self.load.map(|load| format!("replay.load={load:?}"))),
-        ];
-        for (option, setting) in settings {
-            setting.iter().try_for_each(|setting| document.set_as(option, setting))?;
-        }
-        let root = document.to_table();
-        if root.has("replay.log") && !root.has("topology") {
-            terminal::warn([format!("no topology is given, so the cluster is {DEFAULT_TOPOLOGY}")]);
-            document.set_topology(DEFAULT_TOPOLOGY)?;
-            if !root.has("server") {
-                document.set("server.gpus=8")?;
-            }
-        }
-        Ok(document)
-    }
-}
-
-fn set_log(document: &mut Document, log: &str) -> Result<()> {
-    if log.ends_with(".toml") {
-        return Err(
-            Error::input(format!("{log} is not a job log")).help("give a scenario with --scenario")
-        );
-    }
-    match log.split_once(':').filter(|(name, _)| *name == Replay::GENERATOR) {
-        Some((name, keys)) => {
-            document.set_text("LOG", "replay.log", name)?;
-            keys.split(',')
-                .try_for_each(|key| document.set_as("LOG", &format!("replay.{name}.{key}")))
-        }
-        None => document.set_text("LOG", "replay.log", log),
-    }
+pub(super) fn execute(args: Args, registry: Registry) -> Result<Exit> {
+    let env = terminal::environment(registry, &args.threads, &args.output);
+    let scenario = args.options.document(args.scenario.as_deref())?;
+    let (format, Args { log, fidelity, load, cache, moment, .. }) =
+        (args.options.overrides().format, args);
+    let options = ReplayOptions { log, format, fidelity, load, cache, moment };
+    Ok(command::replay(scenario, options, &env)?.status.exit_status())
 }

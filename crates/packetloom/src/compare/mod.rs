@@ -1,5 +1,6 @@
 //! Runs scenarios and their variations over paired seeds.
 
+mod compared;
 mod field;
 mod statistics;
 mod store;
@@ -17,8 +18,10 @@ use crate::error::{Error, Result};
 use crate::{Document, Registry, Scenario};
 use statistics::mean_and_interval;
 
+pub use compared::Compared;
 pub(crate) use store::Store;
-pub(crate) use sweep::{Measure, Shard, Sweep, Trial};
+pub use sweep::Shard;
+pub(crate) use sweep::Sweep;
 
 /// The most runs in one comparison.
 const MOST_RUNS: usize = 1_000_000;

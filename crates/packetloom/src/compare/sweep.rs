@@ -3,37 +3,19 @@
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use packetloom_kernel::par_map;
 use packetloom_report::{Comparison, Digest, Sample, Scale, Status};
 use serde_json::Value;
 
+use super::compared::{Compared, RunSettings};
 use super::store::Store;
 use super::{Variant, sample, summarise};
+use crate::Registry;
 use crate::error::{Error, Result};
-use crate::{Registry, Scenario};
 
-/// A command whose results can be compared.
-#[derive(Clone, Copy)]
-pub(crate) struct Measure {
-    pub(crate) command: &'static str,
-    pub(crate) default_metric: &'static str,
-    /// What the command prints with `--json`.
-    pub(crate) result: fn(&Trial<'_>) -> Result<Value>,
-}
-
-/// One run for a [`Measure`] to make.
-pub(crate) struct Trial<'a> {
-    pub(crate) scenario: &'a Scenario,
-    pub(crate) threads: usize,
-    pub(crate) interrupt: &'a AtomicBool,
-    /// Whether a metric needs each job's time alone.
-    pub(crate) times_alone: bool,
-    /// Whether one needs the rest of what `--explain` adds.
-    pub(crate) explains: bool,
-}
-
-/// Every `count`-th run. The index counts modulo `count`, so a job array may start at 0 or at 1.
-#[derive(Clone, Copy)]
-pub(crate) struct Shard {
+/// Every N-th run, parsed from `I/N`. I counts modulo N, so a job array may start at 0 or at 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Shard {
     index: usize,
     count: usize,
 }
@@ -57,7 +39,7 @@ impl FromStr for Shard {
 /// A comparison to be made.
 pub(crate) struct Sweep<'a> {
     pub(crate) registry: &'a Registry,
-    pub(crate) measure: Measure,
+    pub(crate) command: Compared,
     pub(crate) variants: &'a [Variant],
     pub(crate) seeds: usize,
     pub(crate) metrics: &'a [String],
@@ -84,29 +66,15 @@ impl Sweep<'_> {
             self.variants.iter().map(|v| self.common(v)).collect::<Result<_>>()?;
         let runs = self.variants.len() * self.seeds;
         let workers = self.threads.min(runs.div_ceil(self.shard.map_or(1, |shard| shard.count)));
-        let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let work = || {
-            let indices = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-            let samples = indices.take_while(|&index| index < runs).map(|index| {
-                let sample = self.sample(index, &common, self.threads / workers);
-                (self.on_progress)(done.fetch_add(1, Relaxed) + 1, runs);
-                Ok((index, sample.inspect_err(|_| self.interrupt.store(true, Relaxed))?))
-            });
-            samples.collect::<Result<Vec<_>>>()
-        };
-        let shares: Result<Vec<_>> = std::thread::scope(|scope| {
-            let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
-            workers
-                .into_iter()
-                .map(|worker| {
-                    worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-                })
-                .collect()
+        let done = AtomicUsize::new(0);
+        let samples = par_map(workers, 0..runs, |index| {
+            let sample = self.sample(index, &common, self.threads / workers);
+            (self.on_progress)(done.fetch_add(1, Relaxed) + 1, runs);
+            sample.inspect_err(|_| self.interrupt.store(true, Relaxed))
         });
-        let mut samples = shares?.concat();
-        samples.sort_by_key(|&(index, _)| index);
+        let samples: Vec<Sample> = samples.into_iter().collect::<Result<_>>()?;
         let mut by_variant = vec![Vec::new(); self.variants.len()];
-        for (index, mut sample) in samples {
+        for (index, mut sample) in samples.into_iter().enumerate() {
             if sample.status.is_none() && self.shard.is_some() {
                 // Another shard may have finished it meanwhile.
                 sample = self.sample(index, &common, 1)?;
@@ -115,7 +83,7 @@ impl Sweep<'_> {
         }
         let scales = Vec::from_iter(common.iter().map(|common| common.scale));
         let mut comparison = summarise(self.variants, &scales, self.metrics, &by_variant);
-        comparison.command = self.measure.command.to_owned();
+        comparison.command = self.command.name().to_owned();
         Ok(comparison)
     }
 
@@ -131,12 +99,8 @@ impl Sweep<'_> {
 
     fn common(&self, variant: &Variant) -> Result<Common> {
         let scenario = variant.resolve(self.registry)?;
-        let mut inputs = Store::first_key().and(self.measure.command.as_bytes()).and(&[u8::from(
-            self.times_alone(),
-        ) | u8::from(
-            self.explains(),
-        )
-            << 1]);
+        let depth = u8::from(self.times_alone()) | u8::from(self.explains()) << 1;
+        let mut inputs = Store::first_key().and(self.command.name().as_bytes()).and(&[depth]);
         if self.store.is_some() {
             inputs = scenario.digest(inputs).map_err(Error::input)?;
         }
@@ -158,13 +122,15 @@ impl Sweep<'_> {
         let mut variant = self.variants[row].clone();
         variant.document.set(&format!("seed={seed}"))?;
         let scenario = variant.resolve(self.registry)?;
-        let result = (self.measure.result)(&Trial {
-            scenario: &scenario,
-            threads,
-            interrupt: self.interrupt,
-            times_alone: self.times_alone(),
-            explains: self.explains(),
-        })?;
+        let result = self.command.result(
+            &scenario,
+            &RunSettings {
+                threads,
+                interrupt: self.interrupt,
+                times_alone: self.times_alone(),
+                explains: self.explains(),
+            },
+        )?;
         let sample = self.keep(&result, seed);
         let is_cut_short = self.interrupt.load(Relaxed) && result["status"] != "complete";
         if is_cut_short {

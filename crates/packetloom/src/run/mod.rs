@@ -67,7 +67,7 @@ pub struct Results {
 
 /// A plan that the fabric has accepted.
 pub(crate) struct Run<'a> {
-    plan: &'a Plan<'a>,
+    pub(crate) plan: &'a Plan<'a>,
     pub(crate) simulation: Simulation,
 }
 

@@ -3,7 +3,7 @@
 use std::env;
 
 /// Set to `off`, it makes each process that a launcher starts a run of its own.
-pub(crate) const SWITCH: &str = "PACKETLOOM_MPI";
+pub(super) const SWITCH: &str = "PACKETLOOM_MPI";
 
 /// The variables that hold the rank and the count: Open MPI's, MPICH's and its kin's, and Slurm's.
 const VARIABLES: [(&str, &str); 3] = [
@@ -14,20 +14,20 @@ const VARIABLES: [(&str, &str); 3] = [
 
 /// This process's place among those that were started together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Launch {
-    pub(crate) rank: usize,
-    pub(crate) count: usize,
+pub(super) struct Launch {
+    pub(super) rank: usize,
+    pub(super) count: usize,
 }
 
 impl Launch {
-    pub(crate) const ALONE: Self = Self { rank: 0, count: 1 };
+    pub(super) const ALONE: Self = Self { rank: 0, count: 1 };
 
-    pub(crate) fn detect() -> Self {
+    pub(super) fn detect() -> Self {
         Self::from_variables(|name| env::var(name).ok())
     }
 
     /// Whether a launcher started this process, even as its only one or as a separate run.
-    pub(crate) fn is_by_launcher() -> bool {
+    pub(super) fn is_by_launcher() -> bool {
         VARIABLES.iter().any(|(_, count)| env::var_os(count).is_some())
     }
 

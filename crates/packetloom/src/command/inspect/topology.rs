@@ -1,7 +1,7 @@
 //! Facts about a topology, its cost, and its exports.
 
 use std::fmt::{self, Display};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use packetloom_formats::{Source, export};
@@ -10,52 +10,23 @@ use packetloom_topology::facts::{Cost, Facts, PriceList};
 use packetloom_topology::{Routes, ScaleUp, Topology};
 use serde::Serialize;
 
+use super::InspectOptions;
 use super::exports::{self, Writer};
-use super::{Args, Exit, ScenarioOptions, terminal};
-use crate::error::{Error, Result};
-use crate::{Registry, Scenario};
+use crate::{Error, Result, Scenario};
 
-const PRICES: &str = include_str!("../../../prices.toml");
-
-#[derive(clap::Args)]
-#[group(id = "topology-options")]
-#[command(next_help_heading = "For a topology")]
-pub(super) struct Options {
-    /// A price list like topologies/prices.toml, in place of that one.
-    #[arg(long, value_name = "FILE")]
-    prices: Option<PathBuf>,
-    /// Write a drawing.
-    #[arg(long, value_name = "FILE")]
-    svg: Option<PathBuf>,
-    /// Write a Graphviz graph.
-    #[arg(long, value_name = "FILE")]
-    dot: Option<PathBuf>,
-    /// Write an edge list for the ns-3 RDMA model.
-    #[arg(long, value_name = "FILE")]
-    ns3: Option<PathBuf>,
-    /// Write the placement domains as a Slurm topology.conf.
-    #[arg(long, value_name = "FILE")]
-    slurm: Option<PathBuf>,
+/// Also writes the exports that `options` asks for.
+pub(super) fn inspect(scenario: &Scenario, options: &InspectOptions) -> Result<TopologyFacts> {
+    let facts = TopologyFacts::new(scenario.topology(), options.cost(scenario.topology())?);
+    let inputs = Vec::from_iter(scenario.input_files().into_iter().chain(options.prices.clone()));
+    exports::write(&Vec::from_iter(options.exports()), scenario.topology(), &inputs)?;
+    Ok(facts)
 }
 
-pub(super) fn execute(args: &Args, registry: &Registry) -> Result<Exit> {
-    let options = ScenarioOptions { topology: Some(args.input.clone()), ..args.options() };
-    let scenario = Scenario::resolve(&options.document(None)?, registry)?;
-    terminal::warn(scenario.ignored_tables().iter().chain(scenario.warnings()));
-    let report = Report::new(scenario.topology(), args.topology.cost(scenario.topology())?);
-    args.topology.export(&scenario)?;
-    if args.json { terminal::print_json(&report) } else { terminal::print(report) }
-}
-
-impl Options {
-    pub(super) fn is_used(&self) -> bool {
-        self.prices.is_some() || self.exports().next().is_some()
-    }
-
+impl InspectOptions {
     fn cost(&self, topology: &Topology) -> Result<Cost> {
         let source = match &self.prices {
             Some(path) => Source::open(path).map_err(Error::input)?,
-            None => Source::from_text("prices.toml", PRICES),
+            None => Source::from_text("prices.toml", packetloom_data::PRICES),
         };
         let prices: PriceList = toml::from_str(source.text()).map_err(|error| {
             let before = &source.text().as_bytes()[..error.span().map_or(0, |span| span.start)];
@@ -66,41 +37,48 @@ impl Options {
         prices.cost(topology).map_err(|error| Error::input(source.error(error.message)))
     }
 
-    fn exports(&self) -> impl Iterator<Item = (&Path, Writer)> {
+    pub(super) fn exports(&self) -> impl Iterator<Item = (&Path, Writer)> {
         let writers: [Writer; 4] = [export::svg, export::dot, export::ns3, export::slurm];
         let paths = [&self.svg, &self.dot, &self.ns3, &self.slurm].map(Option::as_deref);
         paths.into_iter().zip(writers).filter_map(|(path, writer)| Some((path?, writer)))
     }
-
-    fn export(&self, scenario: &Scenario) -> Result<()> {
-        let inputs = Vec::from_iter(scenario.input_files().into_iter().chain(self.prices.clone()));
-        exports::write(&Vec::from_iter(self.exports()), scenario.topology(), &inputs)
-    }
 }
 
+/// Facts about a topology, and its cost.
 #[derive(Serialize)]
-struct Report {
+#[non_exhaustive]
+pub struct TopologyFacts {
+    /// Its size and shape.
     #[serde(flatten)]
-    facts: Facts,
+    pub facts: Facts,
     /// Virtual lanes of minimal routes.
-    lanes: u8,
+    pub lanes: u8,
     /// Whether those are proven free of deadlock; none where the fabric is too large to check here.
-    deadlock_free: Option<bool>,
-    scale_up: ScaleUp,
-    domains: Vec<DomainLevel>,
+    pub deadlock_free: Option<bool>,
+    /// Its scale-up domains.
+    pub scale_up: ScaleUp,
+    /// Its placement domains, level by level.
+    pub domains: Vec<DomainLevel>,
+    /// Its price and power.
     #[serde(flatten)]
-    cost: Cost,
-    assumptions: Vec<String>,
+    pub cost: Cost,
+    /// What was assumed where its file is silent.
+    pub assumptions: Vec<String>,
 }
 
-#[derive(Serialize)]
-struct DomainLevel {
-    name: String,
-    count: u32,
-    most_hosts: usize,
+/// One level of placement domains, such as the racks.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct DomainLevel {
+    /// What one domain is called.
+    pub name: String,
+    /// How many there are.
+    pub count: u32,
+    /// The hosts of the largest.
+    pub most_hosts: usize,
 }
 
-impl Report {
+impl TopologyFacts {
     fn new(topology: &Arc<Topology>, cost: Cost) -> Self {
         let (facts, routes) = (Facts::of(topology), Routes::new(topology, &[]));
         let levels = topology.domains().levels().iter().map(|level| DomainLevel {
@@ -192,7 +170,7 @@ impl Report {
     }
 }
 
-impl Display for Report {
+impl Display for TopologyFacts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.summary().iter().try_for_each(|(name, value)| writeln!(f, "{name:<15} {value}"))?;
         self.tables().iter().try_for_each(|table| write!(f, "\n{table}"))

@@ -1,0 +1,82 @@
+//! The commands whose results can be compared.
+
+use std::str::FromStr;
+use std::sync::atomic::AtomicBool;
+
+use serde_json::Value;
+
+use crate::{Control, Error, Plan, ReplayControl, ReplayPlan, Result, Scenario};
+
+/// A command whose results can be compared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Compared {
+    /// The packet level, ranked by `makespan_ns` by default.
+    #[default]
+    Run,
+    /// The flow level, ranked by `max_load` by default.
+    Loads,
+    /// A job log, ranked by `mean_jct_s` by default.
+    Replay,
+}
+
+/// How to make one run of a comparison.
+pub(super) struct RunSettings<'a> {
+    pub(super) threads: usize,
+    pub(super) interrupt: &'a AtomicBool,
+    /// Whether a metric needs each job's time alone.
+    pub(super) times_alone: bool,
+    /// Whether one needs the rest of what `--explain` adds.
+    pub(super) explains: bool,
+}
+
+impl Compared {
+    pub(crate) const ALL: [Self; 3] = [Self::Run, Self::Loads, Self::Replay];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["run", "loads", "replay"][self as usize]
+    }
+
+    pub(crate) fn default_metric(self) -> &'static str {
+        ["makespan_ns", "max_load", "mean_jct_s"][self as usize]
+    }
+
+    /// What the command prints with `--json`.
+    pub(super) fn result(self, scenario: &Scenario, settings: &RunSettings<'_>) -> Result<Value> {
+        let &RunSettings { threads, interrupt, times_alone, explains } = settings;
+        let interrupt = Some(interrupt);
+        let result = match self {
+            Self::Run => {
+                let control = Control {
+                    threads: Some(threads),
+                    interrupt,
+                    records_links: explains,
+                    ..Control::default()
+                };
+                let plan = Plan::new(scenario)?;
+                let mut results = plan.run(&control)?;
+                if explains {
+                    plan.explain(&mut results, &control)?;
+                } else if times_alone {
+                    plan.time_alone(&mut results, &control)?;
+                }
+                serde_json::to_value(results.summary)
+            }
+            Self::Loads => serde_json::to_value(Plan::new(scenario)?.loads()?.summary),
+            Self::Replay => {
+                let control = ReplayControl { threads, interrupt, ..ReplayControl::default() };
+                serde_json::to_value(ReplayPlan::new(scenario)?.run(&control)?.summary)
+            }
+        };
+        result.map_err(Error::failure)
+    }
+}
+
+impl FromStr for Compared {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let found = Self::ALL.into_iter().find(|command| command.name() == name);
+        found.ok_or_else(|| Error::input(format!("expected run, loads or replay, found `{name}`")))
+    }
+}

@@ -1,0 +1,24 @@
+//! The files of the repository that travel in the `packetloom` command.
+
+macro_rules! examples {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!($name, ".toml")))),*] };
+}
+
+/// Scenarios by name. Each needs no other file, and its first line describes it.
+pub const EXAMPLES: &[(&str, &str)] = examples!(
+    "placement",
+    "neighbours",
+    "zettafly",
+    "transports",
+    "incast",
+    "training",
+    "h100-infiniband",
+    "aggregation",
+    "mccs-testbed",
+    "mccs-reconfiguration",
+    "mccs-tenants",
+    "replay"
+);
+
+/// The default price list.
+pub const PRICES: &str = include_str!("../topologies/prices.toml");
