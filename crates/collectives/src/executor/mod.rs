@@ -11,7 +11,6 @@ mod slots;
 mod token;
 
 use std::collections::{BTreeSet, VecDeque};
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use packetloom_units::{Bytes, Time};
@@ -30,7 +29,6 @@ use crate::{
     Boundary, Handshake, Message, Milestone, PlannedSchedule, Rank, RankProgram, Steering,
     Transport,
 };
-use crate::{Protocol, overhead};
 
 /// A send up to this size finishes at once, as in LogGOPSim and most MPI libraries.
 const EAGER_LIMIT: Bytes = Bytes::from_kib(64);
@@ -156,8 +154,8 @@ impl Executor {
             transport.send(message, Token::UNAWAITED.into());
             return !is_rendezvous;
         }
-        let (Message { src, dst, rail, tag, .. }, room) = (message, self.window());
-        if let Some((row, room)) = message.row.zip(room)
+        let Message { src, dst, rail, tag, .. } = message;
+        if let Some((row, room)) = message.row.zip(message.window)
             && message.bytes.get() > room.get().into()
         {
             let request =
@@ -168,14 +166,8 @@ impl Executor {
             }
         }
         let is_eager = message.bytes <= EAGER_LIMIT;
-        let token = if is_eager { Token::UNAWAITED } else { token };
-        transport.send(Message { window: room, ..message }, token.into());
+        transport.send(message, if is_eager { Token::UNAWAITED } else { token }.into());
         is_eager
-    }
-
-    /// What the slots of a point-to-point connection hold.
-    fn window(&self) -> Option<NonZeroU32> {
-        overhead::window(Protocol::Simple, self.planned.tuning())
     }
 
     /// Sends the message in `row`, whose receiver is ready for it.
@@ -183,8 +175,7 @@ impl Executor {
         let op = self.matcher.on_matched(row)?;
         let message =
             self.planned.message(self.rank, &self.graph.ops[op as usize].action, self.iteration)?;
-        let token = Token::for_op(op, self.iteration);
-        transport.send(Message { window: self.window(), ..message }, token.into());
+        transport.send(message, Token::for_op(op, self.iteration).into());
         Some(())
     }
 

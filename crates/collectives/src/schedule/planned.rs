@@ -9,8 +9,8 @@ use super::plans::{CommunicatorPlans, indices_by_rank, plan_all};
 use super::{Action, Graph, Schedule, ScheduleError};
 use crate::executor::{Executor, RankCall};
 use crate::{
-    CommunicatorId, ComputeBound, Layout, Library, Message, Operation, Rank, RankLocation,
-    RankProgram, Steering, Tuning, Workload,
+    CommunicatorId, ComputeBound, Layout, Library, Message, Operation, Protocol, Rank,
+    RankLocation, RankProgram, Steering, Tuning, Workload, overhead,
 };
 
 /// A schedule with its collectives planned for where its ranks sit. It is cheap to clone.
@@ -178,7 +178,10 @@ impl PlannedSchedule {
         let message = Message::new(rank, graph.peer(to, rank), bytes.scaled(self.scale()));
         let (first, nics) = self.planned.nics[rank as usize];
         let rail = Some(first + nic % nics).filter(|&rail| rail != first);
-        Some(Message { tag, row, rail, ..message })
+        // A schedule with a rendezvous of its own is not NCCL's, and so has no slots.
+        let is_nccl = self.planned.schedule.data.rendezvous_above.is_none();
+        let window = overhead::window(Protocol::Simple, self.tuning()).filter(|_| is_nccl);
+        Some(Message { tag, row, rail, window, ..message })
     }
 
     /// Whether the sender of `message` waits for its receive, if the schedule has such a limit.
