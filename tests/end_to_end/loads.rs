@@ -50,6 +50,26 @@ fn every_link_carries_the_same_bytes_in_both_models() {
 }
 
 #[test]
+fn links_carry_the_same_bytes_on_the_paths_that_mccs_pins() {
+    let sandbox = Sandbox::new();
+    // Otherwise a run moves the other jobs whenever one ends.
+    sandbox.write("mixed.toml", format!("mccs.reconfigure = false\n{MIXED}"));
+    for options in [
+        "--topology fat-tree:radix=8,oversubscription=2",
+        "--topology fat-tree:radix=8 --seed 5 --set mccs.rings=locality",
+        "--topology rail:servers=16,radix=8,planes=2",
+    ] {
+        let bytes = |command, assignment| {
+            let pins = format!("--set mccs.flow_assignment={assignment}");
+            bytes_on_links(&sandbox, &format!("{command} mixed.toml {options} {pins}"))
+        };
+        let pinned = bytes("loads", "fair");
+        assert_eq!(pinned, bytes("run", "fair"), "{options}");
+        assert_ne!(pinned, bytes("loads", "none"), "{options}");
+    }
+}
+
+#[test]
 fn job_times_agree_where_no_queue_spreads_congestion() {
     let sandbox = Sandbox::new();
     sandbox.write(

@@ -113,6 +113,31 @@ fn mccs_pins_paths_and_orders_rings() {
 }
 
 #[test]
+fn connections_are_dealt_over_the_ports_of_a_nic_as_in_a_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write("log.csv", "name,arrival_s,gpus,duration_s\na,0,4,100\n");
+    sandbox.write(
+        "cluster.toml",
+        "topology = { kind = 'rail', servers = 4, radix = 4, planes = 2 }
+        replay.traffic = [{ collective = 'allreduce', algorithm = 'ring', channels = 4, size = '1MiB' }]",
+    );
+    for seed in 1..=6 {
+        let options = format!("--fidelity flow --seed {seed} --out replay{seed} --moment 1");
+        let replay = sandbox.json(&format!("{REPLAY} {options}"));
+        sandbox.exits(0, &format!("run replay{seed}/moment.toml --out run{seed}"));
+        let links = sandbox.rows(&format!("run{seed}/links.csv"));
+        let most_bytes = |at_host: bool| {
+            let is_at_host = |ends: [&String; 2]| ends.iter().any(|end| end.starts_with("host"));
+            let rows = links.iter().filter(|row| is_at_host([&row["from"], &row["to"]]) == at_host);
+            rows.map(|row| row["payload_bytes"].parse().unwrap()).fold(0.0, f64::max)
+        };
+        // All links have one rate, and every port of a NIC is full.
+        let peak = most_bytes(false) / most_bytes(true);
+        assert_near(&replay["mean_peak_uplink_load"], peak, 1e-6);
+    }
+}
+
+#[test]
 fn in_network_jobs_replay_under_dps() {
     let sandbox = contended();
     sandbox.write("log.csv", "name,arrival_s,gpus,duration_s\na,0,3,100\nb,10,3,50\nc,20,2,50\n");

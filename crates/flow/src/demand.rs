@@ -11,9 +11,9 @@ use super::{Conditions, FlowModel, bytes_per_second};
 
 /// A workload with the bytes of each of its connections worked out once.
 pub struct Demand {
-    workload: Arc<dyn Workload>,
+    pub(crate) workload: Arc<dyn Workload>,
     /// In order of source.
-    connections: Vec<Message>,
+    pub(crate) connections: Vec<Message>,
 }
 
 impl Demand {
@@ -22,17 +22,9 @@ impl Demand {
         let key = |message: &Message| {
             (message.dst, message.connection, message.rail, message.sum.is_some())
         };
-        let (mut connections, mut sent) = (Vec::new(), Vec::new());
-        for src in 0..workload.ranks() {
-            workload.demands(src, &mut |message| sent.push(*message));
-            sent.sort_by_key(key);
-            for messages in sent.chunk_by(|a, b| key(a) == key(b)) {
-                let mut merged = messages[0];
-                merged.bytes = messages.iter().map(|message| message.bytes).sum();
-                connections.extend(Some(merged).filter(|m| m.bytes > Bytes::ZERO && m.dst != src));
-            }
-            sent.clear();
-        }
+        let sums = (0..workload.ranks()).flat_map(|src| sum_demands(&*workload, src, key));
+        let connections =
+            sums.filter(|sum| sum.bytes > Bytes::ZERO && sum.dst != sum.src).collect();
         Self { workload, connections }
     }
 
@@ -40,6 +32,23 @@ impl Demand {
     pub fn connections(&self) -> &[Message] {
         &self.connections
     }
+}
+
+/// What rank `src` sends, as one message for each `key`, in the order of the keys.
+pub fn sum_demands<K: Ord>(
+    workload: &dyn Workload,
+    src: Rank,
+    key: impl Fn(&Message) -> K,
+) -> Vec<Message> {
+    let mut sent = Vec::new();
+    workload.demands(src, &mut |message| sent.push(*message));
+    sent.sort_by_key(&key);
+    let sum = |messages: &[Message]| {
+        let mut sum = messages[0];
+        sum.bytes = messages.iter().map(|message| message.bytes).sum();
+        sum
+    };
+    sent.chunk_by(|a, b| key(a) == key(b)).map(sum).collect()
 }
 
 impl Workload for Demand {
@@ -161,8 +170,7 @@ impl FlowModel {
         })
     }
 
-    /// The NICs that the packet engine would use, unless the GPUs share a scale-up domain. Where
-    /// their own have no route, as across the rails of a rail-only fabric, others stand in.
+    /// The NICs that carry `message`, or `None` if the GPUs share a scale-up domain.
     pub fn nics(
         &self,
         message: &Message,
@@ -170,17 +178,11 @@ impl FlowModel {
         to: GpuId,
     ) -> Result<Option<(NicId, NicId)>, Unreachable> {
         let topology = &self.topology;
-        let (from_host, to_host) = (topology.host_of_gpu(from), topology.host_of_gpu(to));
         if topology.share_scale_up(from, to) {
             return Ok(None);
         }
-        let choices = |gpu| {
-            let others = topology.nics_in_reach(gpu).map(NicId);
-            std::iter::once(topology.nic_on_rail(gpu, message.rail)).chain(others)
-        };
-        let mut pairs = choices(to).flat_map(|dst| choices(from).map(move |src| (src, dst)));
-        pairs.find(|&(src, dst)| self.routes().reaches(src, dst)).map(Some).ok_or_else(|| {
-            Unreachable { src: topology.host_name(from_host), dst: topology.host_name(to_host) }
-        })
+        let host = |gpu| topology.host_name(topology.host_of_gpu(gpu));
+        let nics = self.routes().nics_between(from, to, message.rail);
+        nics.map(Some).ok_or_else(|| Unreachable { src: host(from), dst: host(to) })
     }
 }

@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use packetloom_topology::{Device, LinkId, NicId, PortId, Routes, SwitchId, Topology};
 use packetloom_units::Rate;
 
-pub use demand::{Demand, Flow, Traffic, Unreachable};
+pub use demand::{Demand, Flow, Traffic, Unreachable, sum_demands};
 pub use loads::Loads;
 pub use optimal::{OptimalRouting, Solver};
 pub use paths::Footprint;
@@ -101,6 +101,11 @@ impl FlowModel {
     /// The model of `topology` under `conditions`.
     pub fn new(topology: Arc<Topology>, conditions: Conditions) -> Self {
         Self { topology, conditions, routes: OnceLock::new(), capacities: OnceLock::new() }
+    }
+
+    /// The model of `topology` under plain ECMP with this `seed`, with every link up.
+    pub fn with_ecmp(topology: Arc<Topology>, seed: u64) -> Self {
+        Self::new(topology, Conditions { seed, ..Conditions::default() })
     }
 
     /// The network.

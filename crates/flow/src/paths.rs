@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use packetloom_topology::{Device, LinkId, NicId, PortId, ecmp};
+use packetloom_topology::{Device, LinkId, NicId, PortId};
 use rustc_hash::FxHashMap;
 
 use super::{Flow, FlowModel, Routing, Traffic};
@@ -39,7 +39,7 @@ impl FlowModel {
         }
     }
 
-    /// Tells `add` the bytes that `flows` put on links. It may hear of one link many times.
+    /// Tells `add` the bytes that `flows` put on links. It may be called many times for one link.
     pub fn route(&self, flows: &[Flow], add: &mut dyn FnMut(LinkId, f64)) {
         let samples = (DETOUR_SAMPLES / flows.len().max(1)).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
         self.route_sampling(flows, samples as u16, add);
@@ -71,25 +71,9 @@ impl FlowModel {
     pub fn route_by_hash(&self, flow: &Flow, add: &mut dyn FnMut(LinkId, f64)) {
         let routes = self.routes();
         let detours = matches!(self.conditions.routing, Routing::Valiant | Routing::ValiantEcmp);
-        let mut waypoint =
-            detours.then(|| routes.waypoint(flow.src, flow.dst, flow.entropy)).flatten();
-        let mut device = Device::Nic(flow.src);
-        loop {
-            let is_switch = matches!(device, Device::Switch(_));
-            waypoint.take_if(|&mut way| is_switch && routes.ends_detour(device, way, flow.dst));
-            let target = waypoint.filter(|_| is_switch).unwrap_or(flow.dst);
-            let ports = routes.next_hops(device, target);
-            let salt = ecmp::salt(self.conditions.seed, device);
-            let Some(&port) = ports.get(ecmp::pick(salt, flow.entropy, target, ports.len())) else {
-                return;
-            };
-            let port = self.topology.port(device, port);
-            add(port.link, flow.bytes);
-            device = port.peer;
-            if device == Device::Nic(flow.dst) {
-                return;
-            }
-        }
+        let waypoint = detours.then(|| routes.waypoint(flow.src, flow.dst, flow.entropy)).flatten();
+        let (seed, nics) = (self.conditions.seed, (flow.src, flow.dst));
+        routes.trace_via(seed, nics, flow.entropy, waypoint, |port| add(port.link, flow.bytes));
     }
 
     /// Flows to the NICs of one switch have the same next hops up to it, so they spread as one.

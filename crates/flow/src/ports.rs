@@ -17,14 +17,32 @@ impl FlowModel {
         planned: &PlannedSchedule,
         gpus: &[GpuId],
     ) -> Option<PlannedSchedule> {
-        let ports_of = |nic: NicId| self.topology.port_count(nic.into());
-        let has_several = gpus.iter().any(|&gpu| ports_of(self.topology.nic_of(gpu)) > 1);
-        if !has_several || self.topology.nics_forward() || !planned.has_collectives() {
-            return None;
+        let demand = || Demand::of(Arc::new(planned.clone()));
+        let demand = self.has_ports_to_deal(planned, gpus).then(demand)?;
+        Some(planned.steered(self.port_pins(&demand, gpus)?))
+    }
+
+    /// The demand of [`dealt_over_ports`](Self::dealt_over_ports), from that of a job with no pins.
+    /// It does not walk the rank programs again, which takes long.
+    pub fn dealt_demand(&self, demand: &Demand, gpus: &[GpuId]) -> Option<Demand> {
+        let planned = demand.workload.as_planned().filter(|it| self.has_ports_to_deal(it, gpus))?;
+        let (pins, mut connections) = (self.port_pins(demand, gpus)?, demand.connections.clone());
+        // Steering leaves out point-to-point messages and sums in the network.
+        for message in connections.iter_mut().filter(|it| it.slot.is_some() && it.sum.is_none()) {
+            message.path = pins.path_of(message);
         }
-        let demand = Demand::of(Arc::new(planned.clone()));
+        Some(Demand { workload: Arc::new(planned.steered(pins)), connections })
+    }
+
+    fn has_ports_to_deal(&self, planned: &PlannedSchedule, gpus: &[GpuId]) -> bool {
+        let has_several = |&gpu| self.topology.port_count(self.topology.nic_of(gpu).into()) > 1;
+        gpus.iter().any(has_several) && !self.topology.nics_forward() && planned.has_collectives()
+    }
+
+    fn port_pins(&self, demand: &Demand, gpus: &[GpuId]) -> Option<Arc<Steering>> {
+        let ports_of = |nic: NicId| self.topology.port_count(nic.into());
         let (mut steering, mut dealt) = (Steering::default(), FxHashMap::<NicId, usize>::default());
-        for flow in self.traffic(&demand, gpus).ok()?.flows {
+        for flow in self.traffic(demand, gpus).ok()?.flows {
             let (message, turn) =
                 (&demand.connections()[flow.connection], dealt.entry(flow.src).or_default());
             let ends = [flow.src, flow.dst].map(|nic| PortId((*turn % ports_of(nic)) as u16));
@@ -34,6 +52,6 @@ impl FlowModel {
             }
             *turn += 1;
         }
-        Some(planned.steered(Arc::new(steering)))
+        Some(Arc::new(steering))
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use packetloom_fabric::Setup;
 use packetloom_fabric::balance::BalancerModel;
+use packetloom_fabric::config::Paths;
 use packetloom_flow::{Conditions, Routing};
 use packetloom_placement::Cluster;
 use schemars::JsonSchema;
@@ -13,9 +14,6 @@ use crate::error::Result;
 use crate::run::setup;
 use crate::{Control, Plan, Scenario};
 
-/// The name of [`OptimalBalance`].
-pub(crate) const OPTIMAL: &str = "optimal";
-
 /// For `packetloom loads` only: the split over all paths that gives the least highest load.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -23,6 +21,10 @@ pub(crate) struct OptimalBalance {}
 
 impl BalancerModel for OptimalBalance {
     fn reorders(&self) -> bool {
+        true
+    }
+
+    fn is_optimal(&self) -> bool {
         true
     }
 
@@ -57,7 +59,7 @@ impl Scenario {
         if self.faults.iter().any(|fault| !fault.is_lasting()) {
             warnings.push("faults that begin after time 0, or that end, are left out".into());
         }
-        if self.paths() == "ugal" && self.flow_routing() != Routing::Optimal {
+        if self.routing.config.paths == Paths::Ugal && self.flow_routing() != Routing::Optimal {
             warnings.push("the flow-level model has no queues, and routes `ugal` minimally".into());
         }
         warnings
@@ -65,16 +67,12 @@ impl Scenario {
 
     /// A balancer that moves packets between paths is taken to spread them evenly.
     fn flow_routing(&self) -> Routing {
-        match (self.routing.balance.model.reorders(), self.paths() == "valiant") {
-            _ if self.routing.balance.name == OPTIMAL => Routing::Optimal,
+        match (self.routing.balance.model.reorders(), self.routing.config.paths == Paths::Valiant) {
+            _ if self.routing.balance.model.is_optimal() => Routing::Optimal,
             (false, false) => Routing::Ecmp,
             (true, false) => Routing::EvenSplit,
             (false, true) => Routing::ValiantEcmp,
             (true, true) => Routing::Valiant,
         }
-    }
-
-    fn paths(&self) -> &str {
-        self.resolved["routing"]["paths"].as_str().unwrap_or("minimal")
     }
 }

@@ -34,8 +34,8 @@ impl Plan<'_> {
         }
         let cluster = self.scenario.cluster()?;
         let model = cluster.flow_model();
-        let traffic = self.jobs.iter().map(|job| {
-            let traffic = model.traffic(&Demand::of(Arc::clone(&job.workload)), &job.gpus);
+        let traffic = self.jobs.iter().zip(self.steered_workloads(model)).map(|(job, workload)| {
+            let traffic = model.traffic(&Demand::of(workload), &job.gpus);
             traffic.map_err(|error| job.job.origin.error(error))
         });
         let traffic: Vec<Traffic> = traffic.collect::<Result<_>>()?;
@@ -70,7 +70,7 @@ impl Plan<'_> {
         // A bound from programs planned for another layout may not hold for these.
         let (over, bound) = match self.placement_bound.map(rounded) {
             Some(bound) if bound <= summary.max_load => ("placements", bound),
-            _ if self.scenario.placement.name() == "optimal" => {
+            _ if self.scenario.placement.model().minimizes_load() => {
                 ("placements", summary.max_load.min(1.0))
             }
             _ => ("routings", rounded(loads.lower_bound)),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use packetloom_collectives::{PlannedSchedule, Workload};
-use packetloom_flow::{Conditions, FlowModel};
+use packetloom_flow::FlowModel;
 use packetloom_kernel::par_map;
 use packetloom_placement::{JobId, PlacementError, Placer, Request};
 use packetloom_topology::{GpuId, HostId, Topology};
@@ -112,10 +112,13 @@ fn dealt_over_ports(
     planned: &PlannedSchedule,
     gpus: &[GpuId],
 ) -> Option<PlannedSchedule> {
-    let mut conditions = Conditions::default();
-    conditions.seed = scenario.seed();
-    let model = FlowModel::new(Arc::clone(&scenario.topology), conditions);
-    (scenario.routing.balance.name == "ecmp").then(|| model.dealt_over_ports(planned, gpus))?
+    let model = FlowModel::with_ecmp(Arc::clone(&scenario.topology), scenario.seed());
+    scenario
+        .routing
+        .balance
+        .model
+        .allows_pinning()
+        .then(|| model.dealt_over_ports(planned, gpus))?
 }
 
 /// The GPUs of each job.
@@ -139,7 +142,7 @@ fn place(scenario: &Scenario, placer: &mut Placer) -> Result<Vec<Vec<GpuId>>, Pl
 /// A job's programs depend on its place, so the policy is shown those for the first GPUs.
 fn request(scenario: &Scenario, job: &Job, index: u32) -> Request {
     let mut request = Request::new(JobId(index), &job.name, job.gpus);
-    if scenario.placement.may_read_traffic() && job.gpus <= scenario.topology.gpu_count() {
+    if scenario.placement.model().reads_traffic() && job.gpus <= scenario.topology.gpu_count() {
         let packed =
             PlacedJob::new(scenario, job, index.into(), (0..job.gpus).map(GpuId).collect());
         request.workload = packed.ok().map(|packed| packed.workload);

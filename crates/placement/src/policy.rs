@@ -14,6 +14,17 @@ use crate::Cluster;
 pub trait PlacementModel: Debug + Send + Sync {
     /// The policy for one run or replay on `cluster`, where no job runs yet.
     fn policy(&self, cluster: &Cluster, seed: u64) -> Box<dyn Policy>;
+
+    /// Whether the policy may look at [`Request::workload`], which costs planning each job twice.
+    fn reads_traffic(&self) -> bool {
+        true
+    }
+
+    /// Whether it searches for the least highest link load, so that `loads` gives a bound over
+    /// all placements.
+    fn minimizes_load(&self) -> bool {
+        false
+    }
 }
 
 /// Chooses GPUs for jobs as they come. It is `Clone` so that replay can look ahead on a copy.

@@ -40,7 +40,7 @@ impl Admitted {
     pub fn new(log: &JobLog, replay: &Replay, placer: &Placer) -> Result<Self> {
         let (topology, usable_gpus) = (replay.cluster.topology(), replay.cluster.free_gpus());
         let needs_hosts =
-            replay.needs_logged_hosts || replay.settings.durations == Durations::Observed;
+            placer.keeps_logged_hosts() || replay.settings.durations == Durations::Observed;
         let hosts_by_name: FxHashMap<String, HostId> =
             replay.cluster.hosts().map(|host| (topology.host_name(host), host)).collect();
         let mut admitted = Self {

@@ -2,14 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
+use packetloom_kernel::par_map;
+use packetloom_report::ReplaySummary;
 use packetloom_units::mix;
 
 use crate::contention::Set;
 use crate::engine::Engine;
 use crate::traffic::Sender;
-use crate::{Accuracy, Fidelity, Lab, Replay, Result, TrafficClass, trial};
+use crate::{Fidelity, Lab, Replay, Result, TrafficClass, trial};
 use packetloom_flow::FlowModel;
 
 /// How far a copy of the engine runs ahead in search of sets for idle threads to measure.
@@ -46,8 +47,9 @@ impl<'a> Gauge<'a> {
         self.packet_slowdowns(set).unwrap_or_else(|| self.flow_slowdowns(set))
     }
 
-    /// Compares the two levels on `sample`, in which a set may occur several times.
-    pub fn accuracy(&mut self, sample: &[Set]) -> Result<Option<Accuracy>> {
+    /// Records how far the flow level's slowdowns are from the packet level's on `sample`, in which
+    /// a set may occur several times.
+    pub fn compare_levels(&mut self, sample: &[Set], summary: &mut ReplaySummary) -> Result<()> {
         self.measure(sample, None)?;
         let (mut error, mut bias, mut worst) = (0.0, 0.0, 0.0f64);
         for set in sample {
@@ -61,7 +63,9 @@ impl<'a> Gauge<'a> {
                     (error + weight * off.abs(), bias + weight * off, worst.max(off.abs()));
             }
         }
-        Ok((!sample.is_empty()).then_some(Accuracy { error, bias, worst }))
+        [summary.flow_vs_packet_error, summary.flow_vs_packet_bias, summary.flow_vs_packet_worst] =
+            [error, bias, worst].map(|value| (!sample.is_empty()).then_some(value));
+        Ok(())
     }
 
     fn model(&self) -> &'a FlowModel {
@@ -104,7 +108,7 @@ impl<'a> Gauge<'a> {
         if let Some(engine) = engine.filter(|_| !missing.is_empty() && self.replay.threads > 1) {
             self.look_ahead(engine.clone(), sets.to_vec(), &mut missing);
         }
-        let mut results = self.run_trials(missing.into_iter().collect());
+        let mut results = self.run_trials(missing);
         for key in needed.iter().map(key) {
             if let Some(result) = results.remove(&key) {
                 self.measured.insert(key, result?);
@@ -148,26 +152,13 @@ impl<'a> Gauge<'a> {
         }
     }
 
-    fn run_trials(&self, sets: Vec<(u128, Set)>) -> BTreeMap<u128, Result<Vec<f64>>> {
+    fn run_trials(&self, sets: BTreeMap<u128, Set>) -> BTreeMap<u128, Result<Vec<f64>>> {
         let (model, settings, lab) = (self.model(), &self.replay.settings, self.lab);
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let taken = std::iter::from_fn(|| sets.get(next.fetch_add(1, Ordering::Relaxed)));
-            let results = taken.map(|(key, set)| {
-                let seconds = trial::measure(set, model, settings, lab);
-                (*key, seconds.inspect(|seconds| lab.remember(*key, seconds)))
-            });
-            results.collect::<Vec<_>>()
-        };
-        std::thread::scope(|scope| {
-            let helpers: Vec<_> =
-                (1..self.replay.threads.min(sets.len())).map(|_| scope.spawn(work)).collect();
-            let own = work();
-            let theirs = helpers.into_iter().flat_map(|helper| {
-                helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            });
-            theirs.chain(own).collect()
-        })
+        let results = par_map(self.replay.threads, sets, |(key, set)| {
+            let seconds = trial::measure(&set, model, settings, lab);
+            (key, seconds.inspect(|seconds| lab.remember(key, seconds)))
+        });
+        results.into_iter().collect()
     }
 }
 

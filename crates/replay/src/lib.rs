@@ -15,7 +15,6 @@ mod easy;
 mod engine;
 mod gauge;
 mod observed;
-mod outcome;
 mod plan;
 mod queue;
 mod recorder;
@@ -24,10 +23,12 @@ mod timeline;
 mod traffic;
 mod trial;
 
-pub use outcome::{Accuracy, JobRecord, Outcome, Snapshot};
 pub use settings::{Durations, Fidelity, Scheduler, Settings};
 pub use traffic::{TrafficClass, TrafficSource};
 pub use trial::{Lab, Trial, TrialJob};
+
+use packetloom_report::{ReplaySummary, Status};
+use packetloom_topology::GpuId;
 
 use self::admission::Admitted;
 use self::engine::Engine;
@@ -51,10 +52,20 @@ pub struct Replay<'a> {
     pub settings: Settings,
     /// What the provider does with rings and paths. All jobs of a replay have one priority.
     pub mccs: Mccs,
-    /// Whether a job whose logged hosts are missing or unknown is an error.
-    pub needs_logged_hosts: bool,
+    /// Whether the balancer lets connections be pinned, and so dealt over the ports of a NIC.
+    pub allows_pinning: bool,
     /// How many packet-level measurements may run at once. The result does not depend on it.
     pub threads: usize,
+}
+
+/// What a replay found.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ReplayOutcome {
+    /// The figures, with a row for each job. The fields that describe the inputs are left empty.
+    pub summary: ReplaySummary,
+    /// The GPUs of each of those jobs, in rank order.
+    pub gpus: Vec<Vec<GpuId>>,
 }
 
 /// Why a replay could not be made.
@@ -90,14 +101,14 @@ impl<'a> Replay<'a> {
             traffic,
             settings: Settings::default(),
             mccs: Mccs::default(),
-            needs_logged_hosts: false,
+            allows_pinning: true,
             threads: 1,
         }
     }
 
     /// Replays `log`. If a measurement is interrupted or stuck, the outcome says so and holds the
     /// jobs up to there.
-    pub fn run(&self, log: &JobLog, lab: &dyn Lab) -> Result<Outcome> {
+    pub fn run(&self, log: &JobLog, lab: &dyn Lab) -> Result<ReplayOutcome> {
         self.settings
             .check()
             .map_err(|(key, rule)| ReplayError::Input(format!("`{key}` {rule}")))?;
@@ -117,12 +128,19 @@ impl<'a> Replay<'a> {
         if stop.is_none() {
             stop = early_end(drive(&mut engine, &mut gauge, &mut recorder, lab))?;
         }
-        let mut accuracy = None;
+        let sample = recorder.sample();
+        let mut outcome = recorder.into_outcome(admitted);
+        let summary = &mut outcome.summary;
         if stop.is_none() && self.settings.fidelity != Fidelity::Flow {
-            let compared = gauge.accuracy(&recorder.sample()).map(|found| accuracy = found);
-            stop = early_end(compared)?;
+            stop = early_end(gauge.compare_levels(&sample, summary))?;
         }
-        Ok(recorder.into_outcome(admitted, gauge.measurements(), accuracy, stop))
+        summary.packet_measurements = gauge.measurements();
+        (summary.status, summary.stuck) = match stop {
+            None => (Status::Complete, None),
+            Some(ReplayError::Interrupted) => (Status::Interrupted, None),
+            Some(stuck) => (Status::Stuck, Some(stuck.to_string())),
+        };
+        Ok(outcome)
     }
 }
 

@@ -1,23 +1,25 @@
-//! Watches a replay: each job's fate, the cluster over time, and a sample of the sets of jobs.
+//! Records a replay: each job's row, the cluster over time, and a sample of the sets of jobs.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use packetloom_topology::{Domains, LinkId};
+use packetloom_report::{ReplayJob, ReplaySummary};
+use packetloom_topology::{Domains, GpuId, LinkId};
 use packetloom_units::{Purpose, Random};
 
+use crate::ReplayOutcome;
 use crate::admission::{Admitted, Job};
 use crate::contention::Set;
 use crate::engine::{Engine, Step};
-use crate::timeline::Timeline;
+use crate::timeline::{Snapshot, Timeline};
 use crate::traffic::Sender;
-use crate::{Accuracy, JobRecord, Outcome, ReplayError, Snapshot};
 use packetloom_placement::{Allocation, Cluster, JobId};
 
 pub(crate) struct Recorder<'a> {
     /// With no job running.
     empty: &'a Cluster,
-    jobs: Vec<JobRecord>,
+    jobs: Vec<ReplayJob>,
+    gpus: Vec<Vec<GpuId>>,
     finished: usize,
     /// For each rack, the running jobs there that span racks.
     crossing: Vec<u32>,
@@ -29,22 +31,18 @@ pub(crate) struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     pub fn new(jobs: &[Job], empty: &'a Cluster, samples: u32) -> Self {
-        let record = |job: &Job| JobRecord {
-            name: job.name.clone(),
-            size: job.gpus,
-            arrival_s: job.arrival_s,
-            ideal_s: job.ideal_s,
-            start_s: None,
-            finish_s: None,
-            gpus: Vec::new(),
-            racks: 0,
-            shared_racks: 0,
+        let record = |job: &Job| {
+            let mut row = ReplayJob::default();
+            row.name.clone_from(&job.name);
+            (row.arrival_s, row.gpus, row.duration_s) = (job.arrival_s, job.gpus, job.ideal_s);
+            row
         };
         let random =
             Random::new(empty.flow_model().conditions().seed, Purpose::Traffic, u64::MAX - 1);
         Self {
             empty,
             jobs: jobs.iter().map(record).collect(),
+            gpus: vec![Vec::new(); jobs.len()],
             finished: 0,
             crossing: vec![0; empty.domains().racks().count() as usize],
             uplinks: Uplinks::new(empty),
@@ -79,33 +77,29 @@ impl<'a> Recorder<'a> {
         self.state = self.snapshot(engine);
     }
 
-    pub fn into_outcome(
-        self,
-        admitted: Admitted,
-        packet_measurements: u64,
-        accuracy: Option<Accuracy>,
-        stop: Option<ReplayError>,
-    ) -> Outcome {
-        Outcome {
-            stop,
-            jobs: self.jobs,
-            offered_load: admitted.offered_load(),
-            skipped: admitted.skipped,
-            warnings: admitted.warnings,
-            usable_gpus: admitted.usable_gpus,
-            end_s: self.timeline.end_s(),
-            timeline: self.timeline.means(),
-            mean: self.timeline.mean(),
-            packet_measurements,
-            accuracy,
+    pub fn into_outcome(mut self, admitted: Admitted) -> ReplayOutcome {
+        let topology = self.empty.topology();
+        for (job, gpus) in self.jobs.iter_mut().zip(&self.gpus) {
+            let mut hosts = Vec::from_iter(gpus.iter().map(|&gpu| topology.host_of_gpu(gpu)));
+            hosts.dedup();
+            job.hosts =
+                Vec::from_iter(hosts.iter().map(|&host| topology.host_name(host))).join(",");
+            job.network_slowdown = network_slowdown(job);
         }
+        let mut summary = ReplaySummary::default();
+        (summary.gpus, summary.offered_load) = (admitted.usable_gpus, admitted.offered_load());
+        summary.skipped = admitted.skipped.values().sum();
+        (summary.skipped_by_reason, summary.warnings) = (admitted.skipped, admitted.warnings);
+        self.timeline.report(&mut summary);
+        summary.set_jobs(self.jobs);
+        ReplayOutcome { summary, gpus: self.gpus }
     }
 
     fn on_started(&mut self, job: &Allocation, now_s: f64) {
-        let (record, racks) =
-            (&mut self.jobs[job.request.id.0 as usize], self.empty.racks_of(&job.gpus));
-        (record.start_s, record.gpus, record.racks) =
-            (Some(now_s), job.gpus.clone(), racks.len() as u32);
+        let (index, racks) = (job.request.id.0 as usize, self.empty.racks_of(&job.gpus));
+        self.gpus[index].clone_from(&job.gpus);
+        let record = &mut self.jobs[index];
+        (record.start_s, record.racks) = (Some(now_s), racks.len() as u32);
         for &(rack, _) in racks.iter().filter(|_| racks.len() > 1) {
             record.shared_racks += u32::from(self.crossing[rack as usize] > 0);
             self.crossing[rack as usize] += 1;
@@ -132,16 +126,18 @@ impl<'a> Recorder<'a> {
         let in_idle_racks: u32 =
             racks.filter(|(idle, all)| idle == all).map(|(idle, _)| idle).sum();
         let (mean_uplink_load, peak_uplink_load) = self.uplinks.mean_and_peak();
-        Snapshot {
-            start_s: 0.0,
-            gpu_utilization: 1.0 - free / f64::from(self.empty.free_gpus()),
-            waiting_jobs: engine.waiting() as f64,
-            fragmentation: (free - f64::from(in_idle_racks)) / free.max(1.0),
-            shared_racks: self.crossing.iter().filter(|&&jobs| jobs > 1).count() as f64,
-            mean_uplink_load,
-            peak_uplink_load,
-        }
+        let gpu_utilization = 1.0 - free / f64::from(self.empty.free_gpus());
+        let fragmentation = (free - f64::from(in_idle_racks)) / free.max(1.0);
+        let shared_racks = self.crossing.iter().filter(|&&jobs| jobs > 1).count() as f64;
+        let waiting = engine.waiting() as f64;
+        [gpu_utilization, waiting, fragmentation, shared_racks, mean_uplink_load, peak_uplink_load]
     }
+}
+
+fn network_slowdown(job: &ReplayJob) -> Option<f64> {
+    let slowdown = (job.finish_s? - job.start_s?) / job.duration_s;
+    // The clock's rounding would otherwise show in jobs that the network never touched.
+    Some(if slowdown < 1.0 + 1e-7 { 1.0 } else { slowdown })
 }
 
 /// The load that the running jobs offer to the links between switches.

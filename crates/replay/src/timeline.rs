@@ -1,6 +1,9 @@
 //! Means of the cluster's state over equal intervals, in fixed memory, for a span not yet known.
 
-use crate::Snapshot;
+use packetloom_report::{ReplayInterval, ReplaySummary};
+
+/// The fields of a [`ReplayInterval`] after its start, in their order.
+pub(crate) type Snapshot = [f64; 6];
 
 const INTERVALS: usize = 512;
 
@@ -18,10 +21,6 @@ impl Default for Timeline {
 }
 
 impl Timeline {
-    pub fn end_s(&self) -> f64 {
-        self.end_s
-    }
-
     /// `state` has held from the last call until `now_s`.
     pub fn extend_to(&mut self, now_s: f64, state: &Snapshot) {
         while now_s > self.width_s * INTERVALS as f64 {
@@ -37,18 +36,36 @@ impl Timeline {
         }
     }
 
-    pub fn means(&self) -> Vec<Snapshot> {
-        let mean = |(index, integral): (usize, &Snapshot)| {
-            let start_s = index as f64 * self.width_s;
-            let seconds = self.width_s.min(self.end_s - start_s);
-            plus(Snapshot { start_s, ..Snapshot::default() }, integral, 1.0 / seconds)
+    /// Fills in the makespan, the means over it, and those over each interval.
+    pub fn report(&self, summary: &mut ReplaySummary) {
+        let interval = |(index, integral): (usize, &Snapshot)| {
+            let mut row = ReplayInterval::default();
+            row.start_s = index as f64 * self.width_s;
+            [
+                row.gpu_utilization,
+                row.waiting_jobs,
+                row.fragmentation,
+                row.shared_racks,
+                row.mean_uplink_load,
+                row.peak_uplink_load,
+            ] = mean(integral, self.width_s.min(self.end_s - row.start_s));
+            row
         };
-        self.integrals.iter().enumerate().map(mean).collect()
+        summary.timeline = self.integrals.iter().enumerate().map(interval).collect();
+        summary.makespan_s = self.end_s;
+        [
+            summary.gpu_utilization,
+            _,
+            summary.fragmentation,
+            summary.mean_shared_racks,
+            summary.mean_uplink_load,
+            summary.mean_peak_uplink_load,
+        ] = mean(&total(&self.integrals), self.end_s.max(f64::MIN_POSITIVE));
     }
+}
 
-    pub fn mean(&self) -> Snapshot {
-        plus(Snapshot::default(), &total(&self.integrals), 1.0 / self.end_s.max(f64::MIN_POSITIVE))
-    }
+fn mean(integral: &Snapshot, seconds: f64) -> Snapshot {
+    plus(Snapshot::default(), integral, 1.0 / seconds)
 }
 
 fn total(integrals: &[Snapshot]) -> Snapshot {
@@ -56,13 +73,5 @@ fn total(integrals: &[Snapshot]) -> Snapshot {
 }
 
 fn plus(sum: Snapshot, other: &Snapshot, factor: f64) -> Snapshot {
-    Snapshot {
-        start_s: sum.start_s,
-        gpu_utilization: sum.gpu_utilization + factor * other.gpu_utilization,
-        waiting_jobs: sum.waiting_jobs + factor * other.waiting_jobs,
-        fragmentation: sum.fragmentation + factor * other.fragmentation,
-        shared_racks: sum.shared_racks + factor * other.shared_racks,
-        mean_uplink_load: sum.mean_uplink_load + factor * other.mean_uplink_load,
-        peak_uplink_load: sum.peak_uplink_load + factor * other.peak_uplink_load,
-    }
+    std::array::from_fn(|field| sum[field] + factor * other[field])
 }

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use crate::admission::Job;
 use crate::{Replay, ReplayError, Result};
-use packetloom_flow::{Demand, Footprint, Traffic};
-use packetloom_placement::mccs::{FlowAssignment, Mccs, Pinner, Rings};
+use packetloom_flow::{Demand, FlowModel, Footprint, Traffic};
+use packetloom_placement::mccs::{FlowAssignment, Mccs, PathFinder, Rings};
 use packetloom_placement::policies::FewestRacks;
 use packetloom_placement::{Cluster, JobId, Placer, Request};
 
@@ -72,7 +72,9 @@ pub(crate) struct Catalog<'a> {
     pub cluster: &'a Cluster,
     classes: &'a [TrafficClass],
     mccs: &'a Mccs,
-    pinner: RefCell<Pinner>,
+    /// Deals connections over the ports of NICs, if a run would.
+    ecmp: Option<FlowModel>,
+    paths: RefCell<PathFinder>,
     demands: RefCell<FxHashMap<Vec<[u32; 4]>, Arc<Demand>>>,
     ideals: RefCell<FxHashMap<Size, Arc<Sender>>>,
 }
@@ -89,8 +91,11 @@ const IDEAL_FLOWS: usize = 1 << 20;
 impl<'a> Catalog<'a> {
     pub fn new(replay: &'a Replay) -> Self {
         let Replay { cluster, traffic: classes, mccs, .. } = replay;
-        let (pinner, demands, ideals) = Default::default();
-        Self { cluster, classes, mccs, pinner, demands, ideals }
+        let seed = cluster.flow_model().conditions().seed;
+        let ecmp = (replay.allows_pinning && !mccs.steers())
+            .then(|| FlowModel::with_ecmp(Arc::clone(cluster.topology()), seed));
+        let (paths, demands, ideals) = Default::default();
+        Self { cluster, classes, mccs, ecmp, paths, demands, ideals }
     }
 
     /// Those of the `running` jobs to which the provider now gives other paths, on their new ones.
@@ -100,9 +105,10 @@ impl<'a> Catalog<'a> {
         }
         let (model, running) = (self.cluster.flow_model(), Vec::from_iter(running));
         let may_move = |job: &Sender| self.mccs.reconfigure || !job.is_pinned;
-        let jobs =
-            Vec::from_iter(running.iter().map(|job| (&*job.demand, &job.traffic, may_move(job))));
-        let entropies = self.pinner.borrow_mut().pin(model, &jobs);
+        let jobs = Vec::from_iter(
+            running.iter().map(|job| (&*job.demand, &job.traffic.flows[..], may_move(job))),
+        );
+        let entropies = self.paths.borrow_mut().pin(model, &jobs);
         let moved = running.into_iter().zip(entropies).filter(|(job, entropies)| {
             !job.is_pinned || !job.traffic.flows.iter().map(|flow| &flow.entropy).eq(entropies)
         });
@@ -207,6 +213,8 @@ impl<'a> Catalog<'a> {
         };
         let model = self.cluster.flow_model();
         let demand = self.demand(class, gpus).map_err(error)?;
+        let dealt = self.ecmp.as_ref().and_then(|ecmp| ecmp.dealt_demand(&demand, gpus));
+        let demand = dealt.map_or(demand, Arc::new);
         let traffic = model.traffic(&demand, gpus).map_err(|why| error(why.to_string()))?;
         let footprint = model.footprint(&traffic);
         Ok(Sender {

@@ -155,7 +155,7 @@ impl Topology {
     }
 
     /// The numbers of all NICs that a GPU reaches without the fabric.
-    pub fn nics_in_reach(&self, gpu: GpuId) -> Range<u32> {
+    pub(crate) fn nics_in_reach(&self, gpu: GpuId) -> Range<u32> {
         if !self.parts.scale_up.enabled {
             return self.nics_of_gpu(gpu);
         }

@@ -24,6 +24,10 @@ impl BalancerModel for Ecmp {
         false
     }
 
+    fn allows_pinning(&self) -> bool {
+        true
+    }
+
     fn queue_pairs(&self) -> u16 {
         self.queue_pairs
     }

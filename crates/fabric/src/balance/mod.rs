@@ -51,6 +51,16 @@ pub trait BalancerModel: Debug + Send + Sync {
         1
     }
 
+    /// Whether the ECMP hash alone picks a packet's path, so that an entropy can pin a connection.
+    fn allows_pinning(&self) -> bool {
+        false
+    }
+
+    /// Whether it stands for optimal routing, which only the flow-level model can do.
+    fn is_optimal(&self) -> bool {
+        false
+    }
+
     /// Refuses bad parameters, or a run in which this balancer makes no sense, saying why.
     fn check(&self, _setup: &Setup) -> Result<(), String> {
         Ok(())

@@ -17,24 +17,15 @@ struct Hop {
 }
 
 impl Network {
-    /// The NICs that carry a message between GPUs of different domains: those on `rail`, or each
-    /// GPU's own. If no route joins those, as in a rail-only fabric, others that one does join.
+    /// The NICs that carry a message between GPUs of different domains, whatever faults come later.
+    #[inline]
     pub(crate) fn nics_between(
         &self,
         src: GpuId,
         dst: GpuId,
         rail: Option<u16>,
     ) -> Option<(NicId, NicId)> {
-        let (from, to) =
-            (self.topology.nic_on_rail(src, rail), self.topology.nic_on_rail(dst, rail));
-        let reaches = |&(from, to): &(NicId, NicId)| self.routes.lasting().reaches(from, to);
-        Some((from, to)).filter(reaches).or_else(|| {
-            let around =
-                |own, gpu| [own].into_iter().chain(self.topology.nics_in_reach(gpu).map(NicId));
-            around(to, dst)
-                .flat_map(|to| around(from, src).map(move |from| (from, to)))
-                .find(reaches)
-        })
+        self.routes.lasting().nics_between(src, dst, rail)
     }
 
     /// The GPU through which `gpu` reaches `nic`, unless it is next to that NIC itself.

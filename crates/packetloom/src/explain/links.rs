@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use packetloom_fabric::config::FlowControl;
+use packetloom_flow::sum_demands;
 use packetloom_report::Cause;
 use packetloom_topology::{Device, LinkId, Topology};
 use packetloom_units::Rate;
@@ -107,16 +108,9 @@ pub(super) fn collision(view: &View<'_>) -> Option<Diagnosis> {
 }
 
 fn largest_connection(view: &View<'_>) -> u64 {
-    let (workload, mut largest) = (view.workload(), 0);
-    for rank in 0..workload.ranks() {
-        let mut connections: BTreeMap<_, u64> = BTreeMap::new();
-        workload.demands(rank, &mut |message| {
-            let bytes = connections.entry((message.dst, message.connection)).or_default();
-            *bytes = bytes.saturating_add(message.bytes.get());
-        });
-        largest = connections.into_values().fold(largest, u64::max);
-    }
-    largest
+    let workload = view.workload();
+    let sums = |rank| sum_demands(workload, rank, |message| (message.dst, message.connection));
+    (0..workload.ranks()).flat_map(sums).map(|sum| sum.bytes.get()).max().unwrap_or(0)
 }
 
 /// The working links that ECMP might have used in place of `link`, and `link` itself.

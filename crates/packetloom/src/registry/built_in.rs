@@ -59,7 +59,7 @@ fn balancers(registry: Registry) -> Registry {
         .with_balancer::<balance::Spray>("spray")
         .with_balancer::<balance::Flowlet>("flowlet")
         .with_balancer::<balance::Adaptive>("adaptive")
-        .with_balancer::<crate::cluster::OptimalBalance>(crate::cluster::OPTIMAL)
+        .with_balancer::<crate::cluster::OptimalBalance>("optimal")
 }
 
 fn collective_algorithms(registry: Registry) -> Registry {

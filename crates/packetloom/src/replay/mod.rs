@@ -16,7 +16,6 @@ use packetloom_topology::GpuId;
 
 use self::laboratory::Laboratory;
 use crate::Scenario;
-use crate::cluster::OPTIMAL;
 use crate::error::{Error, Result};
 use crate::scenario::{self, Class, Log};
 use crate::traffic::Seating;
@@ -49,7 +48,8 @@ pub struct ReplayControl<'a> {
 pub struct ReplayResults {
     /// The figures, with a row for each job.
     pub summary: ReplaySummary,
-    outcome: Outcome,
+    /// The GPUs of each of those jobs, in rank order.
+    gpus: Vec<Vec<GpuId>>,
 }
 
 impl<'a> ReplayPlan<'a> {
@@ -60,7 +60,7 @@ impl<'a> ReplayPlan<'a> {
             Error::input("there is no job log to replay")
                 .help("name a file, or `acme` for a generated log, as LOG or as `log` in [replay]")
         })?;
-        if scenario.routing.balance.name == OPTIMAL {
+        if scenario.routing.balance.model.is_optimal() {
             return Err(Error::input("`balance = \"optimal\"` is only for `packetloom loads`"));
         }
         let mut warnings = [scenario.warnings(), &scenario.flow_warnings()].concat();
@@ -98,7 +98,7 @@ impl<'a> ReplayPlan<'a> {
         let mut replay = Replay::new(scenario.cluster()?, scenario.placement.model(), classes);
         replay.settings = self.table.settings.clone();
         replay.mccs = scenario.mccs.clone();
-        replay.needs_logged_hosts = scenario.placement.name() == "as-logged";
+        replay.allows_pinning = scenario.routing.balance.model.allows_pinning();
         replay.threads = control.threads.max(1);
         let laboratory = Laboratory::new(scenario, self.table, control)?;
         let outcome = replay.run(&self.log, &laboratory).map_err(|error| match error {
@@ -107,12 +107,13 @@ impl<'a> ReplayPlan<'a> {
             }
             _ => Error::input(error),
         })?;
-        let mut summary = summary::summarise(self, &outcome);
+        let ReplayOutcome { mut summary, gpus, .. } = outcome;
+        summary::add_inputs(self, &mut summary);
         laboratory.report(&mut summary);
         summary.warnings.extend(samples.unused_settings(scenario));
         summary.engine.threads = replay.threads;
         summary.engine.wall_s = started.elapsed().as_secs_f64();
-        Ok(ReplayResults { summary, outcome })
+        Ok(ReplayResults { summary, gpus })
     }
 
     fn traffic_class(&self, class: &Class, samples: Samples) -> TrafficClass {

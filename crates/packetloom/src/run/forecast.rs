@@ -1,7 +1,7 @@
 //! What a run would cost, from its jobs' demands alone.
 
 use packetloom_collectives::Workload;
-use packetloom_flow::{Conditions, Demand, FlowModel};
+use packetloom_flow::{Demand, FlowModel};
 use packetloom_report::{Forecast, Nanos};
 use packetloom_units::{Bytes, Time};
 
@@ -23,9 +23,7 @@ impl Run<'_> {
     pub(crate) fn forecast(&self) -> Result<Forecast> {
         let (scenario, jobs) = (self.plan.scenario, &self.plan.jobs);
         let held = crate::memory::peak().unwrap_or_default();
-        let mut conditions = Conditions::default();
-        conditions.seed = scenario.seed();
-        let model = FlowModel::new(scenario.topology.clone(), conditions);
+        let model = FlowModel::with_ecmp(scenario.topology.clone(), scenario.seed());
         let mtu = scenario.nic.config.mtu.get() as f64;
 
         let (mut bytes, mut packets, mut hops) = (0.0, 0.0, 0.0);

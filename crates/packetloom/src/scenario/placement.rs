@@ -53,11 +53,6 @@ impl Placement {
         static FIRST_FIT: LazyLock<FirstFit> = LazyLock::new(FirstFit::default);
         self.policy.as_ref().map_or(&*FIRST_FIT, |policy| &*policy.model)
     }
-
-    /// Whether the policy may look at what jobs send, which costs planning each job twice.
-    pub(crate) fn may_read_traffic(&self) -> bool {
-        !["first-fit", "random", "spread", "slurm-tree", "slurm-block"].contains(&self.name())
-    }
 }
 
 pub(super) fn describe(catalog: &mut Catalog, registry: &Registry) {

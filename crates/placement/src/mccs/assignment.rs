@@ -7,7 +7,6 @@ use packetloom_collectives::Message;
 use packetloom_topology::LinkId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::paths::Path;
 use packetloom_flow::FlowModel;
 
 /// One connection that crosses the fabric.
@@ -21,6 +20,13 @@ pub(super) struct Connection {
     pub path: Path,
     /// Where it could be pinned. Empty if it stays where it is.
     pub choices: Arc<[Path]>,
+}
+
+/// A path, with an entropy that makes the ECMP hash choose it.
+#[derive(Clone)]
+pub(super) struct Path {
+    pub entropy: u16,
+    pub links: Vec<LinkId>,
 }
 
 /// The connections of one job.

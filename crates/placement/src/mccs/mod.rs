@@ -5,7 +5,6 @@
 
 mod assignment;
 mod paths;
-mod pinning;
 mod provider;
 mod windows;
 
@@ -15,7 +14,7 @@ use packetloom_units::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use pinning::Pinner;
+pub use paths::PathFinder;
 pub use provider::{Provider, Tenant};
 
 /// What the provider takes charge of.

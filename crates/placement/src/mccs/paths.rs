@@ -3,23 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use packetloom_topology::{LinkId, NicId};
+use packetloom_collectives::Message;
+use packetloom_flow::{Demand, Flow, FlowModel};
+use packetloom_topology::NicId;
 use rustc_hash::FxHashMap;
 
-use packetloom_flow::{Flow, FlowModel};
+use super::assignment::{Board, Claim, Connection, Path};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Path {
-    pub entropy: u16,
-    pub links: Vec<LinkId>,
-}
-
-/// Remembers what it has found, and so holds for one set of routes.
+/// Finds the paths that connections can be pinned to. It caches them, so it serves one set of routes.
 #[derive(Default)]
-pub(super) struct PathFinder {
+pub struct PathFinder {
     known: FxHashMap<(NicId, NicId), Arc<[Path]>>,
 }
 
+/// With more connections than this on a NIC, hashing spreads them well enough.
+const MOST_PINNED_PER_NIC: usize = 64;
 /// The search ends once it has tried this many entropies for each path found. Of `n` equally
 /// likely paths, one is then missed with a chance of about `n / 160,000`.
 const TRIES_PER_PATH: usize = 12;
@@ -28,8 +26,44 @@ const FEWEST_TRIES: usize = 64;
 const MOST_PATHS: usize = 256;
 
 impl PathFinder {
+    /// Fair flow assignment for `jobs` that are known only as flows, as in a replay. Returns the
+    /// entropy of each flow. A job whose flag is false keeps its paths.
+    pub fn pin(&mut self, model: &FlowModel, jobs: &[(&Demand, &[Flow], bool)]) -> Vec<Vec<u16>> {
+        let claim = |&(demand, flows, may_move)| Claim {
+            connections: self.connections(model, demand, flows, |_| may_move),
+            reserved: None,
+        };
+        let mut claims: Vec<Claim> = jobs.iter().map(claim).collect();
+        Board::assign(model, &mut claims);
+        let entropies = |claim: &Claim| claim.connections.iter().map(|c| c.path.entropy).collect();
+        claims.iter().map(entropies).collect()
+    }
+
+    /// One job's connections. Each is taken to ask for an equal share of its NIC.
+    pub(super) fn connections(
+        &mut self,
+        model: &FlowModel,
+        demand: &Demand,
+        flows: &[Flow],
+        may_move: impl Fn(&Message) -> bool,
+    ) -> Vec<Connection> {
+        let mut sharing = FxHashMap::<NicId, usize>::default();
+        flows.iter().for_each(|flow| *sharing.entry(flow.src).or_default() += 1);
+        let connections = flows.iter().map(|flow| {
+            let (demand, sharers) = (demand.connections()[flow.connection], sharing[&flow.src]);
+            let is_free = may_move(&demand) && sharers <= MOST_PINNED_PER_NIC;
+            Connection {
+                demand,
+                rate: model.nic_capacity(flow.src) / sharers as f64,
+                path: path_of(flow, flow.entropy, model),
+                choices: if is_free { self.between(flow, model) } else { Arc::default() },
+            }
+        });
+        connections.collect()
+    }
+
     /// In the order of their links, which puts the same spines first for every pair of NICs.
-    pub fn between(&mut self, flow: &Flow, model: &FlowModel) -> Arc<[Path]> {
+    fn between(&mut self, flow: &Flow, model: &FlowModel) -> Arc<[Path]> {
         Arc::clone(self.known.entry((flow.src, flow.dst)).or_insert_with(|| {
             let mut found = BTreeMap::new();
             for entropy in 0..=u16::MAX {
@@ -38,17 +72,15 @@ impl PathFinder {
                 if is_enough || found.len() == MOST_PATHS {
                     break;
                 }
-                found.entry(Path::of(flow, entropy, model).links).or_insert(entropy);
+                found.entry(path_of(flow, entropy, model).links).or_insert(entropy);
             }
             found.into_iter().map(|(links, entropy)| Path { entropy, links }).collect()
         }))
     }
 }
 
-impl Path {
-    pub fn of(flow: &Flow, entropy: u16, model: &FlowModel) -> Self {
-        let (seed, mut links) = (model.conditions().seed, Vec::new());
-        model.routes().trace(seed, flow.src, flow.dst, entropy, |port| links.push(port.link));
-        Self { entropy, links }
-    }
+fn path_of(flow: &Flow, entropy: u16, model: &FlowModel) -> Path {
+    let (seed, mut links) = (model.conditions().seed, Vec::new());
+    model.routes().trace(seed, flow.src, flow.dst, entropy, |port| links.push(port.link));
+    Path { entropy, links }
 }

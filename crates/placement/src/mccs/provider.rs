@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use packetloom_collectives::{PlannedSchedule, Steering, Workload};
-use packetloom_topology::{GpuId, LinkId, NicId, Topology};
+use packetloom_topology::{GpuId, LinkId, Topology};
 use packetloom_units::Rate;
-use rustc_hash::FxHashMap;
 
-use super::assignment::{Board, Claim, Connection};
-use super::paths::{Path, PathFinder};
+use super::assignment::{Board, Claim};
+use super::paths::PathFinder;
 use super::windows::windows;
 use super::{FlowAssignment, Mccs, Rings};
-use packetloom_flow::{Conditions, Demand, FlowModel};
+use packetloom_flow::{Demand, FlowModel};
 
 /// Decides the [`Steering`] of each job that has collectives. Other jobs are background traffic,
 /// which it works around.
@@ -44,9 +43,6 @@ struct Running {
     demands: [Option<Demand>; 2],
 }
 
-/// With more connections than this on a NIC, hashing spreads them well enough.
-pub(super) const MOST_PINNED_PER_NIC: usize = 64;
-
 impl Tenant {
     /// From its parts.
     pub fn new(workload: Arc<dyn Workload>, gpus: Vec<GpuId>, priority: i32) -> Self {
@@ -54,7 +50,7 @@ impl Tenant {
     }
 
     /// Whether it has collectives for the provider to steer.
-    pub(crate) fn is_managed(&self) -> bool {
+    pub(super) fn is_managed(&self) -> bool {
         self.workload.as_planned().is_some_and(PlannedSchedule::has_collectives)
     }
 }
@@ -62,9 +58,7 @@ impl Tenant {
 impl Provider {
     /// For every job that will ever run, on a fabric whose ECMP hash has this `seed`.
     pub fn new(config: Mccs, topology: Arc<Topology>, seed: u64, tenants: Vec<Tenant>) -> Self {
-        let mut conditions = Conditions::default();
-        conditions.seed = seed;
-        let model = FlowModel::new(topology, conditions);
+        let model = FlowModel::with_ecmp(topology, seed);
         Self { config, tenants, model, paths: PathFinder::default(), running: BTreeMap::new() }
     }
 
@@ -121,7 +115,6 @@ impl Provider {
         self.config.rings == Rings::Locality && self.may_steer(job)
     }
 
-    /// A job's connections. Each is taken to ask for an equal share of its NIC.
     fn claim(&mut self, job: usize, is_reversed: bool, running: &[usize]) -> Claim {
         let may_pin = self.config.flow_assignment != FlowAssignment::None && self.may_steer(job);
         let reserved = self.is_privileged(job, running).then_some(self.config.reserved);
@@ -129,26 +122,15 @@ impl Provider {
         let Running { steering, demands } = self.running.entry(job).or_default();
         let demand =
             demands[usize::from(is_reversed)].get_or_insert_with(|| demand_of(tenant, is_reversed));
-        let flows = self.model.traffic(demand, &tenant.gpus).unwrap_or_default().flows;
-        let mut sharing = FxHashMap::<NicId, usize>::default();
-        flows.iter().for_each(|flow| *sharing.entry(flow.src).or_default() += 1);
-
-        let connections = flows.iter().map(|flow| {
-            let (demand, sharers) = (demand.connections()[flow.connection], sharing[&flow.src]);
-            let pinned = steering.as_ref().and_then(|steering| steering.path_of(&demand));
-            let is_free = may_pin && demand.slot.is_some() && sharers <= MOST_PINNED_PER_NIC;
-            Connection {
-                demand,
-                rate: self.model.nic_capacity(flow.src) / sharers as f64,
-                path: Path::of(flow, pinned.unwrap_or(flow.entropy), &self.model),
-                choices: if is_free {
-                    self.paths.between(flow, &self.model)
-                } else {
-                    Arc::default()
-                },
-            }
-        });
-        Claim { connections: connections.collect(), reserved }
+        let mut flows = self.model.traffic(demand, &tenant.gpus).unwrap_or_default().flows;
+        for flow in &mut flows {
+            let message = &demand.connections()[flow.connection];
+            let pinned = steering.as_ref().and_then(|steering| steering.path_of(message));
+            flow.entropy = pinned.unwrap_or(flow.entropy);
+        }
+        let connections =
+            self.paths.connections(&self.model, demand, &flows, |it| may_pin && it.slot.is_some());
+        Claim { connections, reserved }
     }
 
     /// Whether a job gets reserved paths: it has the highest priority of any, and another that is

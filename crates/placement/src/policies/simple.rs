@@ -21,6 +21,10 @@ impl PlacementModel for FirstFit {
     fn policy(&self, _cluster: &Cluster, _seed: u64) -> Box<dyn Policy> {
         Box::new(self.clone())
     }
+
+    fn reads_traffic(&self) -> bool {
+        false
+    }
 }
 
 impl Policy for FirstFit {
@@ -44,6 +48,10 @@ pub struct RandomFit {}
 impl PlacementModel for RandomFit {
     fn policy(&self, _cluster: &Cluster, seed: u64) -> Box<dyn Policy> {
         Box::new(Shuffler { seed })
+    }
+
+    fn reads_traffic(&self) -> bool {
+        false
     }
 }
 
@@ -95,6 +103,10 @@ pub struct Spread {}
 impl PlacementModel for Spread {
     fn policy(&self, cluster: &Cluster, _seed: u64) -> Box<dyn Policy> {
         Box::new(RoundRobin { racks: RoomIndex::ungrouped(cluster.domains().racks().count()) })
+    }
+
+    fn reads_traffic(&self) -> bool {
+        false
     }
 }
 

@@ -37,7 +37,7 @@ pub fn log(jobs: &[(f64, u32, f64)]) -> JobLog {
 
 pub fn spans(replay: &Replay, log: &JobLog) -> Vec<(f64, f64)> {
     let rounded = |time: Option<f64>| (time.unwrap() * 1e6).round() / 1e6;
-    let jobs = replay.run(log, &NoPackets).unwrap().jobs;
+    let jobs = replay.run(log, &NoPackets).unwrap().summary.jobs;
     jobs.iter().map(|job| (rounded(job.start_s), rounded(job.finish_s))).collect()
 }
 
@@ -56,15 +56,15 @@ fn contention_moves_finishes_and_so_the_queue() {
 #[test]
 fn the_outcome_describes_the_cluster_over_time() {
     let log = log(&[(0.0, 2, 100.0), (40.0, 2, 20.0), (45.0, 9, 1.0)]);
-    let outcome = replay(2, &Spread::default()).run(&log, &NoPackets).unwrap();
-    assert_eq!(outcome.skipped["larger than the cluster"], 1);
-    assert_eq!((outcome.jobs[1].racks, outcome.jobs[1].shared_racks), (2, 2));
-    assert_near(outcome.jobs[1].network_slowdown().unwrap(), 1.5);
-    assert_near(outcome.mean.gpu_utilization, 2.0 * (110.0 + 30.0) / (8.0 * 110.0));
-    assert_near(outcome.mean.shared_racks, 2.0 * 30.0 / 110.0);
-    assert_near(outcome.mean.fragmentation, 1.0);
-    assert_near(outcome.timeline[50].peak_uplink_load, 2.0);
-    assert_near(outcome.timeline[80].mean_uplink_load, 1.0);
+    let summary = replay(2, &Spread::default()).run(&log, &NoPackets).unwrap().summary;
+    assert_eq!(summary.skipped_by_reason["larger than the cluster"], 1);
+    assert_eq!((summary.jobs[1].racks, summary.jobs[1].shared_racks), (2, 2));
+    assert_near(summary.jobs[1].network_slowdown.unwrap(), 1.5);
+    assert_near(summary.gpu_utilization, 2.0 * (110.0 + 30.0) / (8.0 * 110.0));
+    assert_near(summary.mean_shared_racks, 2.0 * 30.0 / 110.0);
+    assert_near(summary.fragmentation, 1.0);
+    assert_near(summary.timeline[50].peak_uplink_load, 2.0);
+    assert_near(summary.timeline[80].mean_uplink_load, 1.0);
 }
 
 #[test]
@@ -97,9 +97,9 @@ fn load_rescales_arrivals() {
     let policy = FirstFit::default();
     let mut replay = replay(2, &policy);
     replay.settings.load = Some(0.5);
-    let outcome = replay.run(&log(&[(5.0, 4, 10.0), (6.0, 4, 10.0)]), &NoPackets).unwrap();
-    assert_near(outcome.jobs[1].arrival_s, 20.0);
-    assert_near(outcome.offered_load.unwrap(), 0.5);
+    let summary = replay.run(&log(&[(5.0, 4, 10.0), (6.0, 4, 10.0)]), &NoPackets).unwrap().summary;
+    assert_near(summary.jobs[1].arrival_s, 20.0);
+    assert_near(summary.offered_load.unwrap(), 0.5);
 }
 
 #[test]
@@ -139,15 +139,16 @@ fn every_job_that_fits_runs_in_the_end_and_no_gpu_has_two_at_once() {
             let mut replay = replay(3, policy.as_ref());
             (replay.cluster, replay.settings.scheduler) =
                 (Cluster::new(leaf_spine(3, 1, 4, server_gpus as u32)), scheduler);
-            let mut jobs = replay.run(&log, &NoPackets).unwrap().jobs;
+            let outcome = replay.run(&log, &NoPackets).unwrap();
+            let mut jobs = Vec::from_iter(outcome.summary.jobs.into_iter().zip(outcome.gpus));
             assert_eq!(jobs.len(), 150);
-            jobs.sort_by(|a, b| a.start_s.unwrap().total_cmp(&b.start_s.unwrap()));
+            jobs.sort_by(|(a, _), (b, _)| a.start_s.unwrap().total_cmp(&b.start_s.unwrap()));
             let mut free_from = vec![0.0; 48];
-            for job in jobs {
+            for (job, gpus) in jobs {
                 let (start, finish) = (job.start_s.unwrap(), job.finish_s.unwrap());
-                assert!(start >= job.arrival_s && finish - start >= job.ideal_s - 1e-6);
-                assert_eq!(job.gpus.len() as u32, job.size);
-                for gpu in job.gpus {
+                assert!(start >= job.arrival_s && finish - start >= job.duration_s - 1e-6);
+                assert_eq!(gpus.len() as u32, job.gpus);
+                for gpu in gpus {
                     assert!(
                         std::mem::replace(&mut free_from[gpu.index()], finish) <= start,
                         "{policy:?}"
@@ -174,7 +175,7 @@ fn a_follower_arrives_once_its_predecessor_has_ended_in_the_replay() {
     let policy = FirstFit::default();
     let mut replay = replay(2, &policy);
     replay.traffic.clear();
-    let jobs = replay.run(&log, &NoPackets).unwrap().jobs;
+    let jobs = replay.run(&log, &NoPackets).unwrap().summary.jobs;
     let times = jobs.iter().map(|job| (job.arrival_s, job.start_s.unwrap()));
     assert!(times.eq([(0.0, 0.0), (1.0, 50.0), (157.0, 157.0), (4.0, 50.0), (500.0, 500.0)]));
 }
@@ -186,6 +187,9 @@ fn a_job_that_was_spread_over_hosts_is_ideal_when_it_is_again() {
     let policy = FirstFit::default();
     let mut replay = replay(2, &policy);
     replay.cluster = Cluster::new(leaf_spine(2, 1, 4, 8));
-    let job = &replay.run(&log, &NoPackets).unwrap().jobs[0];
-    assert_eq!((&job.gpus[..], job.finish_s), (&[0, 8, 16, 24].map(GpuId)[..], Some(100.0)));
+    let ReplayOutcome { summary, gpus, .. } = replay.run(&log, &NoPackets).unwrap();
+    assert_eq!(
+        (&gpus[0][..], summary.jobs[0].finish_s),
+        (&[0, 8, 16, 24].map(GpuId)[..], Some(100.0))
+    );
 }

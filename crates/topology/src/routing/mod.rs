@@ -13,7 +13,7 @@ pub use forwarding::{Formula, Forwarding};
 pub use scheme::{PortClass, RoutingScheme, Rules};
 use tables::Tables;
 
-use crate::{Device, LinkId, NicId, Port, PortId, Topology, ecmp};
+use crate::{Device, GpuId, LinkId, NicId, Port, PortId, Topology, ecmp};
 
 /// The minimal routes of a topology. Cloning is cheap, and nothing is computed until it is needed.
 #[derive(Clone, Debug)]
@@ -73,6 +73,26 @@ impl Routes {
             }
     }
 
+    /// The NICs that carry a message between GPUs of different scale-up domains: those on `rail`,
+    /// or each GPU's own. If no route joins those, as in a rail-only fabric, others that one does.
+    #[inline]
+    pub fn nics_between(
+        &self,
+        src: GpuId,
+        dst: GpuId,
+        rail: Option<u16>,
+    ) -> Option<(NicId, NicId)> {
+        let topology = self.topology();
+        let (from, to) = (topology.nic_on_rail(src, rail), topology.nic_on_rail(dst, rail));
+        let reaches = |&(from, to): &(NicId, NicId)| self.reaches(from, to);
+        Some((from, to)).filter(reaches).or_else(|| {
+            let around = |own, gpu| [own].into_iter().chain(topology.nics_in_reach(gpu).map(NicId));
+            around(to, dst)
+                .flat_map(|to| around(from, src).map(move |from| (from, to)))
+                .find(reaches)
+        })
+    }
+
     /// What one device needs to forward packets.
     pub fn forwarding(&self, device: Device) -> Forwarding {
         Forwarding::new(self.topology(), self.0.tables.as_ref(), device)
@@ -91,12 +111,28 @@ impl Routes {
         src: NicId,
         dst: NicId,
         entropy: u16,
+        visit: impl FnMut(Port),
+    ) -> bool {
+        self.trace_via(seed, (src, dst), entropy, None, visit)
+    }
+
+    /// The same, heading first for a [`waypoint`](Self::waypoint) if there is one.
+    #[inline(always)]
+    pub fn trace_via(
+        &self,
+        seed: u64,
+        (src, dst): (NicId, NicId),
+        entropy: u16,
+        mut waypoint: Option<NicId>,
         mut visit: impl FnMut(Port),
     ) -> bool {
         let mut device = Device::Nic(src);
         loop {
-            let ports = self.next_hops(device, dst);
-            let choice = ecmp::pick(ecmp::salt(seed, device), entropy, dst, ports.len());
+            let is_switch = matches!(device, Device::Switch(_));
+            waypoint.take_if(|&mut nic| is_switch && self.ends_detour(device, nic, dst));
+            let target = waypoint.filter(|_| is_switch).unwrap_or(dst);
+            let ports = self.next_hops(device, target);
+            let choice = ecmp::pick(ecmp::salt(seed, device), entropy, target, ports.len());
             let Some(&port) = ports.get(choice) else { return false };
             let port = self.topology().port(device, port);
             visit(port);

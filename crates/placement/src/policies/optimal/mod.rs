@@ -45,6 +45,10 @@ impl PlacementModel for Optimal {
         let online = TorBinPack::default().policy(cluster, seed);
         Box::new(Planner { work: u64::from(self.effort) * 1_000_000, seed, online })
     }
+
+    fn minimizes_load(&self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone)]

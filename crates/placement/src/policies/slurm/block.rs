@@ -43,6 +43,10 @@ impl PlacementModel for SlurmBlock {
         blocks.at_start = Arc::new(blocks.rooms.clone());
         Box::new(blocks)
     }
+
+    fn reads_traffic(&self) -> bool {
+        false
+    }
 }
 
 /// Which domains are the base blocks.

@@ -42,6 +42,10 @@ impl PlacementModel for SlurmTree {
         tree.largest_job = tree.room_below(|_| true).into_iter().max().unwrap_or(0);
         Box::new(tree)
     }
+
+    fn reads_traffic(&self) -> bool {
+        false
+    }
 }
 
 /// A switch for each domain, from the racks up.
