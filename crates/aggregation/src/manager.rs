@@ -7,7 +7,7 @@ use packetloom_fabric::Counters;
 use packetloom_fabric::config::Fault;
 use packetloom_fabric::offload::OffloadContext;
 use packetloom_topology::LinkId;
-use packetloom_topology::reduction::{Forest, Refusal, Tree};
+use packetloom_topology::reduction::{Refusal, Tree, TreeAllocator};
 use packetloom_units::Time;
 
 use crate::directory::Directory;
@@ -16,7 +16,7 @@ use crate::wire::{Command, Member, ToManager, ToMember, ToSwitch, TreeParams};
 
 pub(crate) struct Manager {
     directory: Arc<Directory>,
-    forest: Forest,
+    allocator: TreeAllocator,
     down: Vec<LinkId>,
     /// The groups that have started, in the directory's order.
     groups: Vec<GroupState>,
@@ -65,7 +65,7 @@ enum Phase {
 impl Manager {
     pub fn new(directory: Arc<Directory>) -> Self {
         Self {
-            forest: Forest::new(directory.topology.clone(), directory.resources.clone()),
+            allocator: TreeAllocator::new(directory.topology.clone(), directory.resources.clone()),
             directory,
             down: Vec::new(),
             groups: Vec::new(),
@@ -80,7 +80,7 @@ impl Manager {
         let (down, next_change) = host.links_down();
         if down != self.down {
             self.down = down.to_vec();
-            self.forest.set_down(&self.down);
+            self.allocator.set_down(&self.down);
             (0..self.groups.len() as u32).for_each(|group| self.follow_links(group, host));
         }
         while let Some(group) = self.directory.groups.get(self.groups.len())
@@ -137,8 +137,8 @@ impl Manager {
     /// Gives a group a tree for its packets `from` one on, or else sends it to its hosts.
     fn allocate(&mut self, group: u32, from: u64, host: &mut OffloadContext<'_>) {
         let (nics, index) = (&self.directory.groups[group as usize].nics, group as usize);
-        self.groups[index].obstacles = self.forest.obstacles(nics);
-        self.groups[index].phase = match self.forest.plant(nics) {
+        self.groups[index].obstacles = self.allocator.blocking_links(nics);
+        self.groups[index].phase = match self.allocator.allocate(nics) {
             Ok(tree) => {
                 let had_tree = std::mem::replace(&mut self.groups[index].has_had_tree, true);
                 let (fallback, usage) = (self.groups[index].fallback.take(), self.usage(group));
@@ -184,8 +184,8 @@ impl Manager {
         let for_good = self.down.iter().filter(|&&link| is_down_until(link, Time::MAX));
         is_over
             || (!self.down.is_empty()
-                && !self.forest.connects(nics, &self.down)
-                && self.forest.connects(nics, &Vec::from_iter(for_good.copied())))
+                && !self.allocator.connects(nics, &self.down)
+                && self.allocator.connects(nics, &Vec::from_iter(for_good.copied())))
     }
 
     /// Tells a tree's switches and members of it, and returns its id.
@@ -198,8 +198,8 @@ impl Manager {
     ) -> u32 {
         let params = TreeParams::new(self.next_tree_id, group, tree, &self.directory, host);
         self.next_tree_id += 1;
-        for junction in &tree.junctions {
-            host.signal(junction.switch.into(), &ToSwitch::Join(params, junction.clone()));
+        for tree_switch in &tree.switches {
+            host.signal(tree_switch.switch.into(), &ToSwitch::Join(params, tree_switch.clone()));
         }
         for (place, leaf) in (0..).zip(&tree.leaves) {
             let command = Command::UseTree { params, place, port: leaf.port, from };
@@ -215,8 +215,8 @@ impl Manager {
         match phase {
             Phase::Allocated(_, tree) => {
                 let cleared = obstacles.extract_if(.., |link| !self.down.contains(link)).count();
-                if self.forest.is_broken(tree)
-                    || (cleared > 0 && self.forest.has_better(tree, nics))
+                if self.allocator.is_broken(tree)
+                    || (cleared > 0 && self.allocator.has_better(tree, nics))
                 {
                     self.leave(
                         group,
@@ -246,8 +246,8 @@ impl Manager {
     fn recall(&mut self, group: u32, host: &mut OffloadContext<'_>) {
         let (nics, index) = (&self.directory.groups[group as usize].nics, group as usize);
         if let Phase::OnHosts { .. } = self.groups[index].phase {
-            self.groups[index].obstacles = self.forest.obstacles(nics);
-            self.groups[index].phase = match self.forest.choose(nics) {
+            self.groups[index].obstacles = self.allocator.blocking_links(nics);
+            self.groups[index].phase = match self.allocator.choose(nics) {
                 Ok(_) => {
                     self.tell_all(group, &Command::Recall, host);
                     Phase::Recalling { silent: nics.len(), reached: 0 }
@@ -261,9 +261,9 @@ impl Manager {
     fn leave(&mut self, group: u32, next: Phase, host: &mut OffloadContext<'_>) {
         let phase = std::mem::replace(&mut self.groups[group as usize].phase, next);
         if let Phase::Allocated(id, tree) = phase {
-            self.forest.fell(&tree);
-            for junction in &tree.junctions {
-                host.signal(junction.switch.into(), &ToSwitch::Leave { tree: id });
+            self.allocator.release(&tree);
+            for tree_switch in &tree.switches {
+                host.signal(tree_switch.switch.into(), &ToSwitch::Leave { tree: id });
             }
         }
     }

@@ -55,7 +55,7 @@ impl RecoveryParams {
             packet_time = packet_time.max(time_for(link, 1));
             (interval, streams) = (interval.max(time_for(link, own as usize)), streams.max(own));
         }
-        let trunks = tree.links[members..].iter().zip(&tree.junctions[1..]);
+        let trunks = tree.links[members..].iter().zip(&tree.switches[1..]);
         let unsummed = trunks.map(|(&(link, _), below)| time_for(link, below.places.len()));
         let summing = config.rate.map_or(Time::ZERO, |rate| rate.time_to_send(packet));
         let usual = (round_trip + interval + summing * members as u64) * TIMEOUT_ROUND_TRIPS;

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use packetloom_fabric::{Header, Packet};
-use packetloom_topology::{PortId, reduction::Junction};
+use packetloom_topology::{PortId, reduction::TreeSwitch};
 use packetloom_units::{Bytes, Time};
 use serde::{Deserialize, Serialize};
 
@@ -221,7 +221,7 @@ impl TreeParams {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToSwitch {
-    Join(TreeParams, Junction),
+    Join(TreeParams, TreeSwitch),
     Leave { tree: u32 },
 }
 

@@ -291,7 +291,7 @@ impl Cluster {
 
     /// Makes the first `free[host]` GPUs of each host the free ones, whatever jobs run there.
     /// A host whose count is the same already is left as it is.
-    pub(crate) fn suppose(&mut self, free: &[u32]) {
+    pub(crate) fn set_free_counts(&mut self, free: &[u32]) {
         for index in differences(&self.free_on_host, free) {
             let host = HostId(index as u32);
             let first = self.topology.gpus_of(host).start as usize;

@@ -7,8 +7,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::Result;
-use crate::plan::{Need, Plan};
 use crate::queue::{Queue, after_wait};
+use crate::reservations::{Need, Reservations};
 use packetloom_placement::Decision;
 
 pub(crate) fn start_jobs(queue: &mut Queue, now_s: f64) -> Result<()> {
@@ -18,7 +18,7 @@ pub(crate) fn start_jobs(queue: &mut Queue, now_s: f64) -> Result<()> {
         return Ok(());
     }
     let mut pass = Pass {
-        plan: Plan::new(queue.cluster(), now_s),
+        reservations: Reservations::new(queue.cluster(), now_s),
         now_s,
         last_s: now_s + queue.settings.backfill_window.as_secs_f64(),
         planned: 0,
@@ -32,10 +32,10 @@ pub(crate) fn start_jobs(queue: &mut Queue, now_s: f64) -> Result<()> {
     Ok(())
 }
 
-/// One look along the queue. Jobs are known by their place in it.
+/// One backfill pass over the queue. Jobs are known by their index in it.
 struct Pass<'q, 'a> {
     queue: &'q mut Queue<'a>,
-    plan: Plan,
+    reservations: Reservations,
     now_s: f64,
     /// The end of the window.
     last_s: f64,
@@ -68,7 +68,10 @@ impl Pass<'_, '_> {
         let (need, queue) = (self.need(place), &mut *self.queue);
         let job = &mut queue.waiting[place];
         let (cluster, releases) = (queue.placer.cluster(), &queue.releases);
-        let free = self.plan.search(&need, job.expected_s, self.now_s, cluster, releases).available;
+        let free = self
+            .reservations
+            .search(&need, job.expected_s, self.now_s, cluster, releases)
+            .available;
         let Decision::Place(gpus) = queue.placer.propose_among(job.at(self.now_s), &free) else {
             return Ok(false);
         };
@@ -100,7 +103,7 @@ impl Pass<'_, '_> {
             return false;
         }
         let (cluster, releases) = (self.queue.cluster(), &self.queue.releases);
-        let mut search = self.plan.search(&need, duration_s, from_s, cluster, releases);
+        let mut search = self.reservations.search(&need, duration_s, from_s, cluster, releases);
         let (has_room, time_s) = (search.find_room(last_s), search.time_s);
         if time_s > from_s {
             self.learn(need, duration_s, time_s);
@@ -116,7 +119,8 @@ impl Pass<'_, '_> {
             return;
         }
         let Queue { placer, waiting, releases, .. } = &mut *self.queue;
-        let mut search = self.plan.search(&need, duration_s, from_s, placer.cluster(), releases);
+        let mut search =
+            self.reservations.search(&need, duration_s, from_s, placer.cluster(), releases);
         search.find_room(self.last_s);
         let (room_s, mut has_waited, mut found) = (search.time_s, false, None);
         while found.is_none() && search.find_room(self.last_s) {
@@ -134,7 +138,7 @@ impl Pass<'_, '_> {
             }
         }
         if let Some((hosts, start_s)) = found {
-            self.plan.reserve(hosts, start_s, duration_s);
+            self.reservations.reserve(hosts, start_s, duration_s);
         }
         if room_s > from_s {
             self.learn(need, duration_s, room_s);

@@ -13,9 +13,10 @@ use packetloom_collectives::{Message, Milestone, Rank, RankProgram, Transport, W
 pub(crate) const DEPTH: usize = 2;
 
 /// Iterates for ever.
-pub(crate) struct Condensed(Arc<Plan>);
+pub(crate) struct Condensed(Arc<Traffic>);
 
-struct Plan {
+/// The messages of one iteration.
+struct Traffic {
     /// By rank.
     sends: Vec<Vec<Message>>,
     receives: Vec<u32>,
@@ -32,7 +33,7 @@ impl Condensed {
             sends[message.src as usize].push(*message);
             receives[receiver(message) as usize] += 1;
         }
-        Self(Arc::new(Plan {
+        Self(Arc::new(Traffic {
             receivers: receives.iter().filter(|&&count| count > 0).count() as u32,
             leader: messages.first().map_or(0, receiver),
             sends,
@@ -52,8 +53,13 @@ impl Workload for Condensed {
     }
 
     fn program(&self, rank: Rank) -> Box<dyn RankProgram> {
-        let plan = Arc::clone(&self.0);
-        Box::new(Program { plan, rank: rank as usize, received: [0; DEPTH], reports: [0; DEPTH] })
+        let traffic = Arc::clone(&self.0);
+        Box::new(Program {
+            traffic,
+            rank: rank as usize,
+            received: [0; DEPTH],
+            reports: [0; DEPTH],
+        })
     }
 
     fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
@@ -66,7 +72,7 @@ impl Workload for Condensed {
 }
 
 struct Program {
-    plan: Arc<Plan>,
+    traffic: Arc<Traffic>,
     rank: usize,
     /// For each iteration under way: the messages that have come, and at the leader, the
     /// receivers that have all of theirs.
@@ -79,7 +85,7 @@ const ENDED: u64 = 1 << 63;
 
 impl Program {
     fn send(&self, iteration: u64, transport: &mut dyn Transport) {
-        for mut message in self.plan.sends[self.rank].iter().copied() {
+        for mut message in self.traffic.sends[self.rank].iter().copied() {
             (message.tag, message.closes_connection, message.row) = (iteration, false, None);
             message.sum.iter_mut().for_each(|sum| sum.turn = iteration as u32);
             transport.send(message, 0);
@@ -100,8 +106,8 @@ impl RankProgram for Program {
     }
 
     fn on_received(&mut self, message: &Message, transport: &mut dyn Transport) {
-        if completes(&mut self.received, message.tag, self.plan.receives[self.rank]) {
-            transport.notify(self.plan.leader, message.tag);
+        if completes(&mut self.received, message.tag, self.traffic.receives[self.rank]) {
+            transport.notify(self.traffic.leader, message.tag);
         }
     }
 
@@ -110,8 +116,8 @@ impl RankProgram for Program {
         if token & ENDED != 0 {
             transport.reach(Milestone::IterationEnded(iteration as u32));
             self.send(iteration + DEPTH as u64, transport);
-        } else if completes(&mut self.reports, iteration, self.plan.receivers) {
-            (0..self.plan.sends.len() as u32)
+        } else if completes(&mut self.reports, iteration, self.traffic.receivers) {
+            (0..self.traffic.sends.len() as u32)
                 .for_each(|rank| transport.notify(rank, ENDED | token));
         }
     }

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::traffic::{Catalog, Sender};
+use crate::traffic::{RoutedJob, TrafficModel};
 use packetloom_placement::JobId;
 
 /// Jobs that can affect each other and no other job, in order of their first GPU.
-pub(crate) type Set = Arc<[Arc<Sender>]>;
+pub(crate) type JobSet = Arc<[Arc<RoutedJob>]>;
 
 #[derive(Clone)]
 pub(crate) struct Contention {
     /// The jobs on each link.
     users: Vec<Vec<JobId>>,
-    jobs: BTreeMap<JobId, (Arc<Sender>, BTreeSet<JobId>)>,
+    jobs: BTreeMap<JobId, (Arc<RoutedJob>, BTreeSet<JobId>)>,
     /// Jobs that have gained or lost a neighbour since the sets were last taken.
     touched: BTreeSet<JobId>,
     /// Since the last settling.
@@ -32,7 +32,7 @@ impl Contention {
         }
     }
 
-    pub fn add(&mut self, job: Arc<Sender>) {
+    pub fn add(&mut self, job: Arc<RoutedJob>) {
         let mut neighbours = BTreeSet::new();
         for (link, _) in &job.footprint.links {
             neighbours.extend(&self.users[link.index()]);
@@ -62,9 +62,9 @@ impl Contention {
 
     /// Lets the provider move jobs to other paths, if any has come or gone since the last
     /// call. Returns the jobs that are new or have moved.
-    pub fn settle(&mut self, catalog: &Catalog) -> Vec<Arc<Sender>> {
+    pub fn settle(&mut self, traffic_model: &TrafficModel) -> Vec<Arc<RoutedJob>> {
         if std::mem::take(&mut self.has_changed) {
-            for moved in catalog.steer(self.jobs.values().map(|(job, _)| job)) {
+            for moved in traffic_model.steer(self.jobs.values().map(|(job, _)| job)) {
                 self.remove(moved.id);
                 self.add(moved);
             }
@@ -75,7 +75,7 @@ impl Contention {
     }
 
     /// The sets that differ from what they were at the last call.
-    pub fn take_changed(&mut self) -> Vec<Set> {
+    pub fn take_changed(&mut self) -> Vec<JobSet> {
         let mut sets = Vec::new();
         while let Some(first) = self.touched.pop_first() {
             let (mut reached, mut open) = (BTreeSet::from([first]), vec![first]);

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::admission::Job;
-use crate::contention::{Contention, Set};
+use crate::contention::{Contention, JobSet};
 use crate::queue::Queue;
-use crate::traffic::{Catalog, Sender};
-use crate::{Result, Settings};
+use crate::traffic::{RoutedJob, TrafficModel};
+use crate::{ReplaySettings, Result};
 use packetloom_placement::{Allocation, Cluster, JobId, Placer};
 
 #[derive(Clone)]
 pub(crate) struct Engine<'a> {
     jobs: &'a [Job],
-    catalog: &'a Catalog<'a>,
+    traffic_model: &'a TrafficModel<'a>,
     queue: Queue<'a>,
     contention: Contention,
     /// The next job of the log that follows no other.
@@ -39,21 +39,21 @@ pub(crate) struct Step {
     pub finished: Vec<Arc<Allocation>>,
     pub started: Vec<Arc<Allocation>>,
     /// The jobs that have begun to send, or moved to other paths.
-    pub routed: Vec<Arc<Sender>>,
+    pub routed: Vec<Arc<RoutedJob>>,
     /// The sets whose slowdowns must be set before the next step.
-    pub changed: Vec<Set>,
+    pub changed: Vec<JobSet>,
 }
 
 impl<'a> Engine<'a> {
     pub fn new(
         jobs: &'a [Job],
-        catalog: &'a Catalog<'a>,
+        traffic_model: &'a TrafficModel<'a>,
         placer: Placer,
-        settings: &'a Settings,
+        settings: &'a ReplaySettings,
     ) -> Self {
         Self {
             jobs,
-            catalog,
+            traffic_model,
             contention: Contention::new(placer.cluster().topology().link_count()),
             queue: Queue::new(jobs, placer, settings),
             next_free: next_free(jobs, 0),
@@ -83,11 +83,11 @@ impl<'a> Engine<'a> {
         let arrived = self.admit_due_jobs()?;
         let started = self.queue.start_jobs(now_s)?;
         for job in &started {
-            let (id, sender) = (job.request.id, self.catalog.sender(&job.request, &job.gpus)?);
+            let (id, route) = (job.request.id, self.traffic_model.route(&job.request, &job.gpus)?);
             self.plan(id, self.jobs[id.0 as usize].ideal_s, 1.0);
-            sender.into_iter().for_each(|sender| self.contention.add(sender));
+            route.into_iter().for_each(|route| self.contention.add(route));
         }
-        let routed = self.contention.settle(self.catalog);
+        let routed = self.contention.settle(self.traffic_model);
         Ok(Some(Step {
             now_s,
             arrived,
@@ -99,7 +99,7 @@ impl<'a> Engine<'a> {
     }
 
     /// From now on each job of `set` takes so many times as long as it ideally would.
-    pub fn set_slowdowns(&mut self, set: &Set, slowdowns: &[f64]) {
+    pub fn set_slowdowns(&mut self, set: &JobSet, slowdowns: &[f64]) {
         for (job, &slowdown) in set.iter().zip(slowdowns) {
             let before = self.running[&job.id];
             if slowdown != before.slowdown {
@@ -129,7 +129,7 @@ impl<'a> Engine<'a> {
             if !self.followers.remove(&(bits, id)) {
                 self.next_free = next_free(self.jobs, self.next_free + 1);
             }
-            self.queue.push(self.catalog.request(id, &self.jobs[id.0 as usize])?, self.now_s);
+            self.queue.push(self.traffic_model.request(id, &self.jobs[id.0 as usize])?, self.now_s);
             arrived.push(id);
         }
         Ok(arrived)

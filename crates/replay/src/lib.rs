@@ -2,7 +2,7 @@
 //!
 //! A job computes for part of each iteration and communicates for the rest. Whenever the set of
 //! jobs that share links changes, the communication of each is timed again: by the flow-level
-//! model, or by a packet engine that the caller supplies as a [`Lab`]. The jobs of a set are taken
+//! model, or by a packet engine that the caller supplies as a [`PacketBackend`]. The jobs of a set are taken
 //! to communicate at the same time, which is the worst case.
 
 pub mod log;
@@ -13,29 +13,29 @@ mod condensed;
 mod contention;
 mod easy;
 mod engine;
-mod gauge;
+mod measurer;
 mod observed;
-mod plan;
+mod packet_run;
 mod queue;
 mod recorder;
+mod reservations;
 mod settings;
 mod timeline;
 mod traffic;
-mod trial;
 
-pub use settings::{Durations, Fidelity, Scheduler, Settings};
+pub use packet_run::{PacketBackend, PacketJob, PacketRun};
+pub use settings::{Durations, Fidelity, ReplaySettings, Scheduler};
 pub use traffic::{TrafficClass, TrafficSource};
-pub use trial::{Lab, Trial, TrialJob};
 
 use packetloom_report::{ReplaySummary, Status};
 use packetloom_topology::GpuId;
 
 use self::admission::Admitted;
 use self::engine::Engine;
-use self::gauge::Gauge;
 use self::log::JobLog;
+use self::measurer::Measurer;
 use self::recorder::Recorder;
-use self::traffic::Catalog;
+use self::traffic::TrafficModel;
 use packetloom_placement::mccs::Mccs;
 use packetloom_placement::{Cluster, PlacementError, PlacementModel, Placer};
 
@@ -49,7 +49,7 @@ pub struct Replay<'a> {
     /// A job has the class with the largest `min_gpus` that it reaches, or else sends nothing.
     pub traffic: Vec<TrafficClass>,
     /// The scheduler and the fidelity.
-    pub settings: Settings,
+    pub settings: ReplaySettings,
     /// What the provider does with rings and paths. All jobs of a replay have one priority.
     pub mccs: Mccs,
     /// Whether the balancer lets connections be pinned, and so dealt over the ports of a NIC.
@@ -81,7 +81,7 @@ pub enum ReplayError {
     /// A packet-level measurement made no progress.
     #[error("{0}")]
     Stuck(String),
-    /// The [`Lab`] asked to stop.
+    /// The [`PacketBackend`] asked to stop.
     #[error("interrupted")]
     Interrupted,
 }
@@ -99,7 +99,7 @@ impl<'a> Replay<'a> {
             cluster,
             policy,
             traffic,
-            settings: Settings::default(),
+            settings: ReplaySettings::default(),
             mccs: Mccs::default(),
             allows_pinning: true,
             threads: 1,
@@ -108,33 +108,33 @@ impl<'a> Replay<'a> {
 
     /// Replays `log`. If a measurement is interrupted or stuck, the outcome says so and holds the
     /// jobs up to there.
-    pub fn run(&self, log: &JobLog, lab: &dyn Lab) -> Result<ReplayOutcome> {
+    pub fn run(&self, log: &JobLog, backend: &dyn PacketBackend) -> Result<ReplayOutcome> {
         self.settings
             .check()
             .map_err(|(key, rule)| ReplayError::Input(format!("`{key}` {rule}")))?;
         let seed = self.cluster.flow_model().conditions().seed;
         let placer = Placer::new(self.cluster.clone(), self.policy, seed);
         let mut admitted = Admitted::new(log, self, &placer)?;
-        let catalog = Catalog::new(self);
-        let mut gauge = Gauge::new(self, lab);
+        let traffic_model = TrafficModel::new(self);
+        let mut measurer = Measurer::new(self, backend);
         let mut stop = None;
         if self.settings.durations == Durations::Observed {
-            stop = early_end(observed::divide_out(&mut admitted, &catalog, &mut gauge))?;
+            stop = early_end(observed::divide_out(&mut admitted, &traffic_model, &mut measurer))?;
         }
         admitted.rescale(self.settings.load);
 
-        let mut engine = Engine::new(&admitted.jobs, &catalog, placer, &self.settings);
+        let mut engine = Engine::new(&admitted.jobs, &traffic_model, placer, &self.settings);
         let mut recorder = Recorder::new(&admitted.jobs, &self.cluster, self.settings.samples);
         if stop.is_none() {
-            stop = early_end(drive(&mut engine, &mut gauge, &mut recorder, lab))?;
+            stop = early_end(drive(&mut engine, &mut measurer, &mut recorder, backend))?;
         }
         let sample = recorder.sample();
         let mut outcome = recorder.into_outcome(admitted);
         let summary = &mut outcome.summary;
         if stop.is_none() && self.settings.fidelity != Fidelity::Flow {
-            stop = early_end(gauge.compare_levels(&sample, summary))?;
+            stop = early_end(measurer.compare_levels(&sample, summary))?;
         }
-        summary.packet_measurements = gauge.measurements();
+        summary.packet_measurements = measurer.measurements();
         (summary.status, summary.stuck) = match stop {
             None => (Status::Complete, None),
             Some(ReplayError::Interrupted) => (Status::Interrupted, None),
@@ -146,17 +146,17 @@ impl<'a> Replay<'a> {
 
 fn drive(
     engine: &mut Engine,
-    gauge: &mut Gauge,
+    measurer: &mut Measurer,
     recorder: &mut Recorder,
-    lab: &dyn Lab,
+    backend: &dyn PacketBackend,
 ) -> Result<()> {
     while let Some(step) = engine.advance()? {
         recorder.record(&step, engine);
-        gauge.prepare(&step.changed, Some(engine))?;
+        measurer.prepare(&step.changed, Some(engine))?;
         for set in &step.changed {
-            engine.set_slowdowns(set, &gauge.slowdowns(set));
+            engine.set_slowdowns(set, &measurer.slowdowns(set));
         }
-        if !lab.may_continue(recorder.progress()) {
+        if !backend.may_continue(recorder.progress()) {
             return Err(ReplayError::Interrupted);
         }
     }

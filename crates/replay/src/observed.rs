@@ -2,8 +2,8 @@
 
 use crate::admission::Admitted;
 use crate::contention::Contention;
-use crate::gauge::Gauge;
-use crate::traffic::Catalog;
+use crate::measurer::Measurer;
+use crate::traffic::TrafficModel;
 use crate::{ReplayError, Result};
 use packetloom_placement::policies::AsLogged;
 use packetloom_placement::{Decision, JobId, Placer};
@@ -11,41 +11,44 @@ use packetloom_placement::{Decision, JobId, Placer};
 /// Walks the logged starts and ends, and sums each job's progress at the speed that it then had.
 pub(crate) fn divide_out(
     admitted: &mut Admitted,
-    catalog: &Catalog,
-    gauge: &mut Gauge,
+    traffic_model: &TrafficModel,
+    measurer: &mut Measurer,
 ) -> Result<()> {
-    let mut placer = Placer::new(catalog.cluster.clone(), &AsLogged::default(), 0);
-    let mut contention = Contention::new(catalog.cluster.topology().link_count());
-    let mut paces = vec![Pace { since_s: 0.0, slowdown: 1.0, lost_s: 0.0 }; admitted.jobs.len()];
+    let mut placer = Placer::new(traffic_model.cluster.clone(), &AsLogged::default(), 0);
+    let mut contention = Contention::new(traffic_model.cluster.topology().link_count());
+    let mut lost = vec![LostTime { since_s: 0.0, slowdown: 1.0, lost_s: 0.0 }; admitted.jobs.len()];
     let mut overlaps = 0;
     for instant in timeline(admitted)?.chunk_by(|a, b| a.0 == b.0) {
         let now_s = instant[0].0;
         for &(_, is_start, id) in instant {
             let index = id.0 as usize;
             if !is_start {
-                paces[index].change(now_s, 1.0);
+                lost[index].change(now_s, 1.0);
                 placer.release(id);
                 contention.remove(id);
                 continue;
             }
-            let request = catalog.request(id, &admitted.jobs[index])?;
+            let request = traffic_model.request(id, &admitted.jobs[index])?;
             if let Decision::Place(gpus) = placer.propose(&request) {
-                catalog.sender(&request, &gpus)?.into_iter().for_each(|job| contention.add(job));
+                traffic_model
+                    .route(&request, &gpus)?
+                    .into_iter()
+                    .for_each(|job| contention.add(job));
                 placer.start(request, gpus)?;
             } else {
                 overlaps += 1;
             }
         }
-        contention.settle(catalog);
+        contention.settle(traffic_model);
         let sets = contention.take_changed();
-        gauge.prepare(&sets, None)?;
+        measurer.prepare(&sets, None)?;
         for set in sets {
-            for (job, slowdown) in set.iter().zip(gauge.slowdowns(&set)) {
-                paces[job.id.0 as usize].change(now_s, slowdown);
+            for (job, slowdown) in set.iter().zip(measurer.slowdowns(&set)) {
+                lost[job.id.0 as usize].change(now_s, slowdown);
             }
         }
     }
-    admitted.jobs.iter_mut().zip(paces).for_each(|(job, pace)| job.ideal_s -= pace.lost_s);
+    admitted.jobs.iter_mut().zip(lost).for_each(|(job, pace)| job.ideal_s -= pace.lost_s);
     if overlaps > 0 {
         admitted.warnings.push(format!(
             "{overlaps} jobs did not fit on their logged hosts at their logged start, and keep \
@@ -75,14 +78,14 @@ fn timeline(admitted: &Admitted) -> Result<Vec<(f64, bool, JobId)>> {
 }
 
 #[derive(Clone)]
-struct Pace {
+struct LostTime {
     since_s: f64,
     slowdown: f64,
-    /// To the network, so far.
+    /// The time lost to the network so far.
     lost_s: f64,
 }
 
-impl Pace {
+impl LostTime {
     fn change(&mut self, now_s: f64, slowdown: f64) {
         self.lost_s += (now_s - self.since_s) * (1.0 - 1.0 / self.slowdown);
         (self.since_s, self.slowdown) = (now_s, slowdown);

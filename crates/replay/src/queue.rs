@@ -8,7 +8,7 @@ use packetloom_units::Time;
 use rustc_hash::FxHashMap;
 
 use crate::admission::Job;
-use crate::{Result, Scheduler, Settings, backfill, easy};
+use crate::{ReplaySettings, Result, Scheduler, backfill, easy};
 use packetloom_placement::{Allocation, Cluster, Decision, JobId, Placer, Request};
 
 /// A policy's wait is rounded up to this, so that asking again always moves the clock.
@@ -17,7 +17,7 @@ const SHORTEST_WAIT_S: f64 = 1e-3;
 #[derive(Clone)]
 pub(crate) struct Queue<'a> {
     jobs: &'a [Job],
-    pub settings: &'a Settings,
+    pub settings: &'a ReplaySettings,
     pub placer: Placer,
     pub waiting: VecDeque<Waiting>,
     /// What the running jobs are expected to free, in order of time and job.
@@ -55,7 +55,7 @@ pub(crate) struct Release {
 }
 
 impl<'a> Queue<'a> {
-    pub fn new(jobs: &'a [Job], placer: Placer, settings: &'a Settings) -> Self {
+    pub fn new(jobs: &'a [Job], placer: Placer, settings: &'a ReplaySettings) -> Self {
         let (waiting, releases, expected_ends, started) = Default::default();
         Self { jobs, settings, placer, waiting, releases, expected_ends, retry_s: None, started }
     }

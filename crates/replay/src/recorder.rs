@@ -9,10 +9,10 @@ use packetloom_units::{Purpose, Random};
 
 use crate::ReplayOutcome;
 use crate::admission::{Admitted, Job};
-use crate::contention::Set;
+use crate::contention::JobSet;
 use crate::engine::{Engine, Step};
 use crate::timeline::{Snapshot, Timeline};
-use crate::traffic::Sender;
+use crate::traffic::RoutedJob;
 use packetloom_placement::{Allocation, Cluster, JobId};
 
 pub(crate) struct Recorder<'a> {
@@ -63,7 +63,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Sets of jobs, drawn in proportion to the GPU time that they lasted.
-    pub fn sample(&self) -> Vec<Set> {
+    pub fn sample(&self) -> Vec<JobSet> {
         self.sampler.drawn.iter().flatten().cloned().collect()
     }
 
@@ -165,7 +165,7 @@ impl Uplinks {
         }
     }
 
-    fn add(&mut self, job: &Sender, cluster: &Cluster) {
+    fn add(&mut self, job: &RoutedJob, cluster: &Cluster) {
         self.remove(job.id);
         let model = cluster.flow_model();
         let sending_s = model.sending_seconds(&job.traffic.flows);
@@ -196,14 +196,14 @@ impl Uplinks {
 /// Independent weighted draws from a stream, each kept in one slot.
 struct Sampler {
     random: Random,
-    /// Each sender's present set, its own GPUs, and since when.
-    current: BTreeMap<JobId, (Set, usize, f64)>,
-    drawn: Vec<Option<Set>>,
+    /// Each job's present set, its own GPUs, and since when.
+    current: BTreeMap<JobId, (JobSet, usize, f64)>,
+    drawn: Vec<Option<JobSet>>,
     weight: f64,
 }
 
 impl Sampler {
-    fn begin(&mut self, set: &Set, now_s: f64) {
+    fn begin(&mut self, set: &JobSet, now_s: f64) {
         for job in set.iter() {
             self.end(job.id, now_s);
             self.current.insert(job.id, (Arc::clone(set), job.gpus.len(), now_s));

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub struct Settings {
+pub struct ReplaySettings {
     /// Which waiting job may start.
     pub scheduler: Scheduler,
     /// How many jobs behind the first are looked at. Under `backfill` a scenario's default is 500,
@@ -67,7 +67,7 @@ pub enum Durations {
     Observed,
 }
 
-impl Default for Settings {
+impl Default for ReplaySettings {
     fn default() -> Self {
         Self {
             scheduler: Scheduler::Fifo,
@@ -83,7 +83,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl ReplaySettings {
     /// Refuses values that make no sense, with the key at fault and the rule that it breaks.
     pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
         let times = Time::from_us(1)..=Time::from_secs(1);

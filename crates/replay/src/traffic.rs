@@ -53,7 +53,7 @@ where
 
 /// A placed job that sends across the fabric, or that job in its ideal place.
 #[derive(Clone)]
-pub(crate) struct Sender {
+pub(crate) struct RoutedJob {
     pub id: JobId,
     pub class: usize,
     pub gpus: Vec<GpuId>,
@@ -63,11 +63,12 @@ pub(crate) struct Sender {
     /// Whether its flows' entropies are the provider's choice, and not the hash's.
     pub is_pinned: bool,
     /// The same job alone in its ideal place. `None` if this is that one.
-    pub ideal: Option<Arc<Sender>>,
+    pub ideal: Option<Arc<RoutedJob>>,
 }
 
-/// Rank programs take long to walk, and jobs come in few shapes, so their demands are kept.
-pub(crate) struct Catalog<'a> {
+/// Makes and routes each job's traffic. Rank programs take long to walk, and jobs come in few
+/// shapes, so their demands are cached.
+pub(crate) struct TrafficModel<'a> {
     /// With no job running.
     pub cluster: &'a Cluster,
     classes: &'a [TrafficClass],
@@ -76,7 +77,7 @@ pub(crate) struct Catalog<'a> {
     ecmp: Option<FlowModel>,
     paths: RefCell<PathFinder>,
     demands: RefCell<FxHashMap<Vec<[u32; 4]>, Arc<Demand>>>,
-    ideals: RefCell<FxHashMap<Size, Arc<Sender>>>,
+    ideals: RefCell<FxHashMap<Size, Arc<RoutedJob>>>,
 }
 
 /// A request's `gpus` and `hosts`.
@@ -88,7 +89,7 @@ const KEPT_DEMANDS: usize = 2048;
 const IDEAL_ORDERS: usize = 64;
 const IDEAL_FLOWS: usize = 1 << 20;
 
-impl<'a> Catalog<'a> {
+impl<'a> TrafficModel<'a> {
     pub fn new(replay: &'a Replay) -> Self {
         let Replay { cluster, traffic: classes, mccs, .. } = replay;
         let seed = cluster.flow_model().conditions().seed;
@@ -99,12 +100,15 @@ impl<'a> Catalog<'a> {
     }
 
     /// Those of the `running` jobs to which the provider now gives other paths, on their new ones.
-    pub fn steer<'s>(&self, running: impl Iterator<Item = &'s Arc<Sender>>) -> Vec<Arc<Sender>> {
+    pub fn steer<'s>(
+        &self,
+        running: impl Iterator<Item = &'s Arc<RoutedJob>>,
+    ) -> Vec<Arc<RoutedJob>> {
         if self.mccs.flow_assignment == FlowAssignment::None {
             return Vec::new();
         }
         let (model, running) = (self.cluster.flow_model(), Vec::from_iter(running));
-        let may_move = |job: &Sender| self.mccs.reconfigure || !job.is_pinned;
+        let may_move = |job: &RoutedJob| self.mccs.reconfigure || !job.is_pinned;
         let jobs = Vec::from_iter(
             running.iter().map(|job| (&*job.demand, &job.traffic.flows[..], may_move(job))),
         );
@@ -112,8 +116,8 @@ impl<'a> Catalog<'a> {
         let moved = running.into_iter().zip(entropies).filter(|(job, entropies)| {
             !job.is_pinned || !job.traffic.flows.iter().map(|flow| &flow.entropy).eq(entropies)
         });
-        let on_new_paths = |(job, entropies): (&Arc<Sender>, Vec<u16>)| {
-            let mut job = Sender { is_pinned: true, ..Sender::clone(job) };
+        let on_new_paths = |(job, entropies): (&Arc<RoutedJob>, Vec<u16>)| {
+            let mut job = RoutedJob { is_pinned: true, ..RoutedJob::clone(job) };
             job.traffic.flows.iter_mut().zip(entropies).for_each(|(flow, new)| flow.entropy = new);
             job.footprint = model.footprint(&job.traffic);
             Arc::new(job)
@@ -138,15 +142,15 @@ impl<'a> Catalog<'a> {
     }
 
     /// The job on `gpus`, unless it has no traffic or stays off the fabric.
-    pub fn sender(&self, request: &Request, gpus: &[GpuId]) -> Result<Option<Arc<Sender>>> {
+    pub fn route(&self, request: &Request, gpus: &[GpuId]) -> Result<Option<Arc<RoutedJob>>> {
         let topology = self.cluster.topology();
         let is_apart = |&gpu: &GpuId| !topology.share_scale_up(gpu, gpus[0]);
         let Some(class) = self.class_of(request.gpus).filter(|_| gpus.iter().any(is_apart)) else {
             return Ok(None);
         };
         let ideal = Some(self.ideal(request, class)?);
-        let sender = Sender { ideal, ..self.place(request, class, gpus)? };
-        Ok((!sender.traffic.flows.is_empty()).then(|| Arc::new(sender)))
+        let route = RoutedJob { ideal, ..self.place(request, class, gpus)? };
+        Ok((!route.traffic.flows.is_empty()).then(|| Arc::new(route)))
     }
 
     fn class_of(&self, gpus: u32) -> Option<usize> {
@@ -157,18 +161,18 @@ impl<'a> Catalog<'a> {
 
     /// The job on the fewest racks under the lowest switch of the empty cluster, in the best of
     /// some orders of each rack's hosts. With one order, the hash's luck would set the standard.
-    fn ideal(&self, request: &Request, class: usize) -> Result<Arc<Sender>> {
+    fn ideal(&self, request: &Request, class: usize) -> Result<Arc<RoutedJob>> {
         if let Some(known) = self.ideals.borrow().get(&(request.gpus, request.hosts)) {
             return Ok(Arc::clone(known));
         }
         let job = Placer::new(self.cluster.clone(), &FewestRacks, 0).place(request.clone())?;
-        let ideal = Arc::new(self.luckiest(request, self.place(request, class, &job.gpus)?)?);
+        let ideal = Arc::new(self.best_order(request, self.place(request, class, &job.gpus)?)?);
         let ideal = self.steer(std::iter::once(&ideal)).pop().unwrap_or(ideal);
         self.ideals.borrow_mut().insert((request.gpus, request.hosts), Arc::clone(&ideal));
         Ok(ideal)
     }
 
-    fn luckiest(&self, request: &Request, mut best: Sender) -> Result<Sender> {
+    fn best_order(&self, request: &Request, mut best: RoutedJob) -> Result<RoutedJob> {
         let model = self.cluster.flow_model();
         let is_hashed = model.conditions().routing.is_hashed()
             && self.mccs.flow_assignment == FlowAssignment::None;
@@ -203,7 +207,7 @@ impl<'a> Catalog<'a> {
         servers.concat()
     }
 
-    fn place(&self, request: &Request, class: usize, gpus: &[GpuId]) -> Result<Sender> {
+    fn place(&self, request: &Request, class: usize, gpus: &[GpuId]) -> Result<RoutedJob> {
         let error = |problem| {
             ReplayError::Input(format!(
                 "job \"{}\" of {} GPUs: {problem}",
@@ -217,7 +221,7 @@ impl<'a> Catalog<'a> {
         let demand = dealt.map_or(demand, Arc::new);
         let traffic = model.traffic(&demand, gpus).map_err(|why| error(why.to_string()))?;
         let footprint = model.footprint(&traffic);
-        Ok(Sender {
+        Ok(RoutedJob {
             id: request.id,
             class,
             gpus: gpus.to_vec(),
@@ -247,7 +251,7 @@ impl<'a> Catalog<'a> {
     fn shape(&self, gpus: &[GpuId]) -> Vec<[u32; 4]> {
         let (topology, racks) = (self.cluster.topology(), self.cluster.domains().racks());
         let mut numbers: [FxHashMap<u32, u32>; 3] = Default::default();
-        let seat = |&gpu: &GpuId| {
+        let location = |&gpu: &GpuId| {
             let host = topology.host_of_gpu(gpu);
             let mut number = |kind: usize, label| {
                 let next = numbers[kind].len() as u32;
@@ -261,7 +265,7 @@ impl<'a> Catalog<'a> {
                 number(2, racks.domain_of(host)),
             ]
         };
-        let mut shape: Vec<[u32; 4]> = gpus.iter().map(seat).collect();
+        let mut shape: Vec<[u32; 4]> = gpus.iter().map(location).collect();
         if numbers[1].len() < gpus.len() {
             shape.iter_mut().for_each(|[.., rack]| *rack = 0);
         }

@@ -148,7 +148,7 @@ impl Topology {
 
     /// The NIC on one of a GPU's [rails](Self::rails_of), or else its nearest.
     #[inline]
-    pub fn nic_on_rail(&self, gpu: GpuId, rail: Option<u16>) -> NicId {
+    pub(crate) fn nic_on_rail(&self, gpu: GpuId, rail: Option<u16>) -> NicId {
         let Some(rail) = rail else { return self.nic_of(gpu) };
         let nics = self.rails_of(gpu);
         NicId(nics.start + u32::from(rail) % nics.len() as u32)

@@ -33,17 +33,17 @@ impl Forwarder {
         tree: &TreeNode,
         switch: &mut StageContext<'_>,
     ) {
-        let (TreeNode { params, junction, .. }, old_kind) = (tree, segment.kind);
-        let port = match junction.up {
-            Some(up) if old_kind == SegmentKind::FromHost && !junction.sums => up,
+        let (TreeNode { params, tree_switch, .. }, old_kind) = (tree, segment.kind);
+        let port = match tree_switch.up {
+            Some(up) if old_kind == SegmentKind::FromHost && !tree_switch.sums => up,
             _ if old_kind.is_result() => return self.multicast(segment, arrival, tree, switch),
             Some(up) if !tree.has_ps => up,
             _ if old_kind == SegmentKind::ToHost => {
-                branch_to(params.ps(segment.number), junction).port
+                branch_to(params.ps(segment.number), tree_switch).port
             }
             _ => {
                 let ps = params.ps(segment.number);
-                let next_hop = NextHop::toward(ps, params.members, junction);
+                let next_hop = NextHop::toward(ps, params.members, tree_switch);
                 segment.kind = if next_hop.is_last { SegmentKind::ToHost } else { old_kind };
                 next_hop.port
             }
@@ -67,23 +67,24 @@ impl Forwarder {
         tree: &TreeNode,
         switch: &mut StageContext<'_>,
     ) {
-        let (junction, targets) = (&tree.junction, result.places.clone());
-        let first = junction.branches.partition_point(|branch| branch.places.end <= targets.start);
-        let end = junction.branches.partition_point(|branch| branch.places.start < targets.end);
+        let (tree_switch, targets) = (&tree.tree_switch, result.places.clone());
+        let first =
+            tree_switch.branches.partition_point(|branch| branch.places.end <= targets.start);
+        let end = tree_switch.branches.partition_point(|branch| branch.places.start < targets.end);
         // The branch that it came up has had it.
         let source = (result.kind == SegmentKind::Rising).then(|| tree.params.ps(result.number));
         let is_source =
             |branch: &Branch| source.is_some_and(|place| branch.places.contains(&place));
-        let branches = &junction.branches[first..end];
+        let branches = &tree_switch.branches[first..end];
         let has_source = source.is_some() && branches.iter().any(is_source);
         let goes_beyond =
-            result.kind != SegmentKind::Down && overlap(&targets, &junction.places) != targets;
-        let up = junction.up.filter(|_| goes_beyond);
+            result.kind != SegmentKind::Down && overlap(&targets, &tree_switch.places) != targets;
+        let up = tree_switch.up.filter(|_| goes_beyond);
         let copies = branches.len() - usize::from(has_source) + usize::from(up.is_some());
         let Some(receipt) = self.take_in(arrival, copies, tree, switch) else { return };
         if let Some(up) = up {
             result.kind = SegmentKind::Rising;
-            emit(result, result.payload_beyond(&junction.places), up, receipt, tree, switch);
+            emit(result, result.payload_beyond(&tree_switch.places), up, receipt, tree, switch);
         }
         result.kind = SegmentKind::Down;
         for branch in branches {

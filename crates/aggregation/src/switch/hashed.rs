@@ -42,7 +42,7 @@ impl SharedSlots {
     }
 
     pub fn admit(&mut self, segment: &Segment, tree: &TreeNode, memory: &mut SlotMemory) -> Action {
-        let TreeNode { params, junction, .. } = tree;
+        let TreeNode { params, tree_switch, .. } = tree;
         let (number, position) = (segment.number, segment.number % u64::from(params.window));
         let tag = self.tags.entry(position as u32).or_insert(Tag { number, state: State::New });
         if segment.kind == SegmentKind::ToHost || tag.number > number {
@@ -59,7 +59,7 @@ impl SharedSlots {
             State::Answered => return Action::Pass,
             // All who lack a result send their parts again, so those can have a second try.
             State::Collided if segment.kind == SegmentKind::Up => return Action::Pass,
-            _ => NextHop::toward(params.ps(number), params.members, junction).places,
+            _ => NextHop::toward(params.ps(number), params.members, tree_switch).places,
         };
         if !matches!(tag.state, State::Summing(_)) && segment.places != places {
             let claim = memory.claim_shared(self.job, self.freed.pop_front());

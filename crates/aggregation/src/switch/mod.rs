@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use packetloom_fabric::switch::{Stage, StageContext};
 use packetloom_fabric::{Counters, Kind, Note, Packet};
-use packetloom_topology::{SwitchId, reduction::Junction};
+use packetloom_topology::{SwitchId, reduction::TreeSwitch};
 
 use self::{
     forwarder::Forwarder, hashed::SharedSlots, memory::SlotMemory, pool::ReservedSlots, unit::Unit,
@@ -33,7 +33,7 @@ struct TreeNode {
     params: TreeParams,
     class: u8,
     has_ps: bool,
-    junction: Junction,
+    tree_switch: TreeSwitch,
 }
 
 enum Slots {
@@ -62,15 +62,15 @@ impl Aggregator {
         }
     }
 
-    fn join(&mut self, params: TreeParams, junction: Junction) {
+    fn join(&mut self, params: TreeParams, tree_switch: TreeSwitch) {
         let group = &self.directory.groups[params.group as usize];
         let slots = match self.directory.config.style {
-            _ if !junction.sums => Slots::None,
+            _ if !tree_switch.sums => Slots::None,
             Style::Atp => Slots::Shared(SharedSlots::new(group.job)),
             _ => Slots::Reserved(ReservedSlots::default()),
         };
         let has_ps = self.directory.config.style == Style::Atp;
-        let tree = TreeNode { params, class: group.class, has_ps, junction };
+        let tree = TreeNode { params, class: group.class, has_ps, tree_switch };
         slots.reservation(&tree).into_iter().for_each(|count| self.memory.add_tree(count));
         self.trees.insert(params.id, (tree, slots));
     }
@@ -126,7 +126,7 @@ impl Stage for Aggregator {
     fn on_note(&mut self, note: &Note, switch: &mut StageContext<'_>) {
         self.memory.advance(switch.now());
         match note.read() {
-            Some(ToSwitch::Join(params, junction)) => self.join(params, junction),
+            Some(ToSwitch::Join(params, tree_switch)) => self.join(params, tree_switch),
             Some(ToSwitch::Leave { tree }) => {
                 let Some((tree, slots)) = self.trees.remove(&tree) else { return };
                 slots.reservation(&tree).into_iter().for_each(|it| self.memory.remove_tree(it));

@@ -7,7 +7,7 @@
 use std::ops::Range;
 
 use packetloom_topology::PortId;
-use packetloom_topology::reduction::{Branch, Junction};
+use packetloom_topology::reduction::{Branch, TreeSwitch};
 
 use crate::wire::counted_from;
 
@@ -21,19 +21,19 @@ pub(super) struct NextHop {
 }
 
 impl NextHop {
-    pub fn toward(ps: u32, members: u32, junction: &Junction) -> Self {
-        let own = &junction.places;
+    pub fn toward(ps: u32, members: u32, tree_switch: &TreeSwitch) -> Self {
+        let own = &tree_switch.places;
         let rising = |port| {
             let start = counted_from(ps, own.start, members);
             Self { places: start..start + own.len() as u32, port, is_last: false }
         };
-        let summed = &junction.summed_below;
+        let summed = &tree_switch.summed_below;
         let next = summed.get(summed.partition_point(|places| places.end <= ps));
         let is_summed_below = next.is_some_and(|places| places.contains(&ps));
-        match junction.up {
-            Some(up) if !own.contains(&ps) || !(junction.sums || is_summed_below) => rising(up),
+        match tree_switch.up {
+            Some(up) if !own.contains(&ps) || !(tree_switch.sums || is_summed_below) => rising(up),
             _ => {
-                let Branch { port, places, .. } = branch_to(ps, junction);
+                let Branch { port, places, .. } = branch_to(ps, tree_switch);
                 let places = if is_summed_below {
                     places.end..places.start + members
                 } else {
@@ -45,7 +45,7 @@ impl NextHop {
     }
 }
 
-/// `place` must be below `junction`.
-pub(super) fn branch_to(place: u32, junction: &Junction) -> &Branch {
-    &junction.branches[junction.branches.partition_point(|branch| branch.places.end <= place)]
+/// `place` must be below `tree_switch`.
+pub(super) fn branch_to(place: u32, tree_switch: &TreeSwitch) -> &Branch {
+    &tree_switch.branches[tree_switch.branches.partition_point(|branch| branch.places.end <= place)]
 }

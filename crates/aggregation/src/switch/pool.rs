@@ -51,12 +51,12 @@ impl ReservedSlots {
 
 impl Slot {
     fn add(&mut self, part: &Segment, tree: &TreeNode, memory: &mut SlotMemory) -> Option<Segment> {
-        let TreeNode { params, junction, .. } = tree;
+        let TreeNode { params, tree_switch, .. } = tree;
         let pending = self.pending.get_or_insert_with(|| PendingSum::new(memory.claim_reserved()));
-        if junction.up.is_some() {
-            return pending.add(part, &junction.places, params, memory.now());
+        if tree_switch.up.is_some() {
+            return pending.add(part, &tree_switch.places, params, memory.now());
         }
-        let sum = pending.add_last(part, &junction.places)?;
+        let sum = pending.add_last(part, &tree_switch.places)?;
         let result = Segment { kind: SegmentKind::Down, ..sum };
         self.finish(&result, memory);
         Some(result)

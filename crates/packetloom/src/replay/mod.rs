@@ -1,6 +1,6 @@
 //! Replays a scenario's job log, with the packet engine to time the jobs that share links.
 
-mod laboratory;
+mod backend;
 mod moment;
 mod summary;
 
@@ -14,7 +14,7 @@ pub use packetloom_replay::*;
 use packetloom_report::ReplaySummary;
 use packetloom_topology::GpuId;
 
-use self::laboratory::Laboratory;
+use self::backend::FabricBackend;
 use crate::Scenario;
 use crate::error::{Error, Result};
 use crate::scenario::{self, Class, Log};
@@ -100,8 +100,8 @@ impl<'a> ReplayPlan<'a> {
         replay.mccs = scenario.mccs.clone();
         replay.allows_pinning = scenario.routing.balance.model.allows_pinning();
         replay.threads = control.threads.max(1);
-        let laboratory = Laboratory::new(scenario, self.table, control)?;
-        let outcome = replay.run(&self.log, &laboratory).map_err(|error| match error {
+        let backend = FabricBackend::new(scenario, self.table, control)?;
+        let outcome = replay.run(&self.log, &backend).map_err(|error| match error {
             ReplayError::Placement(_) => {
                 Error::input(error).help("it cannot start even on the empty cluster")
             }
@@ -109,7 +109,7 @@ impl<'a> ReplayPlan<'a> {
         })?;
         let ReplayOutcome { mut summary, gpus, .. } = outcome;
         summary::add_inputs(self, &mut summary);
-        laboratory.report(&mut summary);
+        backend.report(&mut summary);
         summary.warnings.extend(samples.unused_settings(scenario));
         summary.engine.threads = replay.threads;
         summary.engine.wall_s = started.elapsed().as_secs_f64();

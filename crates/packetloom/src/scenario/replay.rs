@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use packetloom_formats::Format;
 use packetloom_replay::log::Acme;
-use packetloom_replay::{Scheduler, Settings};
+use packetloom_replay::{ReplaySettings, Scheduler};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,7 @@ const SLURM_DEPTH: &str = "500";
 #[derive(Clone)]
 pub(crate) struct Replay {
     pub(crate) log: Option<Log>,
-    pub(crate) settings: Settings,
+    pub(crate) settings: ReplaySettings,
     pub(crate) classes: Vec<Class>,
 }
 
@@ -78,7 +78,7 @@ impl Replay {
 
     fn read_keys(table: &mut Table, context: &mut Context<'_>) -> Result<Self> {
         let log = read_log(table)?;
-        let mut settings: Settings = table.take()?;
+        let mut settings: ReplaySettings = table.take()?;
         if settings.scheduler == Scheduler::Backfill {
             table.default_to("backfill_depth", SLURM_DEPTH);
             settings.backfill_depth = table.take_key("backfill_depth")?.unwrap_or_default();
@@ -136,7 +136,7 @@ const DEFAULT_TRAFFIC: &str = "collective = 'allreduce'\nalgorithm = 'ring'";
 
 pub(super) fn describe(catalog: &mut Catalog, _: &Registry) {
     catalog.keys::<LogKeys>("replay");
-    catalog.keys::<Settings>("replay");
+    catalog.keys::<ReplaySettings>("replay");
     catalog.keys::<Acme>("replay.acme");
     catalog.keys::<ClassKeys>("replay.traffic");
 }

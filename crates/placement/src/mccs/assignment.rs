@@ -31,14 +31,14 @@ pub(super) struct Path {
 
 /// The connections of one job.
 #[derive(Clone)]
-pub(super) struct Claim {
+pub(super) struct JobDemand {
     pub connections: Vec<Connection>,
     /// If the job is to have its paths to itself, the share of them that it may take.
     pub reserved: Option<f64>,
 }
 
 /// The demand on every link.
-pub(super) struct Board<'a> {
+pub(super) struct LinkDemands<'a> {
     model: &'a FlowModel,
     demand: FxHashMap<LinkId, f64>,
     /// How many connections each job has on each link.
@@ -49,66 +49,71 @@ pub(super) struct Board<'a> {
 /// Loads are compared in millionths of a link, so that rounding cannot break a tie.
 const FULL: f64 = 1e6;
 
-impl<'a> Board<'a> {
+impl<'a> LinkDemands<'a> {
     /// The slowdown of a job that gets all it asks for.
-    pub const UNHINDERED: u64 = FULL as u64;
+    pub const NO_SLOWDOWN: u64 = FULL as u64;
 
     /// Gives each connection its path: first those that cannot move, then those of the jobs with
     /// reserved paths, then the rest, with one connection of each job in turn.
-    pub fn assign(model: &'a FlowModel, claims: &mut [Claim]) -> Self {
-        let mut board = Self {
+    pub fn assign(model: &'a FlowModel, job_demands: &mut [JobDemand]) -> Self {
+        let mut all = Self {
             model,
             demand: FxHashMap::default(),
             own: FxHashMap::default(),
             reserved: FxHashSet::default(),
         };
         let mut turns = Vec::new();
-        for (job, claim) in claims.iter().enumerate() {
-            for (turn, connection) in claim.connections.iter().enumerate() {
-                turns.push((!connection.choices.is_empty(), claim.reserved.is_none(), turn, job));
+        for (job, job_demand) in job_demands.iter().enumerate() {
+            for (turn, connection) in job_demand.connections.iter().enumerate() {
+                turns.push((
+                    !connection.choices.is_empty(),
+                    job_demand.reserved.is_none(),
+                    turn,
+                    job,
+                ));
             }
         }
         turns.sort_unstable();
         for (_, _, turn, job) in turns {
-            let Claim { connections, reserved } = &mut claims[job];
+            let JobDemand { connections, reserved } = &mut job_demands[job];
             let connection = &mut connections[turn];
-            board.choose(job, connection, *reserved);
+            all.choose(job, connection, *reserved);
             for &link in &connection.path.links {
-                *board.demand.entry(link).or_default() += connection.rate;
-                *board.own.entry((job, link)).or_default() += 1;
+                *all.demand.entry(link).or_default() += connection.rate;
+                *all.own.entry((job, link)).or_default() += 1;
                 if reserved.is_some() && model.is_between_switches(link) {
-                    board.reserved.insert(link);
+                    all.reserved.insert(link);
                 }
             }
         }
-        board
+        all
     }
 
-    /// Puts `other` in place of one of the assigned `claims`, if that lowers its slowdown while
+    /// Puts `other` in place of one of the assigned `job_demands`, if that lowers its slowdown while
     /// every other job stays where it is. Returns whether it did.
     pub fn replace_if_better(
         model: &FlowModel,
-        claims: &mut [Claim],
+        job_demands: &mut [JobDemand],
         job: usize,
-        other: Claim,
+        other: JobDemand,
     ) -> bool {
-        let mut trial = claims.to_vec();
-        for connection in trial.iter_mut().flat_map(|claim| &mut claim.connections) {
+        let mut trial = job_demands.to_vec();
+        for connection in trial.iter_mut().flat_map(|job_demand| &mut job_demand.connections) {
             connection.choices = Arc::default();
         }
-        let before = Board::assign(model, &mut trial).slowdown(&trial[job]);
+        let before = LinkDemands::assign(model, &mut trial).slowdown(&trial[job]);
         trial[job] = other;
-        let is_better = Board::assign(model, &mut trial).slowdown(&trial[job]) < before;
+        let is_better = LinkDemands::assign(model, &mut trial).slowdown(&trial[job]) < before;
         if is_better {
-            claims[job] = trial.swap_remove(job);
+            job_demands[job] = trial.swap_remove(job);
         }
         is_better
     }
 
     /// How many times slower than it asks the job's worst connection runs, in millionths.
-    pub fn slowdown(&self, claim: &Claim) -> u64 {
-        let links = claim.connections.iter().flat_map(|connection| &connection.path.links);
-        links.map(|&link| self.load(link, 0.0)).fold(Self::UNHINDERED, u64::max)
+    pub fn slowdown(&self, job_demand: &JobDemand) -> u64 {
+        let links = job_demand.connections.iter().flat_map(|connection| &connection.path.links);
+        links.map(|&link| self.load(link, 0.0)).fold(Self::NO_SLOWDOWN, u64::max)
     }
 
     /// Among equally loaded paths a connection avoids its own job's others, which always send when
@@ -122,13 +127,13 @@ impl<'a> Board<'a> {
             _ => count,
         };
         let cost = |path: &&Path| {
-            let trespasses = |link: &&LinkId| reserved.is_none() && self.reserved.contains(link);
+            let is_reserved = |link: &&LinkId| reserved.is_none() && self.reserved.contains(link);
             let mut loads: Vec<_> =
                 path.links.iter().map(|&link| self.load(link, connection.rate)).collect();
             loads.sort_unstable_by_key(|&load| Reverse(load));
             let own: u32 = path.links.iter().filter_map(|&link| self.own.get(&(job, link))).sum();
             (
-                path.links.iter().filter(trespasses).count(),
+                path.links.iter().filter(is_reserved).count(),
                 loads,
                 own,
                 path.links != connection.path.links,

@@ -92,6 +92,6 @@ impl Mccs {
         let top_down =
             |host| Vec::from_iter(levels.iter().rev().map(|level| level.domain_of(host)));
         (self.rings == Rings::Locality)
-            .then(|| planned.sorted_by(|seat| top_down(HostId(seat.host))))
+            .then(|| planned.sorted_by(|location| top_down(HostId(location.host))))
     }
 }

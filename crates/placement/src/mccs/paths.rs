@@ -8,7 +8,7 @@ use packetloom_flow::{Demand, Flow, FlowModel};
 use packetloom_topology::NicId;
 use rustc_hash::FxHashMap;
 
-use super::assignment::{Board, Claim, Connection, Path};
+use super::assignment::{Connection, JobDemand, LinkDemands, Path};
 
 /// Finds the paths that connections can be pinned to. It caches them, so it serves one set of routes.
 #[derive(Default)]
@@ -29,14 +29,16 @@ impl PathFinder {
     /// Fair flow assignment for `jobs` that are known only as flows, as in a replay. Returns the
     /// entropy of each flow. A job whose flag is false keeps its paths.
     pub fn pin(&mut self, model: &FlowModel, jobs: &[(&Demand, &[Flow], bool)]) -> Vec<Vec<u16>> {
-        let claim = |&(demand, flows, may_move)| Claim {
+        let job_demand = |&(demand, flows, may_move)| JobDemand {
             connections: self.connections(model, demand, flows, |_| may_move),
             reserved: None,
         };
-        let mut claims: Vec<Claim> = jobs.iter().map(claim).collect();
-        Board::assign(model, &mut claims);
-        let entropies = |claim: &Claim| claim.connections.iter().map(|c| c.path.entropy).collect();
-        claims.iter().map(entropies).collect()
+        let mut job_demands: Vec<JobDemand> = jobs.iter().map(job_demand).collect();
+        LinkDemands::assign(model, &mut job_demands);
+        let entropies = |job_demand: &JobDemand| {
+            job_demand.connections.iter().map(|c| c.path.entropy).collect()
+        };
+        job_demands.iter().map(entropies).collect()
     }
 
     /// One job's connections. Each is taken to ask for an equal share of its NIC.

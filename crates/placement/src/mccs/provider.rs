@@ -7,7 +7,7 @@ use packetloom_collectives::{PlannedSchedule, Steering, Workload};
 use packetloom_topology::{GpuId, LinkId, Topology};
 use packetloom_units::Rate;
 
-use super::assignment::{Board, Claim};
+use super::assignment::{JobDemand, LinkDemands};
 use super::paths::PathFinder;
 use super::windows::windows;
 use super::{FlowAssignment, Mccs, Rings};
@@ -74,22 +74,23 @@ impl Provider {
         let is_reversed =
             |&job: &usize| self.steering_of(job).is_some_and(|steering| steering.is_reversed);
         let mut reversed: Vec<_> = running.iter().map(is_reversed).collect();
-        let mut claims: Vec<_> = running
+        let mut job_demands: Vec<_> = running
             .iter()
             .zip(&reversed)
-            .map(|(&job, &back)| self.claim(job, back, running))
+            .map(|(&job, &back)| self.job_demand(job, back, running))
             .collect();
-        let board = Board::assign(&self.model, &mut claims);
-        let slowdowns: Vec<_> = claims.iter().map(|claim| board.slowdown(claim)).collect();
+        let links = LinkDemands::assign(&self.model, &mut job_demands);
+        let slowdowns: Vec<_> =
+            job_demands.iter().map(|job_demand| links.slowdown(job_demand)).collect();
 
         for (index, &job) in running.iter().enumerate() {
-            if slowdowns[index] > Board::UNHINDERED && self.may_turn(job) {
-                let turned = self.claim(job, !reversed[index], running);
+            if slowdowns[index] > LinkDemands::NO_SLOWDOWN && self.may_reverse(job) {
+                let reverse = self.job_demand(job, !reversed[index], running);
                 reversed[index] ^=
-                    Board::replace_if_better(&self.model, &mut claims, index, turned);
+                    LinkDemands::replace_if_better(&self.model, &mut job_demands, index, reverse);
             }
         }
-        self.announce(running, &claims, &reversed)
+        self.changed_steering(running, &job_demands, &reversed)
     }
 
     fn observe(&mut self, link_rates: &[(LinkId, Rate)]) {
@@ -111,11 +112,11 @@ impl Provider {
     }
 
     /// A ring that runs the other way uses the other direction of every cable.
-    fn may_turn(&self, job: usize) -> bool {
+    fn may_reverse(&self, job: usize) -> bool {
         self.config.rings == Rings::Locality && self.may_steer(job)
     }
 
-    fn claim(&mut self, job: usize, is_reversed: bool, running: &[usize]) -> Claim {
+    fn job_demand(&mut self, job: usize, is_reversed: bool, running: &[usize]) -> JobDemand {
         let may_pin = self.config.flow_assignment != FlowAssignment::None && self.may_steer(job);
         let reserved = self.is_privileged(job, running).then_some(self.config.reserved);
         let tenant = &self.tenants[job];
@@ -130,7 +131,7 @@ impl Provider {
         }
         let connections =
             self.paths.connections(&self.model, demand, &flows, |it| may_pin && it.slot.is_some());
-        Claim { connections, reserved }
+        JobDemand { connections, reserved }
     }
 
     /// Whether a job gets reserved paths: it has the highest priority of any, and another that is
@@ -142,24 +143,26 @@ impl Provider {
             && running.iter().any(|&other| self.tenants[other].priority < priority)
     }
 
-    fn announce(
+    fn changed_steering(
         &mut self,
         running: &[usize],
-        claims: &[Claim],
+        job_demands: &[JobDemand],
         reversed: &[bool],
     ) -> Vec<(usize, Arc<Steering>)> {
         let tenants: Vec<_> = running.iter().map(|&job| &self.tenants[job]).collect();
         let windows = self
             .config
             .traffic_scheduling
-            .then(|| windows(&self.config, &self.model, &tenants, claims));
+            .then(|| windows(&self.config, &self.model, &tenants, job_demands));
         let mut changes = Vec::new();
         for (index, &job) in running.iter().enumerate().filter(|&(_, &job)| self.may_steer(job)) {
             let mut steering = Steering::default();
             steering.is_reversed = reversed[index];
             steering.window = windows.as_ref().and_then(|windows| windows[index]);
-            for connection in
-                claims[index].connections.iter().filter(|connection| connection.choices.len() > 1)
+            for connection in job_demands[index]
+                .connections
+                .iter()
+                .filter(|connection| connection.choices.len() > 1)
             {
                 steering.pin(&connection.demand, connection.path.entropy);
             }

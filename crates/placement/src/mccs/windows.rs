@@ -7,7 +7,7 @@ use packetloom_topology::LinkId;
 use packetloom_units::Time;
 use rustc_hash::FxHashMap;
 
-use super::assignment::Claim;
+use super::assignment::JobDemand;
 use super::{Mccs, Tenant};
 use packetloom_flow::FlowModel;
 
@@ -19,9 +19,9 @@ pub(super) fn windows(
     config: &Mccs,
     model: &FlowModel,
     tenants: &[&Tenant],
-    claims: &[Claim],
+    job_demands: &[JobDemand],
 ) -> Vec<Option<Window>> {
-    let bytes: Vec<_> = claims.iter().map(bytes_by_link).collect();
+    let bytes: Vec<_> = job_demands.iter().map(bytes_by_link).collect();
     let mut order: Vec<_> = (0..tenants.len()).filter(|&job| tenants[job].is_managed()).collect();
     order.sort_by_key(|&job| Reverse(tenants[job].priority));
 
@@ -36,7 +36,7 @@ pub(super) fn windows(
         if windows[leader].is_some() || followers.is_empty() {
             continue;
         }
-        let (period, edge) = rhythm(config, model, tenants[leader], &bytes[leader]);
+        let (period, edge) = period_and_window(config, model, tenants[leader], &bytes[leader]);
         let halves = Window::new(period, Time::ZERO, edge).zip(Window::new(period, edge, period));
         if let Some((sending, idle)) = halves {
             windows[leader] = Some(sending);
@@ -47,7 +47,7 @@ pub(super) fn windows(
 }
 
 /// A job's period, and the part of it in which the job sends.
-fn rhythm(
+fn period_and_window(
     config: &Mccs,
     model: &FlowModel,
     tenant: &Tenant,
@@ -62,9 +62,9 @@ fn rhythm(
     (config.period.unwrap_or(window.saturating_add(idle)), window)
 }
 
-fn bytes_by_link(claim: &Claim) -> FxHashMap<LinkId, f64> {
+fn bytes_by_link(job_demand: &JobDemand) -> FxHashMap<LinkId, f64> {
     let mut bytes = FxHashMap::default();
-    for connection in &claim.connections {
+    for connection in &job_demand.connections {
         for &link in &connection.path.links {
             *bytes.entry(link).or_default() += connection.demand.bytes.get() as f64;
         }

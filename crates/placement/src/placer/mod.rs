@@ -17,7 +17,7 @@ pub struct Placer {
     policy: Box<dyn Policy>,
     lower_bound: Option<f64>,
     /// What the policy is shown when it may not choose among all the free GPUs.
-    supposed: Option<Cluster>,
+    restricted: Option<Cluster>,
 }
 
 /// Why a job cannot have GPUs.
@@ -44,7 +44,7 @@ type Result<T> = std::result::Result<T, PlacementError>;
 impl Placer {
     /// Puts `cluster` under the policy of `model`.
     pub fn new(cluster: Cluster, model: &dyn PlacementModel, seed: u64) -> Self {
-        Self { policy: model.policy(&cluster, seed), cluster, lower_bound: None, supposed: None }
+        Self { policy: model.policy(&cluster, seed), cluster, lower_bound: None, restricted: None }
     }
 
     /// The present state.
@@ -101,8 +101,8 @@ impl Placer {
         }
         let job = Arc::new(Allocation { request, gpus });
         self.cluster.start(Arc::clone(&job));
-        if let Some(supposed) = &mut self.supposed {
-            supposed.jobs_mut().insert(job.request.id, Arc::clone(&job));
+        if let Some(restricted) = &mut self.restricted {
+            restricted.jobs_mut().insert(job.request.id, Arc::clone(&job));
         }
         self.policy.on_started(&job, &self.cluster);
         Ok(job)
@@ -111,8 +111,8 @@ impl Placer {
     /// Frees a job's GPUs. Returns `None` if no such job is running.
     pub fn release(&mut self, id: JobId) -> Option<Arc<Allocation>> {
         let job = self.cluster.finish(id)?;
-        if let Some(supposed) = &mut self.supposed {
-            supposed.jobs_mut().remove(&id);
+        if let Some(restricted) = &mut self.restricted {
+            restricted.jobs_mut().remove(&id);
         }
         self.policy.on_finished(&job, &self.cluster);
         Some(job)

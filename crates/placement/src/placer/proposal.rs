@@ -7,10 +7,10 @@ use super::Placer;
 use crate::{Cluster, Decision, Policy, Request};
 
 /// [`Policy::place`] or [`Policy::reserve`].
-type Question = fn(&mut dyn Policy, &Request, &Cluster) -> Decision;
+type Query = fn(&mut dyn Policy, &Request, &Cluster) -> Decision;
 
-const PLACE: Question = |policy, request, cluster| policy.place(request, cluster);
-const RESERVE: Question = |policy, request, cluster| policy.reserve(request, cluster);
+const PLACE: Query = |policy, request, cluster| policy.place(request, cluster);
+const RESERVE: Query = |policy, request, cluster| policy.reserve(request, cluster);
 
 impl Placer {
     /// Asks the policy, and changes nothing.
@@ -45,8 +45,8 @@ impl Placer {
         self.in_one_network(request, free, RESERVE)
     }
 
-    fn in_one_network(&mut self, request: &Request, free: &[u32], question: Question) -> Decision {
-        let decision = self.on_its_hosts(request, free, question);
+    fn in_one_network(&mut self, request: &Request, free: &[u32], query: Query) -> Decision {
+        let decision = self.on_its_hosts(request, free, query);
         let Some(first) = self.straddled_network(&decision) else { return decision };
         let networks = self.cluster.networks().unwrap_or_default().to_vec();
         let mut sizes = vec![0; self.free_by_network().len()];
@@ -61,7 +61,7 @@ impl Placer {
         for network in (first..sizes.len() as u32).chain(0..first) {
             let inside = |(&free, &own)| if own == network { free } else { 0 };
             let free: Vec<u32> = free.iter().zip(&networks).map(inside).collect();
-            match self.on_its_hosts(request, &free, question) {
+            match self.on_its_hosts(request, &free, query) {
                 Decision::NoRoom => {}
                 Decision::Wait(time) => best = Decision::Wait(time),
                 place => return place,
@@ -85,9 +85,9 @@ impl Placer {
         hosts.filter(|&hosts| hosts > 1 && !self.keeps_logged_hosts())
     }
 
-    fn on_its_hosts(&mut self, request: &Request, free: &[u32], question: Question) -> Decision {
+    fn on_its_hosts(&mut self, request: &Request, free: &[u32], query: Query) -> Decision {
         let Some(hosts) = self.shared_hosts(request) else {
-            return self.ask(request, free, question);
+            return self.ask(request, free, query);
         };
         let (topology, share) = (self.cluster.topology().clone(), request.gpus.div_ceil(hosts));
         let as_idle = |(&size, &free)| if free >= share { size } else { 0 };
@@ -98,7 +98,7 @@ impl Placer {
         // Where servers differ, this may give more hosts than are needed, but never fewer.
         let gpus = hosts.saturating_mul(self.cluster.server_gpus()).min(idle.iter().sum());
         let whole = Request { gpus, hosts: None, workload: None, ..request.clone() };
-        let decision = self.ask(&whole, &idle, question);
+        let decision = self.ask(&whole, &idle, query);
         let Decision::Place(gpus) = decision else { return decision };
         let dealt = (0..hosts).zip(self.cluster.hosts_of(&gpus)).flat_map(|(index, host)| {
             let share = request.gpus / hosts + u32::from(index < request.gpus % hosts);
@@ -108,18 +108,18 @@ impl Placer {
     }
 
     /// The GPUs of the answer stand for the first free ones of their hosts.
-    fn ask(&mut self, request: &Request, free: &[u32], question: Question) -> Decision {
-        let supposed = self.supposed.get_or_insert_with(|| {
+    fn ask(&mut self, request: &Request, free: &[u32], query: Query) -> Decision {
+        let restricted = self.restricted.get_or_insert_with(|| {
             let mut full = self.cluster.clone();
-            full.suppose(&vec![0; free.len()]);
+            full.set_free_counts(&vec![0; free.len()]);
             full
         });
-        supposed.suppose(free);
-        if request.gpus > supposed.free_gpus() {
+        restricted.set_free_counts(free);
+        if request.gpus > restricted.free_gpus() {
             return Decision::NoRoom;
         }
-        match question(&mut *self.policy, request, supposed) {
-            Decision::Place(gpus) if !gpus.iter().all(|&gpu| supposed.is_free(gpu)) => {
+        match query(&mut *self.policy, request, restricted) {
+            Decision::Place(gpus) if !gpus.iter().all(|&gpu| restricted.is_free(gpu)) => {
                 Decision::NoRoom
             }
             decision => decision,

@@ -97,7 +97,7 @@ impl Policy for Packer {
     fn on_started(&mut self, job: &Allocation, cluster: &Cluster) {
         let racks = cluster.racks_of(&job.gpus);
         if racks.len() > 1 {
-            let reach = Reach::of(&job.request, cluster);
+            let reach = RateByDistance::of(&job.request, cluster);
             for (rack, hosts) in racks {
                 self.tors[rack as usize].crossing.insert(job.request.id, reach.demand(hosts));
                 self.regroup(rack, cluster);
@@ -184,7 +184,7 @@ impl Packer {
 
     /// The lowest and tightest domain that shares few enough racks, or else the one nearest to it.
     fn across_racks(&self, request: &Request, cluster: &Cluster) -> Option<Vec<Share>> {
-        let reach = Reach::of(request, cluster);
+        let reach = RateByDistance::of(request, cluster);
         let enough = if self.config.fewest_shared { 0 } else { self.config.max_shared_tors };
         let mut best: Option<Vec<Share>> = None;
         for level in RACKS + 1..cluster.domains().levels().len() {
@@ -205,7 +205,13 @@ impl Packer {
     }
 
     /// Unshared racks, the emptiest first, until one rack can take the rest.
-    fn pack(&self, mut racks: Vec<u32>, gpus: u32, reach: &Reach, cluster: &Cluster) -> Vec<Share> {
+    fn pack(
+        &self,
+        mut racks: Vec<u32>,
+        gpus: u32,
+        reach: &RateByDistance,
+        cluster: &Cluster,
+    ) -> Vec<Share> {
         let idle = |rack: u32| cluster.idle_gpus(RACKS)[rack as usize];
         let unshared: u32 =
             racks.iter().filter(|&&rack| !self.is_shared(rack)).map(|&rack| idle(rack)).sum();
@@ -253,12 +259,12 @@ impl Tor {
 
 /// How far a job's traffic goes, judged by its first server: for each distance in servers along
 /// the ranks, the rate sent that far, in units of one server's NICs.
-struct Reach {
+struct RateByDistance {
     rate_at: BTreeMap<u32, f64>,
     servers: u32,
 }
 
-impl Reach {
+impl RateByDistance {
     fn of(request: &Request, cluster: &Cluster) -> Self {
         let server_gpus = cluster.server_gpus().max(1);
         let servers = request.gpus.div_ceil(server_gpus);

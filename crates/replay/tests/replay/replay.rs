@@ -12,8 +12,8 @@ use crate::{assert_near, collective, leaf_spine, online_policies};
 
 pub struct NoPackets;
 
-impl Lab for NoPackets {
-    fn simulate(&self, _: &Trial) -> Result<Vec<Vec<Time>>, ReplayError> {
+impl PacketBackend for NoPackets {
+    fn simulate(&self, _: &PacketRun) -> Result<Vec<Vec<Time>>, ReplayError> {
         panic!("the flow level needs no packets")
     }
 }

@@ -1,41 +1,42 @@
-//! Global wiring: which units (regions or groups) meet at which global router or cable.
+//! Global wiring: a covering design. Each *block* is the units (regions or groups) that one global
+//! router or cable joins.
 
 use super::field::{Field, prime_base};
 
-/// A unit at a meeting, and which of the unit's own meetings this is, counted from 0.
+/// A unit in a block, and which of the unit's own blocks this is, counted from 0.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Seat {
+pub(super) struct Member {
     pub unit: u32,
     pub position: u32,
 }
 
-/// Meetings of at most `size` of the `units`, such that every two units meet exactly once.
-pub(super) fn meetings(units: u32, size: u32) -> Vec<Vec<Seat>> {
+/// Blocks of at most `size` of the `units`, such that every two units meet exactly once.
+pub(super) fn blocks(units: u32, size: u32) -> Vec<Vec<Member>> {
     if size == 2 {
-        let seat = |unit, other| Seat { unit, position: (other + units - unit - 1) % units };
+        let member = |unit, other| Member { unit, position: (other + units - unit - 1) % units };
         let pairs = (0..units).flat_map(|a| (a + 1..units).map(move |b| (a, b)));
-        return pairs.map(|(a, b)| vec![seat(a, b), seat(b, a)]).collect();
+        return pairs.map(|(a, b)| vec![member(a, b), member(b, a)]).collect();
     }
-    let mut attended = vec![0; units as usize];
-    let mut seat = |unit: u32| {
-        attended[unit as usize] += 1;
-        Seat { unit, position: attended[unit as usize] - 1 }
+    let mut counts = vec![0; units as usize];
+    let mut member = |unit: u32| {
+        counts[unit as usize] += 1;
+        Member { unit, position: counts[unit as usize] - 1 }
     };
     lines(0, units, size)
         .into_iter()
-        .map(|line| line.into_iter().map(&mut seat).collect())
+        .map(|line| line.into_iter().map(&mut member).collect())
         .collect()
 }
 
-/// The most meetings that any one unit attends, or a little more.
-pub(super) fn meetings_per_unit(units: u32, size: u32) -> u32 {
+/// The most blocks that any one unit is in, or a little more.
+pub(super) fn blocks_per_unit(units: u32, size: u32) -> u32 {
     if size == 2 || units <= 1 {
         units - 1
     } else if units <= size {
         1
     } else {
         let rows = rows(units, size);
-        rows + meetings_per_unit(rows, size).max(meetings_per_unit((units - 1) % rows + 1, size))
+        rows + blocks_per_unit(rows, size).max(blocks_per_unit((units - 1) % rows + 1, size))
     }
 }
 
@@ -62,7 +63,7 @@ fn lines(first: u32, units: u32, size: u32) -> Vec<Vec<u32>> {
     all
 }
 
-/// The least prime power that leaves no more columns than a meeting has seats, or than there are rows.
+/// The least prime power that leaves no more columns than a block has members, or than there are rows.
 fn rows(units: u32, size: u32) -> u32 {
     let fits = |&rows: &u32| prime_base(rows).is_some() && units.div_ceil(rows) <= rows;
     (units.div_ceil(size)..).find(fits).expect("primes do not end")
@@ -77,13 +78,13 @@ mod tests {
     #[test]
     fn every_two_units_meet_exactly_once() {
         for (units, size) in (2..70).flat_map(|units| (2..9).map(move |size| (units, size))) {
-            let (mut pairs, mut seats) = (BTreeSet::new(), BTreeSet::new());
-            for meeting in meetings(units, size) {
-                assert!(meeting.len() <= size as usize);
-                for (index, a) in meeting.iter().enumerate() {
-                    assert!(a.position < meetings_per_unit(units, size));
-                    assert!(seats.insert((a.unit, a.position)));
-                    assert!(meeting[..index].iter().all(|b| pairs.insert((b.unit, a.unit))));
+            let (mut pairs, mut members) = (BTreeSet::new(), BTreeSet::new());
+            for block in blocks(units, size) {
+                assert!(block.len() <= size as usize);
+                for (index, a) in block.iter().enumerate() {
+                    assert!(a.position < blocks_per_unit(units, size));
+                    assert!(members.insert((a.unit, a.position)));
+                    assert!(block[..index].iter().all(|b| pairs.insert((b.unit, a.unit))));
                 }
             }
             assert_eq!(pairs.len() as u32, units * (units - 1) / 2, "{units} by {size}");

@@ -5,7 +5,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::covering::meetings;
+use super::covering::blocks;
 use super::edge::Edge;
 use super::limits::{MAX_RADIX, within};
 use super::ports::{PortsByPart, neighbours, neighbours_in};
@@ -75,9 +75,9 @@ impl TopologyModel for Dragonfly {
 /// its ports.
 pub(super) fn global_cables(groups: u32, ports: u32) -> impl Iterator<Item = [(u32, u32); 2]> {
     let copies = ports / (groups - 1);
-    meetings(groups, 2).into_iter().flat_map(move |pair| {
+    blocks(groups, 2).into_iter().flat_map(move |pair| {
         (0..copies).map(move |copy| {
-            [pair[0], pair[1]].map(|seat| (seat.unit, seat.position * copies + copy))
+            [pair[0], pair[1]].map(|member| (member.unit, member.position * copies + copy))
         })
     })
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::covering::{Seat, meetings, meetings_per_unit};
+use super::covering::{Member, blocks, blocks_per_unit};
 use super::groups::Groups;
 use super::limits::{even_radix, one_of, thinned, within};
 use super::ports::{PortsByPart, neighbours_in};
@@ -50,28 +50,28 @@ impl Default for Zettafly {
 
 impl TopologyModel for Zettafly {
     fn build(&self, settings: &Settings) -> Result<Topology, TopologyError> {
-        let plan = Plan::new(self)?;
-        let groups = Groups::new(settings, plan.built_regions * plan.built_groups, plan.side)?;
-        let routers = plan.global_routers();
-        let seats: u64 = routers.iter().map(|router| router.len() as u64).sum();
-        let cables = seats * u64::from(plan.built_groups);
+        let size = Dimensions::new(self)?;
+        let groups = Groups::new(settings, size.built_regions * size.built_groups, size.side)?;
+        let routers = size.global_routers();
+        let members: u64 = routers.iter().map(|router| router.len() as u64).sum();
+        let cables = members * u64::from(size.built_groups);
         let mut builder = groups.builder(settings, routers.len() as u64, cables)?;
         for (router, ports) in builder.add_switches("core", routers.len() as u32).zip(&routers) {
             for &GlobalPort { region, port } in ports {
-                for group in region * plan.built_groups..(region + 1) * plan.built_groups {
+                for group in region * size.built_groups..(region + 1) * size.built_groups {
                     let spine = groups.spine_with(group, port);
                     builder.connect(spine, SwitchId(router), settings.switch_cable());
                 }
             }
         }
-        groups.edge.add_level(&mut builder, "region", plan.built_groups * plan.side);
-        builder.route_by(Scheme { groups, groups_per_region: plan.built_groups, routers });
+        groups.edge.add_level(&mut builder, "region", size.built_groups * size.side);
+        builder.route_by(Scheme { groups, groups_per_region: size.built_groups, routers });
         builder.build()
     }
 }
 
 /// Parameters that are known to work.
-struct Plan {
+struct Dimensions {
     side: u32,
     regions: u32,
     regions_per_router: u32,
@@ -87,7 +87,7 @@ struct GlobalPort {
     port: u32,
 }
 
-impl Plan {
+impl Dimensions {
     fn new(config: &Zettafly) -> Result<Self, TopologyError> {
         even_radix(config.radix)?;
         let side = config.radix / 2;
@@ -96,7 +96,7 @@ impl Plan {
         let global_ports = side * thinned("taper", config.taper, side)?;
         let (regions, regions_per_router) = (config.regions, config.radix / groups);
         let rule = format!("at least 2, and few enough for a group's {global_ports} global ports");
-        let fits = |regions| meetings_per_unit(regions, regions_per_router) <= global_ports;
+        let fits = |regions| blocks_per_unit(regions, regions_per_router) <= global_ports;
         one_of("regions", regions, 2..=1 << 16, &rule, fits)?;
         let endpoints = u64::from(regions) * u64::from(groups) * u64::from(side * side);
         Builder::check_size(endpoints, 0, 0)?;
@@ -108,20 +108,20 @@ impl Plan {
         Ok(Self { side, regions, regions_per_router, global_ports, built_regions, built_groups })
     }
 
-    /// The global wiring. Every meeting of regions gets as many routers as the ports allow. Ports
+    /// The global wiring. Every block of regions gets as many routers as the ports allow. Ports
     /// follow the plan and not what is built, so growing moves no cable.
     fn global_routers(&self) -> Vec<Vec<GlobalPort>> {
-        let copies = self.global_ports / meetings_per_unit(self.regions, self.regions_per_router);
+        let copies = self.global_ports / blocks_per_unit(self.regions, self.regions_per_router);
         let mut routers = Vec::new();
-        for mut seats in meetings(self.regions, self.regions_per_router) {
-            seats.retain(|seat| seat.unit < self.built_regions);
-            if seats.len() as u32 * self.built_groups >= 2 {
+        for mut members in blocks(self.regions, self.regions_per_router) {
+            members.retain(|member| member.unit < self.built_regions);
+            if members.len() as u32 * self.built_groups >= 2 {
                 routers.extend((0..copies).map(|copy| {
-                    let port = |seat: &Seat| GlobalPort {
-                        region: seat.unit,
-                        port: seat.position * copies + copy,
+                    let port = |member: &Member| GlobalPort {
+                        region: member.unit,
+                        port: member.position * copies + copy,
                     };
-                    seats.iter().map(port).collect()
+                    members.iter().map(port).collect()
                 }));
             }
         }

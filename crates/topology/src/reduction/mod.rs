@@ -1,9 +1,9 @@
 //! Reduction trees: which switches add up the data of a set of NICs, and what that takes of them.
 //!
-//! The packet level and placement both plant their trees in a [`Forest`], and so agree.
+//! The packet level and placement both get their trees from a [`TreeAllocator`], and so agree.
 
 mod distances;
-mod growth;
+mod shape;
 mod tree;
 
 use std::sync::Arc;
@@ -12,9 +12,9 @@ use packetloom_units::{Bytes, Time, mix};
 
 use crate::{LinkId, NicId, SwitchId, Topology};
 use distances::{Distances, UNREACHED};
-use growth::{Cluster, Sapling};
+use shape::{NicGroup, TreeShape};
 
-pub use tree::{Branch, Junction, Leaf, Tree};
+pub use tree::{Branch, Leaf, Tree, TreeSwitch};
 
 /// A search for the least loaded tree ends with the best of this many.
 const ROOTS_COMPARED: usize = 16;
@@ -95,9 +95,9 @@ impl Unit {
     }
 }
 
-/// The trees that stand in one fabric, and what they leave free.
+/// Allocates reduction trees in one fabric, and tracks the switches' free slots and trees.
 #[derive(Clone, Debug)]
-pub struct Forest {
+pub struct TreeAllocator {
     topology: Arc<Topology>,
     resources: Arc<Resources>,
     free: Vec<Option<Unit>>,
@@ -108,7 +108,7 @@ pub struct Forest {
     intact: Distances,
 }
 
-impl Forest {
+impl TreeAllocator {
     /// With no trees, and every link up.
     pub fn new(topology: Arc<Topology>, resources: Arc<Resources>) -> Self {
         Self {
@@ -155,15 +155,15 @@ impl Forest {
         }
     }
 
-    /// Plants a tree of the least height over two or more NICs, which need not all differ. Every
+    /// Allocates a tree of the least height over two or more NICs, which need not all differ. Every
     /// unit at which its streams meet must have room for it.
-    pub fn plant(&mut self, nics: &[NicId]) -> Result<Tree, Refusal> {
+    pub fn allocate(&mut self, nics: &[NicId]) -> Result<Tree, Refusal> {
         let tree = self.choose(nics)?;
-        self.book(&tree, u32::wrapping_sub, u32::wrapping_add);
+        self.account(&tree, u32::wrapping_sub, u32::wrapping_add);
         Ok(tree)
     }
 
-    /// The tree that [`Self::plant`] would plant. Links that are down matter only if the tree that
+    /// The tree that [`Self::allocate`] would give. Links that are down matter only if the tree that
     /// it would otherwise be has one of them.
     pub fn choose(&mut self, nics: &[NicId]) -> Result<Tree, Refusal> {
         match self.search_intact(nics) {
@@ -173,20 +173,21 @@ impl Forest {
     }
 
     /// The links that are down, of the tree that these NICs would have if none were.
-    pub fn obstacles(&mut self, nics: &[NicId]) -> Vec<LinkId> {
+    pub fn blocking_links(&mut self, nics: &[NicId]) -> Vec<LinkId> {
         let links = self.search_intact(nics).into_iter().flat_map(|tree| tree.links);
         links.map(|(link, _)| link).filter(|&link| self.distances.is_down(link)).collect()
     }
 
-    /// Whether the NICs of a tree of this forest could trade it for one with more of its pool, a
+    /// Whether the NICs of an allocated tree could trade it for one with more of its pool, a
     /// shorter round trip or less crowded links.
     pub fn has_better(&mut self, tree: &Tree, nics: &[NicId]) -> bool {
-        self.fell(tree);
+        self.release(tree);
         let other = self.choose(nics);
-        let faults =
-            |tree: &Tree| (tree.wanted_pool - tree.pool, tree.round_trip, self.crowding(tree).0);
+        let faults = |tree: &Tree| {
+            (tree.wanted_pool - tree.pool, tree.round_trip, self.link_sharing(tree).0)
+        };
         let is_better = other.is_ok_and(|other| faults(&other) < faults(tree));
-        self.book(tree, u32::wrapping_sub, u32::wrapping_add);
+        self.account(tree, u32::wrapping_sub, u32::wrapping_add);
         is_better
     }
 
@@ -215,17 +216,18 @@ impl Forest {
     }
 
     fn search(&mut self, nics: &[NicId]) -> Result<Tree, Refusal> {
-        let clusters = Cluster::gather(nics, &self.topology, &mut self.distances);
+        let groups = NicGroup::all_of(nics, &self.topology, &mut self.distances);
         let (mut best, mut refusal, mut compared) = (None::<((u32, u64), Tree)>, None, 0);
-        for root in self.roots(&clusters) {
-            match self.try_root(root, nics, &clusters) {
+        for root in self.roots(&groups) {
+            match self.try_root(root, nics, &groups) {
                 Err(reason) => _ = refusal.get_or_insert(reason),
                 Ok(tree) => {
-                    let crowding = self.crowding(&tree);
-                    let merit = |crowding, tree: &Tree| (u32::MAX - tree.pool, crowding);
-                    let is_ideal = crowding.1 == 0 && tree.pool == tree.wanted_pool;
-                    if best.as_ref().is_none_or(|(c, t)| merit(crowding, &tree) < merit(*c, t)) {
-                        best = Some((crowding, tree));
+                    let link_sharing = self.link_sharing(&tree);
+                    let merit = |link_sharing, tree: &Tree| (u32::MAX - tree.pool, link_sharing);
+                    let is_ideal = link_sharing.1 == 0 && tree.pool == tree.wanted_pool;
+                    if best.as_ref().is_none_or(|(c, t)| merit(link_sharing, &tree) < merit(*c, t))
+                    {
+                        best = Some((link_sharing, tree));
                     }
                     compared += 1;
                     if is_ideal || compared == ROOTS_COMPARED {
@@ -237,15 +239,15 @@ impl Forest {
         best.map(|(_, tree)| tree).ok_or(refusal.unwrap_or(Refusal::NoRoot))
     }
 
-    /// Frees what a tree of this forest holds.
-    pub fn fell(&mut self, tree: &Tree) {
-        self.book(tree, u32::wrapping_add, u32::wrapping_sub);
+    /// Frees what an allocated tree holds.
+    pub fn release(&mut self, tree: &Tree) {
+        self.account(tree, u32::wrapping_add, u32::wrapping_sub);
     }
 
     /// The units whose farthest NIC is nearest. The most central come first, then the least used.
-    fn roots(&self, clusters: &[Cluster]) -> Vec<SwitchId> {
+    fn roots(&self, groups: &[NicGroup]) -> Vec<SwitchId> {
         let rate = |(switch, free): (u32, &Option<Unit>)| {
-            let distances = clusters.iter().map(|cluster| cluster.distance(SwitchId(switch)));
+            let distances = groups.iter().map(|group| group.distance(SwitchId(switch)));
             let (height, sum) = distances.into_iter().try_fold((0, 0), |(height, sum), hops| {
                 Some((hops?.max(height), sum + u64::from(hops?)))
             })?;
@@ -264,14 +266,14 @@ impl Forest {
         &self,
         root: SwitchId,
         nics: &[NicId],
-        clusters: &[Cluster],
+        groups: &[NicGroup],
     ) -> Result<Tree, Refusal> {
         self.admits(root, 1, self.resources.sharing)?;
-        let mut tree = Tree::of(&Sapling::grow(self, root, nics, clusters), self);
-        for junction in tree.junctions.iter().filter(|junction| junction.sums) {
-            self.admits(junction.switch, tree.wanted_pool, self.resources.sharing)?;
+        let mut tree = Tree::of(&TreeShape::build(self, root, nics, groups), self);
+        for tree_switch in tree.switches.iter().filter(|tree_switch| tree_switch.sums) {
+            self.admits(tree_switch.switch, tree.wanted_pool, self.resources.sharing)?;
             if self.resources.sharing != Sharing::Unreserved {
-                let free = self.free[junction.switch.index()].map_or(0, |free| free.slots);
+                let free = self.free[tree_switch.switch.index()].map_or(0, |free| free.slots);
                 tree.pool = tree.pool.min(free);
             }
         }
@@ -279,7 +281,7 @@ impl Forest {
     }
 
     /// The most streams that a link between switches would carry, and how many others it meets.
-    fn crowding(&self, tree: &Tree) -> (u32, u64) {
+    fn link_sharing(&self, tree: &Tree) -> (u32, u64) {
         let trunks = &tree.links[tree.leaves.len()..];
         trunks.iter().fold((0, 0), |(most, met), &(link, own)| {
             let others = self.streams[link.index()];
@@ -287,10 +289,10 @@ impl Forest {
         })
     }
 
-    fn book(&mut self, tree: &Tree, to_free: fn(u32, u32) -> u32, to_load: fn(u32, u32) -> u32) {
+    fn account(&mut self, tree: &Tree, to_free: fn(u32, u32) -> u32, to_load: fn(u32, u32) -> u32) {
         let slots = if self.resources.sharing == Sharing::Unreserved { 0 } else { tree.pool };
-        for junction in tree.junctions.iter().filter(|junction| junction.sums) {
-            if let Some(free) = &mut self.free[junction.switch.index()] {
+        for tree_switch in tree.switches.iter().filter(|tree_switch| tree_switch.sums) {
+            if let Some(free) = &mut self.free[tree_switch.switch.index()] {
                 *free = Unit::new(to_free(free.slots, slots), to_free(free.trees, 1));
             }
         }

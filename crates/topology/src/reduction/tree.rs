@@ -5,7 +5,7 @@ use std::ops::Range;
 use packetloom_units::{Rate, Time};
 use serde::{Deserialize, Serialize};
 
-use super::{Forest, growth::Sapling};
+use super::{TreeAllocator, shape::TreeShape};
 use crate::{LinkId, Port, PortId, SwitchId};
 
 /// One reduction tree.
@@ -13,11 +13,11 @@ use crate::{LinkId, Port, PortId, SwitchId};
 #[non_exhaustive]
 pub struct Tree {
     /// Its switches, the root first.
-    pub junctions: Vec<Junction>,
+    pub switches: Vec<TreeSwitch>,
     /// Its NICs, by place.
     pub leaves: Vec<Leaf>,
     /// Each link toward the root, with the streams that it carries. Those of the NICs come first,
-    /// and then one for each junction after the root.
+    /// and then one for each switch after the root.
     pub links: Vec<(LinkId, u32)>,
     /// How many packets each NIC may have under way.
     pub pool: u32,
@@ -32,7 +32,7 @@ pub struct Tree {
 /// A switch of a tree.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Junction {
+pub struct TreeSwitch {
     /// Which.
     pub switch: SwitchId,
     /// The port toward the root, unless this is the root.
@@ -61,7 +61,7 @@ pub struct Branch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Leaf {
-    /// Its index among the NICs that the tree was planted over.
+    /// Its index among the NICs that the tree was allocated for.
     pub member: u32,
     /// Its port toward the root.
     pub port: PortId,
@@ -69,7 +69,7 @@ pub struct Leaf {
 
 /// What lies below one switch.
 #[derive(Clone, Copy, Default)]
-struct Below {
+struct Subtree {
     leaves: u32,
     /// Those that enter the switch, and then those that leave it.
     streams: u32,
@@ -78,10 +78,10 @@ struct Below {
 }
 
 impl Tree {
-    pub(super) fn of(sapling: &Sapling, forest: &Forest) -> Self {
-        let (topology, below) = (&forest.topology, survey(sapling, forest));
+    pub(super) fn of(shape: &TreeShape, allocator: &TreeAllocator) -> Self {
+        let (topology, below) = (&allocator.topology, subtrees(shape, allocator));
         let mut tree = Self {
-            junctions: Vec::new(),
+            switches: Vec::new(),
             leaves: vec![Leaf { member: 0, port: PortId(0) }; below[0].leaves as usize],
             links: Vec::new(),
             pool: 0,
@@ -90,43 +90,44 @@ impl Tree {
             climbs: true,
         };
         let mut trunks = Vec::new();
-        for (shoot, below) in sapling.0.iter().zip(&below) {
+        for (node, below) in shape.0.iter().zip(&below) {
             let mut places = 0..below.leaves;
-            if let Some((parent, link)) = shoot.parent {
-                let parent = &mut tree.junctions[parent];
+            if let Some((parent, link)) = node.parent {
+                let parent = &mut tree.switches[parent];
                 places = parent.add_branch(topology.link(link).peer_port, below.leaves);
                 let tier = |switch: SwitchId| topology.tier(switch.into());
-                tree.climbs &= tier(parent.switch) > tier(shoot.switch);
+                tree.climbs &= tier(parent.switch) > tier(node.switch);
                 trunks.push((link, below.streams));
             }
-            let (switch, sums) = (shoot.switch, below.sums);
-            let up = shoot.parent.map(|(_, link)| topology.link_source(link).1);
+            let (switch, sums) = (node.switch, below.sums);
+            let up = node.parent.map(|(_, link)| topology.link_source(link).1);
             let (branches, summed_below) = (Vec::new(), Vec::new());
-            let mut junction = Junction { switch, up, places, branches, sums, summed_below };
-            for &(member, link) in &shoot.members {
-                let place = junction.add_branch(topology.link(link).peer_port, 1).start;
+            let mut tree_switch = TreeSwitch { switch, up, places, branches, sums, summed_below };
+            for &(member, link) in &node.members {
+                let place = tree_switch.add_branch(topology.link(link).peer_port, 1).start;
                 tree.leaves[place as usize] = Leaf { member, port: topology.link_source(link).1 };
                 tree.links.push((link, 1));
             }
-            tree.junctions.push(junction);
+            tree.switches.push(tree_switch);
         }
-        for (index, shoot) in sapling.0.iter().enumerate().rev() {
-            let own = &mut tree.junctions[index];
+        for (index, node) in shape.0.iter().enumerate().rev() {
+            let own = &mut tree.switches[index];
             own.summed_below.sort_by_key(|places| places.start);
             let summed = if own.sums { vec![own.places.clone()] } else { own.summed_below.clone() };
-            if let Some((parent, _)) = shoot.parent {
-                tree.junctions[parent].summed_below.extend(summed);
+            if let Some((parent, _)) = node.parent {
+                tree.switches[parent].summed_below.extend(summed);
             }
         }
         tree.links.append(&mut trunks);
         let slowest = tree.links.iter().map(|&(link, _)| topology.link(link).rate).min();
-        tree.wanted_pool = forest.resources.pool_for(slowest.unwrap_or(Rate::MAX), tree.round_trip);
+        tree.wanted_pool =
+            allocator.resources.pool_for(slowest.unwrap_or(Rate::MAX), tree.round_trip);
         tree.pool = tree.wanted_pool;
         tree
     }
 }
 
-impl Junction {
+impl TreeSwitch {
     fn add_branch(&mut self, port: PortId, leaves: u32) -> Range<u32> {
         let first = self.branches.last().map_or(self.places.start, |last| last.places.end);
         self.branches.push(Branch { port, places: first..first + leaves });
@@ -152,26 +153,26 @@ impl super::Resources {
     }
 }
 
-fn survey(sapling: &Sapling, forest: &Forest) -> Vec<Below> {
-    let (topology, resources) = (&forest.topology, &forest.resources);
+fn subtrees(shape: &TreeShape, allocator: &TreeAllocator) -> Vec<Subtree> {
+    let (topology, resources) = (&allocator.topology, &allocator.resources);
     let both_ways = |link| {
         let cable = topology.link(link);
         (cable.latency + cable.rate.time_to_send(resources.packet)) * 2
     };
-    let mut below = vec![Below::default(); sapling.0.len()];
-    for (index, shoot) in sapling.0.iter().enumerate().rev() {
-        let through = topology.switch_latency(shoot.switch).unwrap_or(resources.switch_latency);
+    let mut below = vec![Subtree::default(); shape.0.len()];
+    for (index, node) in shape.0.iter().enumerate().rev() {
+        let through = topology.switch_latency(node.switch).unwrap_or(resources.switch_latency);
         let own = &mut below[index];
-        for &(_, link) in &shoot.members {
+        for &(_, link) in &node.members {
             own.add(1, 1, both_ways(link) + resources.nic_latency * 2);
         }
         own.round_trip += through;
-        own.sums = own.streams > 1 && resources.units[shoot.switch.index()].is_some();
+        own.sums = own.streams > 1 && resources.units[node.switch.index()].is_some();
         if own.sums {
             (own.streams, own.round_trip) = (1, own.round_trip + resources.unit_latency);
         }
-        if let (Below { leaves, streams, round_trip, .. }, Some((parent, link))) =
-            (*own, shoot.parent)
+        if let (Subtree { leaves, streams, round_trip, .. }, Some((parent, link))) =
+            (*own, node.parent)
         {
             below[parent].add(leaves, streams, round_trip + both_ways(link) + through);
         }
@@ -179,7 +180,7 @@ fn survey(sapling: &Sapling, forest: &Forest) -> Vec<Below> {
     below
 }
 
-impl Below {
+impl Subtree {
     fn add(&mut self, leaves: u32, streams: u32, round_trip: Time) {
         self.leaves += leaves;
         self.streams += streams;

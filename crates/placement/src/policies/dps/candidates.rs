@@ -5,13 +5,13 @@ use packetloom_topology::{Device, HostId, NicId, Port, SwitchId};
 use packetloom_units::mix;
 use rustc_hash::FxHashMap;
 
-use super::ledger::Ledger;
 use super::problem::{Node, Problem, Role};
+use super::usage::NetworkUsage;
 use crate::Cluster;
 
-/// What a job can hope for from the switches.
+/// What the switches are assumed to give a job for its sums.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Outlook {
+pub(super) enum SumMode {
     /// All the slots that it needs.
     WholePool,
     /// Whatever slots are left.
@@ -40,19 +40,19 @@ pub(super) fn first_cable(cluster: &Cluster, host: HostId) -> Option<HostCable> 
 
 /// Whether the leaf of `cable` would sum a job that lies wholly under it.
 pub(super) fn can_sum(
-    ledger: &Ledger,
+    usage: &NetworkUsage,
     cluster: &Cluster,
     cable: &HostCable,
-    outlook: Outlook,
+    mode: SumMode,
 ) -> bool {
     let height = cluster.topology().tier(cable.leaf.into());
-    let pool = || ledger.forest.resources().pool_for_height(&cable.port, height);
-    outlook == Outlook::OnHosts || role_of(ledger, cable.leaf, pool(), outlook) == Role::Sums
+    let pool = || usage.allocator.resources().pool_for_height(&cable.port, height);
+    mode == SumMode::OnHosts || role_of(usage, cable.leaf, pool(), mode) == Role::Sums
 }
 
-/// The fabric as it is now, or a part of it.
-pub(super) struct Survey<'a> {
-    ledger: &'a Ledger,
+/// The switches and idle hosts of the fabric, or of a part of it, with the present loads.
+pub(super) struct SwitchGraph<'a> {
+    usage: &'a NetworkUsage,
     /// Switches are known by their place in this list.
     switches: Vec<SwitchId>,
     roots: Vec<usize>,
@@ -77,16 +77,15 @@ impl Candidate {
     }
 }
 
-impl<'a> Survey<'a> {
+impl<'a> SwitchGraph<'a> {
     /// `None` if no idle host hangs from a switch.
-    pub fn new(ledger: &'a Ledger, cluster: &Cluster) -> Option<Self> {
+    pub fn new(usage: &'a NetworkUsage, cluster: &Cluster) -> Option<Self> {
         let topology = cluster.topology();
         let switches = Vec::from_iter((0..topology.switch_count()).map(SwitchId));
         let tier = |switch: SwitchId| topology.tier(switch.into());
         let onward = |may_climb: bool| {
             let of = |&switch: &SwitchId| {
-                let edges =
-                    topology.ports(switch.into()).filter_map(|it| edge(ledger, cluster, it));
+                let edges = topology.ports(switch.into()).filter_map(|it| edge(usage, cluster, it));
                 let allowed = edges.filter(|edge| may_climb || tier(edge.0) <= tier(switch));
                 allowed.map(|(peer, node)| (peer.index(), node)).collect()
             };
@@ -94,19 +93,19 @@ impl<'a> Survey<'a> {
         };
         let cables = cluster.idle_hosts().filter_map(|host| first_cable(cluster, host));
         let cables = cables.map(|cable| (cable.leaf.index(), cable));
-        let mut survey = Self::of(switches.clone(), onward(false), cables, ledger, cluster)?;
+        let mut graph = Self::of(switches.clone(), onward(false), cables, usage, cluster)?;
         // Never climbing saves most of the search on a Clos, but may miss hosts elsewhere.
-        if !survey.reaches_all_hosts() {
-            survey.onward = onward(true);
+        if !graph.reaches_all_hosts() {
+            graph.onward = onward(true);
         }
-        Some(survey.with_sorted_roots())
+        Some(graph.with_sorted_roots())
     }
 
     /// Only `hosts` and the switches above them. `None` unless the top ones reach them all.
     pub fn above(
         hosts: impl Iterator<Item = HostId>,
         top_tier: u32,
-        ledger: &'a Ledger,
+        usage: &'a NetworkUsage,
         cluster: &Cluster,
     ) -> Option<Self> {
         let topology = cluster.topology();
@@ -128,7 +127,7 @@ impl<'a> Survey<'a> {
                 if let Device::Switch(peer) = port.peer
                     && topology.tier(port.peer) > tier
                     && let Some((_, node)) =
-                        edge(ledger, cluster, topology.link(topology.reverse(port.link)))
+                        edge(usage, cluster, topology.link(topology.reverse(port.link)))
                 {
                     let upper = place_of(peer, &mut switches);
                     onward.resize(switches.len(), Vec::new());
@@ -137,20 +136,20 @@ impl<'a> Survey<'a> {
             }
             lower += 1;
         }
-        let survey = Self::of(switches, onward, cables.into_iter(), ledger, cluster)?;
-        survey.reaches_all_hosts().then(|| survey.with_sorted_roots())
+        let graph = Self::of(switches, onward, cables.into_iter(), usage, cluster)?;
+        graph.reaches_all_hosts().then(|| graph.with_sorted_roots())
     }
 
     fn of(
         switches: Vec<SwitchId>,
         onward: Vec<Vec<(usize, Node)>>,
         cables: impl Iterator<Item = (usize, HostCable)>,
-        ledger: &'a Ledger,
+        usage: &'a NetworkUsage,
         cluster: &Cluster,
     ) -> Option<Self> {
         let (mut hosts, mut first) = (vec![Vec::new(); switches.len()], None);
         for (leaf, cable) in cables {
-            let (_, node) = edge(ledger, cluster, cable.port)?;
+            let (_, node) = edge(usage, cluster, cable.port)?;
             hosts[leaf].push((cable.host, Node { room: 1, ..node }));
             first.get_or_insert(cable);
         }
@@ -158,12 +157,12 @@ impl<'a> Survey<'a> {
         let tier = |at: usize| cluster.topology().tier(switches[at].into());
         let top = (0..switches.len()).map(tier).max()?;
         let roots = (0..switches.len()).filter(|&at| tier(at) == top).collect();
-        let pool = ledger.forest.resources().pool_for_height(&port, top);
-        Some(Self { ledger, switches, roots, onward, hosts, demand, pool })
+        let pool = usage.allocator.resources().pool_for_height(&port, top);
+        Some(Self { usage, switches, roots, onward, hosts, demand, pool })
     }
 
     fn reaches_all_hosts(&self) -> bool {
-        let reached = self.tree_of(self.roots[0], 0, Outlook::OnHosts).hosts.len();
+        let reached = self.tree_of(self.roots[0], 0, SumMode::OnHosts).hosts.len();
         reached == self.hosts.iter().map(Vec::len).sum::<usize>()
     }
 
@@ -174,8 +173,8 @@ impl<'a> Survey<'a> {
     }
 
     /// The least loaded roots come first.
-    pub fn candidates(&self, workers: u32, outlook: Outlook) -> impl Iterator<Item = Candidate> {
-        self.roots.iter().map(move |&root| self.tree_of(root, workers, outlook))
+    pub fn candidates(&self, workers: u32, mode: SumMode) -> impl Iterator<Item = Candidate> {
+        self.roots.iter().map(move |&root| self.tree_of(root, workers, mode))
     }
 
     /// Every worker loads its own link.
@@ -185,8 +184,8 @@ impl<'a> Survey<'a> {
     }
 
     /// Breadth first. Of several ways that are as short, a switch takes the least loaded.
-    fn tree_of(&self, root: usize, workers: u32, outlook: Outlook) -> Candidate {
-        let role = |at: usize| role_of(self.ledger, self.switches[at], self.pool, outlook);
+    fn tree_of(&self, root: usize, workers: u32, mode: SumMode) -> Candidate {
+        let role = |at: usize| role_of(self.usage, self.switches[at], self.pool, mode);
         let mut nodes =
             vec![Node { parent: 0, load: 0.0, capacity: 1.0, room: 0, role: role(root) }];
         let (mut switches, mut index_of) = (vec![(root, 0)], vec![None; self.onward.len()]);
@@ -219,21 +218,21 @@ impl<'a> Survey<'a> {
 }
 
 /// The switch at the far end of `port`, and the link as a tree has it, unless that is down.
-fn edge(ledger: &Ledger, cluster: &Cluster, port: Port) -> Option<(SwitchId, Node)> {
+fn edge(usage: &NetworkUsage, cluster: &Cluster, port: Port) -> Option<(SwitchId, Node)> {
     let Device::Switch(peer) = port.peer else { return None };
-    let load = ledger.load(port.link).max(ledger.load(cluster.topology().reverse(port.link)));
+    let load = usage.load(port.link).max(usage.load(cluster.topology().reverse(port.link)));
     let capacity = cluster.flow_model().capacity(port.link);
     (capacity > 0.0)
         .then_some((peer, Node { parent: 0, load, capacity, room: 0, role: Role::Relays }))
 }
 
-fn role_of(ledger: &Ledger, switch: SwitchId, pool: u32, outlook: Outlook) -> Role {
-    let sharing = match (outlook, ledger.forest.resources().sharing) {
-        (Outlook::OnHosts, _) => return Role::Sums,
-        (Outlook::WholePool, Sharing::Remainder) => Sharing::Whole,
+fn role_of(usage: &NetworkUsage, switch: SwitchId, pool: u32, mode: SumMode) -> Role {
+    let sharing = match (mode, usage.allocator.resources().sharing) {
+        (SumMode::OnHosts, _) => return Role::Sums,
+        (SumMode::WholePool, Sharing::Remainder) => Sharing::Whole,
         (_, sharing) => sharing,
     };
-    match ledger.forest.admits(switch, pool, sharing) {
+    match usage.allocator.admits(switch, pool, sharing) {
         Ok(()) => Role::Sums,
         Err(Refusal::NoRoot) => Role::Relays,
         Err(_) => Role::Full,

@@ -14,7 +14,7 @@ pub(super) struct Solution {
 
 /// One way to put some workers below a node.
 #[derive(Clone, Copy, Default)]
-struct Way {
+struct Partial {
     workers: u32,
     streams: u32,
     links: u32,
@@ -27,7 +27,7 @@ struct Way {
 struct Stage {
     child: usize,
     /// In order of workers.
-    ways: Vec<Way>,
+    ways: Vec<Partial>,
 }
 
 pub(super) fn solve(problem: &Problem, ceiling: f64) -> Option<Solution> {
@@ -45,10 +45,10 @@ pub(super) fn solve(problem: &Problem, ceiling: f64) -> Option<Solution> {
             Role::Relays => problem.most_streams(node, ceiling),
             Role::Full => problem.most_streams(node, ceiling).min(1),
         };
-        let own = |workers| Way {
+        let own = |workers| Partial {
             workers,
             streams: workers * u32::from(counts_streams),
-            ..Way::default()
+            ..Partial::default()
         };
         let ways = (0..=node.room.min(problem.workers)).map(own).filter(|way| way.streams <= most);
         let mut own_stages = vec![Stage { child: index, ways: ways.collect() }];
@@ -68,7 +68,7 @@ pub(super) fn solve(problem: &Problem, ceiling: f64) -> Option<Solution> {
     best.map(|(cost, top)| Solution { cost, workers: trace_back(&stages, top) })
 }
 
-fn last(stages: &[Stage]) -> &[Way] {
+fn last(stages: &[Stage]) -> &[Partial] {
     stages.last().map_or(&[], |stage| &stage.ways)
 }
 
@@ -76,17 +76,17 @@ fn last(stages: &[Stage]) -> &[Way] {
 fn offers(
     problem: &Problem,
     child: usize,
-    ways: &[Way],
+    ways: &[Partial],
     ceiling: f64,
     counts_streams: bool,
-) -> Vec<Way> {
+) -> Vec<Partial> {
     let node = &problem.nodes[child];
     let (sums, is_open) = (node.role == Role::Sums, problem.most_streams(node, ceiling) > 0);
-    let offer = |(index, way): (u32, &Way)| {
+    let offer = |(index, way): (u32, &Partial)| {
         let is_used = way.workers > 0;
         let streams = if sums { u32::from(is_used) } else { way.streams };
         let may_rise = is_open && !(sums && way.workers == problem.workers);
-        (!is_used || may_rise).then_some(Way {
+        (!is_used || may_rise).then_some(Partial {
             streams: if counts_streams { streams } else { 0 },
             links: way.links + u32::from(is_used),
             child: index,
@@ -98,8 +98,8 @@ fn offers(
 
 /// Scratch space, by count of workers.
 struct Merger {
-    fronts: Vec<Vec<Way>>,
-    /// The links of the best way with no streams to count, which beats most others at a glance.
+    fronts: Vec<Vec<Partial>>,
+    /// The links of the best way with no streams to count, which rules most others out quickly.
     to_beat: Vec<u32>,
 }
 
@@ -109,7 +109,7 @@ impl Merger {
         Self { fronts: vec![Vec::new(); counts], to_beat: vec![u32::MAX; counts] }
     }
 
-    fn merge(&mut self, ways: &[Way], offers: &[Way], most_streams: u32) -> Vec<Way> {
+    fn merge(&mut self, ways: &[Partial], offers: &[Partial], most_streams: u32) -> Vec<Partial> {
         let most_workers = self.fronts.len() as u32 - 1;
         // Small offers go first and win ties, which leaves the workers with the earlier children.
         for offer in offers {
@@ -118,18 +118,18 @@ impl Merger {
                 let (workers, links) = (way.workers + offer.workers, way.links + offer.links);
                 let streams = way.streams + offer.streams;
                 if links < self.to_beat[workers as usize] && streams <= most_streams {
-                    self.consider(Way { workers, streams, links, earlier, child: offer.child });
+                    self.consider(Partial { workers, streams, links, earlier, child: offer.child });
                 }
             }
         }
-        let most = |ways: &[Way]| ways.last().map_or(0, |way| way.workers);
+        let most = |ways: &[Partial]| ways.last().map_or(0, |way| way.workers);
         let reached = (most(ways) + most(offers)).min(most_workers) as usize;
         self.to_beat[..=reached].fill(u32::MAX);
         self.fronts[..=reached].iter_mut().flat_map(|front| front.drain(..)).collect()
     }
 
-    fn consider(&mut self, new: Way) {
-        let beats = |a: &Way, b: &Way| a.streams <= b.streams && a.links <= b.links;
+    fn consider(&mut self, new: Partial) {
+        let beats = |a: &Partial, b: &Partial| a.streams <= b.streams && a.links <= b.links;
         let front = &mut self.fronts[new.workers as usize];
         if !front.iter().any(|old| beats(old, &new)) {
             front.retain(|old| !beats(&new, old));

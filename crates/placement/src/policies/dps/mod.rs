@@ -4,8 +4,8 @@
 mod brute_force;
 mod candidates;
 mod fewest_links;
-mod ledger;
 mod problem;
+mod usage;
 
 use packetloom_topology::reduction::Sharing;
 use packetloom_topology::{Domains, HostId, SwitchId};
@@ -13,8 +13,8 @@ use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::candidates::{Candidate, Outlook, Survey};
-use self::ledger::Ledger;
+use self::candidates::{Candidate, SumMode, SwitchGraph};
+use self::usage::NetworkUsage;
 use super::packing::FewestRacks;
 use super::room_index::RoomIndex;
 use crate::{Allocation, Cluster, Decision, PlacementModel, Policy, Request};
@@ -42,9 +42,9 @@ impl PlacementModel for Dps {
         let capacities = cluster.hosts().filter_map(|host| candidates::first_cable(cluster, host));
         let topology = cluster.topology();
         let tiers = (0..topology.switch_count()).map(|at| topology.tier(SwitchId(at).into()));
-        Box::new(Planner {
+        Box::new(DpsPolicy {
             top_tier: tiers.max().unwrap_or(0),
-            ledger: Ledger::new(cluster),
+            usage: NetworkUsage::new(cluster),
             racks: RoomIndex::ungrouped(cluster.domains().racks().count()),
             best_capacity: capacities.map(|cable| cable.capacity).fold(0.0, f64::max),
         })
@@ -52,15 +52,15 @@ impl PlacementModel for Dps {
 }
 
 #[derive(Clone)]
-struct Planner {
-    ledger: Ledger,
+struct DpsPolicy {
+    usage: NetworkUsage,
     racks: RoomIndex,
     /// Of any host's first cable.
     best_capacity: f64,
     top_tier: u32,
 }
 
-impl Policy for Planner {
+impl Policy for DpsPolicy {
     fn place(&mut self, request: &Request, cluster: &Cluster) -> Decision {
         let gpus = request.gpus;
         let workers = gpus.div_ceil(cluster.server_gpus().max(1));
@@ -85,38 +85,38 @@ impl Policy for Planner {
     }
 
     fn on_started(&mut self, job: &Allocation, cluster: &Cluster) {
-        self.ledger.add(job, cluster);
+        self.usage.add(job, cluster);
     }
 
     fn on_finished(&mut self, job: &Allocation, _cluster: &Cluster) {
-        self.ledger.remove(job.request.id);
+        self.usage.remove(job.request.id);
     }
 }
 
-impl Planner {
+impl DpsPolicy {
     /// Settles for less of the switches only where no place has more.
     fn choose(&mut self, workers: u32, in_network: bool, cluster: &Cluster) -> Option<Vec<HostId>> {
         self.racks.update(cluster.idle_gpus(RACKS));
-        let takes_remainder = self.ledger.forest.resources().sharing == Sharing::Remainder;
-        let outlooks = [
-            in_network.then_some(Outlook::WholePool),
-            (in_network && takes_remainder).then_some(Outlook::AnyPool),
-            Some(Outlook::OnHosts),
+        let takes_remainder = self.usage.allocator.resources().sharing == Sharing::Remainder;
+        let modes = [
+            in_network.then_some(SumMode::WholePool),
+            (in_network && takes_remainder).then_some(SumMode::AnyPool),
+            Some(SumMode::OnHosts),
         ];
-        let mut outlooks = outlooks.into_iter().flatten().peekable();
-        if let Some(hosts) = self.under_one_leaf(workers, *outlooks.peek()?, cluster) {
+        let mut modes = modes.into_iter().flatten().peekable();
+        if let Some(hosts) = self.under_one_leaf(workers, *modes.peek()?, cluster) {
             return Some(hosts);
         }
-        let survey = self.part_of_fabric(workers, cluster);
-        let survey = survey.or_else(|| Survey::new(&self.ledger, cluster))?;
-        outlooks.find_map(|outlook| best_hosts(&survey, workers, outlook))
+        let graph = self.part_of_fabric(workers, cluster);
+        let graph = graph.or_else(|| SwitchGraph::new(&self.usage, cluster))?;
+        modes.find_map(|mode| best_hosts(&graph, workers, mode))
     }
 
     /// No place beats the fastest hosts under one leaf that sums them, so that needs no search.
     fn under_one_leaf(
         &self,
         workers: u32,
-        outlook: Outlook,
+        mode: SumMode,
         cluster: &Cluster,
     ) -> Option<Vec<HostId>> {
         let racks = self.racks.tightest(0, workers * cluster.server_gpus());
@@ -127,33 +127,33 @@ impl Planner {
             let cables = Vec::from_iter(fastest.take(workers as usize));
             let last = cables.get(workers as usize - 1)?;
             let is_best = cables.iter().all(|cable| cable.leaf == last.leaf)
-                && candidates::can_sum(&self.ledger, cluster, last, outlook);
+                && candidates::can_sum(&self.usage, cluster, last, mode);
             is_best.then(|| cables.iter().map(|cable| cable.host).collect())
         })
     }
 
     /// For a small job on a large fabric, whose cost must not grow with the fabric.
-    fn part_of_fabric(&self, workers: u32, cluster: &Cluster) -> Option<Survey<'_>> {
+    fn part_of_fabric(&self, workers: u32, cluster: &Cluster) -> Option<SwitchGraph<'_>> {
         if workers > SMALL_JOB || cluster.domains().racks().count() <= MANY_RACKS {
             return None;
         }
         let racks = self.racks.emptiest(0).take(workers as usize + SPARE_RACKS);
         let hosts =
             racks.flat_map(|rack| cluster.idle_hosts_in(RACKS, rack).take(workers as usize));
-        Survey::above(hosts, self.top_tier, &self.ledger, cluster)
+        SwitchGraph::above(hosts, self.top_tier, &self.usage, cluster)
     }
 }
 
-fn best_hosts(survey: &Survey<'_>, workers: u32, outlook: Outlook) -> Option<Vec<HostId>> {
+fn best_hosts(graph: &SwitchGraph<'_>, workers: u32, mode: SumMode) -> Option<Vec<HostId>> {
     let (mut least, mut tied) = (f64::MAX, Vec::<Candidate>::new());
-    for candidate in survey.candidates(workers, outlook) {
+    for candidate in graph.candidates(workers, mode) {
         let to_beat = if tied.len() < TIES_COMPARED { least } else { least.next_down() };
         let Some(peak) = candidate.problem.least_peak(to_beat) else { continue };
         if peak < std::mem::replace(&mut least, peak) {
             tied.clear();
         }
         tied.push(candidate);
-        if tied.len() == TIES_COMPARED && least <= survey.least_possible_peak() {
+        if tied.len() == TIES_COMPARED && least <= graph.least_possible_peak() {
             break;
         }
     }

@@ -23,8 +23,9 @@ pub(super) fn lower_bound(problem: &Problem) -> f64 {
 fn nic_load(problem: &Problem, job: &Job) -> f64 {
     let mut rates: BTreeMap<(NicId, bool), f64> = BTreeMap::new();
     for slot in job.slots.clone() {
-        let sent = problem.slots[slot].ties.iter().filter(|tie| tie.from == slot);
-        for flow in sent.flat_map(|tie| problem.flows(tie, &problem.hosts)) {
+        let sent =
+            problem.slots[slot].connections.iter().filter(|connection| connection.from == slot);
+        for flow in sent.flat_map(|connection| problem.flows(connection, &problem.hosts)) {
             *rates.entry((flow.src, true)).or_default() += flow.bytes;
             *rates.entry((flow.dst, false)).or_default() += flow.bytes;
         }
@@ -72,8 +73,10 @@ fn cut_load(problem: &Problem, job: &Job, racks: usize, best: &Rack) -> f64 {
     }
     let rates_from = |slot: usize| {
         let mut rates: BTreeMap<usize, f64> = BTreeMap::new();
-        for tie in problem.slots[slot].ties.iter().filter(|tie| tie.from == slot) {
-            *rates.entry(tie.to - job.slots.start).or_default() += tie.rate;
+        for connection in
+            problem.slots[slot].connections.iter().filter(|connection| connection.from == slot)
+        {
+            *rates.entry(connection.to - job.slots.start).or_default() += connection.rate;
         }
         rates
     };

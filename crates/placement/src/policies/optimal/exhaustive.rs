@@ -3,7 +3,7 @@
 use packetloom_topology::{Device, HostId, NicId};
 
 use super::EPSILON;
-use super::local_search::Board;
+use super::local_search::LinkLoads;
 use super::problem::Problem;
 use packetloom_flow::{Flow, Routing};
 
@@ -24,10 +24,10 @@ pub(super) fn search(
     }
     let mut search = Search {
         problem,
-        board: Board::new(problem),
+        links: LinkLoads::new(problem),
         flows: problem.background_flows(),
         hosts: Vec::new(),
-        twin_before: twins(problem),
+        equivalent: equivalent_hosts(problem),
         best,
         bound,
         work,
@@ -37,12 +37,12 @@ pub(super) fn search(
 
 struct Search<'a> {
     problem: &'a Problem<'a>,
-    board: Board<'a>,
-    /// Where the board's loads are only a guide: the flows among the slots assigned so far.
+    links: LinkLoads<'a>,
+    /// Where the links' loads are only a guide: the flows among the slots assigned so far.
     flows: Vec<Flow>,
     hosts: Vec<HostId>,
     /// For each of the problem's hosts, an earlier one that it cannot be told from.
-    twin_before: Vec<Option<HostId>>,
+    equivalent: Vec<Option<HostId>>,
     best: &'a mut (Vec<HostId>, f64),
     bound: f64,
     work: u64,
@@ -53,7 +53,7 @@ impl Search<'_> {
     fn extend(&mut self) -> bool {
         let problem = self.problem;
         if self.hosts.len() == problem.slots.len() {
-            self.board.work += ROUTING_WORK * u64::from(problem.model.topology().link_count());
+            self.links.work += ROUTING_WORK * u64::from(problem.model.topology().link_count());
             let load = problem.max_load(&self.hosts);
             if load < self.best.1 - EPSILON {
                 *self.best = (self.hosts.clone(), load);
@@ -61,18 +61,19 @@ impl Search<'_> {
             return true;
         }
         for (index, &host) in problem.hosts.iter().enumerate() {
-            let twin_is_free =
-                self.twin_before[index].is_some_and(|twin| !self.hosts.contains(&twin));
-            if twin_is_free || self.hosts.contains(&host) || self.best.1 <= self.bound + EPSILON {
+            let earlier_is_free =
+                self.equivalent[index].is_some_and(|earlier| !self.hosts.contains(&earlier));
+            if earlier_is_free || self.hosts.contains(&host) || self.best.1 <= self.bound + EPSILON
+            {
                 continue;
             }
-            let (mark, flows) = (self.board.mark(), self.flows.len());
+            let (mark, flows) = (self.links.mark(), self.flows.len());
             let is_hopeless = self.assign(host) >= self.best.1 - EPSILON;
-            if self.board.work > self.work || !is_hopeless && !self.extend() {
+            if self.links.work > self.work || !is_hopeless && !self.extend() {
                 return false;
             }
             self.hosts.pop();
-            self.board.undo_to(mark);
+            self.links.undo_to(mark);
             self.flows.truncate(flows);
         }
         true
@@ -82,30 +83,34 @@ impl Search<'_> {
     fn assign(&mut self, host: HostId) -> f64 {
         let (problem, slot) = (self.problem, self.hosts.len());
         self.hosts.push(host);
-        let ties = problem.slots[slot].ties.iter().filter(|tie| tie.from.max(tie.to) == slot);
+        let connections = problem.slots[slot]
+            .connections
+            .iter()
+            .filter(|connection| connection.from.max(connection.to) == slot);
         if matches!(problem.model.conditions().routing, Routing::Optimal | Routing::Valiant) {
-            self.flows.extend(ties.flat_map(|tie| problem.flows(tie, &self.hosts)));
-            self.board.work += u64::from(problem.model.topology().link_count());
+            self.flows
+                .extend(connections.flat_map(|connection| problem.flows(connection, &self.hosts)));
+            self.links.work += u64::from(problem.model.topology().link_count());
             return problem.model.cut_bound(&self.flows);
         }
-        let mark = self.board.mark();
-        self.board.add_ties(ties, &self.hosts, 1.0);
-        self.board.highest_since(mark)
+        let mark = self.links.mark();
+        self.links.add_connections(connections, &self.hosts, 1.0);
+        self.links.highest_since(mark)
     }
 }
 
 /// Hosts with the same cables to the same switches are interchangeable, unless a hash tells them
 /// apart.
-fn twins(problem: &Problem) -> Vec<Option<HostId>> {
+fn equivalent_hosts(problem: &Problem) -> Vec<Option<HostId>> {
     let (model, topology) = (problem.model, problem.model.topology());
     let is_hashed = !matches!(model.conditions().routing, Routing::EvenSplit | Routing::Optimal);
     let cables = |host| {
         let ports = topology.nics_of(host).flat_map(|nic| topology.ports(Device::Nic(NicId(nic))));
         ports.map(|port| (port.peer, model.capacity(port.link)))
     };
-    let twin = |pair: &[HostId]| {
+    let earlier = |pair: &[HostId]| {
         let is_alike = problem.is_complete && !is_hashed && cables(pair[0]).eq(cables(pair[1]));
         is_alike.then_some(pair[0])
     };
-    [None].into_iter().chain(problem.hosts.windows(2).map(twin)).collect()
+    [None].into_iter().chain(problem.hosts.windows(2).map(earlier)).collect()
 }

@@ -43,7 +43,7 @@ impl Default for Optimal {
 impl PlacementModel for Optimal {
     fn policy(&self, cluster: &Cluster, seed: u64) -> Box<dyn Policy> {
         let online = TorBinPack::default().policy(cluster, seed);
-        Box::new(Planner { work: u64::from(self.effort) * 1_000_000, seed, online })
+        Box::new(OptimalPolicy { work: u64::from(self.effort) * 1_000_000, seed, online })
     }
 
     fn minimizes_load(&self) -> bool {
@@ -52,13 +52,13 @@ impl PlacementModel for Optimal {
 }
 
 #[derive(Clone)]
-struct Planner {
+struct OptimalPolicy {
     work: u64,
     seed: u64,
     online: Box<dyn Policy>,
 }
 
-impl Policy for Planner {
+impl Policy for OptimalPolicy {
     fn place(&mut self, request: &Request, cluster: &Cluster) -> Decision {
         self.online.place(request, cluster)
     }
@@ -96,7 +96,7 @@ impl Policy for Planner {
     }
 }
 
-impl Planner {
+impl OptimalPolicy {
     /// A host for each slot, and a lower bound if the problem covers every possible placement.
     fn solve(
         &self,

@@ -31,11 +31,11 @@ pub(super) struct Job {
 #[derive(Default)]
 pub(super) struct Slot {
     /// Its connections to and from other slots.
-    pub ties: Vec<Tie>,
+    pub connections: Vec<Connection>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Tie {
+pub(super) struct Connection {
     pub from: usize,
     pub to: usize,
     /// In bytes per second, with the job's busiest NIC at line rate.
@@ -74,10 +74,14 @@ impl<'a> Problem<'a> {
                 let [from, to] =
                     [message.src, message.dst].map(|r| first + (r / self.server_gpus) as usize);
                 if from != to {
-                    let tie =
-                        Tie { from, to, rate: message.bytes.get() as f64 / sending_s, message };
-                    self.slots[from].ties.push(tie);
-                    self.slots[to].ties.push(tie);
+                    let connection = Connection {
+                        from,
+                        to,
+                        rate: message.bytes.get() as f64 / sending_s,
+                        message,
+                    };
+                    self.slots[from].connections.push(connection);
+                    self.slots[to].connections.push(connection);
                 }
             }
         }
@@ -85,15 +89,23 @@ impl<'a> Problem<'a> {
         Some(())
     }
 
-    /// The flows of `tie` when slot `i` is on `hosts[i]`; none if it stays off the fabric.
-    pub fn flows(&self, tie: &Tie, hosts: &[HostId]) -> impl Iterator<Item = Flow> + use<'a> {
+    /// The flows of `connection` when slot `i` is on `hosts[i]`; none if it stays off the fabric.
+    pub fn flows(
+        &self,
+        connection: &Connection,
+        hosts: &[HostId],
+    ) -> impl Iterator<Item = Flow> + use<'a> {
         let gpu = |slot: usize, rank| {
             GpuId(self.model.topology().gpus_of(hosts[slot]).start + rank % self.server_gpus)
         };
-        let (from, to) = (gpu(tie.from, tie.message.src), gpu(tie.to, tie.message.dst));
-        let nics = self.model.nics(&tie.message, from, to).ok().flatten();
-        let flows = nics.map(|nics| self.model.flows(&tie.message, nics)).into_iter().flatten();
-        let rate = tie.rate / f64::from(self.model.conditions().queue_pairs);
+        let (from, to) = (
+            gpu(connection.from, connection.message.src),
+            gpu(connection.to, connection.message.dst),
+        );
+        let nics = self.model.nics(&connection.message, from, to).ok().flatten();
+        let flows =
+            nics.map(|nics| self.model.flows(&connection.message, nics)).into_iter().flatten();
+        let rate = connection.rate / f64::from(self.model.conditions().queue_pairs);
         flows.map(move |flow| flow.with_bytes(rate))
     }
 

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use packetloom_fabric::{Job, RunOptions, Setup, Simulation, Status};
-use packetloom_replay::{Fidelity, Lab, ReplayError, Trial};
+use packetloom_replay::{Fidelity, PacketBackend, PacketRun, ReplayError};
 use packetloom_report::{Digest, ReplaySummary};
 use packetloom_units::Time;
 use serde_json::json;
@@ -22,7 +22,7 @@ use crate::{Control, Plan, Scenario};
 /// The keys of `[replay]` that a measurement depends on. Other replays may share its cache.
 const MEASURED_KEYS: [&str; 3] = ["traffic", "iterations", "iteration_time"];
 
-pub(super) struct Laboratory<'a> {
+pub(super) struct FabricBackend<'a> {
     /// With no jobs.
     setup: Setup,
     scenario: &'a Scenario,
@@ -34,7 +34,7 @@ pub(super) struct Laboratory<'a> {
     warnings: Mutex<BTreeSet<String>>,
 }
 
-impl<'a> Laboratory<'a> {
+impl<'a> FabricBackend<'a> {
     pub fn new(
         scenario: &'a Scenario,
         table: &Replay,
@@ -84,10 +84,10 @@ impl<'a> Laboratory<'a> {
     }
 }
 
-impl Lab for Laboratory<'_> {
-    fn simulate(&self, trial: &Trial) -> Result<Vec<Vec<Time>>, ReplayError> {
+impl PacketBackend for FabricBackend<'_> {
+    fn simulate(&self, run: &PacketRun) -> Result<Vec<Vec<Time>>, ReplayError> {
         let mut setup = self.setup.clone();
-        for job in &trial.jobs {
+        for job in &run.jobs {
             let name = format!("job of {} GPUs", job.gpus.len());
             setup.jobs.push(Job::new(name, job.gpus.clone(), job.workload.clone()));
         }
@@ -97,7 +97,7 @@ impl Lab for Laboratory<'_> {
         let simulation = Simulation::new(setup, models)
             .map_err(|error| ReplayError::Input(error.to_string()))?;
         let mut options = RunOptions::default();
-        (options.threads, options.stop_at) = (Some(NonZeroUsize::MIN), Some(trial.stop_at));
+        (options.threads, options.stop_at) = (Some(NonZeroUsize::MIN), Some(run.stop_at));
         let outcome = simulation.run_watched(&options, &mut |_| match self.is_interrupted() {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
@@ -111,14 +111,14 @@ impl Lab for Laboratory<'_> {
         }
     }
 
-    fn recall(&self, key: u128) -> Option<Vec<f64>> {
+    fn cached(&self, key: u128) -> Option<Vec<f64>> {
         let (store, key) = self.entry(key)?;
         let seconds = serde_json::from_value(store.get(key)?["seconds"].take()).ok()?;
         self.cached.fetch_add(1, Relaxed);
         Some(seconds)
     }
 
-    fn remember(&self, key: u128, seconds: &[f64]) {
+    fn store(&self, key: u128, seconds: &[f64]) {
         let Some((store, key)) = self.entry(key) else { return };
         if let Err(error) = store.put(key, &json!({ "seconds": seconds }))
             && let Ok(mut warnings) = self.warnings.lock()

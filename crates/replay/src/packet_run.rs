@@ -13,9 +13,9 @@ use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
 
 use crate::condensed::{self, Condensed};
-use crate::contention::Set;
-use crate::traffic::Sender;
-use crate::{ReplayError, Result, Settings};
+use crate::contention::JobSet;
+use crate::traffic::RoutedJob;
+use crate::{ReplayError, ReplaySettings, Result};
 use packetloom_flow::{Flow, FlowModel};
 
 /// A job of very many connections iterates more slowly, so that they still send full packets.
@@ -23,20 +23,20 @@ const SMALLEST_HEAVY_MESSAGE: f64 = 16_384.0;
 /// A job that is far slower than expected gets runs this many times as long.
 const EXTENSIONS: [u64; 4] = [1, 4, 16, 64];
 
-/// What a replay needs from outside: a packet engine, a memory that outlasts it, and a way to stop.
-pub trait Lab: Sync {
-    /// Runs `trial` at packet level, and gives the times at which each job's iterations ended.
-    fn simulate(&self, trial: &Trial) -> Result<Vec<Vec<Time>>>;
+/// What a replay needs from its caller: a packet engine, a cache, and a way to report and stop.
+pub trait PacketBackend: Sync {
+    /// Simulates `run` at packet level, and gives the times at which each job's iterations ended.
+    fn simulate(&self, run: &PacketRun) -> Result<Vec<Vec<Time>>>;
 
-    /// What was remembered under `key` by a replay with the same network, traffic and settings.
-    fn recall(&self, _key: u128) -> Option<Vec<f64>> {
+    /// What was stored under `key` by a replay with the same network, traffic and settings.
+    fn cached(&self, _key: u128) -> Option<Vec<f64>> {
         None
     }
 
     /// Keeps a measurement for later replays.
-    fn remember(&self, _key: u128, _seconds: &[f64]) {}
+    fn store(&self, _key: u128, _seconds: &[f64]) {}
 
-    /// Hears which share of the jobs has finished. False interrupts the replay.
+    /// Is called with the share of the jobs that have finished. False interrupts the replay.
     fn may_continue(&self, _progress: f64) -> bool {
         true
     }
@@ -44,16 +44,16 @@ pub trait Lab: Sync {
 
 /// Jobs that all start at time 0 and iterate until they are stopped.
 #[non_exhaustive]
-pub struct Trial {
+pub struct PacketRun {
     /// The jobs.
-    pub jobs: Vec<TrialJob>,
+    pub jobs: Vec<PacketJob>,
     /// When to stop.
     pub stop_at: Time,
 }
 
-/// One job of a [`Trial`].
+/// One job of a [`PacketRun`].
 #[non_exhaustive]
-pub struct TrialJob {
+pub struct PacketJob {
     /// Its GPUs, in rank order.
     pub gpus: Vec<GpuId>,
     /// Its scaled iterations.
@@ -64,31 +64,31 @@ pub struct TrialJob {
 
 /// The seconds that each job of `set` needs for all its traffic, at the pace measured.
 pub(crate) fn measure(
-    set: &Set,
+    set: &JobSet,
     model: &FlowModel,
-    settings: &Settings,
-    lab: &dyn Lab,
+    settings: &ReplaySettings,
+    backend: &dyn PacketBackend,
 ) -> Result<Vec<f64>> {
-    let (mut trial, periods_s) = plan(set, model, settings);
+    let (mut run, periods_s) = scaled_run(set, model, settings);
     let length = Time::from_secs_f64(periods_s).saturating_mul(settings.iterations.into());
     for extension in EXTENSIONS {
-        trial.stop_at = length.saturating_mul(extension);
-        let ends = lab.simulate(&trial)?;
-        let seconds = set.iter().zip(&trial.jobs).zip(&ends).map(|((job, scaled), ends)| {
+        run.stop_at = length.saturating_mul(extension);
+        let ends = backend.simulate(&run)?;
+        let seconds = set.iter().zip(&run.jobs).zip(&ends).map(|((job, scaled), ends)| {
             Some((period_s(ends)? / scaled.scale).max(job.traffic.scale_up_s))
         });
         if let Some(seconds) = seconds.collect() {
             return Ok(seconds);
         }
     }
-    let (jobs, time) = (set.len(), trial.stop_at);
+    let (jobs, time) = (set.len(), run.stop_at);
     Err(ReplayError::Stuck(format!(
         "one of {jobs} jobs that share links made almost no progress in {time} at packet level"
     )))
 }
 
-/// The trial, with the longest time that an iteration is expected to take in it.
-fn plan(set: &Set, model: &FlowModel, settings: &Settings) -> (Trial, f64) {
+/// The run, with the longest time that an iteration is expected to take in it.
+fn scaled_run(set: &JobSet, model: &FlowModel, settings: &ReplaySettings) -> (PacketRun, f64) {
     let footprints: Vec<_> = set.iter().map(|job| &job.footprint).collect();
     let mut bytes_on: FxHashMap<LinkId, f64> = FxHashMap::default();
     for &(link, bytes) in footprints.iter().flat_map(|footprint| &footprint.links) {
@@ -108,16 +108,16 @@ fn plan(set: &Set, model: &FlowModel, settings: &Settings) -> (Trial, f64) {
         let kept = flows_that_matter(job, model, &bytes_on).map(|flow| (flow.connection, flow));
         let messages = BTreeMap::from_iter(kept).into_values().map(message).collect();
         let workload = Arc::new(Condensed::new(job.gpus.len() as u32, messages));
-        jobs.push(TrialJob { gpus: job.gpus.clone(), scale, workload });
+        jobs.push(PacketJob { gpus: job.gpus.clone(), scale, workload });
     }
-    (Trial { jobs, stop_at: Time::ZERO }, longest_s)
+    (PacketRun { jobs, stop_at: Time::ZERO }, longest_s)
 }
 
 /// A flow that has all its links to itself affects no other, and of those only the slowest can
 /// set its job's pace. Leaving out the rest saves most of the packets of a well-placed job.
 /// A sum in the network needs all its parts.
 fn flows_that_matter<'a>(
-    job: &'a Sender,
+    job: &'a RoutedJob,
     model: &FlowModel,
     bytes_on: &FxHashMap<LinkId, f64>,
 ) -> impl Iterator<Item = &'a Flow> {

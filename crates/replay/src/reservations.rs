@@ -8,12 +8,12 @@ use packetloom_placement::{Cluster, Request};
 /// A job that has outrun its expected end is taken to end this soon.
 const OVERRUN_S: f64 = 1.0;
 
-/// Made anew at each instant.
-pub(crate) struct Plan {
+/// Backfill's table of reservations, made anew at each instant.
+pub(crate) struct Reservations {
     now_s: f64,
     /// The GPUs of each host.
     sizes: Vec<u32>,
-    /// The hosts that had a GPU free when the plan was begun.
+    /// The hosts that had a GPU free at `now_s`.
     open: Vec<HostId>,
     reservations: Vec<Reservation>,
     /// Places in `reservations`.
@@ -58,7 +58,7 @@ impl Need {
     }
 }
 
-impl Plan {
+impl Reservations {
     pub fn new(cluster: &Cluster, now_s: f64) -> Self {
         Self {
             now_s,
@@ -93,7 +93,7 @@ impl Plan {
             |host: &HostId| need.of_host(*host, free[host.index()], self.sizes[host.index()]);
         let past = self.by_end.partition_point(|&at| self.reservations[at].end_s <= from_s);
         let mut search = Search {
-            plan: self,
+            table: self,
             need,
             duration_s,
             time_s: from_s,
@@ -113,7 +113,7 @@ impl Plan {
 
 /// Goes through the times at which a job's chances improve: a running job or a reservation ends.
 pub(crate) struct Search<'a> {
-    plan: &'a Plan,
+    table: &'a Reservations,
     need: &'a Need,
     duration_s: f64,
     /// When the job would start.
@@ -148,11 +148,11 @@ impl Search<'_> {
     /// Infinite if nothing more ends.
     pub fn next_s(&self) -> f64 {
         let release = self.releases.first().map_or(f64::INFINITY, |it| self.release_s(it));
-        self.ends.first().map_or(release, |&at| self.plan.reservations[at].end_s.min(release))
+        self.ends.first().map_or(release, |&at| self.table.reservations[at].end_s.min(release))
     }
 
     pub fn go_to(&mut self, time_s: f64) {
-        let reservations = &self.plan.reservations;
+        let reservations = &self.table.reservations;
         self.time_s = time_s;
         while let [release, later @ ..] = self.releases
             && self.release_s(release) <= time_s
@@ -178,7 +178,11 @@ impl Search<'_> {
     }
 
     fn release_s(&self, release: &Release) -> f64 {
-        if release.time_s > self.plan.now_s { release.time_s } else { self.plan.now_s + OVERRUN_S }
+        if release.time_s > self.table.now_s {
+            release.time_s
+        } else {
+            self.table.now_s + OVERRUN_S
+        }
     }
 
     fn count(&mut self, hosts: &[HostId], change: i32) {
@@ -195,7 +199,7 @@ impl Search<'_> {
         let after = if self.reserved[at] == 0 { self.free[at] } else { 0 };
         let before = std::mem::replace(&mut self.available[at], after);
         if after != before {
-            let usable = |free| self.need.of_host(host, free, self.plan.sizes[at]);
+            let usable = |free| self.need.of_host(host, free, self.table.sizes[at]);
             self.usable = self.usable + usable(after) - usable(before);
         }
     }
