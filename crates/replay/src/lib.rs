@@ -2,8 +2,8 @@
 //!
 //! A job computes for part of each iteration and communicates for the rest. Whenever the set of
 //! jobs that share links changes, the communication of each is timed again: by the flow-level
-//! model, or by a packet engine that the caller supplies as a [`PacketBackend`]. The jobs of a set are taken
-//! to communicate at the same time, which is the worst case.
+//! model, or by a packet engine that the caller supplies as a [`PacketBackend`]. The jobs of a set
+//! are taken to communicate at the same time, which is the worst case.
 
 pub mod log;
 

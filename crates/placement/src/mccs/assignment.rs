@@ -55,7 +55,7 @@ impl<'a> LinkDemands<'a> {
 
     /// Gives each connection its path: first those that cannot move, then those of the jobs with
     /// reserved paths, then the rest, with one connection of each job in turn.
-    pub fn assign(model: &'a FlowModel, job_demands: &mut [JobDemand]) -> Self {
+    pub fn assign(model: &'a FlowModel, jobs: &mut [JobDemand]) -> Self {
         let mut all = Self {
             model,
             demand: FxHashMap::default(),
@@ -63,19 +63,14 @@ impl<'a> LinkDemands<'a> {
             reserved: FxHashSet::default(),
         };
         let mut turns = Vec::new();
-        for (job, job_demand) in job_demands.iter().enumerate() {
-            for (turn, connection) in job_demand.connections.iter().enumerate() {
-                turns.push((
-                    !connection.choices.is_empty(),
-                    job_demand.reserved.is_none(),
-                    turn,
-                    job,
-                ));
+        for (job, demand) in jobs.iter().enumerate() {
+            for (turn, connection) in demand.connections.iter().enumerate() {
+                turns.push((!connection.choices.is_empty(), demand.reserved.is_none(), turn, job));
             }
         }
         turns.sort_unstable();
         for (_, _, turn, job) in turns {
-            let JobDemand { connections, reserved } = &mut job_demands[job];
+            let JobDemand { connections, reserved } = &mut jobs[job];
             let connection = &mut connections[turn];
             all.choose(job, connection, *reserved);
             for &link in &connection.path.links {
@@ -89,30 +84,30 @@ impl<'a> LinkDemands<'a> {
         all
     }
 
-    /// Puts `other` in place of one of the assigned `job_demands`, if that lowers its slowdown while
+    /// Puts `other` in place of one of the assigned `jobs`, if that lowers its slowdown while
     /// every other job stays where it is. Returns whether it did.
     pub fn replace_if_better(
         model: &FlowModel,
-        job_demands: &mut [JobDemand],
+        jobs: &mut [JobDemand],
         job: usize,
         other: JobDemand,
     ) -> bool {
-        let mut trial = job_demands.to_vec();
-        for connection in trial.iter_mut().flat_map(|job_demand| &mut job_demand.connections) {
+        let mut trial = jobs.to_vec();
+        for connection in trial.iter_mut().flat_map(|demand| &mut demand.connections) {
             connection.choices = Arc::default();
         }
         let before = LinkDemands::assign(model, &mut trial).slowdown(&trial[job]);
         trial[job] = other;
         let is_better = LinkDemands::assign(model, &mut trial).slowdown(&trial[job]) < before;
         if is_better {
-            job_demands[job] = trial.swap_remove(job);
+            jobs[job] = trial.swap_remove(job);
         }
         is_better
     }
 
     /// How many times slower than it asks the job's worst connection runs, in millionths.
-    pub fn slowdown(&self, job_demand: &JobDemand) -> u64 {
-        let links = job_demand.connections.iter().flat_map(|connection| &connection.path.links);
+    pub fn slowdown(&self, demand: &JobDemand) -> u64 {
+        let links = demand.connections.iter().flat_map(|connection| &connection.path.links);
         links.map(|&link| self.load(link, 0.0)).fold(Self::NO_SLOWDOWN, u64::max)
     }
 
@@ -127,13 +122,13 @@ impl<'a> LinkDemands<'a> {
             _ => count,
         };
         let cost = |path: &&Path| {
-            let is_reserved = |link: &&LinkId| reserved.is_none() && self.reserved.contains(link);
+            let is_barred = |link: &&LinkId| reserved.is_none() && self.reserved.contains(link);
             let mut loads: Vec<_> =
                 path.links.iter().map(|&link| self.load(link, connection.rate)).collect();
             loads.sort_unstable_by_key(|&load| Reverse(load));
             let own: u32 = path.links.iter().filter_map(|&link| self.own.get(&(job, link))).sum();
             (
-                path.links.iter().filter(is_reserved).count(),
+                path.links.iter().filter(is_barred).count(),
                 loads,
                 own,
                 path.links != connection.path.links,
