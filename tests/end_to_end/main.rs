@@ -12,6 +12,7 @@ mod goal;
 mod ignored;
 #[cfg(not(feature = "mpi"))]
 mod launchers;
+mod library;
 mod loads;
 mod manual;
 mod mccs;

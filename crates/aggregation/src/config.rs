@@ -14,7 +14,8 @@ const MOST_SLOTS: u32 = 1 << 24;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Aggregation {
-    /// How jobs share a switch's slots.
+    /// How jobs share a switch's slots. A scenario chooses an [`crate::AggregationModel`], which sets it.
+    #[serde(skip)]
     pub style: Style,
     /// The packets that a switch can be summing at once. By default 8,192, or 20,000 under `atp`.
     pub slots: Option<u32>,
@@ -40,8 +41,7 @@ pub struct Aggregation {
 }
 
 /// How jobs share a switch's slots.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Style {
     /// A job reserves a tree with all the slots that it needs, or falls back to its hosts.
@@ -61,6 +61,13 @@ pub struct ConfigError {
     /// The field at fault.
     pub key: &'static str,
     problem: String,
+}
+
+impl ConfigError {
+    /// The `problem` follows the `key` in a sentence, as in "must be above zero".
+    pub fn new(key: &'static str, problem: impl Into<String>) -> Self {
+        Self { key, problem: problem.into() }
+    }
 }
 
 impl Default for Aggregation {

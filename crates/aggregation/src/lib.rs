@@ -17,6 +17,7 @@ mod manager;
 mod partial;
 mod sorted_map;
 mod stride;
+mod style;
 mod switch;
 mod tree_params;
 mod usage;
@@ -32,6 +33,7 @@ use packetloom_units::Time;
 use directory::Directory;
 
 pub use config::{Aggregation, ConfigError, Style};
+pub use style::{AggregationModel, Atp, Sharp, Switchml};
 pub use usage::{FallbackPeriod, JobUsage, SwitchUsage, Usage};
 
 impl Aggregation {

@@ -26,6 +26,11 @@ pub trait Algorithm: Debug + Send + Sync {
 
     /// Plans a call that it supports among the members of `group`, of whom there is at least one.
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan>;
+
+    /// Whether it only picks another algorithm for each call, so that it never counts as unused.
+    fn is_selector(&self) -> bool {
+        false
+    }
 }
 
 /// One collective among one group of ranks.

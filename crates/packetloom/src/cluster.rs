@@ -37,7 +37,7 @@ impl Scenario {
     /// The cluster before any job starts.
     pub(crate) fn cluster(&self) -> Result<Cluster> {
         let plan = Plan::of(self, Vec::new());
-        let lasting = setup::of(&plan, &Control::default())?.lasting_rates();
+        let setup = setup::of(&plan, &Control::default())?;
         let [payload, header] =
             [self.nic.config.mtu, self.nic.config.header].map(|size| size.get() as f64);
         let mut conditions = Conditions::default();
@@ -45,10 +45,10 @@ impl Scenario {
         conditions.routing = self.flow_routing();
         conditions.queue_pairs = self.routing.balance.model.queue_pairs().max(1);
         conditions.efficiency = payload.max(1.0) / (payload.max(1.0) + header);
-        conditions.link_rates = lasting.map_err(|error| setup::locate(&plan, &error))?;
+        conditions.link_rates =
+            setup.lasting_rates().map_err(|error| setup::locate(&plan, &error))?;
         let cluster = Cluster::new(Arc::clone(&self.topology)).with_conditions(conditions);
-        let units =
-            self.aggregation.resources(&self.topology, &self.switch.config, &self.nic.config);
+        let units = self.aggregation_style.resources(&self.aggregation, &setup);
         let units = units.map_err(|error| setup::locate_aggregation(self, &error))?;
         Ok(cluster.with_aggregation(units).with_occupied(&self.placement.occupied))
     }

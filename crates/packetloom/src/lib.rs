@@ -64,7 +64,7 @@ pub use plan::Plan;
 pub use registry::{Config, Registry};
 pub use replay::{ReplayControl, ReplayPlan, ReplayResults};
 pub use run::{Control, Results};
-pub use scenario::Scenario;
+pub use scenario::{Scenario, SupervisorFactory};
 pub use {
     packetloom_aggregation as aggregation, packetloom_collectives as collectives,
     packetloom_fabric as fabric, packetloom_flow as flow, packetloom_formats as formats,

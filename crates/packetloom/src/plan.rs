@@ -12,7 +12,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::error::Result;
 use crate::scenario::Job;
-use crate::traffic::Seating;
+use crate::traffic::JobSite;
 use crate::{Document, Scenario};
 
 /// A scenario that is ready to run.
@@ -45,15 +45,15 @@ impl<'a> Plan<'a> {
         threads: usize,
         processes: usize,
     ) -> Result<Self> {
-        if scenario.placement.name() == "as-logged" {
+        let mut placer =
+            Placer::new(scenario.cluster()?, scenario.placement.model(), scenario.seed());
+        if placer.keeps_logged_hosts() {
             let error = scenario
                 .document
                 .origin("placement.policy")
                 .error("only a replay has logged hosts");
             return Err(error.help("pin a job with `hosts`"));
         }
-        let mut placer =
-            Placer::new(scenario.cluster()?, scenario.placement.model(), scenario.seed());
         crate::memory::check_ranks(scenario, processes as u64)?;
         let places = place(scenario, &mut placer).map_err(|error| {
             scenario.jobs[error.id.0 as usize].origin.error(&error).help(
@@ -87,12 +87,9 @@ impl PlacedJob {
         gpus: Vec<GpuId>,
     ) -> Result<Self> {
         let seed = Random::new(scenario.seed(), Purpose::Traffic, index).next_u64();
-        let seating = Seating { topology: &scenario.topology, gpus: &gpus, seed };
-        let workload = job.traffic.workload(&seating).map_err(|error| error.at(&job.origin))?;
-        let ordered = workload
-            .as_planned()
-            .and_then(|planned| scenario.mccs.ordered(planned, &scenario.topology));
-        let workload = ordered.map_or(workload, |ordered| Arc::new(ordered));
+        let site = JobSite { topology: &scenario.topology, gpus: &gpus, seed };
+        let workload = site.workload(&*job.traffic, &scenario.mccs);
+        let workload = workload.map_err(|error| error.at(&job.origin))?;
         let dealt =
             workload.as_planned().and_then(|planned| dealt_over_ports(scenario, planned, &gpus));
         let workload = dealt.map_or(workload, |dealt| Arc::new(dealt));

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use packetloom_aggregation::Aggregation;
 use packetloom_collectives::{PlannedSchedule, Workload};
 
+use crate::scenario::DEFAULT_STYLE;
 use crate::{Plan, Scenario};
 
 /// What `[aggregation]` has in a stored scenario, whether or not its author wrote that table.
@@ -87,6 +88,7 @@ fn algorithm_problem(planned: &PlannedSchedule) -> Option<String> {
 fn states_aggregation(scenario: &Scenario) -> bool {
     let has = |key: &str| scenario.document.has(key);
     let is_as_stored = scenario.aggregation == Aggregation::default()
+        && scenario.resolved["aggregation"]["style"] == DEFAULT_STYLE
         && STORED_KEYS.iter().all(|key| has(&format!("aggregation.{key}")));
     has("aggregation") && !is_as_stored
 }

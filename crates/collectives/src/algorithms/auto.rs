@@ -29,6 +29,10 @@ impl Algorithm for Auto {
             Direct::default().plan(call, group, tuning)
         }
     }
+
+    fn is_selector(&self) -> bool {
+        true
+    }
 }
 
 fn tree_is_faster(call: &Call, group: &Layout, tuning: &Tuning) -> bool {

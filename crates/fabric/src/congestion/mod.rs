@@ -63,6 +63,11 @@ pub trait CongestionModel: Debug + Send + Sync {
     fn check(&self, _setup: &Setup) -> Result<(), String> {
         Ok(())
     }
+
+    /// Whether it can ever hold a sender below its line rate.
+    fn limits_rate(&self) -> bool {
+        true
+    }
 }
 
 /// The state of one queue pair's congestion control.
@@ -140,6 +145,10 @@ impl CongestionModel for LineRate {
     }
 
     fn reads_route(&self) -> bool {
+        false
+    }
+
+    fn limits_rate(&self) -> bool {
         false
     }
 }

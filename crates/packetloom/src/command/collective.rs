@@ -11,7 +11,7 @@ use crate::{Control, Document, Error, Plan, Result, Scenario};
 
 const MOST_ROWS: usize = 10_000;
 
-/// What [`collective`] measures. The sizes are named as in nccl-tests.
+/// What [`collective()`] measures. The sizes are named as in nccl-tests.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CollectiveOptions {

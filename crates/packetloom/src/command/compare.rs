@@ -16,7 +16,7 @@ const RUNS_FILE: &str = "compare.csv";
 const RUNS_FOLDER: &str = "runs";
 const WARNINGS_SHOWN: usize = 20;
 
-/// What to [`compare`].
+/// What to [`compare()`].
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct CompareOptions {
@@ -41,6 +41,9 @@ pub fn compare(
     options: CompareOptions,
     env: &Environment,
 ) -> Result<Comparison> {
+    if scenarios.is_empty() {
+        return Err(Error::input("there is no scenario to compare"));
+    }
     let CompareOptions { vary, seeds, command, metrics, highest_first, shard } = options;
     let seeds = seeds.map_or(1, NonZeroU32::get) as usize;
     let mut variants = Variant::product(scenarios, &vary, seeds)?;

@@ -50,7 +50,7 @@ pub struct Environment {
     /// The folder in which results are stored, as by `--out`.
     pub out: Option<PathBuf>,
     /// Once set, the command ends with partial results and the status `interrupted`. Use a new
-    /// one for each command: [`compare`] sets it to end its other runs when one fails.
+    /// one for each command: [`compare()`] sets it to end its other runs when one fails.
     pub cancel: Arc<AtomicBool>,
     /// Hears of progress and warnings.
     pub monitor: Option<Arc<dyn Monitor>>,

@@ -12,7 +12,7 @@ use crate::{Document, Error, ReplayControl, ReplayPlan, Result, Scenario};
 const MOMENT_FILE: &str = "moment.toml";
 const DEFAULT_TOPOLOGY: &str = "leaf-spine:leaves=64,spines=32,hosts_per_leaf=8";
 
-/// What to [`replay`]. The first four replace keys of the scenario's `[replay]`.
+/// What to [`replay()`]. The first four replace keys of the scenario's `[replay]`.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ReplayOptions {

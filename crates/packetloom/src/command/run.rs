@@ -11,7 +11,7 @@ use super::{Environment, Monitor, Output};
 use crate::run::Run;
 use crate::{Control, Document, Error, Plan, Result, Results, Scenario};
 
-/// How to [`run`] a scenario.
+/// How to [`run()`] a scenario.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct RunOptions {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::statistics::mean_and_interval;
+use super::statistics::mean;
 use crate::document::suggestion;
 use crate::error::{Error, Result};
 
@@ -33,7 +33,7 @@ fn follow(value: &Value, path: &[&str]) -> Result<Option<f64>, String> {
             None => {
                 let values: Option<Vec<f64>> =
                     items.iter().map(|item| follow(item, path)).collect::<Result<_, _>>()?;
-                Ok(values.and_then(|values| mean_and_interval(&values).0))
+                Ok(values.and_then(|values| mean(&values)))
             }
         },
         _ => Err("a metric is a number in the command's --json output".to_owned()),

@@ -1,40 +1,28 @@
 //! Means with Student-t intervals.
 
-use std::f64::consts::FRAC_PI_2;
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+pub(super) fn mean(values: &[f64]) -> Option<f64> {
+    let first = values.first()?;
+    // Summing differences keeps the mean of equal values exact, and their interval zero.
+    Some(first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64)
+}
 
 /// The mean of `values`, and the half-width of its 95% interval if there are two or more.
 pub(super) fn mean_and_interval(values: &[f64]) -> (Option<f64>, Option<f64>) {
-    let Some(&first) = values.first() else { return (None, None) };
-    let n = values.len() as f64;
-    // Summing differences keeps the mean of equal values exact, and their interval zero.
-    let mean = first + values.iter().map(|value| value - first).sum::<f64>() / n;
-    let interval = (values.len() > 1).then(|| {
+    let (mean, n) = (mean(values), values.len() as f64);
+    let interval = mean.filter(|_| values.len() > 1).map(|mean| {
         let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (n - 1.0);
         critical_t(values.len() - 1) * (variance / n).sqrt()
     });
-    (Some(mean), interval)
+    (mean, interval)
 }
 
-/// The `t` that Student's distribution exceeds in magnitude with probability 5%.
+/// The `t` that Student's distribution exceeds in magnitude with probability 5%. It is rounded, as
+/// its last digits depend on the platform's mathematical library.
 fn critical_t(degrees: usize) -> f64 {
-    let (mut low, mut high) = (0.0, FRAC_PI_2);
-    for _ in 0..60 {
-        let angle = (low + high) / 2.0;
-        *(if central_mass(angle, degrees) < 0.95 { &mut low } else { &mut high }) = angle;
-    }
-    (degrees as f64).sqrt() * libm::tan(low)
-}
-
-/// The probability that `|T| < √degrees · tan(angle)`. For whole degrees it is a finite series.
-fn central_mass(angle: f64, degrees: usize) -> f64 {
-    let (sin, cos) = libm::sincos(angle);
-    let is_odd = degrees % 2 == 1;
-    let (mut term, mut series) = (if is_odd { cos } else { 1.0 }, 0.0);
-    for power in (degrees % 2..degrees - 1).step_by(2) {
-        series += term;
-        term *= cos * cos * (power + 1) as f64 / (power + 2) as f64;
-    }
-    if is_odd { (angle + sin * series) / FRAC_PI_2 } else { sin * series }
+    let student = StudentsT::new(0.0, 1.0, degrees as f64).expect("there is a degree of freedom");
+    (student.inverse_cdf(0.975) * 1e9).round() / 1e9
 }
 
 #[cfg(test)]
@@ -43,7 +31,8 @@ mod tests {
 
     #[test]
     fn critical_values_match_the_printed_tables() {
-        for (degrees, t) in [(1, 12.7062), (2, 4.3027), (3, 3.1824), (9, 2.2622), (120, 1.9799)] {
+        let few = [(1, 12.7062), (2, 4.3027), (3, 3.1824), (9, 2.2622)];
+        for (degrees, t) in few.into_iter().chain([(120, 1.9799), (99_999, 1.96)]) {
             assert!((critical_t(degrees) - t).abs() < 1e-4, "{degrees}: {}", critical_t(degrees));
         }
     }

@@ -16,7 +16,7 @@ use packetloom_units::Bytes;
 
 use crate::error::{Error, Origin, Result, Source};
 use node::{Entries, Entry, Node, Value};
-use overrides::Typed;
+use overrides::OptionText;
 
 pub(crate) use overrides::{LISTS, split_outside_brackets};
 pub(crate) use suggest::suggestion;
@@ -91,17 +91,17 @@ impl Document {
 
     /// As [`Document::set`], for a setting that came from another `option`.
     pub(crate) fn set_as(&mut self, option: &str, setting: &str) -> Result<()> {
-        Typed::new(option, setting).apply(&mut self.entries, 0)
+        OptionText::new(option, setting).apply(&mut self.entries, 0)
     }
 
     /// Sets `key` to exactly `text`, such as a path, however it might otherwise be read.
     pub(crate) fn set_text(&mut self, option: &str, key: &str, text: &str) -> Result<()> {
-        Typed::new(option, text).assign_to(&mut self.entries, key)
+        OptionText::new(option, text).assign_to(&mut self.entries, key)
     }
 
     /// Replaces `[topology]` with a file, or with `KIND:key=value,…`.
     pub fn set_topology(&mut self, topology: &str) -> Result<()> {
-        let typed = Typed::new("--topology", topology);
+        let typed = OptionText::new("--topology", topology);
         let table = Entry::new(Value::Table(typed.to_topology()?), &typed.origin());
         self.entries.insert("topology".to_owned(), table);
         Ok(())
@@ -109,7 +109,7 @@ impl Document {
 
     /// Adds a job that replays the file at `path`, or gives that job another file.
     pub fn set_trace(&mut self, path: &str) -> Result<()> {
-        let typed = Typed::new("--trace", path);
+        let typed = OptionText::new("--trace", path);
         let origin = typed.origin();
         let jobs = self.entries.entry("job".to_owned());
         let jobs = &mut jobs.or_insert_with(|| Entry::new(Value::List(vec![]), &origin)).node;

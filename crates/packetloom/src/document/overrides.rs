@@ -15,12 +15,12 @@ const DEEPEST: usize = 16;
 
 /// Part of a command-line option.
 #[derive(Clone)]
-pub(super) struct Typed {
+pub(super) struct OptionText {
     source: Arc<Source>,
     span: Range<usize>,
 }
 
-impl Typed {
+impl OptionText {
     pub(super) fn new(option: &str, text: &str) -> Self {
         let source = Source { name: option.into(), text: text.into(), directory: "".into() };
         Self { source: Arc::new(source), span: 0..text.len() }.slice(0..text.len())
@@ -144,7 +144,7 @@ pub(super) fn loose_entry(text: &str) -> Entry {
     Entry::new(scalar(text), &Origin::default())
 }
 
-fn set(entries: &mut Entries, parent: &str, path: &[Typed], value: &Node) -> Result<()> {
+fn set(entries: &mut Entries, parent: &str, path: &[OptionText], value: &Node) -> Result<()> {
     let (key, rest) = path.split_first().expect("a key has at least one part");
     if rest.is_empty() {
         let entry = Entry::written(key.origin(), value.clone());
@@ -166,7 +166,7 @@ fn set(entries: &mut Entries, parent: &str, path: &[Typed], value: &Node) -> Res
 
 /// `LIST.NAME.key` or `LIST.INDEX.key` sets a key in one table of a list, and `LIST.key` or
 /// `LIST.*.key` in all. `LIST.INDEX` is a whole item.
-fn set_in_list(items: &mut Vec<Node>, list: &str, path: &[Typed], value: &Node) -> Result<()> {
+fn set_in_list(items: &mut Vec<Node>, list: &str, path: &[OptionText], value: &Node) -> Result<()> {
     let (first, rest) = path.split_first().expect("a list is not the last part of the key");
     let names: Vec<String> = (0..items.len()).map(|at| item_name(items, list, at)).collect();
     let index = names.iter().position(|name| name == first.text());
@@ -190,7 +190,7 @@ fn set_in_list(items: &mut Vec<Node>, list: &str, path: &[Typed], value: &Node) 
         _ => {
             let names: Vec<&str> = names.iter().map(String::as_str).collect();
             let error = first.origin().error(format!("no [[{list}]] is named `{}`", first.text()));
-            let key = path.iter().map(Typed::text).collect::<Vec<_>>().join(".");
+            let key = path.iter().map(OptionText::text).collect::<Vec<_>>().join(".");
             let help = suggestion(first.text(), &names);
             return Err(
                 error.help(format!("{help}; a key of every [[{list}]] is `{list}.*.{key}`"))

@@ -6,11 +6,11 @@ use packetloom_report::{Cause, Limit, Nanos};
 use packetloom_topology::LinkId;
 
 use super::estimates::{Estimates, LARGE};
-use super::evidence::{Evidence, View};
+use super::evidence::{Evidence, JobView};
 use super::remedy::Remedy;
 use super::reruns::Reruns;
 use super::sentences;
-use super::suspects::{self, Depth, Suspect};
+use super::suspects::{self, CauseLevel, Suspect};
 
 /// A cause that costs less than this share of a job's time is not what limits it.
 pub(super) const MATERIAL: f64 = 0.05;
@@ -21,7 +21,7 @@ const NEARLY: f64 = 0.8;
 /// time. The first part is named if it is this share of the whole.
 const MOST: f64 = 0.5;
 
-type Measured = (Depth, Diagnosis);
+type Measured = (CauseLevel, Diagnosis);
 
 #[derive(Clone)]
 pub(super) struct Diagnosis {
@@ -46,7 +46,7 @@ impl Diagnosis {
     }
 
     /// Puts the blame on `link`, and on the other jobs there if they cost this one any time.
-    pub(super) fn at(self, link: LinkId, view: &View<'_>) -> Self {
+    pub(super) fn at(self, link: LinkId, view: &JobView<'_>) -> Self {
         Self { link: Some(link), others: view.rivals(link), ..self }
     }
 
@@ -61,7 +61,7 @@ impl Diagnosis {
     }
 }
 
-pub(super) fn of(view: &View<'_>, reruns: &mut Reruns<'_>) -> Diagnosis {
+pub(super) fn of(view: &JobView<'_>, reruns: &mut Reruns<'_>) -> Diagnosis {
     let mut estimates = Estimates::new(view);
     let (imbalance, material) = (estimates.imbalance(), MATERIAL * view.duration());
     let least = imbalance.gain.max(material);
@@ -102,7 +102,11 @@ pub(super) fn of(view: &View<'_>, reruns: &mut Reruns<'_>) -> Diagnosis {
 /// Whether `cause` is named before `rival`.
 fn beats(cause: &Measured, rival: &Measured) -> bool {
     let share_needed = |deeper: &Measured, symptom: &Measured| match (deeper.0, symptom.0) {
-        (Depth::Shortage, Depth::OtherJobs | Depth::Trigger) if !deeper.1.others.is_empty() => MOST,
+        (CauseLevel::Shortage, CauseLevel::OtherJobs | CauseLevel::Trigger)
+            if !deeper.1.others.is_empty() =>
+        {
+            MOST
+        }
         _ => NEARLY,
     };
     match cause.0.cmp(&rival.0) {

@@ -9,7 +9,7 @@ use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
 
 use super::diagnosis::{Diagnosis, MATERIAL};
-use super::evidence::{View, highest};
+use super::evidence::{JobView, highest};
 use super::sentences::{self, percent};
 use super::{free_network, links};
 
@@ -20,7 +20,7 @@ pub(super) const LARGE: f64 = 0.25;
 const LONG_CABLE: Time = Time::from_us(10);
 
 pub(super) struct Estimates<'a> {
-    view: &'a View<'a>,
+    view: &'a JobView<'a>,
     /// Of the rank that computes longest, and of the median rank.
     compute: f64,
     median_compute: f64,
@@ -35,7 +35,7 @@ pub(super) struct Estimates<'a> {
 }
 
 impl<'a> Estimates<'a> {
-    pub(super) fn new(view: &'a View<'a>) -> Self {
+    pub(super) fn new(view: &'a JobView<'a>) -> Self {
         let workload = view.workload();
         let bounds = Vec::from_iter((0..workload.ranks()).map(|rank| workload.compute_bound(rank)));
         let mut times = Vec::from_iter(bounds.iter().map(|bound| bound.critical_path));
@@ -48,7 +48,7 @@ impl<'a> Estimates<'a> {
 
         let busiest = links::busiest(view);
         let link = busiest.map_or(0.0, |link| view.busy(link));
-        let (done, demands) = (share_done(view, longest, link), Demands::of(view));
+        let (done, demands) = (share_done(view, longest, link), MessageProfile::of(view));
         let [compute, median_compute, silent] =
             [longest, median, silent].map(|time| done * time.as_ns_f64());
         let waiting = view.duration() - compute;
@@ -209,13 +209,13 @@ impl<'a> Estimates<'a> {
 }
 
 /// A list or a pattern computes nothing. In its place it waits until its last flow is due.
-fn is_timed(view: &View<'_>) -> bool {
+fn is_timed(view: &JobView<'_>) -> bool {
     view.workload().as_planned().is_none()
 }
 
 /// How much of its work a job had done. One that is unfinished is credited with the iteration
 /// under way, as far as its time beside that on its busiest `link` allows.
-fn share_done(view: &View<'_>, compute: Time, link: f64) -> f64 {
+fn share_done(view: &JobView<'_>, compute: Time, link: f64) -> f64 {
     if view.summary().finish_ns.is_some() {
         return 1.0;
     }
@@ -224,27 +224,27 @@ fn share_done(view: &View<'_>, compute: Time, link: f64) -> f64 {
     begun.min(spare / compute.as_ns_f64().max(1e-3)).min(1.0)
 }
 
-fn iterations(view: &View<'_>) -> f64 {
+fn iterations(view: &JobView<'_>) -> f64 {
     view.workload().as_planned().map_or(1, |planned| planned.iterations()).into()
 }
 
 /// For how long the busiest rank would wait for other stages, if messages took no time.
-fn bubble(view: &View<'_>, compute: Time) -> f64 {
+fn bubble(view: &JobView<'_>, compute: Time) -> f64 {
     let free = free_network::first_iteration(view.workload());
     let all = |time: f64| time * iterations(view);
     all(free.duration) - all(free.busiest_rank).max(compute.as_ns_f64())
 }
 
 /// What a job's messages say of it.
-struct Demands {
+struct MessageProfile {
     /// Whether it sends outside collectives, as one stage of a pipeline does to the next.
     has_stages: bool,
     /// The time that its busiest scale-up port needs.
     scale_up: Time,
 }
 
-impl Demands {
-    fn of(view: &View<'_>) -> Self {
+impl MessageProfile {
+    fn of(view: &JobView<'_>) -> Self {
         let (topology, workload) = (view.evidence.topology, view.workload());
         let (mut has_stages, mut ports) = (false, FxHashMap::<(GpuId, bool), Bytes>::default());
         for rank in 0..workload.ranks() {

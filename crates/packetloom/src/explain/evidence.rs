@@ -13,7 +13,7 @@ use packetloom_topology::{GpuId, LinkId, Topology};
 use packetloom_units::{Bytes, Rate, Time};
 
 use super::links::UsualRates;
-use super::reruns::Attempt;
+use super::reruns::JobProgress;
 use crate::plan::PlacedJob;
 use crate::{Plan, Results, Scenario};
 
@@ -28,19 +28,19 @@ const DEEP_PACKETS: u64 = 1 << 23;
 const DEEP_LANE: [Bytes; 2] = [Bytes::from_mib(4), Bytes::from_mib(1024)];
 
 /// What a job did alone.
-pub(super) struct Solo {
+pub(super) struct SoloRun {
     pub(super) duration: Option<Time>,
-    attempt: Attempt,
+    attempt: JobProgress,
     /// The payload that it put on each link, in their order.
     payloads: Vec<(LinkId, u64)>,
 }
 
-impl Solo {
+impl SoloRun {
     pub(super) fn of(results: &Results) -> Self {
         let used = results.outcome.links.iter().filter(|record| record.payload.get() > 0);
         Self {
             duration: results.summary.jobs[0].duration(),
-            attempt: Attempt::of(&results.summary, 0),
+            attempt: JobProgress::of(&results.summary, 0),
             payloads: used.map(|record| (record.link, record.payload.get())).collect(),
         }
     }
@@ -59,13 +59,13 @@ pub(super) struct Evidence<'a> {
     usual_rates: UsualRates,
     placed: &'a [PlacedJob],
     records: &'a [LinkRecord],
-    solos: &'a [Solo],
+    solos: &'a [SoloRun],
     /// For each link, the jobs that use it and the time for which each does.
     users: BTreeMap<LinkId, Vec<(usize, f64)>>,
 }
 
 impl<'a> Evidence<'a> {
-    pub(super) fn new(plan: &'a Plan<'a>, results: &'a Results, solos: &'a [Solo]) -> Self {
+    pub(super) fn new(plan: &'a Plan<'a>, results: &'a Results, solos: &'a [SoloRun]) -> Self {
         let records = &results.outcome.links;
         let mut users: BTreeMap<LinkId, Vec<(usize, f64)>> = BTreeMap::new();
         for (job, solo) in solos.iter().enumerate() {
@@ -97,8 +97,8 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    pub(super) fn about(&self, job: usize) -> View<'_> {
-        View { evidence: self, job }
+    pub(super) fn about(&self, job: usize) -> JobView<'_> {
+        JobView { evidence: self, job }
     }
 
     pub(super) fn record(&self, link: LinkId) -> LinkRecord {
@@ -160,7 +160,7 @@ fn deep_buffer(scenario: &Scenario, records: &[LinkRecord]) -> Bytes {
 }
 
 /// A job's time on a link while another job ran.
-struct User {
+struct LinkShare {
     job: usize,
     /// If it sent evenly.
     likely: f64,
@@ -169,12 +169,12 @@ struct User {
 }
 
 /// The evidence during one job's run.
-pub(super) struct View<'a> {
+pub(super) struct JobView<'a> {
     pub(super) evidence: &'a Evidence<'a>,
     pub(super) job: usize,
 }
 
-impl View<'_> {
+impl JobView<'_> {
     pub(super) fn summary(&self) -> &JobSummary {
         &self.evidence.summary.jobs[self.job]
     }
@@ -183,8 +183,8 @@ impl View<'_> {
         self.attempt().time
     }
 
-    pub(super) fn attempt(&self) -> Attempt {
-        Attempt::of(self.evidence.summary, self.job)
+    pub(super) fn attempt(&self) -> JobProgress {
+        JobProgress::of(self.evidence.summary, self.job)
     }
 
     /// What the other jobs cost it.
@@ -250,14 +250,14 @@ impl View<'_> {
         if self.is_slowed() { self.others(link) } else { Vec::new() }
     }
 
-    fn users(&self, link: LinkId) -> impl Iterator<Item = User> {
+    fn users(&self, link: LinkId) -> impl Iterator<Item = LinkShare> {
         let (start, end) = self.evidence.span(self.job);
         self.evidence.users.get(&link).into_iter().flatten().map(move |&(job, time)| {
             let (other_start, other_end) = self.evidence.span(job);
             let overlap = end.min(other_end) - start.max(other_start);
             let likely =
                 if overlap > 0.0 { time * overlap / (other_end - other_start) } else { 0.0 };
-            User { job, likely, most: time.min(overlap) }
+            LinkShare { job, likely, most: time.min(overlap) }
         })
     }
 }

@@ -10,7 +10,7 @@ use packetloom_units::Rate;
 use rustc_hash::FxHashMap;
 
 use super::diagnosis::Diagnosis;
-use super::evidence::{Evidence, View, highest};
+use super::evidence::{Evidence, JobView, highest};
 use super::sentences;
 
 /// Loads and rates that differ by less than this factor are the same.
@@ -20,18 +20,18 @@ const HARDLY_BLOCKED: f64 = 0.25;
 
 /// The job's link that sent for longest. Of links that are about equal, one at a NIC is chosen,
 /// as no change to the fabric would help, unless other jobs are known to have cost it time.
-pub(super) fn busiest(view: &View<'_>) -> Option<LinkId> {
+pub(super) fn busiest(view: &JobView<'_>) -> Option<LinkId> {
     let margin = if view.is_slowed() { 1.0 } else { MARGIN };
     let weight = |link| if is_at_nic(view.evidence.topology, link) { margin } else { 1.0 };
     highest(view.links(), |link| view.busy(link) * weight(link))
 }
 
-pub(super) fn longest_queue(view: &View<'_>) -> Option<LinkId> {
+pub(super) fn longest_queue(view: &JobView<'_>) -> Option<LinkId> {
     highest(view.links(), |link| queue(view, link)).filter(|&link| queue(view, link) > 0.0)
 }
 
 /// Of `links`, the one with most of the job's data, or else with most of it at its two ends.
-pub(super) fn nearest(view: &View<'_>, links: &[LinkId]) -> Option<LinkId> {
+pub(super) fn nearest(view: &JobView<'_>, links: &[LinkId]) -> Option<LinkId> {
     let (topology, mut at_ends) = (view.evidence.topology, FxHashMap::<_, u64>::default());
     let ends = |link| [(topology.link_source(link).0, true), (topology.link(link).peer, false)];
     for link in view.links().filter(|_| !links.is_empty()) {
@@ -44,7 +44,7 @@ pub(super) fn nearest(view: &View<'_>, links: &[LinkId]) -> Option<LinkId> {
 }
 
 /// Why `link`, which is the job's bottleneck, has so much to do.
-pub(super) fn full(view: &View<'_>, link: LinkId) -> Diagnosis {
+pub(super) fn full(view: &JobView<'_>, link: LinkId) -> Diagnosis {
     let evidence = view.evidence;
     if evidence.is_slow(link)
         && evidence.least_rate(link).scaled(MARGIN) < evidence.usual_rate(link)
@@ -56,7 +56,7 @@ pub(super) fn full(view: &View<'_>, link: LinkId) -> Diagnosis {
         .at(link, view)
 }
 
-pub(super) fn slow(view: &View<'_>, link: LinkId) -> Diagnosis {
+pub(super) fn slow(view: &JobView<'_>, link: LinkId) -> Diagnosis {
     let evidence = view.evidence;
     let (rate, usual) = (evidence.least_rate(link), evidence.usual_rate(link));
     let (name, company) = (sentences::link(evidence, link), company(view, link));
@@ -65,14 +65,14 @@ pub(super) fn slow(view: &View<'_>, link: LinkId) -> Diagnosis {
     Diagnosis::new(Cause::SlowLink, reason).at(link, view)
 }
 
-pub(super) fn shared(view: &View<'_>, link: LinkId) -> Diagnosis {
+pub(super) fn shared(view: &JobView<'_>, link: LinkId) -> Diagnosis {
     let (name, company) = (sentences::link(view.evidence, link), company(view, link));
     let reason = format!("the link {name}{company}: it sent for {} of the time", load(view, link));
     Diagnosis::new(Cause::SharedLink, reason).at(link, view)
 }
 
 /// The busiest link on which connections met that a hash could have kept apart.
-pub(super) fn collision(view: &View<'_>) -> Option<Diagnosis> {
+pub(super) fn collision(view: &JobView<'_>) -> Option<Diagnosis> {
     let evidence = view.evidence;
     if evidence.scenario.routing.balance.model.reorders() {
         return None;
@@ -107,7 +107,7 @@ pub(super) fn collision(view: &View<'_>) -> Option<Diagnosis> {
     Some(Diagnosis::new(Cause::HashCollision, reason).at(link, view))
 }
 
-fn largest_connection(view: &View<'_>) -> u64 {
+fn largest_connection(view: &JobView<'_>) -> u64 {
     let workload = view.workload();
     let sums = |rank| sum_demands(workload, rank, |message| (message.dst, message.connection));
     (0..workload.ranks()).flat_map(sums).map(|sum| sum.bytes.get()).max().unwrap_or(0)
@@ -126,7 +126,7 @@ fn equals(evidence: &Evidence<'_>, link: LinkId) -> impl Iterator<Item = LinkId>
 }
 
 /// The job's link that was blocked for longest, with that time as the gain.
-pub(super) fn back_pressure(view: &View<'_>) -> Option<Diagnosis> {
+pub(super) fn back_pressure(view: &JobView<'_>) -> Option<Diagnosis> {
     let evidence = view.evidence;
     let link = highest(view.links(), |link| view.blocked(link))?;
     let blocked = Some(view.blocked(link)).filter(|&time| time > 0.0)?;
@@ -151,7 +151,7 @@ pub(super) fn back_pressure(view: &View<'_>) -> Option<Diagnosis> {
 
 /// Follows the longest queue downstream from a blocked link, to one that is not blocked itself and
 /// has more to do.
-fn origin_of_blocking(view: &View<'_>, first: LinkId) -> Option<LinkId> {
+fn origin_of_blocking(view: &JobView<'_>, first: LinkId) -> Option<LinkId> {
     let (topology, mut link) = (view.evidence.topology, first);
     for _ in 0..2 * topology.max_hops() {
         let senders = view.main_users(link);
@@ -168,15 +168,15 @@ fn origin_of_blocking(view: &View<'_>, first: LinkId) -> Option<LinkId> {
     None
 }
 
-fn queue(view: &View<'_>, link: LinkId) -> f64 {
+fn queue(view: &JobView<'_>, link: LinkId) -> f64 {
     view.evidence.record(link).longest_queue.get() as f64
 }
 
-fn load(view: &View<'_>, link: LinkId) -> String {
+fn load(view: &JobView<'_>, link: LinkId) -> String {
     sentences::percent(view.busy(link) / view.duration())
 }
 
-fn company(view: &View<'_>, link: LinkId) -> String {
+fn company(view: &JobView<'_>, link: LinkId) -> String {
     sentences::company(view.evidence, &view.rivals(link))
 }
 

@@ -18,7 +18,7 @@ use packetloom_report::{Nanos, Status};
 use crate::error::Result;
 use crate::{Control, Plan, Results};
 use diagnosis::Diagnosis;
-use evidence::{Evidence, Solo};
+use evidence::{Evidence, SoloRun};
 use reruns::Reruns;
 
 impl Plan<'_> {
@@ -51,7 +51,11 @@ impl Plan<'_> {
     }
 
     /// `None` if a run was interrupted.
-    fn run_alone(&self, results: &mut Results, control: &Control<'_>) -> Result<Option<Vec<Solo>>> {
+    fn run_alone(
+        &self,
+        results: &mut Results,
+        control: &Control<'_>,
+    ) -> Result<Option<Vec<SoloRun>>> {
         if results.summary.status == Status::Interrupted {
             return Ok(None);
         }
@@ -60,7 +64,7 @@ impl Plan<'_> {
         let mut solos = Vec::new();
         for job in &self.jobs {
             if self.jobs.len() == 1 {
-                solos.push(Solo::of(results));
+                solos.push(SoloRun::of(results));
                 break;
             }
             let alone = Plan::of(self.scenario, vec![job.clone()]).run(control)?;
@@ -68,7 +72,7 @@ impl Plan<'_> {
                 results.summary.status = Status::Interrupted;
                 return Ok(None);
             }
-            solos.push(Solo::of(&alone));
+            solos.push(SoloRun::of(&alone));
         }
         for (job, solo) in results.summary.jobs.iter_mut().zip(&solos) {
             job.solo_ns = solo.duration.map(Nanos);

@@ -17,7 +17,7 @@ const MOST_EVENTS: u64 = 4;
 
 /// How far a job came in a run.
 #[derive(Clone, Copy)]
-pub(super) struct Attempt {
+pub(super) struct JobProgress {
     /// The nanoseconds from its start to its finish, or to the end of the run.
     pub(super) time: f64,
     is_finished: bool,
@@ -26,7 +26,7 @@ pub(super) struct Attempt {
     deliveries: u64,
 }
 
-impl Attempt {
+impl JobProgress {
     pub(super) fn of(summary: &Summary, job: usize) -> Self {
         let job = &summary.jobs[job];
         let end = job.finish_ns.unwrap_or(summary.sim_time_ns);
@@ -60,7 +60,7 @@ pub(super) struct Reruns<'a> {
     stop_at: Option<Time>,
     most_events: u64,
     /// An attempt for each job; none if the run was given up.
-    made: BTreeMap<Vec<Remedy>, Vec<Attempt>>,
+    made: BTreeMap<Vec<Remedy>, Vec<JobProgress>>,
     was_interrupted: bool,
 }
 
@@ -100,7 +100,7 @@ impl<'a> Reruns<'a> {
     }
 
     /// How `job` fares under all of `remedies`.
-    pub(super) fn attempt(&mut self, remedies: &[Remedy], job: usize) -> Option<Attempt> {
+    pub(super) fn attempt(&mut self, remedies: &[Remedy], job: usize) -> Option<JobProgress> {
         let mut remedies = remedies.to_vec();
         remedies.sort_unstable();
         remedies.dedup();
@@ -120,7 +120,7 @@ impl<'a> Reruns<'a> {
         }
     }
 
-    fn run(&mut self, remedies: &[Remedy]) -> Vec<Attempt> {
+    fn run(&mut self, remedies: &[Remedy]) -> Vec<JobProgress> {
         let mut scenario = self.plan.scenario.clone();
         scenario.general.stop_at = self.stop_at;
         remedies.iter().for_each(|remedy| remedy.apply(&mut scenario));
@@ -142,7 +142,7 @@ impl<'a> Reruns<'a> {
             return Vec::new();
         }
         self.was_interrupted |= summary.status == Status::Interrupted;
-        (0..summary.jobs.len()).map(|job| Attempt::of(&summary, job)).collect()
+        (0..summary.jobs.len()).map(|job| JobProgress::of(&summary, job)).collect()
     }
 
     /// On the same GPUs. A scale-up domain's rate also sets the pace of a job's own programs.

@@ -5,7 +5,7 @@ use packetloom_units::Rate;
 
 use super::diagnosis::Diagnosis;
 use super::estimates::Estimates;
-use super::evidence::{View, highest};
+use super::evidence::{JobView, highest};
 use super::remedy::Remedy;
 use super::{links, sentences};
 
@@ -16,7 +16,7 @@ const TRIGGER_SHARE: f64 = 0.1;
 
 /// An earlier kind of cause can have a later one as its symptom.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Depth {
+pub(super) enum CauseLevel {
     /// Something is broken.
     Defect,
     /// Something is too small, or badly shared out.
@@ -29,7 +29,7 @@ pub(super) enum Depth {
 }
 
 pub(super) struct Suspect {
-    pub(super) depth: Depth,
+    pub(super) depth: CauseLevel,
     pub(super) remedies: Vec<Remedy>,
     /// What those bring with them, and whose gain is not this suspect's.
     pub(super) side_effect: Option<Remedy>,
@@ -39,8 +39,8 @@ pub(super) struct Suspect {
 }
 
 /// By depth.
-pub(super) fn admitted(view: &View<'_>, estimates: &Estimates<'_>) -> Vec<Suspect> {
-    use Depth::{Defect, Reaction, Shortage};
+pub(super) fn admitted(view: &JobView<'_>, estimates: &Estimates<'_>) -> Vec<Suspect> {
+    use CauseLevel::{Defect, Reaction, Shortage};
 
     let (all, above_bound, idle) =
         (estimates.in_network(), estimates.above_bound(), estimates.idle());
@@ -73,7 +73,7 @@ pub(super) fn admitted(view: &View<'_>, estimates: &Estimates<'_>) -> Vec<Suspec
 }
 
 /// What the other jobs cost this one, which its run alone has measured, and where.
-pub(super) fn other_jobs(view: &View<'_>) -> Option<(Depth, Diagnosis)> {
+pub(super) fn other_jobs(view: &JobView<'_>) -> Option<(CauseLevel, Diagnosis)> {
     let gain = view.gain_alone();
     let is_victim = |found: &Diagnosis| {
         found.gain >= BLOCKED_SHARE * gain
@@ -81,17 +81,17 @@ pub(super) fn other_jobs(view: &View<'_>) -> Option<(Depth, Diagnosis)> {
             && found.began_at.is_some_and(|origin| view.payload(origin) == 0)
     };
     if let Some(found) = links::back_pressure(view).filter(is_victim) {
-        return Some((Depth::OtherJobs, found.gaining(gain)));
+        return Some((CauseLevel::OtherJobs, found.gaining(gain)));
     }
     let shared = view.links().filter(|&link| !view.rivals(link).is_empty());
     let link = highest(shared, |link| view.busy(link))?;
     let is_trigger = view.busy(link) - view.own_time(link) < TRIGGER_SHARE * gain;
-    let depth = if is_trigger { Depth::Trigger } else { Depth::OtherJobs };
+    let depth = if is_trigger { CauseLevel::Trigger } else { CauseLevel::OtherJobs };
     Some((depth, links::shared(view, link).gaining(gain)))
 }
 
 /// A link that was routed around carries nothing, so the one beside most of the job's data is named.
-fn outage(view: &View<'_>) -> Option<Diagnosis> {
+fn outage(view: &JobView<'_>) -> Option<Diagnosis> {
     let evidence = view.evidence;
     let link = links::nearest(view, &evidence.down)?;
     let mut reason = format!("a fault: {} was down", sentences::link(evidence, link));
@@ -101,13 +101,13 @@ fn outage(view: &View<'_>) -> Option<Diagnosis> {
     Some(Diagnosis::new(Cause::Fault, reason).at(link, view))
 }
 
-fn slow_link(view: &View<'_>) -> Option<Diagnosis> {
+fn slow_link(view: &JobView<'_>) -> Option<Diagnosis> {
     let slow = view.links().filter(|&link| view.evidence.is_slow(link));
     highest(slow, |link| view.busy(link)).map(|link| links::slow(view, link))
 }
 
 /// Its ACKs may cross a lossy link that its data does not.
-fn lossy_link(view: &View<'_>) -> Option<Diagnosis> {
+fn lossy_link(view: &JobView<'_>) -> Option<Diagnosis> {
     let link = links::nearest(view, &view.evidence.lossy)?;
     (view.payload(link) > 0 || has_resent(view)).then(|| {
         let reason = format!("loss on {}{}", sentences::link(view.evidence, link), resent(view));
@@ -116,7 +116,7 @@ fn lossy_link(view: &View<'_>) -> Option<Diagnosis> {
 }
 
 /// Those that no broken link accounts for.
-fn resends(view: &View<'_>) -> Option<Diagnosis> {
+fn resends(view: &JobView<'_>) -> Option<Diagnosis> {
     let evidence = view.evidence;
     let has_broken_links = !evidence.down.is_empty() || !evidence.lossy.is_empty();
     if !has_resent(view) || (evidence.is_lossless() && has_broken_links) {
@@ -132,13 +132,13 @@ fn resends(view: &View<'_>) -> Option<Diagnosis> {
 }
 
 /// Sums are not sent on queue pairs, whose resends are what is counted.
-fn has_resent(view: &View<'_>) -> bool {
+fn has_resent(view: &JobView<'_>) -> bool {
     let job = view.summary();
     job.retransmitted_packets + job.timeouts > 0
         || (job.aggregation.is_some() && view.evidence.has_overflowed())
 }
 
-fn resent(view: &View<'_>) -> String {
+fn resent(view: &JobView<'_>) -> String {
     let JobSummary { retransmitted_packets, timeouts, .. } = *view.summary();
     let packets = human::counted(retransmitted_packets, "packet");
     match (retransmitted_packets, timeouts) {
@@ -148,7 +148,7 @@ fn resent(view: &View<'_>) -> String {
     }
 }
 
-fn window(view: &View<'_>) -> Option<Diagnosis> {
+fn window(view: &JobView<'_>) -> Option<Diagnosis> {
     let (window, busiest) = (view.evidence.scenario.nic.config.window?, links::busiest(view)?);
     let load = sentences::percent(view.busy(busiest) / view.duration());
     let reason = format!(
@@ -157,7 +157,7 @@ fn window(view: &View<'_>) -> Option<Diagnosis> {
     Some(Diagnosis::new(Cause::Window, reason))
 }
 
-fn slow_scale_up(view: &View<'_>) -> Option<Diagnosis> {
+fn slow_scale_up(view: &JobView<'_>) -> Option<Diagnosis> {
     let topology = view.evidence.topology;
     let ports = topology.ports(topology.nic_of(*view.gpus().first()?).into());
     let (rate, nic) = (topology.scale_up().rate, ports.map(|port| port.rate).sum::<Rate>());
@@ -165,12 +165,12 @@ fn slow_scale_up(view: &View<'_>) -> Option<Diagnosis> {
     (rate < nic).then(|| Diagnosis::new(Cause::ScaleUp, reason))
 }
 
-fn congestion_control(view: &View<'_>) -> Option<Diagnosis> {
+fn congestion_control(view: &JobView<'_>) -> Option<Diagnosis> {
     let (evidence, busiest) = (view.evidence, links::busiest(view)?);
     let control = &evidence.scenario.nic.congestion_control;
     let throttled = view.summary().throttled_connections;
     // Most controls start with a window or a rate, which may be too small without ever falling.
-    if control.name == "none" || (throttled == 0 && control.model.feedback().waits_for_cnp) {
+    if !control.model.limits_rate() || (throttled == 0 && control.model.feedback().waits_for_cnp) {
         return None;
     }
     let mut found = Diagnosis::new(Cause::CongestionControl, "");
@@ -191,13 +191,13 @@ fn congestion_control(view: &View<'_>) -> Option<Diagnosis> {
     Some(found)
 }
 
-fn aggregation_rate(view: &View<'_>) -> Option<Diagnosis> {
+fn aggregation_rate(view: &JobView<'_>) -> Option<Diagnosis> {
     let rate = view.summary().aggregation.as_ref().and(view.evidence.scenario.aggregation.rate)?;
     let reason = format!("the rate of the switches' aggregation units, {rate}");
     Some(Diagnosis::new(Cause::AggregationRate, reason))
 }
 
-fn aggregation_slots(view: &View<'_>) -> Option<Diagnosis> {
+fn aggregation_slots(view: &JobView<'_>) -> Option<Diagnosis> {
     let (job, sums) = (view.summary(), view.summary().aggregation.as_ref()?);
     let reason = if let Some(fallback) = sums.fallbacks.first() {
         format!("having to sum on its hosts: {}", fallback.reason)

@@ -1,5 +1,6 @@
 //! The models that come with Packetloom. They are added as a user's own would be.
 
+use packetloom_aggregation::{Atp, Sharp, Switchml};
 use packetloom_collectives::algorithms;
 use packetloom_fabric::{balance, congestion, switch};
 use packetloom_placement::policies;
@@ -15,6 +16,7 @@ pub(super) fn add_to(registry: Registry) -> Registry {
         balancers,
         collective_algorithms,
         placement_policies,
+        provider_services,
         presets,
     ]
     .iter()
@@ -84,6 +86,14 @@ fn placement_policies(registry: Registry) -> Registry {
         .with_placement::<policies::Dps>("dps")
         .with_placement::<policies::Optimal>("optimal")
         .with_placement::<policies::AsLogged>("as-logged")
+}
+
+fn provider_services(registry: Registry) -> Registry {
+    registry
+        .with_aggregation::<Sharp>("sharp")
+        .with_aggregation::<Switchml>("switchml")
+        .with_aggregation::<Atp>("atp")
+        .with_supervisor::<crate::scenario::MccsFactory>("mccs")
 }
 
 fn presets(registry: Registry) -> Registry {

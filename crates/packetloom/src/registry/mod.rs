@@ -5,10 +5,13 @@ mod family;
 
 use std::sync::Arc;
 
+use packetloom_aggregation::AggregationModel;
 use packetloom_collectives::Algorithm;
 use packetloom_fabric::{balance::BalancerModel, congestion::CongestionModel, switch::SwitchModel};
 use packetloom_placement::PlacementModel;
 use packetloom_topology::TopologyModel;
+
+use crate::SupervisorFactory;
 
 pub use family::Config;
 pub(crate) use family::{Chosen, Family, Role};
@@ -24,6 +27,8 @@ pub struct Registry {
     pub(crate) balancers: Family<dyn BalancerModel>,
     pub(crate) algorithms: Family<dyn Algorithm>,
     pub(crate) placements: Family<dyn PlacementModel>,
+    pub(crate) aggregations: Family<dyn AggregationModel>,
+    pub(crate) supervisors: Family<dyn SupervisorFactory>,
     pub(crate) presets: Vec<(&'static str, &'static str)>,
 }
 
@@ -36,6 +41,8 @@ impl Default for Registry {
             balancers: Family::new("routing", "balance", "load balancer"),
             algorithms: Family::new("job", "algorithm", "collective algorithm"),
             placements: Family::new("placement", "policy", "placement policy"),
+            aggregations: Family::new("aggregation", "style", "aggregation style"),
+            supervisors: Family::new("supervisor", "service", "supervisor"),
             presets: Vec::new(),
         })
     }
@@ -78,6 +85,18 @@ impl Registry {
     /// Adds a `placement.policy`. Its parameters are in `[placement.NAME]`.
     pub fn with_placement<M: PlacementModel + Config>(mut self, name: &'static str) -> Self {
         self.placements.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));
+        self
+    }
+
+    /// Adds an `aggregation.style`. Its parameters are in `[aggregation.NAME]`.
+    pub fn with_aggregation<M: AggregationModel + Config>(mut self, name: &'static str) -> Self {
+        self.aggregations.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));
+        self
+    }
+
+    /// Adds a `supervisor.service`. Its parameters are in `[supervisor.NAME]`.
+    pub fn with_supervisor<M: SupervisorFactory + Config>(mut self, name: &'static str) -> Self {
+        self.supervisors.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));
         self
     }
 

@@ -18,7 +18,7 @@ use self::backend::FabricBackend;
 use crate::Scenario;
 use crate::error::{Error, Result};
 use crate::scenario::{self, Class, Log};
-use crate::traffic::Seating;
+use crate::traffic::JobSite;
 use crate::unused::Samples;
 
 /// A scenario with its job log read, ready to be replayed.
@@ -126,11 +126,10 @@ impl<'a> ReplayPlan<'a> {
             {
                 return Err(format!("its trace has {} ranks", trace.workload.ranks()));
             }
-            let workload = traffic.workload(&Seating { topology: &topology, gpus, seed });
+            let workload = JobSite { topology: &topology, gpus, seed }.workload(&*traffic, &mccs);
             let workload = workload.map_err(|error| error.message().to_owned())?;
             samples.add(min_gpus, &workload);
-            let ordered = workload.as_planned().and_then(|plan| mccs.ordered(plan, &topology));
-            Ok(ordered.map_or(workload, |ordered| Arc::new(ordered)))
+            Ok(workload)
         };
         TrafficClass::new(class.keys.min_gpus, class.keys.comm_fraction, Arc::new(source))
     }

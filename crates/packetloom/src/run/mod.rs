@@ -9,7 +9,7 @@ mod rows;
 mod scratch;
 pub(crate) mod setup;
 mod summary;
-mod supervisor;
+pub(crate) mod supervisor;
 mod watched;
 
 use std::num::NonZeroUsize;
@@ -91,7 +91,8 @@ impl Plan<'_> {
         if control.processes.is_none_or(|processes| processes.rank() == 0) {
             crate::memory::check_flows(flows)?;
         }
-        let (supervisor, setup) = (supervisor::of(self)?, setup::of(self, control)?);
+        let setup = setup::of(self, control)?;
+        let supervisor = self.scenario.supervisor.for_run(self, &setup)?;
         let mut models = setup::models(self.scenario, &setup)?;
         models.supervisor = supervisor;
         let simulation = Simulation::new(setup, models);

@@ -40,7 +40,7 @@ pub(crate) fn models(scenario: &Scenario, setup: &Setup) -> Result<Models> {
     models.switch = scenario.switch.model.model.clone();
     models.congestion = scenario.nic.congestion_control.model.clone();
     models.balancer = scenario.routing.balance.model.clone();
-    let installed = scenario.aggregation.install(setup, &mut models);
+    let installed = scenario.aggregation_style.install(&scenario.aggregation, setup, &mut models);
     installed.map_err(|error| locate_aggregation(scenario, &error))?;
     Ok(models)
 }

@@ -114,7 +114,7 @@ fn never_acted(scenario: &Scenario, totals: &Totals) -> Vec<String> {
         _ => ("dropping", totals.drops),
     };
     let control = scenario.nic.congestion_control.name;
-    let has_control = control != "none";
+    let has_control = scenario.nic.congestion_control.model.limits_rate();
     let beyond = match scenario.nic.congestion_control.model.idle_load() {
         1.0 => String::new(),
         load => format!(" beyond holding links at {:.0}%", 100.0 * load),

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::plan::PlacedJob;
 
 /// The supervisor of `plan`, if it needs one.
-pub(super) fn of(plan: &Plan<'_>) -> Result<Option<Arc<dyn SupervisorModel>>> {
+pub(crate) fn of(plan: &Plan<'_>) -> Result<Option<Arc<dyn SupervisorModel>>> {
     let (scenario, balance) = (plan.scenario, &plan.scenario.routing.balance);
     if scenario.mccs.flow_assignment != FlowAssignment::None && !balance.model.allows_pinning() {
         let message =

@@ -10,6 +10,7 @@ mod nic;
 mod placement;
 mod replay;
 mod routing;
+mod supervisor;
 mod switch;
 mod topology;
 mod watch;
@@ -18,7 +19,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use packetloom_aggregation::Aggregation;
+use packetloom_aggregation::{Aggregation, AggregationModel};
 use packetloom_fabric::{config::Fault, watch::Watch};
 use packetloom_formats::record_inputs;
 use packetloom_placement::mccs::Mccs;
@@ -38,6 +39,11 @@ pub(crate) use inputs::short_name;
 pub(crate) use job::Job;
 pub(crate) use placement::Placement;
 pub(crate) use replay::{Class, Log, Replay};
+pub(crate) use supervisor::MccsFactory;
+pub use supervisor::SupervisorFactory;
+
+/// The default of `aggregation.style`.
+pub(crate) const DEFAULT_STYLE: &str = "sharp";
 
 /// Everything that a run needs, with its topology built and its traces read.
 #[derive(Clone)]
@@ -50,6 +56,8 @@ pub struct Scenario {
     pub(crate) placement: Placement,
     pub(crate) mccs: Mccs,
     pub(crate) aggregation: Aggregation,
+    pub(crate) aggregation_style: Arc<dyn AggregationModel>,
+    pub(crate) supervisor: Arc<dyn SupervisorFactory>,
     pub(crate) jobs: Vec<Job>,
     pub(crate) replay: Option<Replay>,
     pub(crate) faults: Vec<Fault>,
@@ -99,7 +107,9 @@ impl Scenario {
         let switch = root.section("switch", |table| switch::Switch::read(table, registry))?;
         let routing = root.section("routing", |table| routing::Routing::read(table, registry))?;
         let nic = root.section("nic", |table| nic::Nic::read(table, registry))?;
-        let aggregation = root.section("aggregation", |table| table.take())?;
+        let (aggregation_style, aggregation) = root.section("aggregation", |table| {
+            Ok((registry.aggregations.choose(table, DEFAULT_STYLE)?.model, table.take()?))
+        })?;
         let faults = root.sections("fault", |table, _| table.take())?;
         let placement = root.section("placement", |table| {
             topology::replace_domains(table, &mut topology, &mut warnings)?;
@@ -107,6 +117,7 @@ impl Scenario {
         })?;
         let watch = root.section("watch", |table| watch::read(table, &topology))?;
         let mccs = root.section("mccs", |table| mccs::read(table, general.scale))?;
+        let supervisor = root.section("supervisor", |table| supervisor::read(table, registry))?;
         let Finished { resolved, inputs, ignored } = root.finish()?;
         let jobs = job::expand(&jobs, &topology)?;
         Ok(Self {
@@ -115,6 +126,8 @@ impl Scenario {
             placement,
             mccs,
             aggregation,
+            aggregation_style,
+            supervisor,
             jobs,
             warnings,
             resolved,
@@ -197,8 +210,10 @@ pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
     routing::describe(catalog, registry);
     nic::describe(catalog, registry);
     catalog.keys::<Aggregation>("aggregation");
+    catalog.family(&registry.aggregations);
     placement::describe(catalog, registry);
     catalog.keys::<Mccs>("mccs");
+    catalog.family(&registry.supervisors);
     job::describe(catalog, registry);
     replay::describe(catalog, registry);
     catalog.keys::<Fault>("fault");

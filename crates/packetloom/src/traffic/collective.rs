@@ -9,7 +9,7 @@ use packetloom_units::{Bytes, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Kind, Seating, Traffic, library};
+use super::{Context, JobSite, Kind, Traffic, library};
 use crate::document::Table;
 use crate::error::{Error, Result};
 
@@ -78,8 +78,8 @@ fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<
 }
 
 impl Traffic for Collective {
-    fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>> {
-        let schedule = self.job.schedule(seating.gpus.len() as u32).map_err(Error::input)?;
-        seating.plan(&schedule.scaled(self.scale), &self.library)
+    fn workload(&self, site: &JobSite<'_>) -> Result<Arc<dyn Workload>> {
+        let schedule = self.job.schedule(site.gpus.len() as u32).map_err(Error::input)?;
+        site.plan(&schedule.scaled(self.scale), &self.library)
     }
 }

@@ -12,8 +12,6 @@ use crate::catalog::Catalog;
 use crate::document::Table;
 use crate::error::Result;
 
-const AUTO: &str = "auto";
-
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct TuningKeys {
@@ -42,7 +40,7 @@ impl Default for TuningKeys {
 }
 
 pub(super) fn read(table: &mut Table, registry: &Registry) -> Result<Library> {
-    let algorithm = registry.algorithms.choose(table, AUTO)?;
+    let algorithm = registry.algorithms.choose(table, "auto")?;
     let keys: TuningKeys = table.take()?;
     let mut tuning = Tuning::default();
     tuning.channels = keys.channels.map(NonZeroU32::get);
@@ -62,7 +60,7 @@ pub(super) fn read(table: &mut Table, registry: &Registry) -> Result<Library> {
         return Err(table.origin("chunk").error("`chunk` must be above zero"));
     }
     let mut library = Library::new(algorithm.model, tuning);
-    library.requested = Some(algorithm.name).filter(|&name| name != AUTO);
+    library.requested = (!library.algorithm.is_selector()).then_some(algorithm.name);
     Ok(library)
 }
 

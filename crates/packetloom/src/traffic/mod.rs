@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use packetloom_collectives::{Layout, Library, RankLocation, Schedule, Speeds, Workload};
 use packetloom_formats::Trace;
+use packetloom_placement::mccs::Mccs;
 use packetloom_topology::{GpuId, Topology};
 use packetloom_units::Time;
 
@@ -29,7 +30,7 @@ pub(crate) trait Traffic: Send + Sync {
     }
 
     /// The programs of its ranks, once they have their GPUs.
-    fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>>;
+    fn workload(&self, site: &JobSite<'_>) -> Result<Arc<dyn Workload>>;
 
     /// For how long after its start its messages are left out of its completion times.
     fn warmup(&self) -> Time {
@@ -68,7 +69,7 @@ pub(crate) struct Context<'a> {
 }
 
 /// Where a job has been placed.
-pub(crate) struct Seating<'a> {
+pub(crate) struct JobSite<'a> {
     pub(crate) topology: &'a Topology,
     /// The GPU of each rank.
     pub(crate) gpus: &'a [GpuId],
@@ -76,7 +77,14 @@ pub(crate) struct Seating<'a> {
     pub(crate) seed: u64,
 }
 
-impl Seating<'_> {
+impl JobSite<'_> {
+    /// The programs of `traffic` on these GPUs, with its rings in the order that `mccs` gives them.
+    pub(crate) fn workload(&self, traffic: &dyn Traffic, mccs: &Mccs) -> Result<Arc<dyn Workload>> {
+        let workload = traffic.workload(self)?;
+        let ordered = workload.as_planned().and_then(|plan| mccs.ordered(plan, self.topology));
+        Ok(ordered.map_or(workload, |ordered| Arc::new(ordered)))
+    }
+
     /// Plans the collectives of `schedule` for these GPUs.
     pub(crate) fn plan(&self, schedule: &Schedule, library: &Library) -> Result<Arc<dyn Workload>> {
         let mut library = library.clone();

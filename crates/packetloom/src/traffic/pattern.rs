@@ -9,7 +9,7 @@ use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Kind, Seating, Traffic};
+use super::{Context, JobSite, Kind, Traffic};
 use crate::document::Table;
 use crate::error::{Error, Origin, Result};
 
@@ -76,9 +76,9 @@ struct PatternJob {
 }
 
 impl Traffic for PatternJob {
-    fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>> {
-        let mut random = Random::new(seating.seed, Purpose::Traffic, 0);
-        let (ranks, rate) = (seating.gpus.len() as u32, line_rate(seating));
+    fn workload(&self, site: &JobSite<'_>) -> Result<Arc<dyn Workload>> {
+        let mut random = Random::new(site.seed, Purpose::Traffic, 0);
+        let (ranks, rate) = (site.gpus.len() as u32, line_rate(site));
         self.traffic
             .workload(ranks, rate, &mut random)
             .map_err(|message| self.origin.error(message))
@@ -94,9 +94,9 @@ impl Traffic for PatternJob {
 }
 
 /// The slowest rank's: its NIC's rate, shared where a server has more GPUs than NICs.
-fn line_rate(seating: &Seating<'_>) -> Rate {
-    let topology = seating.topology;
-    let rates = seating.gpus.iter().map(|&gpu| {
+fn line_rate(site: &JobSite<'_>) -> Rate {
+    let topology = site.topology;
+    let rates = site.gpus.iter().map(|&gpu| {
         let host = topology.host_of_gpu(gpu);
         let sharers = topology.gpus_of(host).len().div_ceil(topology.nics_of(host).len());
         topology.ports(topology.nic_of(gpu).into()).map(|port| port.rate).sum::<Rate>()

@@ -8,7 +8,7 @@ use packetloom_formats::{Format, Trace, TraceOptions, read_trace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Kind, Seating, Traffic, library};
+use super::{Context, JobSite, Kind, Traffic, library};
 use crate::document::Table;
 use crate::error::{Error, Result};
 
@@ -56,7 +56,7 @@ fn read(
         trace.schedule = trace.schedule.map(|schedule| schedule.repeated(iterations));
         library = library::read(table, context.registry)?;
     }
-    Ok(Arc::new(Replay { trace, library }))
+    Ok(Arc::new(TraceJob { trace, library }))
 }
 
 /// Points at the first flow that a topology of `gpus` GPUs has no room for.
@@ -75,20 +75,20 @@ fn check_ranks(trace: &Trace, gpus: u32) -> Result<()> {
     error.map_or(Ok(()), |error| Err(Error::input(error)))
 }
 
-struct Replay {
+struct TraceJob {
     trace: Trace,
     /// Plans the trace's collectives, if its format has any.
     library: Library,
 }
 
-impl Traffic for Replay {
+impl Traffic for TraceJob {
     fn ranks(&self) -> Option<u32> {
         Some(self.trace.workload.ranks())
     }
 
-    fn workload(&self, seating: &Seating<'_>) -> Result<Arc<dyn Workload>> {
+    fn workload(&self, site: &JobSite<'_>) -> Result<Arc<dyn Workload>> {
         match &self.trace.schedule {
-            Some(schedule) => seating.plan(schedule, &self.library),
+            Some(schedule) => site.plan(schedule, &self.library),
             None => Ok(Arc::clone(&self.trace.workload)),
         }
     }

@@ -18,7 +18,7 @@ use crate::{Document, Error, Result, Scenario};
 pub use facts::{FlowSizeFacts, JobLogFacts, ScenarioFacts, TraceFacts};
 pub use topology::{DomainLevel, TopologyFacts};
 
-/// How to [`inspect`] an input. The paths are only for a topology.
+/// How to [`inspect()`] an input. The paths are only for a topology.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct InspectOptions {
