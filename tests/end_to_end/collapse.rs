@@ -81,3 +81,21 @@ fault = [{ link = ['host0', 'leaf0'], down = true, at = '12us', until = '1ms' }]
     assert_mentions(&warnings(run(INCAST, dropping)), &["crawled", "queues drop", "go-back-N"]);
     assert_eq!(warnings(run(INCAST, "--topology star:hosts=64")), "[]");
 }
+
+#[test]
+fn spraying_leaves_a_dead_path_among_switches_that_drop() {
+    let dead = format!("{SPRAYED}fault = [{{ link = ['leaf1', 'spine2'], loss = 1.0 }}]");
+    let summary = run(&dead, "--set switch.flow_control=lossy");
+    assert!(times_bound(&summary) < 1.15, "{}", summary["network"]);
+}
+
+#[test]
+fn sums_that_are_sent_again_after_a_flap_are_no_crawl() {
+    let flap = "preset = 'infiniband'
+stop_at = '500us'
+job = [{ collective = 'allreduce', algorithm = 'in-network', size = '4MiB', iterations = 20 }]
+fault = [{ link = ['host3', 'leaf0'], down = true, at = '120us', until = '300us' }]";
+    let summary = run(flap, "--topology star:hosts=8");
+    assert!(number(&summary["network"]["retransmitted_packets"]) > 0.0);
+    assert_eq!(summary["warnings"].to_string(), "[]");
+}

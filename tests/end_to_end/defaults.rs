@@ -157,3 +157,17 @@ fn a_lone_flow_reaches_line_rate_on_a_slow_link_under_ultra_ethernet() {
         assert_near(&summary["makespan_ns"], number(&summary["jobs"][0]["bound_ns"]), 0.01);
     }
 }
+
+#[test]
+fn a_setting_that_can_have_no_effect_is_named() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .write("s.toml", "preset = 'infiniband'\njob = [{ collective = 'allreduce', gpus = 2 }]");
+    for (command, named) in [
+        ("run s.toml --dry-run --set switch.ecn.min=10KB", "[switch.ecn] has no effect"),
+        ("loads s.toml --set nic.window=16KiB", "leaves out `nic.window`"),
+        ("loads s.toml --set 'fault.0={link=[host0,leaf0],loss=0.5}'", "faults with a `loss`"),
+    ] {
+        assert_mentions(&sandbox.exits(0, command).stderr, &[named]);
+    }
+}

@@ -73,3 +73,15 @@ fn queue_pairs_take_the_ports_of_a_nic_in_turn_at_both_levels() {
         }
     }
 }
+
+#[test]
+fn a_direct_collective_among_few_ranks_uses_every_port() {
+    let sandbox = Sandbox::new();
+    for collective in ["alltoall", "sendrecv", "gather"] {
+        sandbox
+            .write("s.toml", format!("job = [{{ collective = '{collective}', size = '32MiB' }}]"));
+        let summary =
+            sandbox.json("run s.toml --topology rail:servers=2,planes=4,link_rate=100Gbps");
+        assert_near(&summary["makespan_ns"], number(&summary["jobs"][0]["bound_ns"]), 0.2);
+    }
+}

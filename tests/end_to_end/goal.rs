@@ -29,6 +29,9 @@ fn a_send_above_the_eager_limit_ends_when_its_receive_is_matched() {
         let result = sandbox.json(&format!("{RUN} --threads 1 --out out"));
         assert_near(&result["makespan_ns"], milliseconds * 1e6, 0.002);
         assert_eq!(sandbox.rows("out/flows.csv").len(), 1);
+        if bytes > 65_535 {
+            assert_near(&sandbox.json(&format!("{RUN} --scale 0.5"))["makespan_ns"], 1e6, 0.002);
+        }
         assert_eq!(sandbox.json(&format!("{RUN} --threads 2"))["jobs"], result["jobs"]);
     }
 }

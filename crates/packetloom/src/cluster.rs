@@ -59,6 +59,16 @@ impl Scenario {
         if self.faults.iter().any(|fault| !fault.is_lasting()) {
             warnings.push("faults that begin after time 0, or that end, are left out".into());
         }
+        if self.faults.iter().any(|fault| fault.is_lasting() && fault.loss > Some(0.0)) {
+            warnings.push(
+                "the flow-level model loses no packets, and leaves out faults with a `loss`".into(),
+            );
+        }
+        if self.nic.config.window.is_some() {
+            warnings.push(
+                "the flow-level model has no round trips, and leaves out `nic.window`".into(),
+            );
+        }
         if self.routing.config.paths == Paths::Ugal && self.flow_routing() != Routing::Optimal {
             warnings.push("the flow-level model has no queues, and routes `ugal` minimally".into());
         }

@@ -9,6 +9,9 @@ use super::domains::Domains;
 use crate::plan::fraction;
 use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
 
+/// With so many connections for each port, no port has more than a quarter above its share.
+const PEERS_FOR_EACH_PORT: u32 = 4;
+
 /// Each rank sends to every other, starting with the next in rank order, so that no rank is
 /// everybody's first. An allreduce is a reduce-scatter and then an allgather.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -34,9 +37,13 @@ impl Algorithm for Direct {
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
-        let (members, channels) = (group.members(), tuning.channels.unwrap_or(1));
+        let (members, domains) = (group.members(), Domains::new(group));
+        // A connection keeps to one port, so too few of them would leave a NIC's other ports idle.
+        let (ports, remote) = (u32::from(domains.location(0).ports), members - domains.largest());
+        let has_few = call.operation == Operation::Sendrecv || remote < PEERS_FOR_EACH_PORT * ports;
+        let channels = tuning.channels.unwrap_or(if remote > 0 && has_few { ports } else { 1 });
         let peers = Peers {
-            domains: Domains::new(group),
+            domains,
             members,
             window: self.window.clamp(1, 128),
             rail_aligned: self.rail_aligned,

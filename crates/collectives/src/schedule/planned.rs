@@ -187,7 +187,9 @@ impl PlannedSchedule {
     /// Whether the sender of `message` waits for its receive, if the schedule has such a limit.
     pub(crate) fn is_rendezvous(&self, message: &Message) -> Option<bool> {
         let limit = self.planned.schedule.data.rendezvous_above?;
-        Some(message.bytes > limit.scaled(self.scale()))
+        // Scaled, the limit could round to the same size as a send that is one byte above it.
+        let least = limit.saturating_add(Bytes::new(1)).scaled(self.scale());
+        Some(message.bytes >= least.max(Bytes::new(1)))
     }
 
     /// The number, counted through all iterations, of a communicator's call.

@@ -84,7 +84,7 @@ pub trait EntropyChooser: Send {
     /// A packet that was sent with `entropy` has been acknowledged.
     fn on_ack(&mut self, _entropy: u16, _is_marked: bool) {}
 
-    /// A packet that was sent with `entropy` has vanished, in a fabric whose queues drop nothing.
+    /// A packet that was sent with `entropy` has vanished: it was neither acknowledged nor trimmed.
     fn on_vanished(&mut self, _entropy: u16) {}
 
     /// Whether its port takes its turn among the NIC's. If none will, the next one must.

@@ -139,6 +139,11 @@ impl Default for QueueLimit {
 }
 
 impl SwitchConfig {
+    /// Whether switches mark packets, given whether the NICs have a congestion control.
+    pub fn marks(&self, has_control: bool) -> bool {
+        self.ecn.enabled.unwrap_or(has_control || self.flow_control != FlowControl::Credit)
+    }
+
     /// What bounds an egress queue, unless flow control does.
     pub(crate) fn queue_limit(&self) -> Option<&QueueLimit> {
         match self.flow_control {

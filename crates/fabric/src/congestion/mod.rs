@@ -129,6 +129,13 @@ pub struct Feedback {
     pub waits_for_cnp: bool,
 }
 
+impl Feedback {
+    /// Whether the algorithm heeds ACKs or CNPs, as all but [`LineRate`] do.
+    pub fn is_read(&self) -> bool {
+        self.reads_acks || self.cnp_interval.is_some()
+    }
+}
+
 /// No congestion control: every queue pair sends at line rate, and flow control does the rest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

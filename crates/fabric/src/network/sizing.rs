@@ -93,17 +93,13 @@ impl Limits {
 impl Sizing {
     pub(crate) fn new(setup: &Setup, feedback: Feedback, classes: u8, virtual_lanes: u8) -> Self {
         let Setup { topology, switch, nic, .. } = setup;
-        let has_control = feedback.reads_acks || feedback.cnp_interval.is_some();
         let bits_for = |count: u8| u32::from(count).next_power_of_two().ilog2() as u8;
         Self {
             topology: topology.clone(),
             switch: switch.clone(),
             nic_latency: nic.latency,
             nic_rate: commonest_nic_rate(topology),
-            marks: switch
-                .ecn
-                .enabled
-                .unwrap_or(has_control || switch.flow_control != FlowControl::Credit),
+            marks: switch.marks(feedback.is_read()),
             can_starve: switch.flow_control == FlowControl::Lossy
                 || nic.recovery == Some(Recovery::GoBackN),
             mtu: nic.mtu.get() as u16,

@@ -27,8 +27,7 @@ pub(crate) struct TransportRules {
     pub(crate) retries: u32,
     pub(crate) backoff: bool,
     pub(crate) window: Bytes,
-    /// Whether full queues drop packets, so that a loss is no sign of a broken path.
-    pub(crate) drops_when_full: bool,
+    is_lossless: bool,
     /// 2 where a packet may take a detour, and else 1.
     legs: u64,
     pub(crate) queue_pairs: u16,
@@ -69,7 +68,7 @@ impl TransportRules {
             retries: nic.retries,
             backoff: nic.backoff,
             window: nic.window.unwrap_or(Bytes::MAX),
-            drops_when_full: switch.flow_control == FlowControl::Lossy,
+            is_lossless: switch.flow_control.is_lossless(),
             legs,
             queue_pairs: needs.queue_pairs,
             longest_round_trip,
@@ -88,7 +87,14 @@ impl TransportRules {
 
     /// Under selective recovery, a packet is lost once one sent so much later has arrived.
     pub(crate) fn reordering_on(&self, path: &Path) -> Time {
-        let queueing = if self.reorders { path.longest_queueing } else { Time::ZERO };
+        // Where losses are common a sender cannot wait for a whole buffer to drain. It allows more
+        // as it sees longer round trips.
+        let most = path.reference_round_trip.saturating_mul(path.hops.into());
+        let queueing = match (self.reorders, self.is_lossless) {
+            (false, _) => Time::ZERO,
+            (true, false) => path.longest_queueing.min(most),
+            (true, true) => path.longest_queueing,
+        };
         path.round_trip.saturating_add(queueing).saturating_mul(self.legs)
     }
 

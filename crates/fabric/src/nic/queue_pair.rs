@@ -260,7 +260,7 @@ impl QueuePair {
         if self.scoreboard.is_some() {
             cold_path();
             self.allow_for(ack.age(now), rules);
-            let lost = self.give_up(rules, Scoreboard::lose_overtaken);
+            let lost = self.give_up(Scoreboard::lose_overtaken);
             if lost > 0 {
                 self.on_loss(LossCause::Gap, lost, now);
             }
@@ -282,15 +282,10 @@ impl QueuePair {
     /// Has the scoreboard give up the packets that `choose` does, and returns their payload.
     fn give_up(
         &mut self,
-        rules: &TransportRules,
         choose: impl FnOnce(&mut Scoreboard, &mut Flight, &mut dyn FnMut(Transmission)) -> u64,
     ) -> u64 {
         let Some(scoreboard) = &mut self.scoreboard else { return 0 };
-        choose(scoreboard, &mut self.flight, &mut |sent| {
-            if !rules.drops_when_full {
-                self.spraying.on_vanished(sent);
-            }
-        })
+        choose(scoreboard, &mut self.flight, &mut |sent| self.spraying.on_vanished(sent))
     }
 
     /// Takes in what a reply says has arrived, and returns the payload that is news.
@@ -373,9 +368,7 @@ impl QueuePair {
         io.context.stats().note_timeout(self.connection.job, waited);
         let now = io.context.now();
         let lost = match self.scoreboard {
-            Some(_) => {
-                self.give_up(&io.network.nic, |it, flight, lost| it.probe(now, flight, lost))
-            }
+            Some(_) => self.give_up(|it, flight, lost| it.probe(now, flight, lost)),
             None => self.go_back(),
         };
         // No ACK is awaited now, so the next packet may go whatever the window.

@@ -19,7 +19,7 @@ impl Simulation {
     pub fn crawl_so_far(&self, at: &Progress) -> Option<String> {
         let delivered = at.delivered.get().div_ceil(self.nodes.network.sizing.mtu.into());
         let resent = at.retransmitted_packets;
-        (resent >= LEAST_RESENT.max(delivered.saturating_mul(RESENT_FOR_EACH))).then(|| {
+        (resent >= least_resent(delivered)).then(|| {
             let (now, cause) = (at.now, self.cause_of_resends());
             format!(
                 "the run crawls: by {now} it has sent {resent} packets again to deliver \
@@ -53,7 +53,8 @@ impl Simulation {
         bound: Time,
     ) -> Option<String> {
         let (network, timeouts) = (&self.nodes.network, result.timeouts);
-        let (resent, delivered) = (result.retransmitted_packets, result.latency.count());
+        let summed = result.summed.get().div_ceil(network.sizing.mtu.into());
+        let (resent, delivered) = (result.retransmitted_packets, result.latency.count() + summed);
         let is_late = time >= bound.saturating_mul(TIMES_ITS_BOUND);
         // Many queue pairs can resend or wait at once, so these sums only bound what the job lost.
         let explains = |cost: Time| cost >= time.saturating_sub(bound) / 2;
@@ -61,7 +62,7 @@ impl Simulation {
             let bytes = Bytes::new(resent).saturating_mul(network.sizing.largest_packet().into());
             network.rate_of(network.topology.nic_of(job.gpus[0])).time_to_send(bytes)
         };
-        let is_hopeless = result.finish.is_none() && resent / RESENT_FOR_EACH > delivered;
+        let is_hopeless = result.finish.is_none() && resent >= least_resent(delivered);
         if resent > delivered && (is_late || is_hopeless) && explains(resending()) {
             let cause = self.cause_of_resends();
             Some(format!("it sent {resent} packets again to deliver {delivered}, {cause}"))
@@ -83,8 +84,15 @@ impl Simulation {
             FlowControl::Trim => "as full queues trim them",
             _ => "as they are lost or out of order",
         };
-        let recovery =
-            if network.nic.is_selective { "" } else { " and go-back-N resends all that follow" };
+        let recovery = if network.nic.is_selective || self.nodes.models.offload.is_some() {
+            ""
+        } else {
+            " and go-back-N resends all that follow"
+        };
         format!("{loss}{recovery}")
     }
+}
+
+fn least_resent(delivered: u64) -> u64 {
+    LEAST_RESENT.max(delivered.saturating_mul(RESENT_FOR_EACH))
 }

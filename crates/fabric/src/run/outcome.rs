@@ -86,7 +86,9 @@ pub struct JobOutcome {
     pub latency: Distribution,
     /// The time that its ranks reported for each activity: the mean over ranks.
     pub spent: BTreeMap<Activity, Time>,
-    /// Data packets that its queue pairs sent again.
+    /// What its ranks put into the in-network sums that have ended.
+    pub summed: Bytes,
+    /// Data packets that it sent again.
     pub retransmitted_packets: u64,
     /// Times that one of its queue pairs gave up waiting for an ACK.
     pub timeouts: u64,
@@ -170,6 +172,7 @@ impl JobOutcome {
             completion: stats.completion,
             acknowledgement: stats.acknowledgement,
             latency: stats.latency,
+            summed: Bytes::new(stats.bytes_summed),
             retransmitted_packets: stats.retransmitted_packets,
             timeouts: stats.timeouts,
             timed_out_for: stats.timed_out_for,

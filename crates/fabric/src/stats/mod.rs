@@ -68,6 +68,8 @@ pub(crate) struct JobStats {
     pub(crate) messages_sent: u64,
     pub(crate) listed_messages_sent: u64,
     pub(crate) bytes_sent: u64,
+    /// Of its parts of the sums that have ended.
+    pub(crate) bytes_summed: u64,
     /// The last delivery, or end of compute.
     pub(crate) last_work: Time,
     /// For each iteration, how many ranks have ended it and when the last did.
@@ -146,6 +148,7 @@ impl Stats {
         self.totals.payload_bytes_delivered += delivered.get();
         let job = self.job(posted.job);
         job.bytes_sent = job.bytes_sent.saturating_add(delivered.get());
+        job.bytes_summed = job.bytes_summed.saturating_add(posted.message.bytes.get());
         job.messages_delivered += 1;
         job.messages_acked += 1;
         job.completion.record(now - posted.started);
@@ -252,6 +255,7 @@ impl JobStats {
         self.messages_sent += other.messages_sent;
         self.listed_messages_sent += other.listed_messages_sent;
         self.bytes_sent = self.bytes_sent.saturating_add(other.bytes_sent);
+        self.bytes_summed = self.bytes_summed.saturating_add(other.bytes_summed);
         self.last_work = self.last_work.max(other.last_work);
         for (index, ended) in other.iterations.into_iter().enumerate() {
             self.end_iteration(index, ended);

@@ -26,6 +26,13 @@ impl Scenario {
                 format!("[{table}.{choice}] has no effect, because `{table}.{key}` is {chosen}")
             }));
         }
+        let config = &self.switch.config;
+        let has_curve = config.ecn.min.or(config.ecn.max).is_some();
+        if has_curve && !config.marks(self.nic.congestion_control.model.feedback().is_read()) {
+            ignored.push(
+                "[switch.ecn] has no effect, because `switch.ecn.enabled` is not true".into(),
+            );
+        }
         let is_generated = |replay: &super::Replay| matches!(replay.log, Some(Log::Acme(_)));
         if self.document.has("replay.acme") && !self.replay.as_ref().is_some_and(is_generated) {
             ignored
