@@ -112,7 +112,11 @@ fn a_moment_outlasts_its_own_run() {
 fn results_whose_list_has_no_digests_open_and_are_never_lost() {
     let sandbox = sandbox();
     sandbox.json(&format!("{RUN} --out out"));
-    sandbox.json("report out");
+    // The list and the page as version 0.1.0 wrote them.
+    sandbox.write(
+        "out/report.html",
+        "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n</html>\n",
+    );
     let names = "scenario.toml\nflows.csv\nlinks.csv\nhosts.csv\nseries.csv\n";
     sandbox.write("out/.packetloom-files", names);
     let touch = |seconds| {

@@ -21,11 +21,6 @@ pub fn expand(list: &str) -> Result<Vec<String>, String> {
 }
 
 /// The hostlist that expands to `names`, with rising runs of final numbers in brackets.
-///
-/// ```
-/// let names = ["g08", "g09", "g10", "g12", "login"].map(String::from);
-/// assert_eq!(packetloom_formats::hostlist::compress(&names), "g[08-10,12],login");
-/// ```
 pub(crate) fn compress(names: &[String]) -> String {
     let split = |name| {
         let stem = str::trim_end_matches(name, |c: char| c.is_ascii_digit());
@@ -122,5 +117,14 @@ impl Range {
 
     fn len(&self) -> u64 {
         (self.last - self.first).saturating_add(1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn rising_runs_of_numbers_go_in_brackets() {
+        let names = ["g08", "g09", "g10", "g12", "login"].map(String::from);
+        assert_eq!(super::compress(&names), "g[08-10,12],login");
     }
 }

@@ -8,6 +8,7 @@ mod job_logs;
 mod mccs;
 mod nccl;
 mod ns3;
+mod released;
 mod runs;
 mod samples;
 mod simulate;
@@ -33,6 +34,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("fabrics", fabrics::check),
     ("job-logs", job_logs::check),
     ("runs", runs::check),
+    ("released", released::check),
     ("aggregation", aggregation::check),
     ("htsim", htsim::check),
     ("ns3", ns3::check),

@@ -80,22 +80,23 @@ impl TransportRules {
     /// How long a new queue pair on `path` waits for an ACK.
     pub(crate) fn timeout_on(&self, path: &Path) -> Time {
         self.timeout.unwrap_or_else(|| {
-            let one_leg = path.round_trip.saturating_mul(4).saturating_add(path.longest_queueing);
+            let one_leg = path.round_trip.saturating_mul(4).saturating_add(self.queueing_on(path));
             one_leg.saturating_mul(self.legs).max(Time::from_ns(1))
         })
     }
 
     /// Under selective recovery, a packet is lost once one sent so much later has arrived.
     pub(crate) fn reordering_on(&self, path: &Path) -> Time {
-        // Where losses are common a sender cannot wait for a whole buffer to drain. It allows more
-        // as it sees longer round trips.
-        let most = path.reference_round_trip.saturating_mul(path.hops.into());
-        let queueing = match (self.reorders, self.is_lossless) {
-            (false, _) => Time::ZERO,
-            (true, false) => path.longest_queueing.min(most),
-            (true, true) => path.longest_queueing,
-        };
+        let queueing = if self.reorders { self.queueing_on(path) } else { Time::ZERO };
         path.round_trip.saturating_add(queueing).saturating_mul(self.legs)
+    }
+
+    /// The queueing that a new queue pair allows for. One that sprays over a fabric that loses
+    /// packets cannot wait for a whole buffer to drain; it allows more as it sees longer round trips.
+    fn queueing_on(&self, path: &Path) -> Time {
+        let most = path.reference_round_trip.saturating_mul(path.hops.into());
+        let is_capped = self.reorders && self.is_selective && !self.is_lossless;
+        if is_capped { path.longest_queueing.min(most) } else { path.longest_queueing }
     }
 
     /// `None` if one NIC cannot have so many.

@@ -15,7 +15,7 @@ const HEADER: &str = "# Files that Packetloom wrote. It replaces one only while 
 const NO_DIGEST: &str = "-";
 /// How far apart the times of files that were written or copied together may be.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
-/// How a report starts. A list without digests does not name it.
+/// How a report of version 0.1.0 starts. Its list, which has no digests, does not name it.
 const REPORT_START: &[u8] = b"<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n";
 
 /// Each file's path within the folder, and its digest as it was written.
