@@ -16,7 +16,7 @@ use packetloom_kernel::Message;
 use packetloom_topology::{Device, LinkId};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 
-use self::{buffer::Lane, buffer::SafeBounds, credit::Credits, port::Port, port::PortLog};
+use self::{buffer::Lane, buffer::SafeBounds, credit::Credits, port::Port, port::PortDetails};
 use crate::config::{Condition, FlowControl};
 use crate::context::Context;
 use crate::network::{Limits, Network};
@@ -42,7 +42,7 @@ pub(crate) struct Links {
     records_pauses: bool,
     /// One for each kind of port that the node has.
     limits: Vec<Limits>,
-    logs: Vec<PortLog>,
+    details: Vec<PortDetails>,
     marking: Random,
     losing: Random,
     /// By port, once any has had a trimmed header.
@@ -71,7 +71,7 @@ impl Links {
             data_packets: 0,
             records_pauses: network.setup.records_links,
             limits: Vec::with_capacity(1),
-            logs: Vec::with_capacity(count),
+            details: Vec::with_capacity(count),
             marking: Random::new(network.seed, Purpose::Node, node),
             losing: Random::new(network.seed, Purpose::Faults, node),
             trimmed: Vec::new(),
@@ -86,12 +86,12 @@ impl Links {
                     let credits = Credits::new(sizing, device, &cable);
                     links.credits.extend(std::iter::repeat_n(credits, 1 << sizing.lane_bits));
                 }
-                let log = PortLog::new(sizing, &cable);
-                let port = Port::new(network, device, &cable, &log);
+                let details = PortDetails::new(sizing, &cable);
+                let port = Port::new(network, device, &cable, &details);
                 links.shape.has_unusual_ports |=
                     !port.is_plain() || network.faults.touch(cable.link);
                 links.ports.push(port);
-                links.logs.push(log);
+                links.details.push(details);
             }
         }
         links.safe = SafeBounds::new(&links.limits, links.free);
@@ -112,12 +112,12 @@ impl Links {
 
     /// The link that leaves a port, if the node has that port.
     pub(crate) fn link(&self, port: usize) -> Option<LinkId> {
-        self.logs.get(port).map(|log| log.link)
+        self.details.get(port).map(|details| details.link)
     }
 
     /// The port's rate at present, which a fault can lower.
     pub(crate) fn rate(&self, port: usize) -> Rate {
-        self.logs[port].condition.rate
+        self.details[port].condition.rate
     }
 
     /// Whether a packet for `lane` could leave now without passing any other.
@@ -189,10 +189,10 @@ impl Links {
         port.data_end = port.free_at;
         let mut sent_at = port.free_at;
         if shape.has_unusual_ports && port.is_unusual {
-            if self.logs[index].loses(&mut self.losing) {
+            if self.details[index].loses(&mut self.losing) {
                 return Self::drop_packet(packet.spill(), context);
             }
-            sent_at = self.logs[index].forwardable_at(start, sent_at);
+            sent_at = self.details[index].forwardable_at(start, sent_at);
         }
         if packet.is_data() {
             self.data_packets += 1;
@@ -227,7 +227,8 @@ impl Links {
     #[inline(always)]
     fn send_first(&mut self, shape: Shape, index: usize, packet: Packet, context: &mut Context) {
         let port = &mut self.ports[index];
-        if shape.has_unusual_ports && port.is_unusual && self.logs[index].loses(&mut self.losing) {
+        if shape.has_unusual_ports && port.is_unusual && self.details[index].loses(&mut self.losing)
+        {
             return Self::drop_packet(packet.spill(), context);
         }
         port.occupy(shape, packet.short_size(), context.now());
@@ -235,7 +236,7 @@ impl Links {
     }
 
     /// Under [`Shape::PLAIN`], sends an ACK, or data that finds its port clear, and says whether it
-    /// did. The two share one path because no processor can guess which comes next.
+    /// did. ACKs and data share one path, as a branch between them would be mispredicted.
     #[inline(always)]
     pub(crate) fn try_send_at_once(
         &mut self,
@@ -247,8 +248,8 @@ impl Links {
         if u64::from(port.blocked | port.backlog) & if_data != 0 {
             return false;
         }
-        // A test of its own, from which the processor learns that the port must now be woken. One
-        // that is waking is not yet free, as timers run before arrivals.
+        // A separate branch, so that the predictor learns that a wake-up follows. A port whose timer
+        // is set is still busy, as timers run before arrivals.
         if port.data_end.as_ps() & if_data > now.as_ps() {
             std::hint::cold_path();
             return false;
@@ -268,15 +269,15 @@ impl Links {
         let (port, lane) = (index >> self.shape.lane_bits, index % self.shape.lane_count());
         let mut frame = Packet::new(kind, self.header, lane as u8);
         frame.number(credits, 0);
-        let (port, log) = (&mut self.ports[port], &mut self.logs[port]);
-        // The log is seldom in the cache, and need not be read unless a frame may still be leaving.
+        let (port, details) = (&mut self.ports[port], &mut self.details[port]);
+        // The details are seldom in the cache, and need not be read unless a frame may still be leaving.
         let mut start = port.data_end.max(context.now());
         if port.free_at > start {
-            start = start.max(log.frame_end);
+            start = start.max(details.frame_end);
         }
         let turn = port.occupy(self.shape, frame.short_size(), context.now());
-        log.frame_end = start + (port.free_at - turn);
-        port.launch(self.shape, frame, log.frame_end, context);
+        details.frame_end = start + (port.free_at - turn);
+        port.launch(self.shape, frame, details.frame_end, context);
     }
 
     /// Handles a pause, a resume or credits.
@@ -292,7 +293,7 @@ impl Links {
 
     fn block(&mut self, port: usize, lane: u8, since: Time) {
         if self.ports[port].blocked == 0 {
-            self.logs[port].blocked_since = since;
+            self.details[port].blocked_since = since;
         }
         self.ports[port].blocked |= 1 << lane;
     }
@@ -300,8 +301,8 @@ impl Links {
     fn unblock(&mut self, port: usize, lane: u8, context: &mut Context) {
         self.ports[port].blocked &= !(1 << lane);
         if self.ports[port].blocked == 0 && self.records_pauses {
-            let log = &mut self.logs[port];
-            log.blocked_for += context.now().saturating_sub(log.blocked_since);
+            let details = &mut self.details[port];
+            details.blocked_for += context.now().saturating_sub(details.blocked_since);
         }
         self.wake(port, context);
     }
@@ -317,8 +318,8 @@ impl Links {
     }
 
     pub(crate) fn set_condition(&mut self, port: usize, condition: Condition) {
-        self.logs[port].condition = condition;
-        self.ports[port].adopt(&self.logs[port]);
+        self.details[port].condition = condition;
+        self.ports[port].adopt(&self.details[port]);
     }
 
     pub(crate) fn hop_record(&self, port: usize, now: Time) -> HopRecord {
@@ -330,15 +331,15 @@ impl Links {
     /// Reports each link's counts, and the buffer and credits that are in use.
     pub(crate) fn retire(&self, network: &Network, stats: &mut Stats) {
         stats.totals.data_packet_hops += self.data_packets;
-        for (index, (port, log)) in self.ports.iter().zip(&self.logs).enumerate() {
+        for (index, (port, details)) in self.ports.iter().zip(&self.details).enumerate() {
             if network.setup.records_links {
                 stats.links.push(LinkCount {
-                    link: log.link,
+                    link: details.link,
                     payload_bytes: port.payload_bytes,
                     wire_bytes: port.wire_bytes,
                     longest_queue: self.lanes[self.shape.index(index, 0)].longest_port_queue,
-                    blocked_for: log.blocked_for,
-                    blocked_since: (port.blocked != 0).then_some(log.blocked_since),
+                    blocked_for: details.blocked_for,
+                    blocked_since: (port.blocked != 0).then_some(details.blocked_since),
                 });
             }
         }
@@ -350,11 +351,11 @@ impl Links {
     pub(crate) fn retire_packet(&self, egress: usize, packet: &Packet, stats: &mut Stats) {
         let size = u64::from(packet.size());
         stats.conservation.queued += if packet.is_data() { size } else { 0 };
-        let Some(ingress) = self.logs.get(packet.ingress().index()) else { return };
+        let Some(ingress) = self.details.get(packet.ingress().index()) else { return };
         stats.conservation.buffer_found += size;
         if self.ports[egress].blocked >> packet.lane() & 1 != 0 {
             let buffer = (ingress.link, packet.ingress_lane());
-            stats.waits.insert((buffer, (self.logs[egress].link, packet.lane())));
+            stats.waits.insert((buffer, (self.details[egress].link, packet.lane())));
         }
     }
 }

@@ -32,7 +32,7 @@ pub(super) struct Port {
     pub(super) backlog: u16,
     /// 0 while its timer is set, and else 1. A `bool` would become a branch of its own.
     pub(super) may_wake: u8,
-    /// Whether it loses packets or cuts through, and so must look at its log.
+    /// Whether it loses packets or cuts through, and so must look at its details.
     pub(super) is_unusual: bool,
     pub(super) wire_bytes: u64,
     pub(super) payload_bytes: u64,
@@ -41,7 +41,7 @@ pub(super) struct Port {
 const _: () = assert!(size_of::<Port>() == 64);
 
 /// What few packets touch.
-pub(super) struct PortLog {
+pub(super) struct PortDetails {
     pub(super) link: LinkId,
     pub(super) condition: Condition,
     pub(super) blocked_since: Time,
@@ -54,7 +54,12 @@ pub(super) struct PortLog {
 }
 
 impl Port {
-    pub(super) fn new(network: &Network, device: Device, cable: &Cable, log: &PortLog) -> Self {
+    pub(super) fn new(
+        network: &Network,
+        device: Device,
+        cable: &Cable,
+        details: &PortDetails,
+    ) -> Self {
         let mut port = Self {
             free_at: Time::ZERO,
             data_end: Time::ZERO,
@@ -71,15 +76,16 @@ impl Port {
             wire_bytes: 0,
             payload_bytes: 0,
         };
-        port.adopt(log);
+        port.adopt(details);
         port
     }
 
-    pub(super) fn adopt(&mut self, log: &PortLog) {
+    pub(super) fn adopt(&mut self, details: &PortDetails) {
         // Rounded up, or a time that is a whole number of picoseconds would come out one short.
-        let per_byte = (8_000_000_000_000u128 << 32).div_ceil(log.condition.rate.as_bps().into());
+        let per_byte =
+            (8_000_000_000_000u128 << 32).div_ceil(details.condition.rate.as_bps().into());
         (self.ps_per_byte, self.fraction_per_byte) = ((per_byte >> 32) as u32, per_byte as u32);
-        self.is_unusual = log.condition.loss > 0.0 || log.header_time.is_some();
+        self.is_unusual = details.condition.loss > 0.0 || details.header_time.is_some();
     }
 
     pub(super) fn is_plain(&self) -> bool {
@@ -149,7 +155,7 @@ impl Port {
     }
 }
 
-impl PortLog {
+impl PortDetails {
     pub(super) fn new(sizing: &Sizing, cable: &Cable) -> Self {
         let header_time = || cable.rate.time_to_send(Bytes::new(sizing.header.into()));
         Self {

@@ -35,15 +35,15 @@ pub(crate) struct ModelNeeds {
     pub(crate) reorders: bool,
     /// Whether senders must hear of every marked packet.
     pub(crate) reads_marks: bool,
-    /// For each connection.
+    /// How many each connection has.
     pub(crate) queue_pairs: u16,
-    /// Whether they signal other nodes.
+    /// Whether any model signals other nodes.
     pub(crate) signals: bool,
 }
 
 pub(crate) struct Network {
     pub(crate) sizing: Sizing,
-    pub(crate) nic: TransportRules,
+    pub(crate) transport: TransportRules,
     pub(crate) seed: u64,
     pub(crate) topology: Arc<Topology>,
     pub(crate) routes: RouteHistory,
@@ -80,7 +80,7 @@ impl Network {
         let mut ranks: Vec<_> = (0..).zip(&setup.jobs).flat_map(ranks_of).collect();
         ranks.sort_unstable();
         let network = Self {
-            nic: TransportRules::new(&setup, (&*congestion, needs), &sizing, &cables),
+            transport: TransportRules::new(&setup, (&*congestion, needs), &sizing, &cables),
             nodes: NodeMap::new(&setup, needs, &sizing, &cables)?,
             sizing,
             seed: setup.seed,

@@ -16,7 +16,7 @@ const NO_NODE: NodeId = NodeId(u32::MAX);
 
 pub(crate) struct NodeMap {
     pub(crate) delays: Delays,
-    parts: Vec<NodeKind>,
+    kinds: Vec<NodeKind>,
     switches: Vec<NodeId>,
     domains: Vec<NodeId>,
     /// Each NIC's scale-up domain, and the number of its first port among that domain's.
@@ -45,7 +45,7 @@ impl NodeMap {
         let lookahead = lookahead.min(signal_delay.unwrap_or(Time::MAX));
         let mut nodes = Self {
             delays: Delays::new(0, lookahead),
-            parts: Vec::new(),
+            kinds: Vec::new(),
             switches: vec![NO_NODE; topology.switch_count() as usize],
             domains: vec![NO_NODE; topology.scale_up_count() as usize],
             nics: number_ports(topology)?,
@@ -58,23 +58,23 @@ impl NodeMap {
                 groups.extend(nodes.place_group(device, lookahead, topology, sizing));
             }
         }
-        nodes.delays = Delays::new(nodes.parts.len() as u32, lookahead)
+        nodes.delays = Delays::new(nodes.kinds.len() as u32, lookahead)
             .with_signal_delay(signal_delay.unwrap_or(lookahead))
             .with_groups(groups, shortest.min(lookahead));
         let has_quick_signals = nodes.delays.signal_delay() < lookahead * 2 && sends_signals;
         if cables.is_bipartite && shortest >= lookahead && !has_quick_signals {
-            let is_odd = |part: &NodeKind| match *part {
+            let is_odd = |kind: &NodeKind| match *kind {
                 NodeKind::Switch(id) => topology.tier(id.into()) % 2 == 1,
                 NodeKind::Servers(_) => false,
             };
-            nodes.delays = nodes.delays.with_sides(nodes.parts.iter().map(is_odd).collect());
+            nodes.delays = nodes.delays.with_sides(nodes.kinds.iter().map(is_odd).collect());
         }
         Ok(nodes)
     }
 
-    /// Gives a device's part the next node, unless it has one.
+    /// Gives a switch, or a NIC's scale-up domain, the next node id, unless it has one.
     fn place(&mut self, device: Device) {
-        let (part, node) = match device {
+        let (kind, node) = match device {
             Device::Switch(id) => (NodeKind::Switch(id), &mut self.switches[id.index()]),
             Device::Nic(id) => {
                 let domain = self.nics[id.index()].0;
@@ -82,8 +82,8 @@ impl NodeMap {
             }
         };
         if *node == NO_NODE {
-            *node = NodeId(self.parts.len() as u32);
-            self.parts.push(part);
+            *node = NodeId(self.kinds.len() as u32);
+            self.kinds.push(kind);
         }
     }
 
@@ -95,11 +95,11 @@ impl NodeMap {
         topology: &Topology,
         sizing: &Sizing,
     ) -> Option<Range<u32>> {
-        let start = self.parts.len();
+        let start = self.kinds.len();
         self.place(first);
         let mut next = start;
-        while let Some(&part) = self.parts.get(next) {
-            let devices: Vec<Device> = match part {
+        while let Some(&kind) = self.kinds.get(next) {
+            let devices: Vec<Device> = match kind {
                 NodeKind::Switch(id) => vec![id.into()],
                 NodeKind::Servers(domain) => {
                     let first_of = |domain| self.nics.partition_point(|nic| nic.0 < domain) as u32;
@@ -121,7 +121,7 @@ impl NodeMap {
     }
 
     pub(crate) fn kind(&self, node: NodeId) -> NodeKind {
-        self.parts[node.0 as usize]
+        self.kinds[node.0 as usize]
     }
 
     pub(crate) fn node_of(&self, device: Device) -> NodeId {

@@ -61,17 +61,17 @@ impl Network {
         let mut path = Path {
             now,
             line_rate: self.rate_of(src),
-            round_trip: self.nic.longest_round_trip,
-            reference_round_trip: self.nic.longest_round_trip,
-            longest_round_trip: self.nic.longest_round_trip,
+            round_trip: self.transport.longest_round_trip,
+            reference_round_trip: self.transport.longest_round_trip,
+            longest_round_trip: self.transport.longest_round_trip,
             longest_queueing: Time::ZERO,
-            ack_every: self.nic.ack_every,
-            hops: self.nic.most_hops,
+            ack_every: self.transport.ack_every,
+            hops: self.transport.most_hops,
             mtu: Bytes::new(self.sizing.mtu.into()),
             header: Bytes::new(self.sizing.header.into()),
             switches_trim: self.sizing.switch.flow_control == FlowControl::Trim,
         };
-        if self.nic.reads_routes || self.topology.port_count(src.into()) > 1 {
+        if self.transport.reads_routes || self.topology.port_count(src.into()) > 1 {
             self.measure(&mut path, (src, dst), entropy);
         }
         path
@@ -94,7 +94,7 @@ impl Network {
             (path.round_trip, shortest) = (path.round_trip + round_trip, shortest.min(round_trip));
             path.hops += 1;
             if path.hops == 1 {
-                path.line_rate = if self.nic.reorders { path.line_rate } else { cable.rate };
+                path.line_rate = if self.transport.reorders { path.line_rate } else { cable.rate };
             } else if let Some(queue) = sizing.queue_limit(device, cable) {
                 let time = cable.rate.time_to_send(queue);
                 path.longest_queueing = path.longest_queueing.saturating_add(time);

@@ -62,7 +62,7 @@ impl Arbiter {
         io: &mut NicContext<'_>,
     ) -> bool {
         if !queue_pair.is_timed {
-            self.time_out(queue_pair, io);
+            self.arm_timeout(queue_pair, io);
         }
         if queue_pair.turn == Turn::InLine {
             return false;
@@ -84,8 +84,8 @@ impl Arbiter {
 
     #[cold]
     #[inline(never)]
-    fn time_out(&mut self, queue_pair: &mut QueuePair, io: &mut NicContext<'_>) {
-        if let Some(deadline) = queue_pair.deadline(&io.network.nic) {
+    fn arm_timeout(&mut self, queue_pair: &mut QueuePair, io: &mut NicContext<'_>) {
+        if let Some(deadline) = queue_pair.deadline(&io.network.transport) {
             queue_pair.is_timed = true;
             self.timeouts.fire_by(deadline, Timer::Timeout(self.index), io.context);
         }
@@ -194,7 +194,7 @@ impl Nic {
         if let Some(queue_pair) = in_slot(&mut self.queue_pairs, slot) {
             if queue_pair.is_ready(io.context.now()) {
                 let mut packet = queue_pair.next_packet(io);
-                if io.network.nic.feedback.telemetry {
+                if io.network.transport.feedback.telemetry {
                     std::hint::cold_path();
                     packet.extend().collects_telemetry = true;
                 }

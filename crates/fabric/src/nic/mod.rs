@@ -38,7 +38,7 @@ pub(crate) struct Nic {
     transit: Option<Box<Queues>>,
     free_slots: SmallVec<[u32; 4]>,
     slots: Slots,
-    /// Only one that reorders has a part in the senders.
+    /// Set only if the balancer reorders; others do nothing at the sender.
     balancer: Option<Arc<dyn BalancerModel>>,
 }
 
@@ -88,7 +88,7 @@ impl Nic {
             transit: network.topology.nics_forward().then(|| Box::new(Queues::new(lanes))),
             free_slots: SmallVec::new(),
             slots: Slots::default(),
-            balancer: network.nic.reorders.then(|| balancer.clone()),
+            balancer: network.transport.reorders.then(|| balancer.clone()),
         }
     }
 
@@ -103,8 +103,8 @@ impl Nic {
         let (message, parts) = (&envelope.message, u64::from(envelope.parts));
         let class =
             io.network.setup.jobs[envelope.job as usize].class.saturating_add(message.class);
-        let slots = message.window.map_or(u64::MAX, |bytes| u64::from(bytes.get()).div_ceil(parts));
-        let window = io.network.nic.window.min(Bytes::new(slots));
+        let room = message.window.map_or(u64::MAX, |bytes| u64::from(bytes.get()).div_ceil(parts));
+        let window = io.network.transport.window.min(Bytes::new(room));
         for part in 0..envelope.parts {
             let connection = Connection {
                 job: envelope.job,
@@ -138,7 +138,8 @@ impl Nic {
         }
         let slot = self.free_slots.pop().or_else(|| {
             let slot = self.queue_pairs.len() as u32;
-            self.queue_pairs.push(QueuePair::new(io.network.nic.queue_pair_id(self.id, slot)?));
+            self.queue_pairs
+                .push(QueuePair::new(io.network.transport.queue_pair_id(self.id, slot)?));
             Some(slot)
         })?;
         let (balancer, now) = (self.balancer.as_deref(), io.context.now());
@@ -205,7 +206,7 @@ impl Nic {
 
     #[inline(always)]
     fn on_reply(&mut self, shape: Shape, packet: &mut Packet, io: &mut NicContext<'_>) {
-        let slot = io.network.nic.slot_of(packet.connection());
+        let slot = io.network.transport.slot_of(packet.connection());
         let queue_pair = in_slot(&mut self.queue_pairs, slot).expect("a reply to have a sender");
         if queue_pair.is_open() {
             queue_pair.on_reply(packet, io);
@@ -221,7 +222,7 @@ impl Nic {
         for slot in 0..self.queue_pairs.len() {
             let queue_pair = &mut self.queue_pairs[slot];
             queue_pair.is_timed = false;
-            let Some(deadline) = queue_pair.deadline(&io.network.nic) else { continue };
+            let Some(deadline) = queue_pair.deadline(&io.network.transport) else { continue };
             if deadline <= io.context.now() {
                 queue_pair.on_timeout(io);
             }

@@ -89,7 +89,7 @@ impl QueuePair {
         network: &Network,
         now: Time,
     ) {
-        let (rules, entropy) = (&network.nic, connection.entropy(src, network));
+        let (rules, entropy) = (&network.transport, connection.entropy(src, network));
         self.pacer = Pacer::new(rules.window);
         self.timeout = rules.timeout.unwrap_or_default();
         if rules.reads_routes || !rules.feedback.waits_for_cnp {
@@ -171,7 +171,7 @@ impl QueuePair {
     #[inline(never)]
     pub(super) fn next_port(&mut self, router: &mut Router, io: &NicContext<'_>) -> usize {
         router.update(io.network, io.context.now());
-        let port = if io.network.nic.reorders {
+        let port = if io.network.transport.reorders {
             self.spraying.next_port(router.candidates(self.connection.dst), self.last_port)
         } else {
             router.hashed(self.connection.dst, self.entropy)
@@ -199,7 +199,7 @@ impl QueuePair {
         self.flight.packets += 1;
         let size = payload + io.network.sizing.header;
         self.pacer.on_sent(now, size);
-        let asks = self.unasked + 1 >= io.network.nic.ack_every.into()
+        let asks = self.unasked + 1 >= io.network.transport.ack_every.into()
             || ends_message
             || resend.is_some()
             || (is_resent && number == self.acked)
@@ -230,8 +230,8 @@ impl QueuePair {
 
     #[inline(never)]
     fn on_cnp(&mut self, network: &Network, now: Time) {
-        if network.nic.feedback.waits_for_cnp && !self.pacer.has_controller() {
-            let (src, dst) = (network.nic.sender_of(self.id), self.connection.dst);
+        if network.transport.feedback.waits_for_cnp && !self.pacer.has_controller() {
+            let (src, dst) = (network.transport.sender_of(self.id), self.connection.dst);
             self.pacer.connect(&*network.congestion, &network.path(src, dst, self.entropy, now));
         }
         self.pacer.tell(now, |controller| controller.on_cnp(now));
@@ -239,7 +239,7 @@ impl QueuePair {
 
     #[inline(always)]
     fn on_ack(&mut self, ack: &Packet, io: &mut NicContext<'_>) {
-        let (now, rules) = (io.context.now(), &io.network.nic);
+        let (now, rules) = (io.context.now(), &io.network.transport);
         let newly_acked = Bytes::new(self.acknowledge(ack, io));
         let (flight, acked_packets, sent_packets) = (self.flight, self.acked, self.next);
         if rules.feedback.reads_acks {
@@ -331,7 +331,7 @@ impl QueuePair {
             Some(scoreboard) => {
                 let lost = scoreboard.on_nak(self.acked + ahead, nak, &mut self.flight);
                 self.waiting_since = io.context.now();
-                self.allow_for(nak.age(io.context.now()), &io.network.nic);
+                self.allow_for(nak.age(io.context.now()), &io.network.transport);
                 lost
             }
             None => {
@@ -376,11 +376,11 @@ impl QueuePair {
         self.on_loss(LossCause::Timeout, lost, now);
         self.retries += 1;
         if let Some(handle) =
-            self.send_queue.first_handle().filter(|_| self.retries > io.network.nic.retries)
+            self.send_queue.first_handle().filter(|_| self.retries > io.network.transport.retries)
         {
             self.state = State::Failed;
             let cause =
-                format!("its {} retries were exhausted with no ACK", io.network.nic.retries);
+                format!("its {} retries were exhausted with no ACK", io.network.transport.retries);
             io.tasks.add_now(Task::Failed(handle, cause.into()), io.context);
         }
     }

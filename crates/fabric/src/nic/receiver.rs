@@ -66,7 +66,8 @@ impl Receiver {
     /// The CNP for a marked packet, if one is due.
     pub(super) fn notify(&mut self, packet: &Packet, io: &mut NicContext<'_>) -> Option<Packet> {
         let now = io.context.now();
-        let interval = io.network.nic.feedback.cnp_interval.filter(|_| now >= self.next_cnp)?;
+        let interval =
+            io.network.transport.feedback.cnp_interval.filter(|_| now >= self.next_cnp)?;
         self.next_cnp = now.saturating_add(interval);
         io.context.stats().totals.cnps += 1;
         Some(answer(&mut packet.clone(), Kind::Cnp, 0, io))
@@ -102,7 +103,7 @@ impl Receiver {
         };
         let was_trimmed = packet.kind() == Kind::Trimmed;
         io.context.stats().totals.out_of_order_packets += u64::from(ahead > 0 && !was_trimmed);
-        let missing = match (io.network.nic.is_selective, was_trimmed) {
+        let missing = match (io.network.transport.is_selective, was_trimmed) {
             (true, false) => return self.keep(packet, ahead as usize, io),
             (true, true) => packet.sequence(),
             // A trimmed header overtakes the data before it, which may be whole.
@@ -194,13 +195,13 @@ impl Receiver {
 
 #[inline(always)]
 fn wants_ack(packet: &Packet, io: &NicContext<'_>) -> bool {
-    packet.has(Flag::AsksForAck) || (packet.is_marked() && io.network.nic.acks_marks)
+    packet.has(Flag::AsksForAck) || (packet.is_marked() && io.network.transport.acks_marks)
 }
 
 /// Arbiter a packet round. The reply echoes its stamp, its mark, its entropy and its extension.
 #[inline(always)]
 fn answer(packet: &mut Packet, kind: Kind, sequence: u32, io: &NicContext<'_>) -> Packet {
-    let (rules, lane_bits) = (&io.network.nic, io.network.sizing.virtual_lane_bits);
+    let (rules, lane_bits) = (&io.network.transport, io.network.sizing.virtual_lane_bits);
     let mut reply =
         Packet::new(kind, io.network.sizing.ack_size, packet.lane() >> lane_bits << lane_bits);
     reply.set(Flag::Marked, packet.is_marked());

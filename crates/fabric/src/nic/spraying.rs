@@ -23,8 +23,11 @@ impl Spraying {
         path: &Path,
     ) -> Self {
         // Only a scoreboard remembers which port an acknowledged packet left by.
-        let ports =
-            if network.nic.is_selective { network.topology.port_count(src.into()) } else { 1 };
+        let ports = if network.transport.is_selective {
+            network.topology.port_count(src.into())
+        } else {
+            1
+        };
         let path = Path { line_rate: path.line_rate / ports.max(1) as u64, ..*path };
         let stream = mix(u64::from(src.0) << 32 | u64::from(dst.0)) ^ u64::from(entropy);
         let chooser = |port| {

@@ -74,7 +74,7 @@ impl Nic {
 
     #[inline]
     fn answered_by(&self, reply: &Packet, network: &Network) -> Option<&QueuePair> {
-        self.queue_pairs.get(network.nic.slot_of(reply.connection()) as usize)
+        self.queue_pairs.get(network.transport.slot_of(reply.connection()) as usize)
     }
 
     #[inline]

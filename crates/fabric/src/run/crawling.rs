@@ -84,7 +84,7 @@ impl Simulation {
             FlowControl::Trim => "as full queues trim them",
             _ => "as they are lost or out of order",
         };
-        let recovery = if network.nic.is_selective || self.nodes.models.offload.is_some() {
+        let recovery = if network.transport.is_selective || self.nodes.models.offload.is_some() {
             ""
         } else {
             " and go-back-N resends all that follow"

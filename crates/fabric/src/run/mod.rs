@@ -84,7 +84,7 @@ impl Simulation {
         &self.bounds
     }
 
-    /// The time that a trigger takes from one scale-up domain to another.
+    /// The time that a signal takes from one scale-up domain to another.
     pub fn signal_delay(&self) -> Time {
         self.nodes.network.nodes.delays.signal_delay()
     }

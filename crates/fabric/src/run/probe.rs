@@ -114,8 +114,9 @@ impl Probe {
     }
 
     fn follow(&mut self, packet: &Packet, context: &mut Context) {
-        let Network { setup: Setup { watch, .. }, topology, nic, sizing, .. } = &*self.network;
-        let ends = (nic.sender_of(packet.connection()), packet.destination());
+        let Network { setup: Setup { watch, .. }, topology, transport, sizing, .. } =
+            &*self.network;
+        let ends = (transport.sender_of(packet.connection()), packet.destination());
         let Some(flow) = watch.flows.iter().position(|&watched| watched == ends) else { return };
         let Some(back) = self.node.links().link(packet.ingress().index()) else { return };
         let link = topology.reverse(back);

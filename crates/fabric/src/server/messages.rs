@@ -73,7 +73,7 @@ impl Server {
         sender.messages_sent += 1;
         let (src, dst) = self.network.setup.jobs[job as usize].ends_of(message);
         let is_local = self.scale_up.holds(dst) && self.network.topology.share_scale_up(src, dst);
-        let parts = if is_local { 1 } else { self.network.nic.queue_pairs };
+        let parts = if is_local { 1 } else { self.network.transport.queue_pairs };
         let started = context.now();
         let handle = self.messages.issue(|| {
             let envelope = Envelope { job, message: *message, ordinal, started, parts };

@@ -17,14 +17,14 @@ const BUSY_CALLS: usize = 16;
 pub(super) struct Ranks {
     /// By job and then rank.
     pub(super) local: Box<[LocalRank]>,
-    /// Of their programs, since they were last [warmed up](Self::warm_up).
+    /// Calls to the programs since they were last [warmed up](Self::warm_up).
     calls: usize,
 }
 
 pub(super) struct LocalRank {
     pub(super) job: u32,
     rank: Rank,
-    /// `None` until the job starts, and while it runs.
+    /// `None` before the job starts, and while [`Server::call`] has taken it out.
     program: Option<Box<dyn RankProgram>>,
     pub(super) messages_sent: u64,
     /// How many notes of its operations have been taken.
@@ -122,7 +122,7 @@ impl Server {
             &mut RankTransport { server: self, context, local_rank, job, rank },
         );
         let finished = (self.offloading.is_some() && program.is_finished()).then_some(rank);
-        // Nothing can have taken its place.
+        // The old value is still `None`, so its drop is skipped.
         std::mem::forget(self.ranks.local[local_rank].program.replace(program));
         if self.supervisor_model.is_some() {
             self.report_if_finished(local_rank, context);

@@ -37,7 +37,7 @@ impl Detours {
                 network: network.clone(),
                 device,
                 reports: (paths == Paths::Ugal).then(|| QueueReports::new(network, device)),
-                is_per_packet: network.nic.reorders,
+                is_per_packet: network.transport.reorders,
                 direct_packets: 0,
                 detoured_packets: 0,
             })
@@ -67,7 +67,7 @@ impl Detours {
         let from = || self.network.topology.port(self.device, packet.ingress()).peer;
         packet.kind() == Kind::Data
             && packet.ingress() != Packet::INTERNAL_PORT
-            && from() == self.network.nic.sender_of(packet.connection()).into()
+            && from() == self.network.transport.sender_of(packet.connection()).into()
     }
 
     /// Decides for a packet that has just left its NIC.
@@ -130,7 +130,7 @@ impl Detours {
     fn waypoint(&self, packet: &Packet, now: Time) -> Option<NicId> {
         let own = mix(u64::from(packet.sequence()) << 32 | u64::from(packet.stamp())) as u16;
         let entropy = packet.entropy() ^ if self.is_per_packet { own } else { 0 };
-        let src = self.network.nic.sender_of(packet.connection());
+        let src = self.network.transport.sender_of(packet.connection());
         self.routes(now).waypoint(src, packet.destination(), entropy)
     }
 

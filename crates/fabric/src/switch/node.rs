@@ -64,7 +64,7 @@ impl Frame {
             model,
             hashes_until: Time::ZERO,
             has_express_acks: network.sizing.switch.ack_priority,
-            has_telemetry: network.nic.feedback.telemetry,
+            has_telemetry: network.transport.feedback.telemetry,
             stage: None,
             injections: Vec::new(),
             network: self.network,
