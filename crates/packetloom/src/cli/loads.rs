@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::options::{OutputOptions, ScenarioOptions, Threads};
-use super::{Exit, SUCCESS, terminal};
+use super::options::CommonOptions;
+use super::{Exit, SUCCESS};
 use crate::{Registry, Result, command};
 
 #[derive(clap::Args)]
@@ -15,16 +15,12 @@ pub(super) struct Args {
     /// The scenario, or example:NAME.
     #[arg(value_hint = clap::ValueHint::FilePath, required_unless_present = "trace")]
     scenario: Option<PathBuf>,
-    // The model runs on one thread. This is accepted so that scripts can treat commands alike.
+    // The model runs on one thread. --threads is accepted so that scripts can treat commands alike.
     #[command(flatten)]
-    threads: Threads,
-    #[command(flatten)]
-    options: ScenarioOptions,
-    #[command(flatten)]
-    output: OutputOptions,
+    common: CommonOptions,
 }
 
 pub(super) fn execute(args: Args, registry: Registry) -> Result<Exit> {
-    let env = terminal::environment(registry, &args.threads, &args.output);
-    command::loads(args.options.document(args.scenario.as_deref())?, &env).map(|_| SUCCESS)
+    let env = args.common.environment(registry);
+    command::loads(args.common.document(args.scenario.as_deref())?, &env).map(|_| SUCCESS)
 }

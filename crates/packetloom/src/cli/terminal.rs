@@ -10,7 +10,6 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use packetloom_report::Status;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::options::{OutputOptions, Threads};
 use super::{Exit, SUCCESS};
 use crate::command::{Environment, Monitor, Output};
 use crate::{Error, Registry, Result};
@@ -20,18 +19,13 @@ const BAR_DELAY: Duration = Duration::from_millis(500);
 const BAR_STEPS: u64 = 10_000;
 
 /// The environment of a command that prints its warnings, its progress and its result.
-pub(super) fn environment(
-    registry: Registry,
-    threads: &Threads,
-    output: &OutputOptions,
-) -> Environment {
-    let terminal = Terminal { json: output.json, ..Terminal::default() };
+pub(super) fn environment(registry: Registry, json: bool) -> Environment {
+    let terminal = Terminal { json, ..Terminal::default() };
     Environment {
         registry: Arc::new(registry),
-        threads: threads.threads.map(usize::from),
-        out: output.out.clone(),
         cancel: Arc::clone(&terminal.cancel),
         monitor: Some(Arc::new(terminal)),
+        ..Environment::default()
     }
 }
 

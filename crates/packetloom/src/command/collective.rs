@@ -13,25 +13,35 @@ const MOST_ROWS: usize = 10_000;
 
 /// What [`collective()`] measures. The sizes are named as in nccl-tests.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "cli", derive(clap::Args), group(skip))]
 #[non_exhaustive]
 pub struct CollectiveOptions {
-    /// The collective.
+    /// allreduce, allgather, reduce-scatter, alltoall, broadcast, reduce, gather, scatter or sendrecv.
+    #[cfg_attr(feature = "cli", arg(value_parser = parse_operation))]
     pub operation: Operation,
-    /// The number of ranks. By default that of the scenario's job, or every GPU.
+    /// The number of ranks [default: that job's, or every GPU]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub gpus: Option<NonZeroU32>,
-    /// By default that job's algorithm, or `auto`.
+    /// The algorithm [default: that job's, or auto]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "A"))]
     pub algorithm: Option<String>,
-    /// The smallest size; 1MiB by default.
+    /// The smallest size. K, M and G are powers of 1,024 [default: 1M]
+    #[cfg_attr(feature = "cli", arg(short = 'b', long, value_name = "SIZE", value_parser = parse_size))]
     pub minbytes: Option<Bytes>,
-    /// The largest size; 64MiB by default.
+    /// The largest size [default: 64M]
+    #[cfg_attr(feature = "cli", arg(short = 'e', long, value_name = "SIZE", value_parser = parse_size))]
     pub maxbytes: Option<Bytes>,
-    /// Multiplies the size from one row to the next.
+    /// Multiply the size by this from one row to the next.
+    #[cfg_attr(feature = "cli", arg(short = 'f', long, value_name = "F", default_value_t = 2, value_parser = clap::value_parser!(u64).range(2..)))]
     pub stepfactor: u64,
-    /// Is added to the size instead.
+    /// Add this to the size instead.
+    #[cfg_attr(feature = "cli", arg(short = 'i', long, value_name = "SIZE", value_parser = parse_size, conflicts_with = "stepfactor"))]
     pub stepbytes: Option<Bytes>,
     /// Calls at each size, back to back; the time is their mean.
+    #[cfg_attr(feature = "cli", arg(short = 'n', long, value_name = "N", default_value_t = NonZeroU32::MIN))]
     pub iters: NonZeroU32,
     /// Applied once the scenario is reduced to one job.
+    #[cfg_attr(feature = "cli", arg(skip))]
     pub overrides: Overrides,
 }
 
@@ -135,5 +145,25 @@ impl CollectiveOptions {
     fn row(&self, size: Bytes, summary: &Summary) -> BandwidthRow {
         let time = summary.makespan_ns.0 / self.iters.get().into();
         BandwidthRow::new(size, time, self.operation.bus_factor(summary.jobs[0].gpus))
+    }
+}
+
+/// Also takes the names of nccl-tests' programs, such as `all_reduce_perf`.
+#[cfg(feature = "cli")]
+fn parse_operation(name: &str) -> Result<Operation, serde::de::value::Error> {
+    let letters = name.to_ascii_lowercase().replace(['_', '-'], "");
+    let name = letters.trim_end_matches("perf").replace("reducescatter", "reduce-scatter");
+    serde::Deserialize::deserialize(serde::de::value::StrDeserializer::new(&name))
+}
+
+/// A size as nccl-tests writes it, or as a scenario does.
+#[cfg(feature = "cli")]
+fn parse_size(text: &str) -> Result<Bytes, packetloom_units::UnitError> {
+    match text.chars().next_back() {
+        Some('0'..='9') => format!("{text}B").parse(),
+        Some('k' | 'K' | 'm' | 'M' | 'g' | 'G') => {
+            format!("{}iB", text.to_ascii_uppercase()).parse()
+        }
+        _ => text.parse(),
     }
 }

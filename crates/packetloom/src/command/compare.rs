@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::sync::Mutex;
 
+#[cfg(feature = "cli")]
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indexmap::IndexSet;
 use packetloom_report::Comparison;
 
@@ -16,21 +18,31 @@ const RUNS_FILE: &str = "compare.csv";
 const RUNS_FOLDER: &str = "runs";
 const WARNINGS_SHOWN: usize = 20;
 
-/// What to [`compare()`].
+/// What to [`compare()`]. By default each row is run with one seed.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args), group(skip))]
 #[non_exhaustive]
 pub struct CompareOptions {
-    /// Each is `KEY=A,B,…`, for a scenario key, `topology` or `trace`. Every combination is a row.
+    /// Try each value of a scenario key, of `topology` or of `trace`; several give every combination.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "KEY=A,B,…"))]
     pub vary: Vec<String>,
-    /// How many seeds each row is run with, counting from its own; one by default.
+    /// Run each row with the seed and the N − 1 after it.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N", default_value = "1"))]
+    #[cfg_attr(feature = "cli", arg(value_parser = clap::value_parser!(u32).range(1..).try_map(NonZeroU32::try_from)))]
     pub seeds: Option<NonZeroU32>,
     /// The command whose results are compared.
+    #[cfg_attr(feature = "cli", arg(long, default_value = Compared::default().name()))]
+    #[cfg_attr(feature = "cli", arg(value_parser = PossibleValuesParser::new(Compared::ALL.map(Compared::name)).try_map(|name| name.parse::<Compared>())))]
     pub command: Compared,
-    /// Numbers in that command's JSON, by dotted name. The first ranks the rows.
+    /// A number in that command's JSON, such as network.drops or jobs.NAME.finish_ns. The first
+    /// one ranks the rows [default: makespan_ns, max_load or mean_jct_s]
+    #[cfg_attr(feature = "cli", arg(long = "metric", value_name = "FIELD"))]
     pub metrics: Vec<String>,
-    /// Ranks the highest value first.
+    /// Rank the highest value first.
+    #[cfg_attr(feature = "cli", arg(long))]
     pub highest_first: bool,
-    /// Makes only a share of the runs, into a folder of results that all the shares use.
+    /// Make only the I-th of N shares of the runs, into a folder that all the shares use.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "I/N", requires = "out"))]
     pub shard: Option<Shard>,
 }
 

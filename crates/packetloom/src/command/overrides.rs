@@ -18,19 +18,30 @@ pub fn open(scenario: impl AsRef<Path>) -> Result<Document> {
 
 /// Changes to a scenario, which are made in this order.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args), command(next_help_heading = "Scenario"))]
 #[non_exhaustive]
 pub struct Overrides {
-    /// Replaces `[topology]` with a file, or with `KIND:key=value,…`.
+    /// Replace `[topology]` with a file, or with `KIND:key=value,…`.
+    #[cfg_attr(
+        feature = "cli",
+        arg(help = "Replace [topology] with a file, or with KIND:key=value,…")
+    )]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "T"))]
     pub topology: Option<String>,
-    /// Adds a job that replays this file.
+    /// Add a job named `trace` that replays this file.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", value_hint = clap::ValueHint::AnyPath))]
     pub trace: Option<String>,
     /// The format of the trace or the topology file, if its content does not tell.
+    #[cfg_attr(feature = "cli", arg(long))]
     pub format: Option<Format>,
-    /// Settings such as `nic.mtu=1KiB`.
+    /// Set any scenario key: nic.mtu=1KiB, job.NAME.size=1GiB, or job.*.size=1GiB for every job.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "KEY=VALUE"))]
     pub set: Vec<String>,
     /// The seed of every random choice.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub seed: Option<u64>,
-    /// Multiplies every message size and compute time.
+    /// Multiply every message size and compute time, to shorten a run.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "F"))]
     pub scale: Option<f64>,
 }
 

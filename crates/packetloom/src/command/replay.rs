@@ -14,19 +14,26 @@ const DEFAULT_TOPOLOGY: &str = "leaf-spine:leaves=64,spines=32,hosts_per_leaf=8"
 
 /// What to [`replay()`]. The first four replace keys of the scenario's `[replay]`.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args), group(skip))]
 #[non_exhaustive]
 pub struct ReplayOptions {
-    /// A job log, or `acme[:key=value,…]` to generate one.
+    /// A job log in CSV, SWF or sacct form, or acme[:jobs=N,cluster=kalos|seren] to generate one.
+    #[cfg_attr(feature = "cli", arg(value_hint = clap::ValueHint::FilePath))]
     pub log: Option<String>,
     /// Its format, if its content does not tell.
+    #[cfg_attr(feature = "cli", arg(skip))]
     pub format: Option<Format>,
-    /// How communication is timed: `flow`, `sampled` or `packet`.
+    /// How communication is timed [default: sampled]
+    #[cfg_attr(feature = "cli", arg(long, value_parser = ["flow", "sampled", "packet"]))]
     pub fidelity: Option<String>,
-    /// Rescales arrivals so that jobs ask for this share of the GPU time.
+    /// Rescale arrivals so that jobs ask for this share of the GPU time, such as 0.8.
+    #[cfg_attr(feature = "cli", arg(long))]
     pub load: Option<f64>,
-    /// Where packet-level measurements are kept. By default `cache` in the folder of results.
+    /// Keep packet-level measurements here, to resume or to share [default: cache/ in --out]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath))]
     pub cache: Option<PathBuf>,
-    /// Stores the jobs that run at this second as `moment.toml`, a scenario for `run`.
+    /// Write the jobs that run at this time to moment.toml in --out, as a scenario for `run`.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "SECONDS", requires = "out"))]
     pub moment: Option<f64>,
 }
 

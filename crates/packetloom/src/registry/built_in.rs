@@ -9,21 +9,6 @@ use packetloom_topology::kinds;
 use super::Registry;
 
 pub(super) fn add_to(registry: Registry) -> Registry {
-    [
-        topologies,
-        switches,
-        congestion_controls,
-        balancers,
-        collective_algorithms,
-        placement_policies,
-        provider_services,
-        presets,
-    ]
-    .iter()
-    .fold(registry, |registry, add| add(registry))
-}
-
-fn topologies(registry: Registry) -> Registry {
     registry
         .with_topology::<kinds::Star>("star")
         .with_topology::<kinds::LeafSpine>("leaf-spine")
@@ -35,16 +20,8 @@ fn topologies(registry: Registry) -> Registry {
         .with_topology::<kinds::SlimFly>("slimfly")
         .with_topology::<kinds::HyperX>("hyperx")
         .with_topology::<kinds::Torus>("torus")
-}
-
-fn switches(registry: Registry) -> Registry {
-    registry
         .with_switch::<switch::SharedBuffer>("shared-buffer")
         .with_switch::<switch::InputQueued>("input-queued")
-}
-
-fn congestion_controls(registry: Registry) -> Registry {
-    registry
         .with_congestion_control::<congestion::LineRate>("none")
         .with_congestion_control::<congestion::Dcqcn>("dcqcn")
         .with_congestion_control::<congestion::DcqcnNs3>("dcqcn-ns3")
@@ -53,19 +30,11 @@ fn congestion_controls(registry: Registry) -> Registry {
         .with_congestion_control::<congestion::Dctcp>("dctcp")
         .with_congestion_control::<congestion::Swift>("swift")
         .with_congestion_control::<congestion::Nscc>("nscc")
-}
-
-fn balancers(registry: Registry) -> Registry {
-    registry
         .with_balancer::<balance::Ecmp>("ecmp")
         .with_balancer::<balance::Spray>("spray")
         .with_balancer::<balance::Flowlet>("flowlet")
         .with_balancer::<balance::Adaptive>("adaptive")
         .with_balancer::<crate::cluster::OptimalBalance>("optimal")
-}
-
-fn collective_algorithms(registry: Registry) -> Registry {
-    registry
         .with_algorithm::<algorithms::Auto>("auto")
         .with_algorithm::<algorithms::Ring>("ring")
         .with_algorithm::<algorithms::Tree>("tree")
@@ -73,10 +42,6 @@ fn collective_algorithms(registry: Registry) -> Registry {
         .with_algorithm::<algorithms::Direct>("direct")
         .with_algorithm::<algorithms::Hierarchical>("hierarchical")
         .with_algorithm::<algorithms::InNetwork>("in-network")
-}
-
-fn placement_policies(registry: Registry) -> Registry {
-    registry
         .with_placement::<policies::FirstFit>("first-fit")
         .with_placement::<policies::RandomFit>("random")
         .with_placement::<policies::Spread>("spread")
@@ -86,18 +51,10 @@ fn placement_policies(registry: Registry) -> Registry {
         .with_placement::<policies::Dps>("dps")
         .with_placement::<policies::Optimal>("optimal")
         .with_placement::<policies::AsLogged>("as-logged")
-}
-
-fn provider_services(registry: Registry) -> Registry {
-    registry
         .with_aggregation::<Sharp>("sharp")
         .with_aggregation::<Switchml>("switchml")
         .with_aggregation::<Atp>("atp")
         .with_supervisor::<crate::scenario::MccsFactory>("mccs")
-}
-
-fn presets(registry: Registry) -> Registry {
-    registry
         .with_preset("infiniband", include_str!("../../presets/infiniband.toml"))
         .with_preset("roce", include_str!("../../presets/roce.toml"))
         .with_preset("ultra-ethernet", include_str!("../../presets/ultra-ethernet.toml"))

@@ -20,21 +20,29 @@ pub use topology::{DomainLevel, TopologyFacts};
 
 /// How to [`inspect()`] an input. The paths are only for a topology.
 #[derive(Clone, Debug, Default)]
+#[cfg_attr(feature = "cli", derive(clap::Args), group(skip))]
 #[non_exhaustive]
 pub struct InspectOptions {
     /// The file's format, if its content does not tell.
+    #[cfg_attr(feature = "cli", arg(long))]
     pub format: Option<Format>,
-    /// Scenario keys that the file leaves open, such as `server.gpus=8`.
+    /// Set a scenario key that the file leaves open, such as server.gpus=8.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "KEY=VALUE"))]
     pub set: Vec<String>,
-    /// A price list, in place of the built-in one.
+    /// A price list like topologies/prices.toml, in place of that one.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", help_heading = "For a topology"))]
     pub prices: Option<PathBuf>,
-    /// Where to write a drawing.
+    /// Write a drawing.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", help_heading = "For a topology"))]
     pub svg: Option<PathBuf>,
-    /// Where to write a Graphviz graph.
+    /// Write a Graphviz graph.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", help_heading = "For a topology"))]
     pub dot: Option<PathBuf>,
-    /// Where to write an edge list for the ns-3 RDMA model.
+    /// Write an edge list for the ns-3 RDMA model.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", help_heading = "For a topology"))]
     pub ns3: Option<PathBuf>,
-    /// Where to write the placement domains, as a Slurm topology.conf.
+    /// Write the placement domains as a Slurm topology.conf.
+    #[cfg_attr(feature = "cli", arg(long, value_name = "FILE", help_heading = "For a topology"))]
     pub slurm: Option<PathBuf>,
 }
 
