@@ -89,7 +89,7 @@ impl Default for Aggregation {
 
 impl Aggregation {
     /// Checks the settings, and works out what each switch of `topology` has.
-    pub fn resources(
+    pub(crate) fn resources(
         &self,
         topology: &Topology,
         switch: &SwitchConfig,

@@ -54,7 +54,7 @@ pub struct FallbackPeriod {
 }
 
 /// How one switch's slots were used.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SwitchUsage {
     /// Which.
@@ -127,18 +127,7 @@ impl JobUsage {
 
 impl SwitchUsage {
     pub(crate) fn new(switch: SwitchId, slots: u32) -> Self {
-        let (most_trees, most_reserved, most_in_use, collisions, abandoned, occupancy) =
-            Default::default();
-        Self {
-            switch,
-            slots,
-            most_trees,
-            most_reserved,
-            most_in_use,
-            collisions,
-            abandoned,
-            occupancy,
-        }
+        Self { switch, slots, ..Self::default() }
     }
 
     /// The mean number of slots that held a sum, in a run of this length.

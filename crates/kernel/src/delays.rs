@@ -81,11 +81,6 @@ impl Delays {
         self.nodes
     }
 
-    /// The least time that a message takes between nodes that are not in one group.
-    pub fn lookahead(&self) -> Time {
-        self.lookahead
-    }
-
     /// The time that a signal takes.
     pub fn signal_delay(&self) -> Time {
         self.signal_delay

@@ -38,12 +38,11 @@ impl Scenario {
     pub(crate) fn cluster(&self) -> Result<Cluster> {
         let plan = Plan::of(self, Vec::new());
         let setup = setup::of(&plan, &Control::default())?;
-        let [payload, header] =
-            [self.nic.config.mtu, self.nic.config.header].map(|size| size.get() as f64);
+        let [payload, header] = [self.nic.mtu, self.nic.header].map(|size| size.get() as f64);
         let mut conditions = Conditions::default();
         conditions.seed = self.seed();
         conditions.routing = self.flow_routing();
-        conditions.queue_pairs = self.routing.balance.model.queue_pairs().max(1);
+        conditions.queue_pairs = self.balance.model.queue_pairs().max(1);
         conditions.efficiency = payload.max(1.0) / (payload.max(1.0) + header);
         conditions.link_rates =
             setup.lasting_rates().map_err(|error| setup::locate(&plan, &error))?;
@@ -64,12 +63,12 @@ impl Scenario {
                 "the flow-level model loses no packets, and leaves out faults with a `loss`".into(),
             );
         }
-        if self.nic.config.window.is_some() {
+        if self.nic.window.is_some() {
             warnings.push(
                 "the flow-level model has no round trips, and leaves out `nic.window`".into(),
             );
         }
-        if self.routing.config.paths == Paths::Ugal && self.flow_routing() != Routing::Optimal {
+        if self.routing.paths == Paths::Ugal && self.flow_routing() != Routing::Optimal {
             warnings.push("the flow-level model has no queues, and routes `ugal` minimally".into());
         }
         warnings
@@ -77,8 +76,8 @@ impl Scenario {
 
     /// A balancer that moves packets between paths is taken to spread them evenly.
     fn flow_routing(&self) -> Routing {
-        match (self.routing.balance.model.reorders(), self.routing.config.paths == Paths::Valiant) {
-            _ if self.routing.balance.model.is_optimal() => Routing::Optimal,
+        match (self.balance.model.reorders(), self.routing.paths == Paths::Valiant) {
+            _ if self.balance.model.is_optimal() => Routing::Optimal,
             (false, false) => Routing::Ecmp,
             (true, false) => Routing::EvenSplit,
             (false, true) => Routing::ValiantEcmp,

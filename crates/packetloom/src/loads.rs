@@ -168,12 +168,9 @@ impl LoadsResults {
     }
 
     fn link(&self, id: LinkId) -> LinkLoad {
-        let topology = &self.topology;
-        let ((from, port), to) = (topology.link_source(id), topology.link(id).peer);
         let mut link = LinkLoad::default();
-        (link.from, link.to) = (topology.name(from), topology.name(to));
-        link.cable =
-            topology.ports(from).take(port.index()).filter(|other| other.peer == to).count() as u32;
+        [link.from, link.to] = self.topology.link_names(id);
+        link.cable = self.topology.cable_index(id);
         link.load = rounded(self.loads[id.index()]);
         link.payload_bytes = self.bytes.as_ref().map(|bytes| bytes[id.index()].round() as u64);
         link

@@ -110,12 +110,7 @@ fn dealt_over_ports(
     gpus: &[GpuId],
 ) -> Option<PlannedSchedule> {
     let model = FlowModel::with_ecmp(Arc::clone(&scenario.topology), scenario.seed());
-    scenario
-        .routing
-        .balance
-        .model
-        .allows_pinning()
-        .then(|| model.dealt_over_ports(planned, gpus))?
+    scenario.balance.model.allows_pinning().then(|| model.dealt_over_ports(planned, gpus))?
 }
 
 /// The GPUs of each job.

@@ -24,32 +24,23 @@ pub struct TrafficClass {
     /// The share of an ideal iteration that a job spends waiting for communication, from 0 to 1.
     pub comm_fraction: f64,
     /// Makes its rank programs.
-    pub source: Arc<dyn TrafficSource>,
+    pub source: Arc<TrafficSource>,
 }
 
 impl TrafficClass {
     /// From its parts.
-    pub fn new(min_gpus: u32, comm_fraction: f64, source: Arc<dyn TrafficSource>) -> Self {
+    pub fn new(min_gpus: u32, comm_fraction: f64, source: Arc<TrafficSource>) -> Self {
         Self { min_gpus, comm_fraction, source }
     }
 }
 
 /// Makes the rank programs of a job of any size. Only the proportions of their messages matter.
-pub trait TrafficSource: Send + Sync {
-    /// The workload for ranks on `gpus`, or why there is none. Jobs whose ranks are grouped into
-    /// servers and scale-up domains alike share one workload; racks tell them apart only where
-    /// each rank is alone in its domain.
-    fn workload(&self, gpus: &[GpuId]) -> std::result::Result<Arc<dyn Workload>, String>;
-}
-
-impl<F> TrafficSource for F
-where
-    F: Fn(&[GpuId]) -> std::result::Result<Arc<dyn Workload>, String> + Send + Sync,
-{
-    fn workload(&self, gpus: &[GpuId]) -> std::result::Result<Arc<dyn Workload>, String> {
-        self(gpus)
-    }
-}
+///
+/// It gives the workload for ranks on these GPUs, or why there is none. Jobs whose ranks are grouped
+/// into servers and scale-up domains alike share one workload; racks tell them apart only where
+/// each rank is alone in its domain.
+pub type TrafficSource =
+    dyn Fn(&[GpuId]) -> std::result::Result<Arc<dyn Workload>, String> + Send + Sync;
 
 /// A placed job that sends across the fabric, or that job in its ideal place.
 #[derive(Clone)]
@@ -241,7 +232,7 @@ impl<'a> TrafficModel<'a> {
         if demands.len() == KEPT_DEMANDS {
             demands.clear();
         }
-        let demand = Arc::new(Demand::of(self.classes[class].source.workload(gpus)?));
+        let demand = Arc::new(Demand::of((self.classes[class].source)(gpus)?));
         demands.insert(shape, Arc::clone(&demand));
         Ok(demand)
     }

@@ -41,11 +41,6 @@ impl Cable {
     pub fn new(rate: Rate, latency: Time) -> Self {
         Self { rate, latency, loss: 0.0 }
     }
-
-    /// The same cable, losing each packet with the given probability.
-    pub fn with_loss(self, loss: f64) -> Self {
-        Self { loss, ..self }
-    }
 }
 
 /// A device's number in one sequence: NICs first, then switches.

@@ -262,6 +262,17 @@ impl Topology {
         (self.graph.device(node), port)
     }
 
+    /// Which of the parallel cables between its ends a link is on.
+    pub fn cable_index(&self, link: LinkId) -> u32 {
+        let ((from, port), to) = (self.link_source(link), self.link(link).peer);
+        self.ports(from).take(port.index()).filter(|other| other.peer == to).count() as u32
+    }
+
+    /// The names of the devices at which a link starts and ends.
+    pub fn link_names(&self, link: LinkId) -> [String; 2] {
+        [self.link_source(link).0, self.link(link).peer].map(|end| self.name(end))
+    }
+
     /// The other direction of the same cable.
     pub fn reverse(&self, link: LinkId) -> LinkId {
         self.graph.reverse(link)

@@ -59,7 +59,7 @@ impl Distribution {
     }
 
     /// Adds all the times of another.
-    pub fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         self.listed.extend(&other.listed);
         if let Some(more) = &other.counted {
             let own = self.count_listed();

@@ -71,12 +71,12 @@ pub struct Parsed<T> {
 
 impl<T> Parsed<T> {
     /// `value` and its `warnings`.
-    pub fn new(value: T, warnings: Vec<Warning>) -> Self {
+    pub(crate) fn new(value: T, warnings: Vec<Warning>) -> Self {
         Self { value, warnings }
     }
 
     /// Converts the content and keeps the warnings.
-    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Parsed<U> {
+    pub(crate) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Parsed<U> {
         Parsed::new(convert(self.value), self.warnings)
     }
 }

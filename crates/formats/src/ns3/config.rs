@@ -284,11 +284,8 @@ fn lossy_cables(topology: &Topology, loss: f64) -> impl Iterator<Item = Table> {
     let cables =
         (0..topology.link_count()).map(LinkId).filter(|&link| link < topology.reverse(link));
     cables.filter(|&link| topology.link(link).loss == 0.0).map(move |link| {
-        let ((from, port), to) = (topology.link_source(link), topology.link(link).peer);
-        let parallel =
-            topology.ports(from).take(port.index()).filter(|other| other.peer == to).count();
-        let ends = vec![topology.name(from), topology.name(to)];
-        table([("link", ends.into()), ("cable", (parallel as u32).into()), ("loss", loss.into())])
+        let (ends, cable) = (Vec::from(topology.link_names(link)), topology.cable_index(link));
+        table([("link", ends.into()), ("cable", cable.into()), ("loss", loss.into())])
     })
 }
 

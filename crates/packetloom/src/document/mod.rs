@@ -38,7 +38,7 @@ pub struct Document {
 
 impl Document {
     /// The name of the job that [`Document::set_trace`] adds.
-    pub const TRACE_JOB: &str = "trace";
+    pub(crate) const TRACE_JOB: &str = "trace";
 
     /// Reads a scenario file, or a config file of the ns-3 RDMA model. Paths in it are relative to its folder.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {

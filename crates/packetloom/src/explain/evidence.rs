@@ -106,7 +106,7 @@ impl<'a> Evidence<'a> {
     }
 
     pub(super) fn is_lossless(&self) -> bool {
-        self.scenario.switch.config.flow_control.is_lossless()
+        self.scenario.switch.flow_control.is_lossless()
     }
 
     /// Whether any packet was dropped or trimmed.
@@ -115,7 +115,7 @@ impl<'a> Evidence<'a> {
     }
 
     pub(super) fn has_queue(&self, link: LinkId) -> bool {
-        self.record(link).longest_queue > self.scenario.nic.config.mtu * FEW_PACKETS
+        self.record(link).longest_queue > self.scenario.nic.mtu * FEW_PACKETS
     }
 
     /// The least rate of `link`; its own if it was ever down.
@@ -150,8 +150,8 @@ impl<'a> Evidence<'a> {
 }
 
 fn deep_buffer(scenario: &Scenario, records: &[LinkRecord]) -> Bytes {
-    let mtu = scenario.nic.config.mtu;
-    let may_grow = |record: &&LinkRecord| match scenario.switch.config.flow_control.is_lossless() {
+    let mtu = scenario.nic.mtu;
+    let may_grow = |record: &&LinkRecord| match scenario.switch.flow_control.is_lossless() {
         true => record.paused > Time::ZERO,
         false => record.longest_queue > mtu * FEW_PACKETS,
     };

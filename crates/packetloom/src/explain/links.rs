@@ -74,7 +74,7 @@ pub(super) fn shared(view: &JobView<'_>, link: LinkId) -> Diagnosis {
 /// The busiest link on which connections met that a hash could have kept apart.
 pub(super) fn collision(view: &JobView<'_>) -> Option<Diagnosis> {
     let evidence = view.evidence;
-    if evidence.scenario.routing.balance.model.reorders() {
+    if evidence.scenario.balance.model.reorders() {
         return None;
     }
     let (largest, topology) = (largest_connection(view) as f64, evidence.topology);
@@ -130,7 +130,7 @@ pub(super) fn back_pressure(view: &JobView<'_>) -> Option<Diagnosis> {
     let evidence = view.evidence;
     let link = highest(view.links(), |link| view.blocked(link))?;
     let blocked = Some(view.blocked(link)).filter(|&time| time > 0.0)?;
-    let (cause, mechanism, state, limit) = match evidence.scenario.switch.config.flow_control {
+    let (cause, mechanism, state, limit) = match evidence.scenario.switch.flow_control {
         FlowControl::Credit => (Cause::Credits, "credits", "had none", "buffer is too small"),
         _ => (Cause::Pauses, "PFC pauses", "was paused", "thresholds are too low"),
     };

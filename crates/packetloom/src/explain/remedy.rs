@@ -57,7 +57,7 @@ impl Remedy {
                 scenario.faults.retain(|fault| fault.loss.is_none());
                 scenario.topology = recabled(&scenario.topology, |_, cable| cable.loss = 0.0);
             }
-            Self::NoWindow => scenario.nic.config.window = None,
+            Self::NoWindow => scenario.nic.window = None,
             Self::AmpleSlots => {
                 let units = &mut scenario.aggregation;
                 (units.slots, units.trees) = (Some(AMPLE_SLOTS), Some(u32::MAX));
@@ -71,24 +71,23 @@ impl Remedy {
                     Arc::new(topology.with_scale_up_rate(rate.saturating_mul(FAST_SCALE_UP)));
             }
             Self::Spray => {
-                scenario.routing.balance =
-                    Chosen { name: "spray", model: Arc::new(Spray::default()) };
-                scenario.nic.config.recovery = Some(Recovery::Selective);
+                scenario.balance = Chosen { name: "spray", model: Arc::new(Spray::default()) };
+                scenario.nic.recovery = Some(Recovery::Selective);
                 scenario.mccs.flow_assignment = FlowAssignment::None;
             }
             Self::DeepBuffers(lane) => {
-                let switch = &mut scenario.switch.config;
+                let switch = &mut scenario.switch;
                 switch.buffer = Some(lane.saturating_mul(FULL_LANES));
                 switch.pfc = PfcConfig::default();
                 switch.pfc.pause_above = Some(lane);
                 [switch.credit.buffer, switch.lossy.queue, switch.trim.queue] = [Some(lane); 3];
             }
             Self::PatientSenders => {
-                scenario.nic.config.timeout = None;
-                scenario.nic.config.recovery = Some(Recovery::Selective);
+                scenario.nic.timeout = None;
+                scenario.nic.recovery = Some(Recovery::Selective);
             }
             Self::NoCongestionControl => {
-                scenario.nic.congestion_control =
+                scenario.congestion_control =
                     Chosen { name: "none", model: Arc::new(LineRate::default()) };
             }
         }

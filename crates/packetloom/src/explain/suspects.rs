@@ -149,7 +149,7 @@ fn resent(view: &JobView<'_>) -> String {
 }
 
 fn window(view: &JobView<'_>) -> Option<Diagnosis> {
-    let (window, busiest) = (view.evidence.scenario.nic.config.window?, links::busiest(view)?);
+    let (window, busiest) = (view.evidence.scenario.nic.window?, links::busiest(view)?);
     let load = sentences::percent(view.busy(busiest) / view.duration());
     let reason = format!(
         "its window: with nic.window at {window}, its busiest link sent for only {load} of the time"
@@ -167,7 +167,7 @@ fn slow_scale_up(view: &JobView<'_>) -> Option<Diagnosis> {
 
 fn congestion_control(view: &JobView<'_>) -> Option<Diagnosis> {
     let (evidence, busiest) = (view.evidence, links::busiest(view)?);
-    let control = &evidence.scenario.nic.congestion_control;
+    let control = &evidence.scenario.congestion_control;
     let throttled = view.summary().throttled_connections;
     // Most controls start with a window or a rate, which may be too small without ever falling.
     if !control.model.limits_rate() || (throttled == 0 && control.model.feedback().waits_for_cnp) {

@@ -81,6 +81,15 @@ impl<T: ?Sized> Family<T> {
         self.models.push(Model { description: Description { name, schema: M::json_schema }, read });
     }
 
+    /// Reads this family's table: the choice, and the keys `C` that all its models share.
+    pub(crate) fn section<C: Config>(
+        &self,
+        root: &mut Table,
+        default: &str,
+    ) -> Result<(Chosen<T>, C)> {
+        root.section(self.role.table, |table| Ok((self.choose(table, default)?, table.take()?)))
+    }
+
     /// Reads the choice, which is `default` if the table makes none, and the model's parameters.
     pub(crate) fn choose(&self, table: &mut Table, default: &str) -> Result<Chosen<T>> {
         table.default_to(self.role.key, default);

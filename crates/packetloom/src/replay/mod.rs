@@ -60,7 +60,7 @@ impl<'a> ReplayPlan<'a> {
             Error::input("there is no job log to replay")
                 .help("name a file, or `acme` for a generated log, as LOG or as `log` in [replay]")
         })?;
-        if scenario.routing.balance.model.is_optimal() {
+        if scenario.balance.model.is_optimal() {
             return Err(Error::input("`balance = \"optimal\"` is only for `packetloom loads`"));
         }
         let mut warnings = [scenario.warnings(), &scenario.flow_warnings()].concat();
@@ -98,7 +98,7 @@ impl<'a> ReplayPlan<'a> {
         let mut replay = Replay::new(scenario.cluster()?, scenario.placement.model(), classes);
         replay.settings = self.table.settings.clone();
         replay.mccs = scenario.mccs.clone();
-        replay.allows_pinning = scenario.routing.balance.model.allows_pinning();
+        replay.allows_pinning = scenario.balance.model.allows_pinning();
         replay.threads = control.threads.max(1);
         let backend = FabricBackend::new(scenario, self.table, control)?;
         let outcome = replay.run(&self.log, &backend).map_err(|error| match error {

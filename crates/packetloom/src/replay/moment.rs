@@ -5,22 +5,13 @@ use packetloom_topology::GpuId;
 use serde_json::{Value, json};
 
 use super::{ReplayPlan, ReplayResults};
-use crate::document::Resolved;
 use crate::error::{Error, Result};
 
 impl ReplayPlan<'_> {
     /// A scenario with the jobs that span servers at `time_s` of `results`, pinned to their hosts.
     /// Each sends its class's traffic, and all start together.
-    pub fn moment(&self, results: &ReplayResults, time_s: f64) -> Result<String> {
-        as_toml(&self.moment_keys(results, time_s)?, time_s)
-    }
-
-    /// The same for a folder of results, in which it names the copies of its files.
+    /// It is for a folder of results, and names the copies of its files there.
     pub(crate) fn stored_moment(&self, results: &ReplayResults, time_s: f64) -> Result<String> {
-        as_toml(&self.scenario.inputs.relative(&self.moment_keys(results, time_s)?), time_s)
-    }
-
-    fn moment_keys(&self, results: &ReplayResults, time_s: f64) -> Result<Resolved> {
         let is_running = |job: &&ReplayJob| {
             job.start_s.is_some_and(|start| start <= time_s)
                 && job.finish_s.is_none_or(|end| end > time_s)
@@ -48,7 +39,9 @@ impl ReplayPlan<'_> {
         if let Some(Value::Object(placement)) = tables.get_mut("placement") {
             placement.retain(|key, _| key != "policy" && key != self.scenario.placement.name());
         }
-        Ok(tables)
+        let keys =
+            toml::to_string(&self.scenario.inputs.relative(&tables)).map_err(Error::failure)?;
+        Ok(format!("# The jobs that span servers at {time_s} s of a replay.\n\n{keys}"))
     }
 
     fn job_table(&self, gpus: &[GpuId], name: String) -> Option<Value> {
@@ -72,9 +65,4 @@ impl ReplayPlan<'_> {
         let uses_fabric = if has_scale_up { shares.len() } else { gpus.len() } > 1;
         (uses_fabric && class.comm_fraction > 0.0).then_some(table)
     }
-}
-
-fn as_toml(tables: &Resolved, time_s: f64) -> Result<String> {
-    let keys = toml::to_string(tables).map_err(Error::failure)?;
-    Ok(format!("# The jobs that span servers at {time_s} s of a replay.\n\n{keys}"))
 }

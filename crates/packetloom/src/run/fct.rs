@@ -13,7 +13,7 @@ pub(super) fn is_wanted(plan: &Plan<'_>) -> bool {
 }
 
 pub(super) fn write(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
-    let (topology, mtu) = (&plan.scenario.topology, plan.scenario.nic.config.mtu);
+    let (topology, mtu) = (&plan.scenario.topology, plan.scenario.nic.mtu);
     let mut by_job = vec![Vec::new(); plan.jobs.len()];
     results.outcome.flows.try_for_each(|flow| {
         by_job[flow.job]

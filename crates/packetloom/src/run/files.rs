@@ -62,12 +62,15 @@ const FILES: &[File] = &[
 
 impl Plan<'_> {
     /// Prepares the files of `results`, whose run recorded its links and flows, and watched.
-    pub fn write_files(&self, results: &Results, folder: &mut OutputFolder) -> io::Result<()> {
-        self.scenario.store(folder)?;
+    pub(crate) fn write_files(
+        &self,
+        results: &Results,
+        folder: &mut OutputFolder,
+    ) -> io::Result<()> {
         self.files().try_for_each(|file| file.prepare(self, results, folder))
     }
 
-    /// Those files, but for the scenario's.
+    /// The files that its run stores, besides the scenario's.
     pub(crate) fn files(&self) -> impl Iterator<Item = &'static File> {
         FILES.iter().filter(|file| (file.is_wanted)(self))
     }
@@ -110,7 +113,7 @@ fn flows(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Resu
 fn links(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
     let columns = "from to cable payload_bytes utilization max_queue_bytes paused_ns credit_stalled_ns rate_gbps from_tier to_tier";
     let topology = &plan.scenario.topology;
-    let has_credits = plan.scenario.switch.config.flow_control == FlowControl::Credit;
+    let has_credits = plan.scenario.switch.flow_control == FlowControl::Credit;
     let write = |device, file: &mut rows::Text<'_>| {
         let (name, mut cables_to) = (topology.name(device), FxHashMap::default());
         cables_to.reserve(topology.port_count(device));

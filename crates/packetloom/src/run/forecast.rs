@@ -24,7 +24,7 @@ impl Run<'_> {
         let (scenario, jobs) = (self.plan.scenario, &self.plan.jobs);
         let held = crate::memory::peak().unwrap_or_default();
         let model = FlowModel::with_ecmp(scenario.topology.clone(), scenario.seed());
-        let mtu = scenario.nic.config.mtu.get() as f64;
+        let mtu = scenario.nic.mtu.get() as f64;
 
         let (mut bytes, mut packets, mut hops) = (0.0, 0.0, 0.0);
         let (mut messages, mut connections) = (0.0, 0.0);

@@ -17,9 +17,9 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     let mut setup = Setup::new(scenario.topology.clone());
     setup.seed = scenario.seed();
     setup.signal_delay = scenario.general.signal_delay;
-    setup.switch = scenario.switch.config.clone();
-    setup.nic = scenario.nic.config.clone();
-    setup.routing = scenario.routing.config.clone();
+    setup.switch = scenario.switch.clone();
+    setup.nic = scenario.nic.clone();
+    setup.routing = scenario.routing.clone();
     setup.jobs = plan.jobs.iter().map(|placed| job(placed, control)).collect();
     setup.faults = scenario.faults.clone();
     setup.faults.extend(faults_in_traces(plan)?);
@@ -37,9 +37,9 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
 /// The models that a scenario chooses, for the jobs of `setup`.
 pub(crate) fn models(scenario: &Scenario, setup: &Setup) -> Result<Models> {
     let mut models = Models::default();
-    models.switch = scenario.switch.model.model.clone();
-    models.congestion = scenario.nic.congestion_control.model.clone();
-    models.balancer = scenario.routing.balance.model.clone();
+    models.switch = scenario.switch_model.clone();
+    models.congestion = scenario.congestion_control.model.clone();
+    models.balancer = scenario.balance.model.clone();
     let installed = scenario.aggregation_style.install(&scenario.aggregation, setup, &mut models);
     installed.map_err(|error| locate_aggregation(scenario, &error))?;
     Ok(models)
@@ -78,18 +78,11 @@ fn faults_in_traces(plan: &Plan<'_>) -> Result<Vec<Fault>> {
 }
 
 fn cable_down(topology: &Topology, link: LinkId) -> Fault {
-    let (from, to) = (topology.link_source(link).0, topology.link(link).peer);
     let mut fault = Fault::default();
-    fault.link = Some([topology.name(from), topology.name(to)]);
-    fault.cable = Some(cable_index(topology, link));
+    fault.link = Some(topology.link_names(link));
+    fault.cable = Some(topology.cable_index(link));
     fault.down = true;
     fault
-}
-
-/// Which of the parallel cables between its ends `link` is on.
-pub(super) fn cable_index(topology: &Topology, link: LinkId) -> u32 {
-    let earlier = topology.ports(topology.link_source(link).0).take_while(|port| port.link != link);
-    earlier.filter(|port| port.peer == topology.link(link).peer).count() as u32
 }
 
 /// Points at the key that the fabric objects to.

@@ -106,16 +106,16 @@ fn percentiles(times: &Distribution) -> Option<Percentiles> {
 
 /// The mechanisms that `scenario` switches on and that its run never needed.
 fn never_acted(scenario: &Scenario, totals: &Totals) -> Vec<String> {
-    let switch = &scenario.switch.config;
+    let switch = &scenario.switch;
     let (flow_control, actions) = match switch.flow_control {
         FlowControl::Pfc => ("PFC", totals.pfc_pauses),
         FlowControl::Credit => ("credit back-pressure", totals.credit_stalls),
         FlowControl::Trim => ("trimming", totals.trims),
         _ => ("dropping", totals.drops),
     };
-    let control = scenario.nic.congestion_control.name;
-    let has_control = scenario.nic.congestion_control.model.limits_rate();
-    let beyond = match scenario.nic.congestion_control.model.idle_load() {
+    let control = scenario.congestion_control.name;
+    let has_control = scenario.congestion_control.model.limits_rate();
+    let beyond = match scenario.congestion_control.model.idle_load() {
         1.0 => String::new(),
         load => format!(" beyond holding links at {:.0}%", 100.0 * load),
     };

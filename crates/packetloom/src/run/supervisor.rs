@@ -16,7 +16,7 @@ use crate::plan::PlacedJob;
 
 /// The supervisor of `plan`, if it needs one.
 pub(crate) fn of(plan: &Plan<'_>) -> Result<Option<Arc<dyn SupervisorModel>>> {
-    let (scenario, balance) = (plan.scenario, &plan.scenario.routing.balance);
+    let (scenario, balance) = (plan.scenario, &plan.scenario.balance);
     if scenario.mccs.flow_assignment != FlowAssignment::None && !balance.model.allows_pinning() {
         let message =
             format!("a path cannot be pinned while `routing.balance` is `{}`", balance.name);
@@ -30,7 +30,7 @@ impl Plan<'_> {
     /// Each job's workload as MCCS has steered it once the last has started, if none has ended.
     pub(crate) fn steered_workloads(&self, model: &FlowModel) -> Vec<Arc<dyn Workload>> {
         let mut workloads = Vec::from_iter(self.jobs.iter().map(|job| Arc::clone(&job.workload)));
-        if !self.scenario.mccs.steers() || !self.scenario.routing.balance.model.allows_pinning() {
+        if !self.scenario.mccs.steers() || !self.scenario.balance.model.allows_pinning() {
             return workloads;
         }
         let mut provider = MccsModel::of(self).provider();

@@ -8,7 +8,6 @@ use packetloom_report::{CsvFile, Nanos};
 use packetloom_topology::LinkId;
 
 use super::Results;
-use super::setup::cable_index;
 use crate::{Plan, Scenario};
 
 pub(super) fn series(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
@@ -54,7 +53,7 @@ pub(super) fn paths(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) 
                 Number(&hop.packet),
                 Text(&topology.name(topology.link_source(hop.link).0)),
                 Text(&topology.name(topology.link(hop.link).peer)),
-                Number(&cable_index(topology, hop.link)),
+                Number(&topology.cable_index(hop.link)),
                 Number(&Nanos(hop.arrived)),
                 Number(&u8::from(hop.is_marked)),
             ])?;
@@ -64,10 +63,8 @@ pub(super) fn paths(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) 
 }
 
 fn link_name(scenario: &Scenario, link: LinkId) -> String {
-    let topology = &scenario.topology;
-    let [from, to] =
-        [topology.link_source(link).0, topology.link(link).peer].map(|end| topology.name(end));
-    match cable_index(topology, link) {
+    let [from, to] = scenario.topology.link_names(link);
+    match scenario.topology.cable_index(link) {
         0 => format!("{from} > {to}"),
         cable => format!("{from} > {to} #{cable}"),
     }

@@ -8,7 +8,7 @@ use super::{Log, Scenario};
 impl Scenario {
     /// A sentence for each table that the user wrote and that has no effect. They are no part of
     /// the results, which are the same with and without such a table.
-    pub fn ignored_tables(&self) -> Vec<String> {
+    pub(crate) fn ignored_tables(&self) -> Vec<String> {
         let mut ignored = self.unselected.clone();
         let (switch, routing) = (json!(SwitchConfig::default()), json!(RoutingConfig::default()));
         for (table, key, defaults, choices) in [
@@ -26,9 +26,9 @@ impl Scenario {
                 format!("[{table}.{choice}] has no effect, because `{table}.{key}` is {chosen}")
             }));
         }
-        let config = &self.switch.config;
+        let config = &self.switch;
         let has_curve = config.ecn.min.or(config.ecn.max).is_some();
-        if has_curve && !config.marks(self.nic.congestion_control.model.feedback().is_read()) {
+        if has_curve && !config.marks(self.congestion_control.model.feedback().is_read()) {
             ignored.push(
                 "[switch.ecn] has no effect, because `switch.ecn.enabled` is not true".into(),
             );

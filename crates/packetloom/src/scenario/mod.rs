@@ -1,4 +1,4 @@
-//! A scenario, checked and with every default filled in. Each table has a file here.
+//! A scenario, checked and with every default filled in.
 
 mod general;
 mod hosts;
@@ -6,12 +6,9 @@ mod ignored;
 mod inputs;
 mod job;
 mod mccs;
-mod nic;
 mod placement;
 mod replay;
-mod routing;
 mod supervisor;
-mod switch;
 mod topology;
 mod watch;
 
@@ -20,7 +17,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use packetloom_aggregation::{Aggregation, AggregationModel};
-use packetloom_fabric::{config::Fault, watch::Watch};
+use packetloom_fabric::config::{Fault, NicConfig, RoutingConfig, SwitchConfig};
+use packetloom_fabric::{balance::BalancerModel, congestion::CongestionModel};
+use packetloom_fabric::{switch::SwitchModel, watch::Watch};
 use packetloom_formats::record_inputs;
 use packetloom_placement::mccs::Mccs;
 use packetloom_report::{Digest, OutputFolder, Scale};
@@ -29,6 +28,7 @@ use packetloom_topology::Topology;
 use crate::catalog::Catalog;
 use crate::document::{Finished, Resolved};
 use crate::error::Result;
+use crate::registry::Chosen;
 use crate::traffic::Context;
 use crate::{Document, Registry};
 
@@ -50,9 +50,12 @@ pub(crate) const DEFAULT_STYLE: &str = "sharp";
 pub struct Scenario {
     pub(crate) general: General,
     pub(crate) topology: Arc<Topology>,
-    pub(crate) switch: switch::Switch,
-    pub(crate) routing: routing::Routing,
-    pub(crate) nic: nic::Nic,
+    pub(crate) switch: SwitchConfig,
+    pub(crate) switch_model: Arc<dyn SwitchModel>,
+    pub(crate) routing: RoutingConfig,
+    pub(crate) balance: Chosen<dyn BalancerModel>,
+    pub(crate) nic: NicConfig,
+    pub(crate) congestion_control: Chosen<dyn CongestionModel>,
     pub(crate) placement: Placement,
     pub(crate) mccs: Mccs,
     pub(crate) aggregation: Aggregation,
@@ -104,12 +107,10 @@ impl Scenario {
             Some(topology) => topology,
             None => servers.fitted_topology(&mut root, registry, &jobs, &mut warnings)?,
         };
-        let switch = root.section("switch", |table| switch::Switch::read(table, registry))?;
-        let routing = root.section("routing", |table| routing::Routing::read(table, registry))?;
-        let nic = root.section("nic", |table| nic::Nic::read(table, registry))?;
-        let (aggregation_style, aggregation) = root.section("aggregation", |table| {
-            Ok((registry.aggregations.choose(table, DEFAULT_STYLE)?.model, table.take()?))
-        })?;
+        let (switch_model, switch) = registry.switches.section(&mut root, "shared-buffer")?;
+        let (balance, routing) = registry.balancers.section(&mut root, "ecmp")?;
+        let (congestion_control, nic) = registry.congestion_controls.section(&mut root, "none")?;
+        let (style, aggregation) = registry.aggregations.section(&mut root, DEFAULT_STYLE)?;
         let faults = root.sections("fault", |table, _| table.take())?;
         let placement = root.section("placement", |table| {
             topology::replace_domains(table, &mut topology, &mut warnings)?;
@@ -126,14 +127,17 @@ impl Scenario {
             placement,
             mccs,
             aggregation,
-            aggregation_style,
+            aggregation_style: style.model,
             supervisor,
             jobs,
             warnings,
             resolved,
             switch,
+            switch_model: switch_model.model,
             routing,
+            balance,
             nic,
+            congestion_control,
             replay,
             faults,
             watch,
@@ -173,11 +177,8 @@ impl Scenario {
         as_toml(self.inputs.relative(&self.resolved))
     }
 
-    /// Prepares it in `folder`, with copies of its files, unless that has been done.
+    /// Prepares it in `folder`, with copies of its files.
     pub(crate) fn store(&self, folder: &mut OutputFolder) -> io::Result<()> {
-        if folder.has_prepared(Self::FILE) {
-            return Ok(());
-        }
         folder.protect(&self.input_files());
         self.inputs.store(folder)?;
         folder.write(Self::FILE, |file| file.write_all(self.to_stored_toml().as_bytes()))
@@ -206,9 +207,12 @@ fn as_toml(mut resolved: Resolved) -> String {
 pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
     general::describe(catalog, registry);
     topology::describe(catalog, registry);
-    switch::describe(catalog, registry);
-    routing::describe(catalog, registry);
-    nic::describe(catalog, registry);
+    catalog.keys::<SwitchConfig>("switch");
+    catalog.family(&registry.switches);
+    catalog.keys::<RoutingConfig>("routing");
+    catalog.family(&registry.balancers);
+    catalog.keys::<NicConfig>("nic");
+    catalog.family(&registry.congestion_controls);
     catalog.keys::<Aggregation>("aggregation");
     catalog.family(&registry.aggregations);
     placement::describe(catalog, registry);

@@ -81,11 +81,6 @@ impl OutputFolder {
         self.inputs.extend(inputs.iter().filter_map(|path| file_id(path)));
     }
 
-    /// Whether [`write`](Self::write) has prepared the file `name`.
-    pub fn has_prepared(&self, name: &str) -> bool {
-        self.prepared.contains_key(name)
-    }
-
     /// Prepares the file `name`, whose content `fill` writes.
     pub fn write(
         &mut self,
