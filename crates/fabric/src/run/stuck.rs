@@ -22,8 +22,7 @@ fn deadlock(network: &Network, stats: &Stats) -> Option<String> {
     }
     let cycle = find_cycle(&waits)?;
     let name = |&(link, lane): &PortLane| {
-        let (from, to) = (topology.link_source(link).0, topology.link(link).peer);
-        format!("{} -> {} (lane {lane})", topology.name(from), topology.name(to))
+        format!("{} (lane {lane})", topology.link_names(link).join(" -> "))
     };
     let buffers: Vec<String> = cycle.iter().map(name).collect();
     Some(format!(

@@ -23,7 +23,8 @@ pub struct ReplayOptions {
     /// Its format, if its content does not tell.
     #[cfg_attr(feature = "cli", arg(skip))]
     pub format: Option<Format>,
-    /// How communication is timed [default: sampled]
+    /// How communication is timed: `flow`, `sampled` or `packet`.
+    #[cfg_attr(feature = "cli", arg(help = "How communication is timed [default: sampled]"))]
     #[cfg_attr(feature = "cli", arg(long, value_parser = ["flow", "sampled", "packet"]))]
     pub fidelity: Option<String>,
     /// Rescale arrivals so that jobs ask for this share of the GPU time, such as 0.8.

@@ -53,8 +53,8 @@ impl Diagnosis {
     pub(super) fn to_limit(&self, evidence: &Evidence<'_>) -> Limit {
         let mut limit = Limit::new(self.cause);
         limit.gain_ns = Some(Nanos(sentences::to_time(self.gain)));
-        limit.link = self.link.map(|link| evidence.ends(link));
-        limit.began_at = self.began_at.map(|link| evidence.ends(link));
+        limit.link = self.link.map(|link| evidence.topology.link_names(link));
+        limit.began_at = self.began_at.map(|link| evidence.topology.link_names(link));
         limit.shared_with =
             self.others.iter().map(|&job| evidence.summary.jobs[job].name.clone()).collect();
         limit

@@ -141,12 +141,6 @@ impl<'a> Evidence<'a> {
             job.finish_ns.unwrap_or(self.summary.sim_time_ns).0.as_ns_f64(),
         )
     }
-
-    /// The names of a link's sender and receiver.
-    pub(super) fn ends(&self, link: LinkId) -> [String; 2] {
-        [self.topology.link_source(link).0, self.topology.link(link).peer]
-            .map(|end| self.topology.name(end))
-    }
 }
 
 fn deep_buffer(scenario: &Scenario, records: &[LinkRecord]) -> Bytes {

@@ -58,7 +58,7 @@ fn gain(job: &JobSummary, diagnosis: &Diagnosis) -> Option<String> {
 }
 
 pub(super) fn link(evidence: &Evidence<'_>, link: LinkId) -> String {
-    evidence.ends(link).join(" → ")
+    evidence.topology.link_names(link).join(" → ")
 }
 
 pub(super) fn jobs(evidence: &Evidence<'_>, jobs: &[usize]) -> String {
