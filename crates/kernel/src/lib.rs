@@ -1,6 +1,6 @@
 //! Conservative parallel discrete-event execution: one node at a time, not one event at a time.
 //!
-//! A message takes at least the [lookahead](Delays::lookahead) to reach another node, so within one window
+//! A message takes at least the lookahead of its [`Delays`] to reach another node, so within one window
 //! of that length no node can affect another. There is therefore no global event queue. In each
 //! window, each node that has work sorts its own inbox and runs all its events while its state is
 //! in cache, and processes and their threads share the nodes out.
