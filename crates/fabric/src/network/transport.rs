@@ -94,7 +94,8 @@ impl TransportRules {
     /// The queueing that a new queue pair allows for. One that sprays over a fabric that loses
     /// packets cannot wait for a whole buffer to drain; it allows more as it sees longer round trips.
     fn queueing_on(&self, path: &Path) -> Time {
-        let most = path.reference_round_trip.saturating_mul(path.hops.into());
+        let switches = path.hops.saturating_sub(1);
+        let most = path.reference_round_trip.saturating_mul(switches.into());
         let is_capped = self.reorders && self.is_selective && !self.is_lossless;
         if is_capped { path.longest_queueing.min(most) } else { path.longest_queueing }
     }

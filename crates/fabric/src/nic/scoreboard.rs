@@ -125,18 +125,25 @@ impl Scoreboard {
         }
     }
 
-    /// After a timeout, gives up only the last packet. The ACK for that will say what else is lost.
+    /// After a timeout, gives up the packets that others have overtaken, and the last one. The ACK
+    /// for that will say what else is lost.
     pub(super) fn probe(&mut self, now: Time, flight: &mut Flight, lost: Listener<'_>) -> u64 {
         self.probed_at = now;
         let last = self.records.iter().rposition(|record| record.fate == Fate::InFlight);
-        last.map_or(0, |index| self.lose(self.first + index as u64, flight, lost))
+        self.lose_before(self.newest_arrival, flight, lost)
+            + last.map_or(0, |index| self.lose(self.first + index as u64, flight, lost))
     }
 
     /// After an ACK, gives up the packets from before a timeout, and those that much later ones
     /// have overtaken, as RACK does.
     pub(super) fn lose_overtaken(&mut self, flight: &mut Flight, lost: Listener<'_>) -> u64 {
         let overtaken = self.newest_arrival.saturating_sub(self.reordering);
-        let (time, mut payload) = (overtaken.max(std::mem::take(&mut self.probed_at)), 0);
+        let time = overtaken.max(std::mem::take(&mut self.probed_at));
+        self.lose_before(time, flight, lost)
+    }
+
+    fn lose_before(&mut self, time: Time, flight: &mut Flight, lost: Listener<'_>) -> u64 {
+        let mut payload = 0;
         for index in 0..self.records.len() {
             match &self.records[index] {
                 old if old.sent_at < time => {
