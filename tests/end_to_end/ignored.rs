@@ -31,8 +31,23 @@ fn a_table_without_effect_is_named_and_changes_no_result() {
         ("--set replay.acme.jobs=5", "[replay.acme] has no effect"),
         ("--set watch.ranks=1", "[watch] has no effect"),
         ("--format htsim-topo", "`topology.format` has no effect"),
+        ("--set mccs.rings=locality", "[mccs] has no effect"),
+        ("--set replay.scheduler=fifo --set replay.backfill_depth=3", "backfill_depth` has no"),
     ] {
         assert_mentions(&sandbox.exits(0, &format!("{run} {options}")).stderr, &[phrase]);
+    }
+}
+
+#[test]
+fn a_jobs_key_is_named_unless_something_reads_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("s.toml", "job = [{ collective = 'allreduce', size = '4KiB' }]");
+    for (key, reader) in
+        [("job.root", "job.collective=reduce"), ("job.priority", "mccs.flow_assignment=priority")]
+    {
+        let run = format!("run s.toml --topology star:hosts=4 --set {key}=1");
+        assert_mentions(&sandbox.exits(0, &run).stderr, &[&format!("`{key}` has no effect")]);
+        assert!(!sandbox.exits(0, &format!("{run} --set {reader}")).stderr.contains("no effect"));
     }
 }
 

@@ -112,6 +112,11 @@ impl Call {
 }
 
 impl Operation {
+    /// Whether its data starts from one rank, or ends at one.
+    pub fn has_root(self) -> bool {
+        matches!(self, Self::Broadcast | Self::Reduce | Self::Gather | Self::Scatter)
+    }
+
     /// What nccl-tests multiplies algorithm bandwidth by to get bus bandwidth.
     pub fn bus_factor(self, ranks: u32) -> f64 {
         let others = f64::from(ranks.saturating_sub(1)) / f64::from(ranks.max(1));

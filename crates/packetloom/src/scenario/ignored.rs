@@ -1,6 +1,10 @@
-//! Tables that were written, and that another key leaves without effect.
+//! Tables and keys that were written, and that another key leaves without effect.
 
+use packetloom_collectives::Operation;
 use packetloom_fabric::config::{RoutingConfig, SwitchConfig};
+use packetloom_placement::mccs::{FlowAssignment, Rings};
+use packetloom_replay::{ReplaySettings, Scheduler};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Log, Scenario};
@@ -38,10 +42,60 @@ impl Scenario {
             ignored
                 .push("[replay.acme] has no effect, because `replay.log` is not \"acme\"".into());
         }
-        if self.document.has("topology.format") && !self.document.has("topology.file") {
-            ignored.push("`topology.format` has no effect, because there is no `file`".into());
-        }
+        let keys = self.idle_keys().into_iter().filter(|&(is_idle, ..)| is_idle);
+        ignored.extend(keys.map(|(_, key, why)| format!("{key} has no effect, because {why}")));
         ignored
+    }
+
+    /// Keys that need another: whether each is set without it, its name, and what is missing.
+    fn idle_keys(&self) -> [(bool, &str, &str); 5] {
+        let (mccs, jobs) = (&self.mccs, &self.jobs);
+        let heeds_priority = mccs.traffic_scheduling
+            || mccs.flow_assignment == FlowAssignment::Priority
+            || self.document.has("supervisor");
+        let has_idle_root = |job: &Value| {
+            job["root"].as_u64() > Some(0)
+                && Operation::deserialize(&job["collective"]).is_ok_and(|it| !it.has_root())
+        };
+        let has_idle_depth = |replay: &super::Replay| {
+            replay.settings.scheduler == Scheduler::Fifo
+                && replay.settings.backfill_depth != ReplaySettings::default().backfill_depth
+        };
+        let lacks_collectives = self.replay.is_none()
+            && !jobs.is_empty()
+            && jobs.iter().all(|job| job.traffic.is_point_to_point());
+        [
+            (
+                self.document.has("topology.format") && !self.document.has("topology.file"),
+                "`topology.format`",
+                "there is no `file`",
+            ),
+            (
+                !heeds_priority && jobs.iter().any(|job| job.priority != 0),
+                "`job.priority`",
+                "[mccs] neither assigns flows by priority nor schedules traffic",
+            ),
+            (
+                self.resolved
+                    .get("job")
+                    .and_then(Value::as_array)
+                    .into_iter()
+                    .flatten()
+                    .any(has_idle_root),
+                "`job.root`",
+                "that job's collective has no root",
+            ),
+            (
+                (mccs.steers() || mccs.rings == Rings::Locality) && lacks_collectives,
+                "[mccs]",
+                "no job calls a collective",
+            ),
+            (
+                self.replay.as_ref().is_some_and(has_idle_depth),
+                "`replay.backfill_depth`",
+                "`replay.scheduler` is \"fifo\"",
+            ),
+        ]
     }
 
     /// Those, and the tables that `command` does not read.

@@ -65,7 +65,7 @@ fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<
         return Err(table.origin("size").error(format!("`size` times `scale` is at most {most}")));
     }
     let mut job = CollectiveJob::new(Call::new(keys.collective, keys.size));
-    job.call.root = keys.root.unwrap_or(0);
+    job.call.root = keys.root.filter(|_| keys.collective.has_root()).unwrap_or(0);
     job.call.skew = keys.skew.unwrap_or(0.0);
     if keys.skew.is_some() && keys.collective != Operation::Alltoall {
         return Err(table.origin("skew").error("only an alltoall can be skewed"));
