@@ -70,7 +70,7 @@ pub(crate) fn write(f: &mut fmt::Formatter<'_>, summary: &Summary) -> fmt::Resul
     let mut table = TextTable::new(["job", "aggregated", "trees", "slots", "slot wait", "rebuilt"]);
     let shown = slowest(&summary.jobs, JOBS_SHOWN).into_iter();
     let jobs: Vec<_> =
-        shown.filter_map(|job| Some((&job.name, job.aggregation.as_ref()?))).collect();
+        shown.filter_map(|job| Some((&job.name, job.aggregation.as_ref()?.as_ref()?))).collect();
     if jobs.is_empty() {
         return Ok(());
     }

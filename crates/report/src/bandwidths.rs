@@ -6,7 +6,7 @@ use packetloom_units::{Bytes, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{SCHEMA_VERSION, Scale, Status};
+use crate::{Fidelity, SCHEMA_VERSION, Scale, Status};
 
 /// One collective at several sizes. It displays in the columns of nccl-tests.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,7 +17,9 @@ pub struct Bandwidths {
     pub schema_version: u32,
     /// How the last size's run ended. A size that did not finish has no row.
     pub status: Status,
-    /// Whether the work was scaled.
+    /// The level at which it was simulated.
+    pub fidelity: Fidelity,
+    /// Whether the work was scaled, or simulated at the hybrid level.
     pub approximate: bool,
     /// What message sizes and compute times were multiplied by.
     pub scale: Scale,
@@ -71,7 +73,8 @@ impl BandwidthRow {
 impl fmt::Display for Bandwidths {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "# {} on {} GPUs, simulated", self.collective, self.gpus)?;
-        self.scale.caveat().iter().try_for_each(|caveat| writeln!(f, "# {caveat}"))?;
+        let caveats = [self.fidelity.caveat(), self.scale.caveat()];
+        caveats.iter().flatten().try_for_each(|caveat| writeln!(f, "# {caveat}"))?;
         writeln!(f, "#")?;
         writeln!(f, "#       size         count      type       time    algbw    busbw")?;
         writeln!(f, "#        (B)    (elements)                 (us)   (GB/s)   (GB/s)")?;

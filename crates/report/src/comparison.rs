@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, CsvFile, Scale, Status};
+use crate::{Cell, CsvFile, Fidelity, Scale, Status};
 
 /// Scenarios measured over the same seeds. It displays as a ranked table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +39,9 @@ pub struct ComparisonRow {
     /// Each varied key's value, as typed.
     #[schemars(with = "std::collections::BTreeMap<String, String>")]
     pub values: IndexMap<String, String>,
+    /// The level of its runs, if the command is `run`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fidelity: Option<Fidelity>,
     /// Whether its work was scaled, or a run of it says that it is approximate.
     pub approximate: bool,
     /// What message sizes and compute times were multiplied by.

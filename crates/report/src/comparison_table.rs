@@ -26,6 +26,7 @@ impl Comparison {
     pub fn findings(&self) -> Vec<String> {
         let Some(first) = self.rows.first() else { return Vec::new() };
         let mut findings = Vec::from_iter(self.unlike_work().or_else(|| self.winner()));
+        findings.extend(self.rows.iter().find_map(|row| row.fidelity?.caveat()));
         findings.extend(self.scaling());
         findings.push(match first.runs.len() {
             1 => "With one seed, a difference may be luck: --seeds 5 gives intervals.".to_owned(),

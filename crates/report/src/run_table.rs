@@ -13,7 +13,7 @@ pub(crate) const JOBS_SHOWN: usize = 40;
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", self.headline())?;
-        self.scale.caveat().iter().try_for_each(|caveat| writeln!(f, "{caveat}"))?;
+        self.caveats().try_for_each(|caveat| writeln!(f, "{caveat}"))?;
         writeln!(f)?;
         write_jobs(f, &self.jobs)?;
         crate::breakdown::write(f, &self.jobs)?;
@@ -36,6 +36,11 @@ impl fmt::Display for Summary {
 }
 
 impl Summary {
+    /// Why it is approximate, a sentence for each reason.
+    pub(crate) fn caveats(&self) -> impl Iterator<Item = String> {
+        self.fidelity.caveat().into_iter().chain(self.scale.caveat())
+    }
+
     /// How the run ended, in one sentence.
     pub(crate) fn headline(&self) -> String {
         let jobs = human::counted(self.jobs.len() as u64, "job");
@@ -98,6 +103,7 @@ fn job_cells(job: &JobSummary) -> Vec<(&'static str, Option<String>)> {
         ("racks", Some(job.racks.to_string())),
         ("start", nonzero(job.start_ns).map(human::time)),
         ("time", Some(job.duration().map_or("unfinished".to_owned(), human::time))),
+        ("error", job.error_estimate.map(|share| format!("±{:.1}%", 100.0 * share))),
         ("bound", nonzero(job.bound_ns).map(human::time)),
         ("× bound", job.over_bound().map(|ratio| format!("{ratio:.2}"))),
         ("× alone", job.slowdown.map(|slowdown| format!("{slowdown:.2}"))),
@@ -113,7 +119,10 @@ impl fmt::Display for Network {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let delivered = human::bytes(self.payload_bytes_delivered);
         let hops = human::counted(self.data_packet_hops, "data packet-hop");
-        write!(f, "{delivered} delivered, {hops}, {}", human::counted(self.drops, "drop"))?;
+        write!(f, "{delivered} delivered, {hops}")?;
+        self.drops
+            .iter()
+            .try_for_each(|&drops| write!(f, ", {}", human::counted(drops, "drop")))?;
         let events = [
             (self.trims, "trim"),
             (self.ecn_marks, "ECN mark"),
@@ -121,9 +130,10 @@ impl fmt::Display for Network {
             (self.credit_stalls, "credit stall"),
             (self.retransmitted_packets, "resent packet"),
             (self.out_of_order_packets, "out-of-order packet"),
-            (self.flows_unfinished, "unfinished flow"),
+            (Some(self.flows_unfinished), "unfinished flow"),
         ];
-        let mut happened = events.into_iter().filter(|&(count, _)| count > 0);
+        let known = events.into_iter().filter_map(|(count, noun)| Some((count?, noun)));
+        let mut happened = known.filter(|&(count, _)| count > 0);
         happened.try_for_each(|(count, noun)| write!(f, ", {}", human::counted(count, noun)))
     }
 }
@@ -149,6 +159,9 @@ impl fmt::Display for Engine {
         write!(f, "{events} events in {:.2} s, {rate} events/s, {threads}", self.wall_s)?;
         if self.processes > 1 {
             write!(f, " in each of {} processes", self.processes)?;
+        }
+        if let Some(hops) = self.simulated_packet_hops {
+            write!(f, ", {} simulated", human::counted(hops, "packet-hop"))?;
         }
         if self.peak_rss_bytes > 0 {
             write!(f, ", {} of memory", human::bytes(self.peak_rss_bytes))?;

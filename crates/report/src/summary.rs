@@ -6,7 +6,7 @@ use packetloom_units::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Limit, Nanos, Scale};
+use crate::{Fidelity, Limit, Nanos, Scale};
 
 /// Rises when a stored field changes its meaning or goes away. Adding one does not change it.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -29,7 +29,9 @@ pub struct Summary {
     pub stuck: Option<String>,
     /// The seed of every random stream.
     pub seed: u64,
-    /// Whether the work was scaled.
+    /// The level at which it was simulated.
+    pub fidelity: Fidelity,
+    /// Whether the work was scaled, or simulated at the hybrid level.
     pub approximate: bool,
     /// What message sizes and compute times were multiplied by.
     pub scale: Scale,
@@ -39,17 +41,17 @@ pub struct Summary {
     pub makespan_ns: Nanos,
     /// Totals over the fabric.
     pub network: Network,
-    /// Each model's own counters, by model and name.
+    /// Each model's own counters, by model and name; empty at the hybrid level.
     pub counters: BTreeMap<String, BTreeMap<String, u64>>,
     /// The jobs, in the scenario's order.
     pub jobs: Vec<JobSummary>,
-    /// The switches that summed for any job.
+    /// The switches that summed for any job, at the packet level.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub aggregation: Vec<crate::SlotUse>,
     /// With `--explain`: what held the jobs back, in plain sentences.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub findings: Vec<String>,
-    /// The mechanisms that were switched on and never acted.
+    /// The mechanisms that were switched on and never acted; empty at the hybrid level.
     pub never_acted: Vec<String>,
     /// What was printed as warnings.
     pub warnings: Vec<String>,
@@ -103,33 +105,33 @@ pub struct Network {
     pub payload_bytes_delivered: u64,
     /// Crossings of a fabric link by a data packet, NIC links included.
     pub data_packet_hops: u64,
-    /// Packets lost.
-    pub drops: u64,
-    /// Packets cut down to their header.
-    pub trims: u64,
-    /// Packets marked as having met congestion.
-    pub ecn_marks: u64,
-    /// Pause frames sent.
-    pub pfc_pauses: u64,
-    /// Times that a port had a packet to send and no credit for it.
-    pub credit_stalls: u64,
-    /// Data packets sent again.
-    pub retransmitted_packets: u64,
-    /// Data packets that arrived before an earlier one.
-    pub out_of_order_packets: u64,
+    /// Packets lost; null at the hybrid level.
+    pub drops: Option<u64>,
+    /// Packets cut down to their header; null at the hybrid level.
+    pub trims: Option<u64>,
+    /// Packets marked as having met congestion; null at the hybrid level.
+    pub ecn_marks: Option<u64>,
+    /// Pause frames sent; null at the hybrid level.
+    pub pfc_pauses: Option<u64>,
+    /// Times that a port had a packet to send and no credit for it; null at the hybrid level.
+    pub credit_stalls: Option<u64>,
+    /// Data packets sent again; null at the hybrid level.
+    pub retransmitted_packets: Option<u64>,
+    /// Data packets that arrived before an earlier one; null at the hybrid level.
+    pub out_of_order_packets: Option<u64>,
     /// Messages that were not delivered in full. A trace's flows count even if they never started;
     /// a pattern's only once due.
     pub flows_unfinished: u64,
-    /// ACKs sent.
-    pub acks: u64,
-    /// NAKs sent.
-    pub naks: u64,
-    /// Congestion notifications sent.
-    pub cnps: u64,
-    /// Times that a sender gave up waiting for an ACK.
-    pub timeouts: u64,
-    /// Queue pairs whose rate or window ever fell.
-    pub throttled_connections: u64,
+    /// ACKs sent; null at the hybrid level.
+    pub acks: Option<u64>,
+    /// NAKs sent; null at the hybrid level.
+    pub naks: Option<u64>,
+    /// Congestion notifications sent; null at the hybrid level.
+    pub cnps: Option<u64>,
+    /// Times that a sender gave up waiting for an ACK; null at the hybrid level.
+    pub timeouts: Option<u64>,
+    /// Queue pairs whose rate or window ever fell; null at the hybrid level.
+    pub throttled_connections: Option<u64>,
     /// Payload moved within scale-up domains.
     pub scale_up_bytes: u64,
 }
@@ -151,6 +153,9 @@ pub struct JobSummary {
     pub start_ns: Nanos,
     /// When its last byte was delivered and its last compute ended; null if it did not finish.
     pub finish_ns: Option<Nanos>,
+    /// At the hybrid level: the likely error of its duration, as a share of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_estimate: Option<f64>,
     /// A duration that it cannot beat, even alone: its compute, and the time that its busiest NIC
     /// or scale-up port needs.
     pub bound_ns: Nanos,
@@ -159,21 +164,22 @@ pub struct JobSummary {
     /// For a training job or trace: where an iteration's time goes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breakdown_ns: Option<crate::Breakdown>,
-    /// For a job that sums in the network: what came of that.
+    /// For a job that sums in the network: what came of that; null at the hybrid level.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub aggregation: Option<crate::JobAggregation>,
-    /// From a message's start to the delivery of its last byte.
+    pub aggregation: Option<Option<crate::JobAggregation>>,
+    /// From a message's start to the delivery of its last byte; null at the hybrid level.
     pub completion_ns: Option<Percentiles>,
-    /// From a message's start to its last ACK, which is what htsim and ns-3 report.
+    /// From a message's start to its last ACK, which is what htsim and ns-3 report; null at the
+    /// hybrid level.
     pub acked_ns: Option<Percentiles>,
-    /// From a data packet's departure to its arrival.
+    /// From a data packet's departure to its arrival; null at the hybrid level.
     pub latency_ns: Option<Percentiles>,
-    /// Its data packets that were sent again.
-    pub retransmitted_packets: u64,
-    /// Times that one of its senders gave up waiting for an ACK.
-    pub timeouts: u64,
-    /// Its queue pairs whose rate or window ever fell.
-    pub throttled_connections: u64,
+    /// Its data packets that were sent again; null at the hybrid level.
+    pub retransmitted_packets: Option<u64>,
+    /// Times that one of its senders gave up waiting for an ACK; null at the hybrid level.
+    pub timeouts: Option<u64>,
+    /// Its queue pairs whose rate or window ever fell; null at the hybrid level.
+    pub throttled_connections: Option<u64>,
     /// With `--explain`: its duration alone on the same GPUs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub solo_ns: Option<Nanos>,
@@ -226,6 +232,9 @@ pub struct Percentiles {
 pub struct Engine {
     /// Events handled.
     pub events: u64,
+    /// At the hybrid level: the data packet-hops that its measurements simulated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulated_packet_hops: Option<u64>,
     /// Seconds spent simulating, without reading the inputs or writing the results.
     pub wall_s: f64,
     /// `events / wall_s`.

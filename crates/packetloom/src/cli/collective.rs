@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::Exit;
-use super::options::CommonOptions;
+use super::options::{CommonOptions, FidelityOptions};
 use crate::command::{self, CollectiveOptions};
 use crate::{Registry, Result};
 
@@ -19,12 +19,15 @@ pub(super) struct Args {
     #[arg(value_name = "SCENARIO")]
     file: Option<PathBuf>,
     #[command(flatten)]
+    level: FidelityOptions,
+    #[command(flatten)]
     common: CommonOptions,
 }
 
 pub(super) fn execute(args: Args, registry: Registry) -> Result<Exit> {
-    let env = args.common.environment(registry);
+    let env = args.level.environment(&args.common, registry);
     let scenario = args.file.as_ref().map(command::open).transpose()?.unwrap_or_default();
+    let scenario = args.level.apply(scenario)?;
     let options = CollectiveOptions { overrides: args.common.overrides, ..args.options };
     Ok(command::collective(scenario, options, &env)?.status.exit_status())
 }

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use packetloom_report::{Comparison, Status};
 
 use super::Exit;
-use super::options::CommonOptions;
-use crate::command::{self, CompareOptions};
-use crate::{Document, Registry, Result};
+use super::options::{CommonOptions, FidelityOptions};
+use crate::command::{self, CompareOptions, Compared};
+use crate::{Document, Error, Registry, Result};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -23,11 +23,13 @@ pub(super) struct Args {
     #[command(flatten)]
     options: CompareOptions,
     #[command(flatten)]
+    level: FidelityOptions,
+    #[command(flatten)]
     common: CommonOptions,
 }
 
 pub(super) fn execute(args: Args, registry: Registry) -> Result<Exit> {
-    let env = args.common.environment(registry);
+    let env = args.level.environment(&args.common, registry);
     let comparison = command::compare(args.documents()?, args.options, &env)?;
     let status =
         if env.cancel.load(Relaxed) { Status::Interrupted } else { worst_status(&comparison) };
@@ -36,12 +38,16 @@ pub(super) fn execute(args: Args, registry: Registry) -> Result<Exit> {
 
 impl Args {
     fn documents(&self) -> Result<Vec<(String, Document)>> {
-        if self.scenarios.is_empty() {
-            return Ok(vec![("(defaults)".to_owned(), self.common.document(None)?)]);
+        if self.level.fidelity.is_some() && self.options.command != Compared::Run {
+            let error = Error::input("--fidelity is for `--command run`");
+            return Err(error.help("a replay takes --set replay.fidelity=…"));
         }
-        let open =
-            |path: &PathBuf| Ok((path.display().to_string(), self.common.document(Some(path))?));
-        self.scenarios.iter().map(open).collect()
+        let document = |path| self.level.apply(self.common.document(path)?);
+        if self.scenarios.is_empty() {
+            return Ok(vec![("(defaults)".to_owned(), document(None)?)]);
+        }
+        let paths = self.scenarios.iter();
+        paths.map(|path| Ok((path.display().to_string(), document(Some(path))?))).collect()
     }
 }
 

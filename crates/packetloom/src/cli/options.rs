@@ -21,6 +21,30 @@ pub(super) struct CommonOptions {
     out: Option<PathBuf>,
 }
 
+/// For the commands that make runs.
+#[derive(clap::Args)]
+pub(super) struct FidelityOptions {
+    /// Simulate every packet, or only samples: faster, and approximate [default: packet]
+    #[arg(long, value_parser = ["packet", "hybrid"])]
+    pub(super) fidelity: Option<String>,
+    /// Keep the hybrid level's measurements here, to resume or to share [default: measurements/ in --out]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    pub(super) cache: Option<PathBuf>,
+}
+
+impl FidelityOptions {
+    pub(super) fn environment(&self, common: &CommonOptions, registry: Registry) -> Environment {
+        Environment { cache: self.cache.clone(), ..common.environment(registry) }
+    }
+
+    pub(super) fn apply(&self, mut document: Document) -> Result<Document> {
+        if let Some(level) = &self.fidelity {
+            document.set_as("--fidelity", &format!("fidelity={level}"))?;
+        }
+        Ok(document)
+    }
+}
+
 impl CommonOptions {
     pub(super) fn environment(&self, registry: Registry) -> Environment {
         let (threads, out) = (self.threads.map(usize::from), self.out.clone());

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::options::CommonOptions;
+use super::options::{CommonOptions, FidelityOptions};
 use super::process_group::ProcessGroup;
 use super::{Exit, SUCCESS, terminal};
 use crate::command::run::{Peers, RunOptions, Runner};
@@ -25,6 +25,8 @@ pub(super) struct Args {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
+    level: FidelityOptions,
+    #[command(flatten)]
     common: CommonOptions,
     /// Store the queue and the load of this link over time, in series.csv.
     #[arg(long, value_name = "FROM,TO", requires = "out", help_heading = "Output")]
@@ -39,7 +41,7 @@ pub(super) struct Args {
 
 impl Args {
     fn document(&self) -> Result<Document> {
-        let mut document = self.common.document(self.file.as_deref())?;
+        let mut document = self.level.apply(self.common.document(self.file.as_deref())?)?;
         for (option, key, pairs) in [
             ("--watch-link", "links", &self.watch_link),
             ("--watch-flow", "flows", &self.watch_flow),
@@ -58,7 +60,7 @@ impl Args {
 pub(super) fn execute(args: Args, registry: Registry, peers: &ProcessGroup) -> Result<Exit> {
     // A launch that MPI has not joined is refused before any file is read.
     peers.processes()?;
-    let env = &args.common.environment(registry);
+    let env = &args.level.environment(&args.common, registry);
     let options = RunOptions { explain: args.explain };
     let runner = Runner { document: args.document()?, options, env, peers };
     if args.dry_run {

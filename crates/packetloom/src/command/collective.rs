@@ -63,11 +63,18 @@ pub fn collective(
     let folder = env.folder(&[], &first.input_files())?;
     env.monitor().started()?;
     env.warn(first.ignored_by("collective", false).iter().chain(&warnings));
+    env.warn(env.idle_cache(first.fidelity().is_exact()));
 
-    let control =
-        Control { threads: env.threads, interrupt: Some(&env.cancel), ..Control::default() };
+    let cache = env.measurements();
+    let control = Control {
+        threads: env.threads,
+        cache: cache.as_deref(),
+        interrupt: Some(&env.cancel),
+        ..Control::default()
+    };
     let mut table = Bandwidths::new(options.operation.to_string(), first.jobs[0].gpus, warnings);
-    (table.scale, table.approximate) = (first.scale(), first.scale().is_scaled());
+    (table.scale, table.approximate) = (first.scale(), first.is_approximate());
+    table.fidelity = first.fidelity();
     let total = sizes.iter().copied().sum::<Bytes>();
     let mut done = 0.0;
     for size in sizes {

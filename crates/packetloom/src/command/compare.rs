@@ -7,11 +7,11 @@ use std::sync::Mutex;
 #[cfg(feature = "cli")]
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indexmap::IndexSet;
-use packetloom_report::Comparison;
+use packetloom_report::{Comparison, Fidelity};
 
 use super::Environment;
 use super::output::unwritable;
-use crate::compare::{Compared, Shard, Store, Sweep, Variant};
+use crate::compare::{Compared, Shard, Store, Sweep, Variant, level_needed};
 use crate::{Document, Error, Result};
 
 const RUNS_FILE: &str = "compare.csv";
@@ -60,14 +60,20 @@ pub fn compare(
     let seeds = seeds.map_or(1, NonZeroU32::get) as usize;
     let mut variants = Variant::product(scenarios, &vary, seeds)?;
     let (mut inputs, mut ignored) = (BTreeSet::new(), None);
+    let (mut levels, mut jobs) = (Vec::new(), BTreeSet::new());
     for variant in &variants {
         let scenario = variant.resolve(&env.registry)?;
+        levels.extend(command.fidelity(&scenario));
+        jobs.extend(scenario.jobs.iter().map(|job| job.name.clone()));
         inputs.extend(scenario.input_files());
         // A table has an effect if any row uses it. Each sentence starts with its table.
         let own = scenario.ignored_by(command.name(), false);
         let is_own =
             |text: &String| own.iter().any(|own| own.split(' ').next() == text.split(' ').next());
         ignored.get_or_insert_with(|| own.clone()).retain(is_own);
+    }
+    for metric in &metrics {
+        env.warn(check_level(metric, &levels, &jobs)?);
     }
     let folder = env.folder(&[RUNS_FILE], &Vec::from_iter(inputs))?;
     let runs = env.out.as_ref().map(|out| out.join(RUNS_FOLDER));
@@ -77,12 +83,14 @@ pub fn compare(
         Variant::shorten_paths(&mut variants);
     }
     env.warn(ignored.unwrap_or_default());
+    env.warn(env.idle_cache(levels.iter().all(|level| level.is_exact())));
     let mut metrics = Vec::from_iter(IndexSet::<String>::from_iter(metrics));
     if metrics.is_empty() {
         metrics.push(command.default_metric().to_owned());
     }
     env.monitor().started()?;
     let warnings = Mutex::new(BTreeSet::new());
+    let cache = env.measurements();
     let mut comparison = Sweep {
         registry: &env.registry,
         command,
@@ -91,6 +99,7 @@ pub fn compare(
         metrics: &metrics,
         shard,
         store: store.transpose()?,
+        cache: cache.as_deref(),
         threads: env.threads_or_all(),
         interrupt: &env.cancel,
         on_progress: &|done, all| {
@@ -109,4 +118,19 @@ pub fn compare(
         folder.write(RUNS_FILE, |file| comparison.write_csv(file))
     })?;
     Ok(comparison)
+}
+
+/// Refuses a `metric` that no row's level knows, and gives a warning if only some do.
+fn check_level(
+    metric: &str,
+    levels: &[Fidelity],
+    jobs: &BTreeSet<String>,
+) -> Result<Option<String>> {
+    let Some(needed) = level_needed(metric, |name| jobs.contains(name)) else { return Ok(None) };
+    let Some(other) = levels.iter().find(|&&level| level != needed) else { return Ok(None) };
+    let problem = format!("`{metric}` is not known at the {} level", other.name());
+    if levels.contains(&needed) {
+        return Ok(Some(format!("{problem}, so those rows have no value")));
+    }
+    Err(Error::input(problem).help(format!("use --fidelity {}, or another metric", needed.name())))
 }

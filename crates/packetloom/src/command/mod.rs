@@ -39,6 +39,8 @@ pub use run::{RunOptions, dry_run, run};
 
 use crate::{Registry, Result};
 
+const MEASUREMENTS: &str = "measurements";
+
 /// What every command needs besides its inputs.
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -49,6 +51,8 @@ pub struct Environment {
     pub threads: Option<usize>,
     /// The folder in which results are stored, as by `--out`.
     pub out: Option<PathBuf>,
+    /// The folder in which measurements are kept, as by `--cache`; by default one in `out`.
+    pub cache: Option<PathBuf>,
     /// Once set, the command ends with partial results and the status `interrupted`. Use a new
     /// one for each command: [`compare()`] sets it to end its other runs when one fails.
     pub cancel: Arc<AtomicBool>,
@@ -88,6 +92,18 @@ impl Environment {
 
     fn warn(&self, warnings: impl IntoIterator<Item = impl Display>) {
         warnings.into_iter().for_each(|warning| self.monitor().warning(&warning.to_string()));
+    }
+
+    /// Where the hybrid level keeps its measurements. They are no part of the results, so a later
+    /// run into the same folder finds them.
+    fn measurements(&self) -> Option<PathBuf> {
+        self.cache.clone().or_else(|| Some(self.out.as_ref()?.join(MEASUREMENTS)))
+    }
+
+    /// A warning if a cache is given for runs that measure nothing.
+    fn idle_cache(&self, is_exact: bool) -> Option<&'static str> {
+        let text = "--cache has no effect, because only the hybrid level keeps measurements";
+        (is_exact && self.cache.is_some()).then_some(text)
     }
 
     fn threads_or_all(&self) -> usize {

@@ -50,7 +50,8 @@ pub fn replay(
     files.extend(options.moment.map(|_| MOMENT_FILE));
     let folder = env.folder_with(&scenario, &files)?;
     env.warn(scenario.ignored_by("replay", false));
-    let cache = options.cache.clone().or_else(|| Some(env.out.as_ref()?.join("cache")));
+    let cache = options.cache.clone().or_else(|| env.cache.clone());
+    let cache = cache.or_else(|| Some(env.out.as_ref()?.join("cache")));
     env.monitor().started()?;
     let results = plan.run(&ReplayControl {
         threads: env.threads_or_all(),

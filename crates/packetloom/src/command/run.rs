@@ -19,7 +19,7 @@ pub struct RunOptions {
     pub explain: bool,
 }
 
-/// Simulates a scenario, packet by packet. One that gets stuck is no error: see its `status`.
+/// Simulates a scenario, at its fidelity. One that gets stuck is no error: see its `status`.
 pub fn run(scenario: Document, options: RunOptions, env: &Environment) -> Result<Summary> {
     Runner { document: scenario, options, env, peers: &() }.run()
 }
@@ -91,7 +91,9 @@ impl Runner<'_> {
         let processes = self.peers.processes()?;
         let scenario = Scenario::resolve(&self.document, &self.env.registry)?;
         let (is_stored, explains) = (self.env.out.is_some(), self.options.explain);
+        let cache = self.env.measurements();
         let control = Control {
+            cache: cache.as_deref(),
             threads: self.env.threads,
             processes,
             records_links: is_stored || explains,
@@ -117,6 +119,7 @@ impl Runner<'_> {
         let monitor = if is_first { env.monitor() } else { &() };
         if is_first {
             env.warn(plan.scenario.ignored_by("run", env.out.is_some()));
+            env.warn(env.idle_cache(plan.scenario.fidelity().is_exact()));
             env.warn(run.warnings().into_iter().chain(binding_warning(&control)));
         }
 
@@ -146,7 +149,7 @@ impl Runner<'_> {
             }
             _ => env.deliver(&results.summary, folder, |to| plan.write_files(&results, to))?,
         }
-        env.warn(run.simulation.crawls(&results.outcome));
+        env.warn(run.crawls(&results.outcome));
         Ok(results.summary)
     }
 }

@@ -1,8 +1,10 @@
 //! The commands whose results can be compared.
 
+use std::path::Path;
 use std::str::FromStr;
 use std::sync::atomic::AtomicBool;
 
+use packetloom_report::Fidelity;
 use serde_json::Value;
 
 use crate::{Control, Error, Plan, ReplayControl, ReplayPlan, Result, Scenario};
@@ -11,7 +13,7 @@ use crate::{Control, Error, Plan, ReplayControl, ReplayPlan, Result, Scenario};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Compared {
-    /// The packet level, ranked by `makespan_ns` by default.
+    /// The packet or the hybrid level, ranked by `makespan_ns` by default.
     #[default]
     Run,
     /// The flow level, ranked by `max_load` by default.
@@ -24,6 +26,7 @@ pub enum Compared {
 pub(super) struct RunSettings<'a> {
     pub(super) threads: usize,
     pub(super) interrupt: &'a AtomicBool,
+    pub(super) cache: Option<&'a Path>,
     /// Whether a metric needs each job's time alone.
     pub(super) times_alone: bool,
     /// Whether one needs the rest of what `--explain` adds.
@@ -41,15 +44,21 @@ impl Compared {
         ["makespan_ns", "max_load", "mean_jct_s"][self as usize]
     }
 
+    /// The `fidelity` of `scenario`, if this command reads it.
+    pub(crate) fn fidelity(self, scenario: &Scenario) -> Option<Fidelity> {
+        (self == Self::Run).then(|| scenario.fidelity())
+    }
+
     /// What the command prints with `--json`.
     pub(super) fn result(self, scenario: &Scenario, settings: &RunSettings<'_>) -> Result<Value> {
-        let &RunSettings { threads, interrupt, times_alone, explains } = settings;
+        let &RunSettings { threads, interrupt, cache, times_alone, explains } = settings;
         let interrupt = Some(interrupt);
         let result = match self {
             Self::Run => {
                 let control = Control {
                     threads: Some(threads),
                     interrupt,
+                    cache,
                     records_links: explains,
                     ..Control::default()
                 };

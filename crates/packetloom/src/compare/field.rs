@@ -1,5 +1,6 @@
 //! Finds a number in a command's JSON by its dotted name.
 
+use packetloom_report::Fidelity;
 use serde_json::Value;
 
 use super::statistics::mean;
@@ -11,11 +12,28 @@ use crate::error::{Error, Result};
 /// In a list, a name or an index picks one item; otherwise the rest of the field is averaged over
 /// all of them. A field of `network` or `engine` needs no prefix.
 pub(super) fn value(result: &Value, field: &str) -> Result<Option<f64>> {
+    let is_job =
+        |name: &str| result["jobs"].as_array().is_some_and(|jobs| pick(jobs, name).is_some());
+    let is_other =
+        |needed: Fidelity| result["fidelity"].as_str().is_some_and(|it| it != needed.name());
+    if result.get("network").is_some() && level_needed(field, is_job).is_some_and(is_other) {
+        return Ok(None);
+    }
     let path: Vec<&str> = field.split('.').collect();
     let mut roots = [result, &result["network"], &result["engine"]].into_iter();
     let root = roots.find(|root| root.get(path[0]).is_some()).unwrap_or(result);
     follow(root, &path)
         .map_err(|help| Error::input(format!("no result is named `{field}`")).help(help))
+}
+
+/// The level at which alone a run knows `field`.
+pub(crate) fn level_needed(field: &str, is_job: impl Fn(&str) -> bool) -> Option<Fidelity> {
+    let name = match Vec::from_iter(field.split('.'))[..] {
+        ["jobs", job, name, ..] if is_job(job) || job.parse::<usize>().is_ok() => name,
+        ["jobs" | "network" | "engine", name, ..] | [name, ..] => name,
+        [] => return None,
+    };
+    Fidelity::needed_for(name)
 }
 
 fn follow(value: &Value, path: &[&str]) -> Result<Option<f64>, String> {

@@ -19,6 +19,7 @@ use crate::{Document, Registry, Scenario};
 use statistics::mean_and_interval;
 
 pub use compared::Compared;
+pub(crate) use field::level_needed;
 pub(crate) use store::Store;
 pub use sweep::Shard;
 pub(crate) use sweep::Sweep;

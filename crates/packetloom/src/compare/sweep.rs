@@ -1,10 +1,11 @@
 //! Shares the runs of a comparison between threads and shards.
 
+use std::path::Path;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use packetloom_kernel::par_map;
-use packetloom_report::{Comparison, Digest, Sample, Scale, Status};
+use packetloom_report::{Comparison, Digest, Fidelity, Sample, Scale, Status};
 use serde_json::Value;
 
 use super::compared::{Compared, RunSettings};
@@ -45,6 +46,8 @@ pub(crate) struct Sweep<'a> {
     pub(crate) metrics: &'a [String],
     pub(crate) shard: Option<Shard>,
     pub(crate) store: Option<Store>,
+    /// Where all the runs keep their measurements.
+    pub(crate) cache: Option<&'a Path>,
     pub(crate) threads: usize,
     pub(crate) interrupt: &'a AtomicBool,
     /// Called with the number of runs done and the number in all.
@@ -56,6 +59,7 @@ pub(crate) struct Sweep<'a> {
 struct Common {
     first_seed: u64,
     scale: Scale,
+    fidelity: Option<Fidelity>,
     inputs: Digest,
 }
 
@@ -83,6 +87,7 @@ impl Sweep<'_> {
         }
         let scales = Vec::from_iter(common.iter().map(|common| common.scale));
         let mut comparison = summarise(self.variants, &scales, self.metrics, &by_variant);
+        comparison.rows.iter_mut().zip(&common).for_each(|(row, it)| row.fidelity = it.fidelity);
         comparison.command = self.command.name().to_owned();
         Ok(comparison)
     }
@@ -104,7 +109,8 @@ impl Sweep<'_> {
         if self.store.is_some() {
             inputs = scenario.digest(inputs).map_err(Error::input)?;
         }
-        Ok(Common { first_seed: scenario.seed(), scale: scenario.scale(), inputs })
+        let fidelity = self.command.fidelity(&scenario);
+        Ok(Common { first_seed: scenario.seed(), scale: scenario.scale(), fidelity, inputs })
     }
 
     /// Runs are numbered seed by seed, so that an interrupted comparison has whole pairs.
@@ -127,6 +133,7 @@ impl Sweep<'_> {
             &RunSettings {
                 threads,
                 interrupt: self.interrupt,
+                cache: self.cache,
                 times_alone: self.times_alone(),
                 explains: self.explains(),
             },

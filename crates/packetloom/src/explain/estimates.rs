@@ -57,7 +57,7 @@ impl<'a> Estimates<'a> {
         let bubble = if may_have_bubble { done * bubble(view, longest) } else { 0.0 };
         let scale_up = match busiest {
             Some(_) => done * demands.scale_up.as_ns_f64(),
-            None if view.summary().completion_ns.is_some() => waiting - bubble,
+            None if view.outcome().completion.count() > 0 => waiting - bubble,
             None => 0.0,
         };
         let [bubble, scale_up] = [bubble.min(waiting), scale_up].map(|time| time.max(0.0));

@@ -6,15 +6,17 @@
 
 use std::collections::BTreeMap;
 
+use packetloom_aggregation::Usage;
 use packetloom_collectives::Workload;
-use packetloom_fabric::LinkRecord;
-use packetloom_report::{JobSummary, Summary};
+use packetloom_fabric::{JobOutcome, LinkRecord};
+use packetloom_report::{JobAggregation, JobSummary, Summary};
 use packetloom_topology::{GpuId, LinkId, Topology};
 use packetloom_units::{Bytes, Rate, Time};
 
 use super::links::UsualRates;
 use super::reruns::JobProgress;
 use crate::plan::PlacedJob;
+use crate::run::aggregation;
 use crate::{Plan, Results, Scenario};
 
 /// A job with less than this share of a link's traffic has no part in filling it.
@@ -40,7 +42,7 @@ impl SoloRun {
         let used = results.outcome.links.iter().filter(|record| record.payload.get() > 0);
         Self {
             duration: results.summary.jobs[0].duration(),
-            attempt: JobProgress::of(&results.summary, 0),
+            attempt: JobProgress::of(results, 0),
             payloads: used.map(|record| (record.link, record.payload.get())).collect(),
         }
     }
@@ -56,6 +58,10 @@ pub(super) struct Evidence<'a> {
     pub(super) lossy: Vec<LinkId>,
     /// The room for each lane in a run that is to have neither back-pressure nor drops.
     pub(super) deep_buffer: Bytes,
+    /// What came of the in-network sums of each job that has any.
+    pub(super) sums: BTreeMap<usize, JobAggregation>,
+    /// The summary leaves out the counts that the hybrid level only estimates. The outcome has them.
+    results: &'a Results,
     usual_rates: UsualRates,
     placed: &'a [PlacedJob],
     records: &'a [LinkRecord],
@@ -82,7 +88,10 @@ impl<'a> Evidence<'a> {
         let broken = records.iter().filter(|record| record.had_loss).map(|record| record.link);
         let (down, lossy) =
             broken.partition(|link| records[link.index()].lowest_rate == Rate::ZERO);
+        let sums = Usage::of(&results.outcome).jobs.into_iter();
         Self {
+            sums: sums.map(|(job, usage)| (job as usize, aggregation::of_job(&usage))).collect(),
+            results,
             down,
             lossy,
             deep_buffer: deep_buffer(scenario, records),
@@ -111,7 +120,12 @@ impl<'a> Evidence<'a> {
 
     /// Whether any packet was dropped or trimmed.
     pub(super) fn has_overflowed(&self) -> bool {
-        self.summary.network.drops + self.summary.network.trims > 0
+        self.results.outcome.totals.drops + self.results.outcome.totals.trims > 0
+    }
+
+    /// Whether what happened to packets was counted. A sentence quotes no estimate of that.
+    pub(super) fn is_exact(&self) -> bool {
+        self.scenario.fidelity().is_exact()
     }
 
     pub(super) fn has_queue(&self, link: LinkId) -> bool {
@@ -173,12 +187,20 @@ impl JobView<'_> {
         &self.evidence.summary.jobs[self.job]
     }
 
+    pub(super) fn outcome(&self) -> &JobOutcome {
+        &self.evidence.results.outcome.jobs[self.job]
+    }
+
+    pub(super) fn sums(&self) -> Option<&JobAggregation> {
+        self.evidence.sums.get(&self.job)
+    }
+
     pub(super) fn duration(&self) -> f64 {
         self.attempt().time
     }
 
     pub(super) fn attempt(&self) -> JobProgress {
-        JobProgress::of(self.evidence.summary, self.job)
+        JobProgress::of(self.evidence.results, self.job)
     }
 
     /// What the other jobs cost it.

@@ -136,7 +136,9 @@ pub(super) fn back_pressure(view: &JobView<'_>) -> Option<Diagnosis> {
     };
     let (name, share) =
         (sentences::link(evidence, link), sentences::percent(blocked / view.duration()));
-    let symptom = format!("{mechanism}: {name} {state} for {share} of the time");
+    let how_long =
+        if evidence.is_exact() { format!(" for {share} of the time") } else { String::new() };
+    let symptom = format!("{mechanism}: {name} {state}{how_long}");
     let Some(origin) = origin_of_blocking(view, link) else {
         let reason =
             format!("{symptom}, with no full link beyond it, so the {limit} for the round trip");

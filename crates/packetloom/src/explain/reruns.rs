@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use packetloom_fabric::Progress;
-use packetloom_report::{Status, Summary};
+use packetloom_report::Status;
 use packetloom_units::Time;
 
 use super::remedy::Remedy;
@@ -27,15 +27,15 @@ pub(super) struct JobProgress {
 }
 
 impl JobProgress {
-    pub(super) fn of(summary: &Summary, job: usize) -> Self {
+    pub(super) fn of(Results { summary, outcome }: &Results, job: usize) -> Self {
+        let counted = &outcome.jobs[job];
         let job = &summary.jobs[job];
         let end = job.finish_ns.unwrap_or(summary.sim_time_ns);
-        let counted = [&job.latency_ns, &job.completion_ns].into_iter().flatten();
         Self {
             time: end.0.saturating_sub(job.start_ns.0).as_ns_f64(),
             is_finished: job.finish_ns.is_some(),
             is_stuck: job.finish_ns.is_none() && summary.status == Status::Stuck,
-            deliveries: counted.map(|times| times.count).sum(),
+            deliveries: counted.latency.count() + counted.completion.count(),
         }
     }
 
@@ -136,13 +136,13 @@ impl<'a> Reruns<'a> {
         let results = self
             .jobs_in(&scenario, remedies)
             .and_then(|jobs| Plan::of(&scenario, jobs).run(&control));
-        let Ok(Results { summary, outcome }) = results else { return Vec::new() };
+        let Ok(results) = results else { return Vec::new() };
         // When the watcher gives up depends on the clock, so a run that it missed counts no more.
-        if outcome.events > most_events {
+        if results.outcome.events > most_events {
             return Vec::new();
         }
-        self.was_interrupted |= summary.status == Status::Interrupted;
-        (0..summary.jobs.len()).map(|job| JobProgress::of(&summary, job)).collect()
+        self.was_interrupted |= results.summary.status == Status::Interrupted;
+        (0..self.plan.jobs.len()).map(|job| JobProgress::of(&results, job)).collect()
     }
 
     /// On the same GPUs. A scale-up domain's rate also sets the pace of a job's own programs.

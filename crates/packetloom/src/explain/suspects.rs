@@ -1,7 +1,7 @@
 //! The causes that the evidence admits for a job, each with the remedy that measures it.
 
 use packetloom_report::{Cause, JobSummary, human};
-use packetloom_units::Rate;
+use packetloom_units::{Rate, Time};
 
 use super::diagnosis::Diagnosis;
 use super::estimates::Estimates;
@@ -95,8 +95,8 @@ fn outage(view: &JobView<'_>) -> Option<Diagnosis> {
     let evidence = view.evidence;
     let link = links::nearest(view, &evidence.down)?;
     let mut reason = format!("a fault: {} was down", sentences::link(evidence, link));
-    if view.summary().timeouts > 0 {
-        reason += &format!(", and it met {}", human::counted(view.summary().timeouts, "timeout"));
+    if let Some(timeouts @ 1..) = view.summary().timeouts {
+        reason += &format!(", and it met {}", human::counted(timeouts, "timeout"));
     }
     Some(Diagnosis::new(Cause::Fault, reason).at(link, view))
 }
@@ -133,13 +133,15 @@ fn resends(view: &JobView<'_>) -> Option<Diagnosis> {
 
 /// Sums are not sent on queue pairs, whose resends are what is counted.
 fn has_resent(view: &JobView<'_>) -> bool {
-    let job = view.summary();
+    let job = view.outcome();
     job.retransmitted_packets + job.timeouts > 0
-        || (job.aggregation.is_some() && view.evidence.has_overflowed())
+        || (view.sums().is_some() && view.evidence.has_overflowed())
 }
 
 fn resent(view: &JobView<'_>) -> String {
-    let JobSummary { retransmitted_packets, timeouts, .. } = *view.summary();
+    let job = view.summary();
+    let (retransmitted_packets, timeouts) =
+        job.retransmitted_packets.zip(job.timeouts).unwrap_or_default();
     let packets = human::counted(retransmitted_packets, "packet");
     match (retransmitted_packets, timeouts) {
         (0, 0) => String::new(),
@@ -168,7 +170,7 @@ fn slow_scale_up(view: &JobView<'_>) -> Option<Diagnosis> {
 fn congestion_control(view: &JobView<'_>) -> Option<Diagnosis> {
     let (evidence, busiest) = (view.evidence, links::busiest(view)?);
     let control = &evidence.scenario.congestion_control;
-    let throttled = view.summary().throttled_connections;
+    let throttled = view.outcome().throttled_connections;
     // Most controls start with a window or a rate, which may be too small without ever falling.
     if !control.model.limits_rate() || (throttled == 0 && control.model.feedback().waits_for_cnp) {
         return None;
@@ -177,9 +179,10 @@ fn congestion_control(view: &JobView<'_>) -> Option<Diagnosis> {
     let mut action = "held back its senders".to_owned();
     if let Some(link) = links::longest_queue(view).filter(|_| throttled > 0) {
         found = found.at(link, view);
+        let counted = view.summary().throttled_connections.map(|n| human::counted(n, "connection"));
         action = format!(
             "slowed {} for the queue at {}{}",
-            human::counted(throttled, "connection"),
+            counted.as_deref().unwrap_or("its senders"),
             sentences::link(evidence, link),
             sentences::company(evidence, &found.others)
         );
@@ -192,15 +195,18 @@ fn congestion_control(view: &JobView<'_>) -> Option<Diagnosis> {
 }
 
 fn aggregation_rate(view: &JobView<'_>) -> Option<Diagnosis> {
-    let rate = view.summary().aggregation.as_ref().and(view.evidence.scenario.aggregation.rate)?;
+    let rate = view.sums().and(view.evidence.scenario.aggregation.rate)?;
     let reason = format!("the rate of the switches' aggregation units, {rate}");
     Some(Diagnosis::new(Cause::AggregationRate, reason))
 }
 
 fn aggregation_slots(view: &JobView<'_>) -> Option<Diagnosis> {
-    let (job, sums) = (view.summary(), view.summary().aggregation.as_ref()?);
+    let (job, sums) = (view.summary(), view.sums()?);
     let reason = if let Some(fallback) = sums.fallbacks.first() {
         format!("having to sum on its hosts: {}", fallback.reason)
+    } else if !view.evidence.is_exact() {
+        let has_lacked = sums.aggregated_share < 1.0 || sums.slot_wait_ns.0 > Time::ZERO;
+        has_lacked.then(|| "a lack of aggregation slots".to_owned())?
     } else if sums.aggregated_share < 1.0 && job.finish_ns.is_some() {
         let share = sentences::percent(1.0 - sums.aggregated_share);
         format!("a lack of aggregation slots: hosts had to finish {share} of its sums")
@@ -209,14 +215,15 @@ fn aggregation_slots(view: &JobView<'_>) -> Option<Diagnosis> {
         let (slots, share) = (sums.slots?, sentences::percent(waiting / view.duration()));
         format!("its pool of {slots} aggregation slots, for which it waited {share} of the time")
     };
-    let holds_slots = |other: &JobSummary| {
+    let holds_slots = |index, other: &JobSummary| {
         job.finish_ns.is_none_or(|finish| other.start_ns <= finish)
             && other.finish_ns.is_none_or(|finish| finish >= job.start_ns)
-            && other.aggregation.as_ref().is_some_and(|other| other.slots.is_some())
+            && view.evidence.sums.get(&index).is_some_and(|sums| sums.slots.is_some())
     };
     let jobs = view.evidence.summary.jobs.iter().enumerate();
-    let others =
-        jobs.filter(|&(index, other)| index != view.job && view.is_slowed() && holds_slots(other));
+    let others = jobs.filter(|&(index, other)| {
+        index != view.job && view.is_slowed() && holds_slots(index, other)
+    });
     let others = others.map(|(index, _)| index).collect();
     Some(Diagnosis { others, ..Diagnosis::new(Cause::AggregationSlots, reason) })
 }

@@ -14,13 +14,13 @@ use crate::Plan;
 pub(super) fn add_to(summary: &mut Summary, outcome: &Outcome, topology: &Topology) {
     let usage = Usage::of(outcome);
     for (&index, job) in &usage.jobs {
-        summary.jobs[index as usize].aggregation = Some(of_job(job));
+        summary.jobs[index as usize].aggregation = Some(Some(of_job(job)));
     }
     let of_switch = |switch| of_switch(switch, outcome, topology);
     summary.aggregation = usage.switches.iter().map(of_switch).collect();
 }
 
-fn of_job(usage: &JobUsage) -> JobAggregation {
+pub(crate) fn of_job(usage: &JobUsage) -> JobAggregation {
     let mut job = JobAggregation::default();
     job.aggregated_share = usage.share_in_switches();
     job.slot_wait_ns = Nanos(usage.slot_wait());
@@ -45,8 +45,8 @@ fn of_switch(usage: &SwitchUsage, outcome: &Outcome, topology: &Topology) -> Slo
     row
 }
 
-pub(super) fn has_sums(plan: &Plan<'_>) -> bool {
-    plan.jobs.iter().any(|placed| placed.workload.has_sums())
+pub(super) fn has_slots(plan: &Plan<'_>) -> bool {
+    plan.scenario.fidelity().is_exact() && plan.jobs.iter().any(|placed| placed.workload.has_sums())
 }
 
 pub(super) fn slots(_: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {

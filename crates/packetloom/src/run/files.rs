@@ -42,7 +42,7 @@ const FILES: &[File] = &[
     File { name: "fct.txt", is_wanted: fct::is_wanted, write: fct::write },
     File { name: "links.csv", is_wanted: |_| true, write: links },
     File { name: "hosts.csv", is_wanted: |_| true, write: hosts },
-    File { name: "slots.csv", is_wanted: aggregation::has_sums, write: aggregation::slots },
+    File { name: "slots.csv", is_wanted: aggregation::has_slots, write: aggregation::slots },
     File {
         name: "series.csv",
         is_wanted: |plan| has_series(&plan.scenario.watch),
@@ -114,6 +114,7 @@ fn links(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Resu
     let columns = "from to cable payload_bytes utilization max_queue_bytes paused_ns credit_stalled_ns rate_gbps from_tier to_tier";
     let topology = &plan.scenario.topology;
     let has_credits = plan.scenario.switch.flow_control == FlowControl::Credit;
+    let is_exact = plan.scenario.fidelity().is_exact();
     let write = |device, file: &mut rows::Text<'_>| {
         let (name, mut cables_to) = (topology.name(device), FxHashMap::default());
         cables_to.reserve(topology.port_count(device));
@@ -122,15 +123,17 @@ fn links(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Resu
             let record = results.outcome.links.get(port.link.index()).copied().unwrap_or_default();
             let (paused, stalled) =
                 if has_credits { (Time::ZERO, record.paused) } else { (record.paused, Time::ZERO) };
+            let queue = is_exact.then_some(record.longest_queue.get());
+            let [paused, stalled] = [paused, stalled].map(|time| is_exact.then_some(Nanos(time)));
             file.row(&[
                 Text(&name),
                 Text(&topology.name(port.peer)),
                 Number(&cable),
                 Number(&record.payload.get()),
                 Number(&((record.utilization * 1e6).round() / 1e6)),
-                Number(&record.longest_queue.get()),
-                Number(&Nanos(paused)),
-                Number(&Nanos(stalled)),
+                Cell::optional(&queue),
+                Cell::optional(&paused),
+                Cell::optional(&stalled),
                 Number(&port.rate.as_gbps_f64()),
                 Number(&topology.tier(device)),
                 Number(&topology.tier(port.peer)),

@@ -1,6 +1,6 @@
 //! Hands a plan to the fabric, and turns what comes back into results.
 
-mod aggregation;
+pub(crate) mod aggregation;
 mod fct;
 mod files;
 mod forecast;
@@ -10,6 +10,7 @@ mod scratch;
 pub(crate) mod setup;
 mod summary;
 pub(crate) mod supervisor;
+mod unsupported;
 mod watched;
 
 use std::num::NonZeroUsize;
@@ -47,6 +48,8 @@ pub struct Control<'a> {
     pub scratch: Option<&'a Path>,
     /// Keeps what the scenario's `[watch]` asks for.
     pub watches: bool,
+    /// A folder in which the hybrid level keeps its measurements, and finds earlier ones.
+    pub cache: Option<&'a Path>,
 }
 
 impl Control<'_> {
@@ -84,6 +87,7 @@ impl Plan<'_> {
                 Error::input("there is no job to run").help("add a [[job]] or a --trace; a job log goes to `replay`, or `compare --command replay`")
             );
         }
+        unsupported::check(self.scenario, control)?;
         let holds_flows = control.records_flows && control.scratch.is_none();
         let listed = self.jobs.iter().filter(|placed| holds_flows && placed.job.lists_flows);
         let mut flows = 0;

@@ -30,30 +30,60 @@ pub(super) fn of(run: &Run<'_>, outcome: &Outcome, wall: Duration) -> Summary {
         _ => (Status::Interrupted, None),
     };
     summary.seed = scenario.seed();
-    (summary.scale, summary.approximate) = (scenario.scale(), scenario.scale().is_scaled());
+    summary.fidelity = scenario.fidelity();
+    (summary.scale, summary.approximate) = (scenario.scale(), scenario.is_approximate());
     summary.sim_time_ns = Nanos(outcome.end);
     summary.makespan_ns = Nanos(last_finish.unwrap_or_default().saturating_sub(first_start));
     summary.network = network(&outcome.totals);
-    summary.counters = outcome.counters.by_model().clone();
     summary.jobs = (jobs.iter().zip(&outcome.jobs).zip(run.simulation.bounds()))
         .map(|((placed, outcome), &bound)| job(&scenario.topology, placed, outcome, bound))
         .collect();
-    super::aggregation::add_to(&mut summary, outcome, &scenario.topology);
-    summary.never_acted = never_acted(scenario, &outcome.totals);
-    summary.warnings = [run.warnings(), run.simulation.crawls(outcome)].concat();
+    if scenario.fidelity().is_exact() {
+        add_packet_figures(&mut summary, scenario, outcome);
+    } else {
+        let jobs = summary.jobs.iter_mut().zip(jobs);
+        jobs.for_each(|(job, placed)| job.aggregation = placed.workload.has_sums().then_some(None));
+    }
+    summary.warnings = [run.warnings(), run.crawls(outcome)].concat();
     summary.engine = engine(outcome, wall);
     summary
 }
 
+impl Run<'_> {
+    /// Warnings of jobs that spent their time on resends and timeouts, where those are counted.
+    pub(crate) fn crawls(&self, outcome: &Outcome) -> Vec<String> {
+        let is_counted = self.plan.scenario.fidelity().is_exact();
+        if is_counted { self.simulation.crawls(outcome) } else { Vec::new() }
+    }
+}
+
 fn network(totals: &Totals) -> Network {
     let mut network = Network::default();
-    macro_rules! copy {
-        ($($field:ident)*) => { $(network.$field = totals.$field;)* };
-    }
-    copy!(payload_bytes_delivered data_packet_hops drops trims ecn_marks pfc_pauses credit_stalls);
-    copy!(retransmitted_packets out_of_order_packets flows_unfinished);
-    copy!(acks naks cnps timeouts throttled_connections scale_up_bytes);
+    network.payload_bytes_delivered = totals.payload_bytes_delivered;
+    network.data_packet_hops = totals.data_packet_hops;
+    network.flows_unfinished = totals.flows_unfinished;
+    network.scale_up_bytes = totals.scale_up_bytes;
     network
+}
+
+/// What only a run of every packet knows. Any other has rough estimates of it, for `--explain`.
+fn add_packet_figures(summary: &mut Summary, scenario: &Scenario, outcome: &Outcome) {
+    macro_rules! copy {
+        ($($field:ident)*) => { $(summary.network.$field = Some(outcome.totals.$field);)* };
+    }
+    copy!(drops trims ecn_marks pfc_pauses credit_stalls retransmitted_packets);
+    copy!(out_of_order_packets acks naks cnps timeouts throttled_connections);
+    summary.counters = outcome.counters.by_model().clone();
+    for (job, outcome) in summary.jobs.iter_mut().zip(&outcome.jobs) {
+        job.completion_ns = percentiles(&outcome.completion);
+        job.acked_ns = percentiles(&outcome.acknowledgement);
+        job.latency_ns = percentiles(&outcome.latency);
+        job.retransmitted_packets = Some(outcome.retransmitted_packets);
+        job.timeouts = Some(outcome.timeouts);
+        job.throttled_connections = Some(outcome.throttled_connections);
+    }
+    super::aggregation::add_to(summary, outcome, &scenario.topology);
+    summary.never_acted = never_acted(scenario, &outcome.totals);
 }
 
 fn job(topology: &Topology, placed: &PlacedJob, outcome: &JobOutcome, bound: Time) -> JobSummary {
@@ -72,12 +102,6 @@ fn job(topology: &Topology, placed: &PlacedJob, outcome: &JobOutcome, bound: Tim
     job.bound_ns = Nanos(bound);
     job.iteration_ns = iterations.map(Nanos).collect();
     job.breakdown_ns = breakdown(outcome);
-    job.completion_ns = percentiles(&outcome.completion);
-    job.acked_ns = percentiles(&outcome.acknowledgement);
-    job.latency_ns = percentiles(&outcome.latency);
-    job.retransmitted_packets = outcome.retransmitted_packets;
-    job.timeouts = outcome.timeouts;
-    job.throttled_connections = outcome.throttled_connections;
     job
 }
 

@@ -1,5 +1,6 @@
 //! The keys at the top level of a scenario.
 
+use packetloom_report::Fidelity;
 use packetloom_units::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,8 @@ pub(crate) struct General {
     pub(crate) seed: u64,
     /// The simulated time at which to stop, if work is still left.
     pub(crate) stop_at: Option<Time>,
+    /// The level at which `run` simulates.
+    pub(crate) fidelity: Fidelity,
     /// Multiplies every message size and compute time.
     pub(crate) scale: f64,
     /// How long a trace's trigger takes to reach another server; by default one link's latency.
@@ -37,6 +40,7 @@ impl Default for General {
             format_version: FORMAT_VERSION,
             seed: 1,
             stop_at: None,
+            fidelity: Fidelity::Packet,
             scale: 1.0,
             signal_delay: None,
         }

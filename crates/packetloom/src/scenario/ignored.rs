@@ -104,6 +104,9 @@ impl Scenario {
         if self.replay.is_some() && command != "replay" {
             ignored.push("[replay] has no effect, because only `replay` reads it".into());
         }
+        if command == "replay" && !self.fidelity().is_exact() {
+            ignored.push("`fidelity` has no effect, because a replay has `replay.fidelity`".into());
+        }
         let watch = &self.watch;
         let is_watching = !watch.links.is_empty() || !watch.flows.is_empty() || watch.ranks > 0;
         if is_watching && !(command == "run" && is_stored) {

@@ -22,7 +22,7 @@ use packetloom_fabric::{balance::BalancerModel, congestion::CongestionModel};
 use packetloom_fabric::{switch::SwitchModel, watch::Watch};
 use packetloom_formats::record_inputs;
 use packetloom_placement::mccs::Mccs;
-use packetloom_report::{Digest, OutputFolder, Scale};
+use packetloom_report::{Digest, Fidelity, OutputFolder, Scale};
 use packetloom_topology::Topology;
 
 use crate::catalog::Catalog;
@@ -116,7 +116,8 @@ impl Scenario {
             topology::replace_domains(table, &mut topology, &mut warnings)?;
             Placement::read(table, registry, &topology)
         })?;
-        let watch = root.section("watch", |table| watch::read(table, &topology))?;
+        let watch =
+            root.section("watch", |table| watch::read(table, &topology, general.fidelity))?;
         let mccs = root.section("mccs", |table| mccs::read(table, general.scale))?;
         let supervisor = root.section("supervisor", |table| supervisor::read(table, registry))?;
         let Finished { resolved, inputs, ignored } = root.finish()?;
@@ -155,6 +156,16 @@ impl Scenario {
     /// What its message sizes and compute times are multiplied by.
     pub fn scale(&self) -> Scale {
         Scale(self.general.scale)
+    }
+
+    /// The level at which it is run.
+    pub fn fidelity(&self) -> Fidelity {
+        self.general.fidelity
+    }
+
+    /// Whether a run of it is scaled, or does not simulate every packet.
+    pub(crate) fn is_approximate(&self) -> bool {
+        self.scale().is_scaled() || !self.fidelity().is_exact()
     }
 
     /// The fabric.

@@ -1,6 +1,7 @@
 //! `[watch]`: what `--out` stores besides the results.
 
 use packetloom_fabric::watch::Watch;
+use packetloom_report::Fidelity;
 use packetloom_topology::{Device, LinkId, NicId, Topology};
 use packetloom_units::Time;
 use schemars::JsonSchema;
@@ -18,7 +19,8 @@ const MOST: usize = 1000;
 struct WatchKeys {
     /// Links whose queue and load go into `series.csv`, each as its sender's and receiver's names.
     links: Vec<[String; 2]>,
-    /// How many of the longest-standing switch queues go there too; 8 if no link is named.
+    /// How many of the longest-standing switch queues go there too; at the packet level, 8 if no
+    /// link is named.
     hottest: Option<u16>,
     /// Pairs of NICs whose progress goes into `series.csv`, and whose hops into `paths.csv`.
     flows: Vec<[String; 2]>,
@@ -36,10 +38,11 @@ impl Default for WatchKeys {
     }
 }
 
-pub(super) fn read(table: &mut Table, topology: &Topology) -> Result<Watch> {
+pub(super) fn read(table: &mut Table, topology: &Topology, fidelity: Fidelity) -> Result<Watch> {
     let keys: WatchKeys = table.take()?;
     let mut watch = Watch::default();
-    watch.hottest = keys.hottest.map_or(if keys.links.is_empty() { 8 } else { 0 }, usize::from);
+    let picks_links = keys.links.is_empty() && fidelity.is_exact();
+    watch.hottest = keys.hottest.map_or(if picks_links { 8 } else { 0 }, usize::from);
     (watch.packets, watch.interval, watch.ranks) = (keys.packets, keys.interval, keys.ranks);
     let counts =
         [("links", keys.links.len()), ("flows", keys.flows.len()), ("hottest", watch.hottest)];

@@ -28,10 +28,9 @@ pub(super) struct Link {
     #[serde(default)]
     to_tier: u32,
     pub(super) utilization: f64,
-    pub(super) max_queue_bytes: f64,
-    pub(super) paused_ns: f64,
-    #[serde(default)]
-    pub(super) credit_stalled_ns: f64,
+    pub(super) max_queue_bytes: Option<f64>,
+    pub(super) paused_ns: Option<f64>,
+    pub(super) credit_stalled_ns: Option<f64>,
 }
 
 impl Link {

@@ -53,7 +53,7 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
 }
 
 fn findings(summary: &Summary, links: &[Link]) -> Vec<String> {
-    let mut findings = Vec::from_iter(summary.scale.caveat());
+    let mut findings = Vec::from_iter(summary.caveats());
     findings.extend(summary.stuck.iter().chain(&summary.findings).take(SENTENCES).cloned());
     if summary.findings.is_empty() {
         let ratios = summary.jobs.iter().filter_map(|job| Some((job, job.over_bound()?)));
@@ -80,6 +80,7 @@ fn findings(summary: &Summary, links: &[Link]) -> Vec<String> {
     findings
 }
 
+/// A figure that is zero or unknown for every link has no map.
 fn heat_maps(links: &[Link]) -> Vec<Figure> {
     let map = |title, caption, unit, value: fn(&Link) -> f64| {
         let most = heat_map::hottest(links, value).map(value).filter(|&most| most > 0.0)?;
@@ -91,13 +92,13 @@ fn heat_maps(links: &[Link]) -> Vec<Figure> {
             link.utilization
         }),
         map("Queues", "The longest queue that waited for each link.", Unit::Bytes, |link| {
-            link.max_queue_bytes
+            link.max_queue_bytes.unwrap_or_default()
         }),
         map("Pauses", "How long each link was paused by PFC.", Unit::Nanoseconds, |link| {
-            link.paused_ns
+            link.paused_ns.unwrap_or_default()
         }),
         map("Credit stalls", "How long each link waited for credits.", Unit::Nanoseconds, |link| {
-            link.credit_stalled_ns
+            link.credit_stalled_ns.unwrap_or_default()
         }),
     ];
     maps.into_iter().flatten().collect()
