@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Aggregation, ConfigError, Style};
 
 /// A way to sum in switches. It is given the keys of `[aggregation]` that all styles share.
-pub trait AggregationModel: Send + Sync {
+pub trait AggregationModel: std::fmt::Debug + Send + Sync {
     /// What each switch has, for a placement policy. `setup` has no jobs yet.
     fn resources(&self, units: &Aggregation, setup: &Setup) -> Result<Resources, ConfigError>;
 

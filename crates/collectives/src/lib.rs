@@ -20,6 +20,7 @@ pub mod training;
 
 pub use call::{Call, Library, Operation, Protocol, Tuning};
 pub use collective_job::CollectiveJob;
+pub use executor::CallRunner;
 pub use flows::{
     BetweenPoints, Flow, FlowError, FlowList, FlowSizes, OpenLoop, Pattern, Start, Trigger,
 };
@@ -29,7 +30,7 @@ pub use plan::{Algorithm, Piece, Pipeline, Plan, Step, Transfer};
 pub use program::{Activity, ComputeBound, Milestone, RankProgram, Transport, Workload};
 pub use replica_groups::ReplicaGroups;
 pub use schedule::{
-    CommunicatorId, Counts, Op, OpId, PlannedSchedule, Schedule, ScheduleBuilder, ScheduleError,
-    Script,
+    CommunicatorId, Counts, GroupCall, IdleTiming, Op, OpId, PlannedSchedule, Schedule,
+    ScheduleBuilder, ScheduleError, Script,
 };
 pub use steering::{Boundary, Steering, Window};

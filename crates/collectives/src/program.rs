@@ -5,7 +5,7 @@ use std::sync::Arc;
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::{Boundary, Handshake, Message, PlannedSchedule, Rank, Steering};
+use crate::{Boundary, CommunicatorId, Handshake, Message, PlannedSchedule, Rank, Steering};
 
 /// What one placed job does. Any rank's program can be made alone, on any thread.
 pub trait Workload: Send + Sync {
@@ -88,6 +88,9 @@ pub trait RankProgram: Send {
     /// Another rank has sent this one a [handshake](Transport::handshake).
     fn on_handshake(&mut self, _handshake: Handshake, _transport: &mut dyn Transport) {}
 
+    /// This rank's part in the collective that was [carried](Transport::carry) with `token` is over.
+    fn on_carried(&mut self, _token: u64, _transport: &mut dyn Transport) {}
+
     /// Many calls are about to come. It may read what they will need, so that the cache misses
     /// overlap. It changes nothing but speed.
     fn warm_up(&self) {}
@@ -134,6 +137,12 @@ pub trait Transport {
     /// Carries `handshake` to its rank, as fast as an empty message on idle links. Returns false if
     /// it carries none, and the sender then waits for no answer.
     fn handshake(&mut self, _handshake: Handshake) -> bool {
+        false
+    }
+
+    /// Offers it a collective whole: the communicator's distinct call numbered `kind`. Returns false
+    /// if it carries only messages, and the program then sends those.
+    fn carry(&mut self, _communicator: CommunicatorId, _kind: u32, _token: u64) -> bool {
         false
     }
 

@@ -68,6 +68,12 @@ impl Window {
         };
         time.saturating_add(wait)
     }
+
+    /// When it closes, if it is open at `time`.
+    pub fn closes_after(&self, time: Time) -> Time {
+        let phase = Time::from_ps(time.as_ps() % self.period.as_ps());
+        time.saturating_add(self.closes.min(self.period).saturating_sub(phase))
+    }
 }
 
 impl Boundary {

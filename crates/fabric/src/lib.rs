@@ -70,7 +70,11 @@ pub mod conformance;
 
 pub use config::{Job, Scratch, Setup, SetupError};
 pub use models::Models;
+pub use network::Period;
 pub use packet::{Header, HopRecord, Kind, Note, Packet};
 pub use packetloom_kernel::{Processes, Profile};
-pub use run::{FlowRecord, Flows, JobOutcome, Outcome, Progress, RunOptions, Simulation, Status};
+pub use run::{
+    FlowRecord, Flows, JobOutcome, LinkEstimate, Outcome, Progress, Records, RunOptions,
+    Simulation, Status,
+};
 pub use stats::{Counters, Distribution, LinkRecord, Totals, Violation};

@@ -36,6 +36,13 @@ pub struct Situation {
     pub link_rates: Vec<(LinkId, Rate)>,
 }
 
+impl Situation {
+    /// From its parts.
+    pub fn new(running: Vec<usize>, link_rates: Vec<(LinkId, Rate)>) -> Self {
+        Self { running, link_rates }
+    }
+}
+
 /// The first three go to the supervisor, the others to a job's servers.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum SupervisorMessage {

@@ -38,18 +38,24 @@ impl Scenario {
     pub(crate) fn cluster(&self) -> Result<Cluster> {
         let plan = Plan::of(self, Vec::new());
         let setup = setup::of(&plan, &Control::default())?;
-        let [payload, header] = [self.nic.mtu, self.nic.header].map(|size| size.get() as f64);
-        let mut conditions = Conditions::default();
-        conditions.seed = self.seed();
-        conditions.routing = self.flow_routing();
-        conditions.queue_pairs = self.balance.model.queue_pairs().max(1);
-        conditions.efficiency = payload.max(1.0) / (payload.max(1.0) + header);
+        let mut conditions = self.flow_conditions();
         conditions.link_rates =
             setup.lasting_rates().map_err(|error| setup::locate(&plan, &error))?;
         let cluster = Cluster::new(Arc::clone(&self.topology)).with_conditions(conditions);
         let units = self.aggregation_style.resources(&self.aggregation, &setup);
         let units = units.map_err(|error| setup::locate_aggregation(self, &error))?;
         Ok(cluster.with_aggregation(units).with_occupied(&self.placement.occupied))
+    }
+
+    /// How its flows are routed, with no link at fault.
+    pub(crate) fn flow_conditions(&self) -> Conditions {
+        let [payload, header] = [self.nic.mtu, self.nic.header].map(|size| size.get() as f64);
+        let mut conditions = Conditions::default();
+        conditions.seed = self.seed();
+        conditions.routing = self.flow_routing();
+        conditions.queue_pairs = self.balance.model.queue_pairs().max(1);
+        conditions.efficiency = payload.max(1.0) / (payload.max(1.0) + header);
+        conditions
     }
 
     /// What the flow-level model leaves out of this scenario.

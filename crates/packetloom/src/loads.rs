@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use packetloom_fabric::{JobOutcome, Status};
 use packetloom_flow::{Demand, FlowModel, Footprint, Loads, Routing, Traffic};
 use packetloom_placement::Cluster;
 use packetloom_report::{JobLoad, LinkLoad, LoadSpread, LoadsSummary, Nanos, SCHEMA_VERSION};
 use packetloom_topology::{LinkId, Topology};
 use packetloom_units::Time;
 
-use crate::Plan;
 use crate::error::{Error, Result};
 use crate::plan::PlacedJob;
+use crate::{Control, Plan};
 
 const HOTTEST_LINKS: usize = 10;
 
@@ -42,10 +43,14 @@ impl Plan<'_> {
         let loads = model.loads(&Vec::from_iter(&traffic));
         let mut summary = self.summarise(model, &loads);
         let (times, bytes) = if model.conditions().routing == Routing::Optimal {
-            (traffic.iter().map(|job| optimal_times(model, job, &loads)).collect(), None)
+            let jobs = self.jobs.iter().zip(&traffic);
+            (
+                jobs.map(|(job, traffic)| optimal_times(model, (job, traffic), &loads)).collect(),
+                None,
+            )
         } else {
             let footprints: Vec<_> = traffic.iter().map(|job| model.footprint(job)).collect();
-            (self.fair_times(model, &footprints), Some(bytes_on_links(model, &footprints)))
+            (self.fair_times()?, Some(bytes_on_links(model, &footprints)))
         };
         summary.jobs = self
             .jobs
@@ -87,26 +92,42 @@ impl Plan<'_> {
         summary
     }
 
-    fn fair_times(&self, model: &FlowModel, footprints: &[Footprint]) -> Vec<Times> {
-        let starts: Vec<f64> = self.jobs.iter().map(|job| job.job.start.as_secs_f64()).collect();
-        let finishes = model.finish_seconds(&Vec::from_iter(footprints), &starts);
-        let times = |job: usize| Times {
-            alone_s: footprints[job].alone_s,
-            together_s: finishes[job] - starts[job],
+    /// From the jobs' programs, run at fair rates: together, and each as if alone.
+    fn fair_times(&self) -> Result<Vec<Times>> {
+        let mut scenario = self.scenario.clone();
+        scenario.general.stop_at = None;
+        let plan = Plan::of(&scenario, self.jobs.clone());
+        let durations = |are_apart| -> Result<Vec<Time>> {
+            let estimate = plan.at_fair_rates(are_apart, &Control::default())?;
+            let duration = |(placed, outcome): (&PlacedJob, &JobOutcome)| {
+                let unfinished = || match &estimate.status {
+                    Status::Stuck(cause) => format!("the jobs cannot finish: {cause}"),
+                    _ => "the job would not finish within 200 days".to_owned(),
+                };
+                Ok(outcome.finish.ok_or_else(|| placed.job.origin.error(unfinished()))?
+                    - placed.job.start)
+            };
+            self.jobs.iter().zip(&estimate.jobs).map(duration).collect()
         };
-        (0..footprints.len()).map(times).collect()
+        let together = durations(false)?;
+        let alone = if self.jobs.len() > 1 { durations(true)? } else { together.clone() };
+        Ok(alone
+            .into_iter()
+            .zip(together)
+            .map(|(alone, together)| Times { alone, together })
+            .collect())
     }
 }
 
-/// How long a job's traffic takes.
+/// How long a job takes.
 struct Times {
-    alone_s: f64,
-    together_s: f64,
+    alone: Time,
+    together: Time,
 }
 
 /// Optimal routing slows alike all jobs that leave their switch: their NICs can send at line rate
 /// over the highest load. Any other job has only its own links' load.
-fn optimal_times(model: &FlowModel, job: &Traffic, loads: &Loads) -> Times {
+fn optimal_times(model: &FlowModel, (placed, job): (&PlacedJob, &Traffic), loads: &Loads) -> Times {
     let links = model.footprint(job).links;
     let max_load = if links.iter().any(|&(link, _)| model.is_between_switches(link)) {
         loads.max_load
@@ -115,7 +136,14 @@ fn optimal_times(model: &FlowModel, job: &Traffic, loads: &Loads) -> Times {
     };
     let at_load = |load: f64| (model.sending_seconds(&job.flows) * load).max(job.scale_up_s);
     let alone_load = if max_load > 1.0 + 1e-6 { model.loads(&[job]).max_load } else { max_load };
-    Times { alone_s: at_load(alone_load.min(max_load)), together_s: at_load(max_load) }
+    let with_compute = |seconds| {
+        let sending = Time::from_secs_f64(seconds);
+        let ranks = (0..placed.workload.ranks()).map(|rank| placed.workload.compute_bound(rank));
+        let ranks = ranks.map(|rank| rank.critical_path.max(rank.silent.saturating_add(sending)));
+        ranks.max().unwrap_or(sending)
+    };
+    let [alone, together] = [alone_load.min(max_load), max_load].map(at_load).map(with_compute);
+    Times { alone, together }
 }
 
 fn bytes_on_links(model: &FlowModel, footprints: &[Footprint]) -> Vec<f64> {
@@ -128,15 +156,7 @@ fn bytes_on_links(model: &FlowModel, footprints: &[Footprint]) -> Vec<f64> {
 }
 
 fn job_load(job: &PlacedJob, times: Times, cluster: &Cluster) -> JobLoad {
-    let computes: Vec<_> =
-        (0..job.workload.ranks()).map(|rank| job.workload.compute_bound(rank)).collect();
-    let with_compute = |seconds| {
-        let sending = Time::from_secs_f64(seconds);
-        let ranks =
-            computes.iter().map(|rank| rank.critical_path.max(rank.silent.saturating_add(sending)));
-        ranks.max().unwrap_or(sending)
-    };
-    let (solo, time) = (with_compute(times.alone_s), with_compute(times.together_s));
+    let Times { alone: solo, together: time } = times;
     let mut load = JobLoad::default();
     load.name.clone_from(&job.job.name);
     load.gpus = job.gpus.len() as u32;

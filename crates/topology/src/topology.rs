@@ -130,6 +130,13 @@ impl Topology {
         GpuId(counterpart(nic.0, self.nics_of(host), self.gpus_of(host)))
     }
 
+    /// The GPU through which `gpu` reaches `nic`, unless it is next to that NIC itself.
+    #[inline]
+    pub fn relay_for(&self, gpu: GpuId, nic: NicId) -> Option<GpuId> {
+        let relay = self.gpu_of(nic);
+        (relay != gpu && self.nic_of(gpu) != nic).then_some(relay)
+    }
+
     /// The numbers of the NICs that a GPU has to itself, or of the one that it shares.
     pub fn nics_of_gpu(&self, gpu: GpuId) -> Range<u32> {
         let (host, first) = (self.host_of_gpu(gpu), self.nic_of(gpu).0);

@@ -1,7 +1,5 @@
 //! Splits a rank's time into compute and the communication that compute does not hide.
 
-use std::collections::BTreeMap;
-
 use packetloom_units::Time;
 
 use crate::{Activity, Milestone, Transport};
@@ -12,7 +10,7 @@ use crate::{Activity, Milestone, Transport};
 pub(super) struct TimeBreakdown {
     under_way: Vec<(u32, Activity)>,
     settled_at: Time,
-    spent: BTreeMap<Activity, Time>,
+    spent: Vec<(Activity, Time)>,
 }
 
 impl TimeBreakdown {
@@ -31,7 +29,7 @@ impl TimeBreakdown {
     }
 
     pub fn report(&mut self, transport: &mut dyn Transport) {
-        for (activity, time) in std::mem::take(&mut self.spent) {
+        for (activity, time) in self.spent.drain(..) {
             transport.reach(Milestone::Spent(activity, time));
         }
     }
@@ -39,7 +37,10 @@ impl TimeBreakdown {
     fn settle(&mut self, now: Time) {
         let computing = self.under_way.iter().find(|(_, activity)| *activity == Activity::Compute);
         if let Some(&(_, activity)) = computing.or(self.under_way.last()) {
-            *self.spent.entry(activity).or_default() += now - self.settled_at;
+            match self.spent.iter_mut().find(|(known, _)| *known == activity) {
+                Some((_, total)) => *total += now - self.settled_at,
+                None => self.spent.push((activity, now - self.settled_at)),
+            }
         }
         self.settled_at = now;
     }

@@ -101,7 +101,7 @@ impl RankCall {
     }
 
     #[inline(always)]
-    pub(super) fn message(&self, transfer: &Transfer, piece: u32, channel: u32) -> Message {
+    pub(crate) fn message(&self, transfer: &Transfer, piece: u32, channel: u32) -> Message {
         let connection = self.first_connection.wrapping_add(channel);
         let pin = || self.steering.pinned(self.rank, transfer.to, connection);
         let pin = transfer.sum.is_none().then(pin).flatten();

@@ -7,10 +7,12 @@ mod copier;
 mod lane;
 mod matching;
 mod revisions;
+mod runner;
 mod slots;
 mod token;
 
-use std::collections::{BTreeSet, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
 use std::sync::Arc;
 
 use packetloom_units::{Bytes, Time};
@@ -21,6 +23,7 @@ pub(crate) use call::RankCall;
 use collective::Collectives;
 use matching::Matcher;
 use revisions::Revisions;
+pub use runner::CallRunner;
 use token::Token;
 
 use crate::message::Subject;
@@ -43,7 +46,7 @@ pub(crate) struct Executor {
     /// The dependencies still unmet, for operations that have had some but not all.
     unmet: FxHashMap<u32, u32>,
     /// Operations that are free to start, which they do in the order of the script.
-    ready: BTreeSet<u32>,
+    ready: BinaryHeap<Reverse<u32>>,
     /// The streams that a compute holds, with the operations that wait for each.
     busy_streams: FxHashMap<u32, VecDeque<u32>>,
     unacked: u64,
@@ -61,7 +64,7 @@ impl Executor {
             iteration: 0,
             unfinished: graph.ops.len(),
             unmet: FxHashMap::default(),
-            ready: graph.roots.iter().copied().collect(),
+            ready: graph.roots.iter().copied().map(Reverse).collect(),
             busy_streams: FxHashMap::default(),
             unacked: 0,
             matcher: Matcher::default(),
@@ -76,7 +79,7 @@ impl Executor {
     /// Starts all that can start, through as many iterations as take no time.
     fn advance(&mut self, transport: &mut dyn Transport) {
         while !self.is_finished() {
-            while let Some(op) = self.ready.pop_first() {
+            while let Some(Reverse(op)) = self.ready.pop() {
                 let stream = self.graph.ops[op as usize].stream;
                 match stream.and_then(|stream| self.busy_streams.get_mut(&stream)) {
                     Some(waiting) => waiting.push_back(op),
@@ -90,7 +93,7 @@ impl Executor {
             transport.reach(Milestone::IterationEnded(self.iteration));
             self.iteration += 1;
             self.unfinished = self.graph.ops.len();
-            self.ready.extend(&self.graph.roots);
+            self.ready.extend(self.graph.roots.iter().copied().map(Reverse));
         }
     }
 
@@ -128,6 +131,15 @@ impl Executor {
                 tag,
                 transport,
             ),
+            Action::Collective { communicator, ordinal, .. }
+                if transport.carry(
+                    communicator,
+                    self.planned.kind(communicator, ordinal),
+                    token.into(),
+                ) =>
+            {
+                false
+            }
             Action::Collective { communicator, ordinal, .. } => {
                 let sequence = self.planned.sequence(communicator, ordinal, self.iteration);
                 let planned = self.revisions.start(communicator, sequence).unwrap_or(&self.planned);
@@ -189,9 +201,10 @@ impl Executor {
     /// Meets the dependencies on the start of `op`, or those on its end.
     fn release(&mut self, op: u32, on_start: bool) {
         for edge in self.graph.dependents(op).iter().filter(|edge| edge.on_start == on_start) {
-            let unmet = self.unmet.remove(&edge.later);
-            match unmet.unwrap_or(self.graph.needs[edge.later as usize]) - 1 {
-                0 => _ = self.ready.insert(edge.later),
+            let needs = self.graph.needs[edge.later as usize];
+            let unmet = if needs > 1 { self.unmet.remove(&edge.later) } else { None };
+            match unmet.unwrap_or(needs) - 1 {
+                0 => self.ready.push(Reverse(edge.later)),
                 left => _ = self.unmet.insert(edge.later, left),
             }
         }
@@ -281,6 +294,11 @@ impl RankProgram for Executor {
         }
     }
 
+    fn on_carried(&mut self, token: u64, transport: &mut dyn Transport) {
+        transport.reach(Milestone::ComputeEnded);
+        self.progress(Some(Token::from(token).op), transport);
+    }
+
     fn warm_up(&self) {
         self.collectives.warm_up();
     }
@@ -300,7 +318,7 @@ impl RankProgram for Executor {
         transport: &mut dyn Transport,
     ) {
         let plan = self.planned.steered(Arc::clone(steering));
-        self.ready.extend(self.revisions.adopt(boundary, plan));
+        self.ready.extend(self.revisions.adopt(boundary, plan).into_iter().map(Reverse));
         self.advance(transport);
     }
 

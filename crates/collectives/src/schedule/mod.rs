@@ -21,6 +21,7 @@
 mod builder;
 mod error;
 mod graph;
+mod group_call;
 mod planned;
 mod plans;
 mod script;
@@ -33,6 +34,7 @@ use rustc_hash::FxHashMap;
 pub use builder::{CommunicatorId, ScheduleBuilder};
 pub use error::ScheduleError;
 pub(crate) use graph::Graph;
+pub use group_call::{GroupCall, IdleTiming};
 pub use planned::PlannedSchedule;
 pub(crate) use script::Action;
 pub use script::{Op, OpId, Script};

@@ -6,7 +6,7 @@ use packetloom_units::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::plans::{CommunicatorPlans, indices_by_rank, plan_all};
-use super::{Action, Graph, Schedule, ScheduleError};
+use super::{Action, Communicator, Graph, Schedule, ScheduleError};
 use crate::executor::{Executor, RankCall};
 use crate::{
     CommunicatorId, ComputeBound, Layout, Library, Message, Operation, Protocol, Rank,
@@ -91,6 +91,11 @@ impl PlannedSchedule {
         Self { planned: Arc::clone(&self.planned), steering }
     }
 
+    /// How it is steered.
+    pub fn steering(&self) -> &Steering {
+        &self.steering
+    }
+
     /// Whether it has anything to steer.
     pub fn has_collectives(&self) -> bool {
         self.planned.communicators.iter().any(|plans| !plans.kinds.is_empty())
@@ -164,6 +169,11 @@ impl PlannedSchedule {
         &self.planned.layout
     }
 
+    /// Its algorithm, with its settings.
+    pub fn library(&self) -> &Library {
+        &self.planned.library
+    }
+
     /// The settings of its algorithms.
     pub fn tuning(&self) -> &Tuning {
         &self.planned.library.tuning
@@ -198,6 +208,16 @@ impl PlannedSchedule {
         u64::from(iteration) * calls + u64::from(ordinal)
     }
 
+    /// Which of a communicator's distinct calls its call numbered `ordinal` is.
+    pub(crate) fn kind(&self, id: CommunicatorId, ordinal: u32) -> u32 {
+        self.planned.communicators[id.0 as usize].kinds[ordinal as usize] as u32
+    }
+
+    pub(super) fn communicator(&self, id: CommunicatorId) -> (&Communicator, &CommunicatorPlans) {
+        let index = id.0 as usize;
+        (&self.planned.schedule.data.communicators[index], &self.planned.communicators[index])
+    }
+
     /// `rank`'s call with this sequence number.
     pub(crate) fn call(&self, rank: Rank, id: CommunicatorId, sequence: u64) -> RankCall {
         let plans = &self.planned.communicators[id.0 as usize];
@@ -208,7 +228,7 @@ impl PlannedSchedule {
         RankCall { tag, first_turn, ..self.call_in_kind(rank, id, kind) }
     }
 
-    fn call_in_kind(&self, rank: Rank, id: CommunicatorId, kind: usize) -> RankCall {
+    pub(crate) fn call_in_kind(&self, rank: Rank, id: CommunicatorId, kind: usize) -> RankCall {
         let Planned { schedule, layout, library, communicators, reversed, .. } = &*self.planned;
         let backwards = || plan_all(schedule, &layout.select((0..layout.members()).rev()), library);
         let all =

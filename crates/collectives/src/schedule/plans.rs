@@ -13,6 +13,8 @@ use crate::{Algorithm, Call, Layout, Library, Plan, Rank};
 pub(super) struct CommunicatorPlans {
     /// For each call, which of the distinct calls it is.
     pub kinds: Vec<usize>,
+    /// The distinct calls, before scaling.
+    pub distinct: Vec<Call>,
     /// How often each distinct call is made in an iteration.
     pub repeats: Vec<u64>,
     /// By group, then by distinct call.
@@ -69,7 +71,7 @@ impl CommunicatorPlans {
             plans.push(planned);
         }
         let turns = plans.iter().map(|plans: &Vec<_>| count_turns(plans, &kinds)).collect();
-        Self { kinds, repeats, plans, overheads, member_of, is_served, turns }
+        Self { kinds, distinct, repeats, plans, overheads, member_of, is_served, turns }
     }
 
     pub fn has_sums(&self) -> bool {

@@ -29,6 +29,10 @@ impl Faults {
         Ok(Self(by_link))
     }
 
+    pub(super) fn links(&self) -> impl Iterator<Item = LinkId> {
+        self.0.keys().copied()
+    }
+
     pub(crate) fn touch(&self, link: LinkId) -> bool {
         self.0.contains_key(&link)
     }
@@ -86,7 +90,7 @@ impl Faults {
         cuts.iter().zip(cuts.iter().skip(1)).map(part).sum()
     }
 
-    fn links_down(&self, is_counted: impl Fn(&Fault) -> bool) -> Vec<LinkId> {
+    pub(super) fn links_down(&self, is_counted: impl Fn(&Fault) -> bool) -> Vec<LinkId> {
         let is_down = |faults: &[Fault]| faults.iter().any(|fault| fault.down && is_counted(fault));
         self.0.iter().filter(|(_, faults)| is_down(faults)).map(|(&link, _)| link).collect()
     }
@@ -104,26 +108,25 @@ impl Setup {
     }
 }
 
-impl super::Network {
-    /// The links that are slower than usual at `time`. Those that routes avoid have rate zero.
-    pub(crate) fn link_rates(&self, time: Time) -> Vec<(LinkId, Rate)> {
-        let eras = &self.routes.eras;
-        let avoided = &eras[eras.partition_point(|era| era.0 <= time) - 1].1;
+impl Faults {
+    /// The links that are slower than usual at `time`. Those that `routes` avoid have rate zero.
+    pub(crate) fn link_rates(&self, routes: &RouteHistory, time: Time) -> Vec<(LinkId, Rate)> {
+        let avoided = routes.down_at(time).0;
         let rate_of = |(&link, faults): (&LinkId, &Vec<Fault>)| {
             let limits =
                 faults.iter().filter(|fault| is_active(fault, time)).filter_map(|fault| fault.rate);
             let rate = limits.chain(avoided.binary_search(&link).map(|_| Rate::ZERO)).min()?;
-            (rate < self.topology.link(link).rate).then_some((link, rate))
+            (rate < routes.topology.link(link).rate).then_some((link, rate))
         };
-        self.faults.0.iter().filter_map(rate_of).collect()
+        self.0.iter().filter_map(rate_of).collect()
     }
 }
 
-fn edges(fault: &Fault) -> impl Iterator<Item = Time> {
+pub(super) fn edges(fault: &Fault) -> impl Iterator<Item = Time> {
     std::iter::once(fault.at).chain(fault.until)
 }
 
-fn is_active(fault: &Fault, time: Time) -> bool {
+pub(super) fn is_active(fault: &Fault, time: Time) -> bool {
     fault.at <= time && fault.until.is_none_or(|until| time < until)
 }
 

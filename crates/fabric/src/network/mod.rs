@@ -5,6 +5,7 @@ mod faults;
 mod frame;
 mod node_map;
 mod paths;
+mod periods;
 mod route_checks;
 mod sizing;
 mod transport;
@@ -23,6 +24,7 @@ use crate::packet::{Flag, Kind, Packet};
 pub(crate) use faults::{Faults, RouteHistory};
 pub use frame::Frame;
 pub(crate) use node_map::{NodeKind, NodeMap};
+pub use periods::Period;
 pub(crate) use sizing::{Limits, Sizing};
 pub(crate) use transport::TransportRules;
 

@@ -28,13 +28,6 @@ impl Network {
         self.routes.lasting().nics_between(src, dst, rail)
     }
 
-    /// The GPU through which `gpu` reaches `nic`, unless it is next to that NIC itself.
-    #[inline]
-    pub(crate) fn relay_for(&self, gpu: GpuId, nic: NicId) -> Option<GpuId> {
-        let relay = self.topology.gpu_of(nic);
-        (relay != gpu && self.topology.nic_of(gpu) != nic).then_some(relay)
-    }
-
     /// Visits each link on the route that ECMP takes, with the device that it leaves.
     fn follow(
         &self,
@@ -135,7 +128,8 @@ impl Network {
             return if src == dst { Time::ZERO } else { scale_up };
         }
         let Some((from, to)) = self.nics_between(src, dst, rail) else { return Time::MAX };
-        let relays = self.relay_for(src, from).into_iter().chain(self.relay_for(dst, to));
+        let relays =
+            self.topology.relay_for(src, from).into_iter().chain(self.topology.relay_for(dst, to));
         let hops = self.hops((from, to), 0);
         let delays = hops.iter().map(|hop| hop.delay).chain(relays.map(|_| scale_up));
         delays.sum::<Time>().saturating_add(self.pipeline_time(&hops, bytes))

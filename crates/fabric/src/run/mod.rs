@@ -7,6 +7,7 @@ mod flows;
 mod nodes;
 mod outcome;
 mod probe;
+mod records;
 mod stuck;
 
 use std::{num::NonZeroUsize, ops::ControlFlow, sync::Arc};
@@ -25,6 +26,7 @@ use crate::stats::Violation;
 
 pub use flows::{FlowRecord, Flows};
 pub use outcome::{JobOutcome, Outcome, Status};
+pub use records::{LinkEstimate, Records};
 
 use nodes::Nodes;
 
@@ -49,7 +51,7 @@ pub struct RunOptions {
 }
 
 /// How far a run has come.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Progress {
     /// The simulated time.
@@ -71,6 +73,11 @@ impl Simulation {
             Network::new(setup, models.congestion.clone(), models.needs())?;
         let bounds = bound::of_jobs(&network, models.offload.is_some(), &mut warnings)?;
         Ok(Self { nodes: Nodes { network: Arc::new(network), models }, bounds, warnings })
+    }
+
+    /// What it runs.
+    pub fn setup(&self) -> &Setup {
+        &self.nodes.network.setup
     }
 
     /// What looks wrong with the set-up, though it can run.

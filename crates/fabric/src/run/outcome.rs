@@ -71,7 +71,7 @@ pub enum Status {
 }
 
 /// What became of one job.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct JobOutcome {
     /// When its last byte was delivered and its last compute ended.
@@ -195,7 +195,7 @@ fn unfinished_flows(job: &Job, stats: &JobStats, end: Time) -> u64 {
         + listed.saturating_sub(stats.listed_messages_sent)
 }
 
-fn link_records(network: &Network, counts: &[LinkCount], end: Time) -> Vec<LinkRecord> {
+pub(super) fn link_records(network: &Network, counts: &[LinkCount], end: Time) -> Vec<LinkRecord> {
     let links =
         if network.setup.records_links { network.topology.link_count() as usize } else { 0 };
     let mut count_of = vec![u32::MAX; links];

@@ -85,7 +85,7 @@ impl Server {
         }
         match self.network.nics_between(src, dst, message.rail) {
             None => self.on_failed(handle, "no route joins them", context),
-            Some(nics) => match self.network.relay_for(src, nics.0) {
+            Some(nics) => match self.network.topology.relay_for(src, nics.0) {
                 Some(relay) => {
                     self.carry(src, relay, message.bytes, Task::Post(handle, nics), context)
                 }
@@ -123,7 +123,7 @@ impl Server {
         }
         let dst =
             self.network.setup.jobs[envelope.job as usize].gpus[envelope.message.dst as usize];
-        match self.network.relay_for(dst, nic) {
+        match self.network.topology.relay_for(dst, nic) {
             Some(relay) => {
                 self.carry(relay, dst, envelope.message.bytes, Task::Deliver(envelope), context)
             }

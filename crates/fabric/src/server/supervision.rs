@@ -121,7 +121,8 @@ impl SupervisorState {
         }
         let running = self.jobs.iter().filter(|(_, supervised)| supervised.unfinished_ranks > 0);
         let running = running.map(|(&job, _)| job as usize).collect();
-        let situation = Situation { running, link_rates: network.link_rates(now) };
+        let situation =
+            Situation { running, link_rates: network.faults.link_rates(&network.routes, now) };
 
         let mut decisions = BTreeMap::from_iter(self.supervisor.review(&situation));
         for (job, _) in new {

@@ -17,6 +17,11 @@ macro_rules! totals {
             pub(crate) fn merge(&mut self, other: &Self) {
                 $(self.$name += other.$name;)*
             }
+
+            /// Adds each of `other`'s counts so many times, rounded up.
+            pub fn add_scaled(&mut self, other: &Self, times: f64) {
+                $(self.$name = self.$name.saturating_add((other.$name as f64 * times).ceil() as u64);)*
+            }
         }
     };
 }

@@ -70,7 +70,7 @@ pub struct Hop {
 }
 
 /// A compute, send, receive or collective of one rank.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Default)]
 #[non_exhaustive]
 pub struct Operation {
     /// The job's index.

@@ -124,15 +124,21 @@ impl Runner<'_> {
         }
 
         let crawls = Once::new();
-        let show_progress = |at, end| show(monitor, plan, at, end);
+        let is_exact = plan.scenario.fidelity().is_exact();
+        let show_progress = |at, end| is_exact.then(|| show(monitor, plan, at, end)).unwrap_or(());
+        let show_stage = |share, stage: &str| monitor.progress(share, &stage);
         let on_progress = |at, end| {
             if let Some(cause) = run.simulation.crawl_so_far(&at) {
                 crawls.call_once(|| monitor.warning(&cause));
             }
             show_progress(at, end);
         };
-        let control =
-            Control { interrupt: Some(&env.cancel), on_progress: Some(&on_progress), ..control };
+        let control = Control {
+            interrupt: Some(&env.cancel),
+            on_progress: Some(&on_progress),
+            on_stage: Some(&show_stage),
+            ..control
+        };
         let mut results = run.simulate(&control)?;
         if self.options.explain {
             // Its runs are of other scenarios, so one that crawls says nothing of this one.

@@ -4,6 +4,7 @@ pub(crate) mod aggregation;
 mod fct;
 mod files;
 mod forecast;
+mod hybrid;
 mod perfetto;
 mod rows;
 mod scratch;
@@ -40,6 +41,8 @@ pub struct Control<'a> {
     pub interrupt: Option<&'a AtomicBool>,
     /// Called every few milliseconds, with a time before which the run cannot end.
     pub on_progress: Option<&'a dyn Fn(Progress, Time)>,
+    /// At the hybrid level: called as often, with the share done of a stage and what that is.
+    pub on_stage: Option<&'a dyn Fn(f64, &str)>,
     /// Keeps a record of each link.
     pub records_links: bool,
     /// Keeps a record of each flow of the jobs that list their flows.
@@ -87,7 +90,7 @@ impl Plan<'_> {
                 Error::input("there is no job to run").help("add a [[job]] or a --trace; a job log goes to `replay`, or `compare --command replay`")
             );
         }
-        unsupported::check(self.scenario, control)?;
+        unsupported::check(self, control)?;
         let holds_flows = control.records_flows && control.scratch.is_none();
         let listed = self.jobs.iter().filter(|placed| holds_flows && placed.job.lists_flows);
         let mut flows = 0;
@@ -112,11 +115,17 @@ impl Run<'_> {
     }
 
     pub(crate) fn simulate(&self, control: &Control<'_>) -> Result<Results> {
+        let started = Instant::now();
+        if !self.plan.scenario.fidelity().is_exact() {
+            let (outcome, approximation) = self.approximate(control)?;
+            let mut summary = summary::of(self, &outcome, started.elapsed());
+            approximation.add_to(&mut summary);
+            return Ok(Results { summary, outcome });
+        }
         let mut options = RunOptions::default();
         options.threads = control.threads.and_then(NonZeroUsize::new);
         options.stop_at = self.plan.scenario.general.stop_at;
         let earliest_end = self.earliest_end();
-        let started = Instant::now();
         let watch = &mut |progress| {
             control.on_progress.iter().for_each(|show| show(progress, earliest_end));
             match control.interrupt {

@@ -1,13 +1,21 @@
 //! What only the packet level can do.
 
 use super::Control;
-use crate::Scenario;
+use crate::Plan;
 use crate::error::Result;
 
 /// Refuses what the scenario's fidelity cannot do.
-pub(super) fn check(scenario: &Scenario, control: &Control<'_>) -> Result<()> {
+pub(super) fn check(plan: &Plan<'_>, control: &Control<'_>) -> Result<()> {
+    let scenario = plan.scenario;
     if scenario.fidelity().is_exact() {
         return Ok(());
+    }
+    if let Some(placed) = plan.jobs.iter().find(|placed| placed.workload.as_planned().is_none()) {
+        let name = &placed.job.name;
+        let problem = format!(
+            "job \"{name}\" is a pattern or a list of flows, of which the hybrid level can skip nothing"
+        );
+        return Err(placed.job.origin.error(problem).help("use --fidelity packet, or `loads`"));
     }
     let (document, watch) = (&scenario.document, &scenario.watch);
     let counts =

@@ -1,0 +1,275 @@
+//! A job's part in a measurement: its ranks carry the chosen transfers, and do nothing else.
+//!
+//! They send what the job would, on the same connections and so by the same paths. A collective's
+//! first member starts each round once all have finished the last.
+
+use std::sync::Arc;
+
+use packetloom_collectives::{
+    CallRunner, GroupCall, Handshake, Message, Milestone, PlannedSchedule, Rank, RankProgram,
+    Transport, Workload,
+};
+use packetloom_units::Time;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use super::log::Track;
+
+/// The tracks of all of a measurement's transfers. It runs on one thread, so they fill in one order.
+pub(super) type Log = Arc<Mutex<Vec<Track>>>;
+
+#[derive(Clone)]
+pub(super) struct Probe(Arc<Shared>);
+
+struct Shared {
+    planned: PlannedSchedule,
+    /// By their numbers in the log.
+    parts: FxHashMap<u32, Part>,
+    /// For each rank that is not idle: the numbers of its parts, and its place among their members.
+    roles: FxHashMap<Rank, Vec<(u32, usize)>>,
+    /// By sender: the job's sums, whose groups get their trees whether they take part or not.
+    sums: Arc<Vec<Message>>,
+    log: Log,
+}
+
+/// One transfer.
+pub(super) struct Part {
+    pub work: PartWork,
+    pub members: Vec<Rank>,
+    /// When the last member starts its first round.
+    pub start: Time,
+    /// By member, or empty: how long before the last each starts a round.
+    pub leads: Vec<Time>,
+    pub scale: f64,
+    /// The idle time before each further round, if there are any.
+    pub pause: Option<Time>,
+}
+
+pub(super) enum PartWork {
+    Call(PlannedSchedule, GroupCall),
+    Message(Message),
+}
+
+struct Program {
+    shared: Arc<Shared>,
+    rank: Rank,
+    runner: CallRunner,
+    /// By part: how many rounds this rank has started, and how many members have finished the last.
+    rounds: FxHashMap<u32, (u32, usize)>,
+}
+
+/// What a token of the probe's own asks for. It also holds the part's number.
+#[derive(Clone, Copy)]
+enum Signal {
+    Start = 0,
+    Finished = 1,
+    NextRound = 2,
+}
+
+impl Probe {
+    pub fn new(
+        planned: &PlannedSchedule,
+        parts: Vec<(u32, Part)>,
+        sums: Arc<Vec<Message>>,
+        log: &Log,
+    ) -> Self {
+        let mut roles: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for (number, part) in &parts {
+            let members = if let PartWork::Call(..) = part.work {
+                &part.members[..]
+            } else {
+                &part.members[..1]
+            };
+            members
+                .iter()
+                .enumerate()
+                .for_each(|(member, &rank)| roles.entry(rank).or_default().push((*number, member)));
+            part.members.iter().for_each(|&rank| _ = roles.entry(rank).or_default());
+        }
+        let (planned, parts, log) = (planned.clone(), parts.into_iter().collect(), Arc::clone(log));
+        Self(Arc::new(Shared { planned, parts, roles, sums, log }))
+    }
+}
+
+impl Workload for Probe {
+    fn ranks(&self) -> u32 {
+        self.0.planned.ranks()
+    }
+
+    fn program(&self, rank: Rank) -> Box<dyn RankProgram> {
+        let (shared, runner) = (Arc::clone(&self.0), CallRunner::new(&self.0.planned, rank));
+        Box::new(Program { shared, rank, runner, rounds: FxHashMap::default() })
+    }
+
+    fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
+        let from = &self.0.sums[self.0.sums.partition_point(|sum| sum.src < src)..];
+        from.iter().take_while(|sum| sum.src == src).for_each(visit);
+    }
+
+    fn has_sums(&self) -> bool {
+        !self.0.sums.is_empty()
+    }
+
+    fn notifies(&self) -> bool {
+        self.0
+            .parts
+            .values()
+            .any(|part| part.pause.is_some() && matches!(part.work, PartWork::Call(..)))
+    }
+
+    /// Sums that fall back to the hosts take their settings from this.
+    fn as_planned(&self) -> Option<&PlannedSchedule> {
+        Some(&self.0.planned)
+    }
+}
+
+impl Signal {
+    fn token(self, part: u32) -> u64 {
+        u64::from(part) << 32 | (self as u64) << 16
+    }
+}
+
+impl Program {
+    fn member_in(&self, number: u32) -> usize {
+        self.shared.roles[&self.rank].iter().find(|role| role.0 == number).map_or(0, |role| role.1)
+    }
+
+    /// Asks to start a round of which the last member's start is `due`.
+    fn await_round(&self, number: u32, due: Time, transport: &mut dyn Transport) {
+        let lead = self.shared.parts[&number].leads.get(self.member_in(number)).copied();
+        transport
+            .wake_at(due.saturating_sub(lead.unwrap_or_default()), Signal::Start.token(number));
+    }
+
+    fn start(&mut self, number: u32, transport: &mut dyn Transport) {
+        let (part, started) =
+            (&self.shared.parts[&number], &mut self.rounds.entry(number).or_default().0);
+        let round = std::mem::replace(started, *started + 1);
+        self.shared.log.lock()[number as usize].note_start(transport.now());
+        let transport = &mut Shrinking { transport, parts: &self.shared.parts };
+        match &part.work {
+            PartWork::Call(planned, call) => {
+                let is_done = self.runner.start((planned, *call), (number, round), transport);
+                self.finish(is_done.then_some(number), transport.transport);
+            }
+            PartWork::Message(message) => {
+                let mut message = *message;
+                message.tag = u64::from(number) << 32;
+                transport.send(message, Signal::NextRound.token(number));
+            }
+        }
+    }
+
+    fn finish(&self, number: Option<u32>, transport: &mut dyn Transport) {
+        let Some(number) = number else { return };
+        self.shared.log.lock()[number as usize].note_end(self.member_in(number), transport.now());
+        let part = &self.shared.parts[&number];
+        if part.pause.is_some() {
+            transport.notify(part.members[0], Signal::Finished.token(number));
+        }
+    }
+
+    fn on_signal(&mut self, token: u64, transport: &mut dyn Transport) {
+        let number = (token >> 32) as u32;
+        let part = &self.shared.parts[&number];
+        if token == Signal::Start.token(number) {
+            self.start(number, transport);
+        } else if token == Signal::Finished.token(number) {
+            let finished = &mut self.rounds.entry(number).or_default().1;
+            *finished = (*finished + 1) % part.members.len();
+            let all = if *finished == 0 { &part.members[..] } else { &[] };
+            all.iter().for_each(|&rank| transport.notify(rank, Signal::NextRound.token(number)));
+        } else if let Some(pause) = part.pause {
+            let longest_lead = part.leads.iter().copied().max().unwrap_or_default();
+            self.await_round(number, transport.now() + pause + longest_lead, transport);
+        }
+    }
+}
+
+impl RankProgram for Program {
+    fn on_start(&mut self, transport: &mut dyn Transport) {
+        for &(number, _) in self.shared.roles.get(&self.rank).into_iter().flatten() {
+            self.await_round(number, self.shared.parts[&number].start, transport);
+        }
+    }
+
+    fn on_received(&mut self, message: &Message, transport: &mut dyn Transport) {
+        let (number, round) = CallRunner::call_of(message);
+        if message.slot.is_none() {
+            return self.shared.log.lock()[number as usize].note_end(0, transport.now());
+        } else if round == 0 {
+            self.shared.log.lock()[number as usize].note_arrival(message, transport.now());
+        }
+        let finished = self
+            .runner
+            .on_received(message, &mut Shrinking { transport, parts: &self.shared.parts });
+        self.finish(finished, transport);
+    }
+
+    fn on_acked(&mut self, token: u64, transport: &mut dyn Transport) {
+        if !CallRunner::owns(token) {
+            return self.on_signal(token, transport);
+        }
+        let finished =
+            self.runner.on_acked(token, &mut Shrinking { transport, parts: &self.shared.parts });
+        self.finish(finished, transport);
+    }
+
+    fn on_wake(&mut self, token: u64, transport: &mut dyn Transport) {
+        if !CallRunner::owns(token) {
+            return self.on_signal(token, transport);
+        }
+        let finished =
+            self.runner.on_wake(token, &mut Shrinking { transport, parts: &self.shared.parts });
+        self.finish(finished, transport);
+    }
+
+    fn on_notified(&mut self, token: u64, transport: &mut dyn Transport) {
+        self.on_signal(token, transport);
+    }
+
+    fn on_handshake(&mut self, handshake: Handshake, transport: &mut dyn Transport) {
+        self.runner
+            .on_handshake(handshake, &mut Shrinking { transport, parts: &self.shared.parts });
+    }
+
+    /// A rank that finished would give up its reduction trees.
+    fn is_finished(&self) -> bool {
+        false
+    }
+
+    fn waiting_for(&self) -> String {
+        "waits for the measurement to end".into()
+    }
+}
+
+/// Multiplies the size of each message by its part's scale.
+struct Shrinking<'a> {
+    transport: &'a mut dyn Transport,
+    parts: &'a FxHashMap<u32, Part>,
+}
+
+impl Transport for Shrinking<'_> {
+    fn now(&self) -> Time {
+        self.transport.now()
+    }
+
+    fn send(&mut self, mut message: Message, token: u64) {
+        message.bytes = message.bytes.scaled(self.parts[&CallRunner::call_of(&message).0].scale);
+        self.transport.send(message, token);
+    }
+
+    fn wake_at(&mut self, time: Time, token: u64) {
+        self.transport.wake_at(time, token);
+    }
+
+    fn notify(&mut self, rank: Rank, token: u64) {
+        self.transport.notify(rank, token);
+    }
+
+    fn handshake(&mut self, handshake: Handshake) -> bool {
+        self.transport.handshake(handshake)
+    }
+
+    fn reach(&mut self, _: Milestone) {}
+}

@@ -1,0 +1,138 @@
+//! Hands a plan to the engine that advances it a transfer at a time.
+
+mod cache;
+
+use packetloom_fabric::{Models, Outcome, Setup, Simulation};
+use packetloom_hybrid::{self as hybrid, Estimate, Measurement, PacketLevel, Progress};
+use packetloom_report::{Summary, human};
+
+use super::{Control, Run, setup};
+use crate::error::{Error, Result};
+use crate::{Plan, Scenario};
+use cache::Cache;
+
+/// What the hybrid level adds to a summary.
+pub(super) struct Approximation {
+    errors: Vec<Option<f64>>,
+    simulated_packet_hops: u64,
+    warnings: Vec<String>,
+}
+
+struct Packets<'a> {
+    scenario: &'a Scenario,
+    cache: Option<Cache>,
+}
+
+impl Plan<'_> {
+    /// Runs the jobs' programs at the flow level, where links are shared fairly. With `are_apart`,
+    /// each job has the fabric to itself. Every pair of ranks that talk must have a route.
+    pub(crate) fn at_fair_rates(&self, are_apart: bool, control: &Control<'_>) -> Result<Estimate> {
+        let setup = setup::of(self, control)?;
+        let mut run = self.by_transfers(&setup, control)?;
+        run.keeps_jobs_apart = are_apart;
+        run.at_fair_rates().map_err(|error| self.locate(error))
+    }
+
+    fn by_transfers<'a>(&self, setup: &'a Setup, control: &Control<'a>) -> Result<hybrid::Run<'a>> {
+        let mut run = hybrid::Run::new(setup, self.scenario.flow_conditions());
+        // A supervisor that refuses the balancer has already refused a run, and `loads` goes without it.
+        run.supervisor = self.scenario.supervisor.for_run(self, setup).unwrap_or_default();
+        (run.stop_at, run.interrupt) = (self.scenario.general.stop_at, control.interrupt);
+        run.threads = control.threads_around();
+        Ok(run)
+    }
+
+    fn locate(&self, error: hybrid::Error) -> Error {
+        match error {
+            hybrid::Error::Setup(error) => setup::locate(self, &error),
+            hybrid::Error::Measurement(problem) => Error::failure(problem),
+        }
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn approximate(&self, control: &Control<'_>) -> Result<(Outcome, Approximation)> {
+        let (scenario, setup) = (self.plan.scenario, self.simulation.setup());
+        let cache = control.cache.map(|folder| Cache::open(folder, scenario)).transpose()?;
+        let earliest_end = self.earliest_end();
+        let on_progress = |progress| {
+            control.on_progress.iter().for_each(|watch| watch(Default::default(), earliest_end));
+            let (share, stage) = match progress {
+                Progress::Passing { round, now } => {
+                    let stage =
+                        format!("pass {} over the programs, at {}", round + 1, human::time(now));
+                    (now.as_ns_f64() / earliest_end.as_ns_f64(), stage)
+                }
+                Progress::Measuring { round, count, share } => (
+                    share,
+                    format!("round {round}, {}", human::counted(count as u64, "measurement")),
+                ),
+            };
+            control.on_stage.iter().for_each(|show| show(share, &stage));
+        };
+        let mut run = self.plan.by_transfers(setup, control)?;
+        run.on_progress = Some(&on_progress);
+        let packets = Packets { scenario, cache };
+        let estimate = run.at_measured_rates(&packets).map_err(|error| self.plan.locate(error))?;
+        let mut warnings = Vec::from_iter(packets.cache.and_then(Cache::into_warning));
+        warnings.extend(self.warning_of_timeouts(&estimate));
+        let (errors, simulated_packet_hops) =
+            (estimate.errors.clone(), estimate.simulated_packet_hops);
+        let outcome = outcome(&self.simulation, estimate, run.threads);
+        Ok((outcome, Approximation { errors, simulated_packet_hops, warnings }))
+    }
+
+    /// A timeout is rare and long, so a short measurement says little of how many there are.
+    fn warning_of_timeouts(&self, estimate: &Estimate) -> Option<String> {
+        let timeout = self.plan.scenario.nic.timeout.filter(|_| estimate.totals.drops > 0)?;
+        (timeout > estimate.end / 100).then(|| {
+            format!(
+                "packets were lost, and each loss that ends in a timeout costs {timeout}; the hybrid \
+                 level sees few of those, and its error estimate may miss them"
+            )
+        })
+    }
+}
+
+fn outcome(simulation: &Simulation, estimate: Estimate, threads: usize) -> Outcome {
+    let mut records = simulation.records();
+    for (link, estimate) in (0..).map(packetloom_topology::LinkId).zip(estimate.links) {
+        records.add_link(link, estimate);
+    }
+    for sent in estimate.messages {
+        records.add_flow(sent.job, sent.message, sent.started, [sent.delivered, sent.acked]);
+    }
+    let mut outcome = records.into_outcome(estimate.status, estimate.end);
+    (outcome.jobs, outcome.totals) = (estimate.jobs, estimate.totals);
+    (outcome.events, outcome.threads) = (estimate.events, threads);
+    outcome.watched.operations = estimate.operations;
+    outcome
+}
+
+impl Approximation {
+    pub(super) fn add_to(self, summary: &mut Summary) {
+        let rounded = |error: f64| (error * 1e4).ceil() / 1e4;
+        let jobs = summary.jobs.iter_mut().zip(self.errors);
+        jobs.for_each(|(job, error)| job.error_estimate = error.map(rounded));
+        summary.engine.simulated_packet_hops = Some(self.simulated_packet_hops);
+        summary.warnings.extend(self.warnings);
+    }
+}
+
+impl PacketLevel for Packets<'_> {
+    fn models(&self, setup: &Setup) -> Result<Models, String> {
+        setup::models(self.scenario, setup).map_err(|error| error.to_string())
+    }
+
+    fn reacts_to_congestion(&self) -> bool {
+        self.scenario.congestion_control.model.limits_rate()
+    }
+
+    fn recall(&self, key: u64) -> Option<Measurement> {
+        self.cache.as_ref()?.recall(key)
+    }
+
+    fn keep(&self, key: u64, measurement: &Measurement) {
+        self.cache.iter().for_each(|cache| cache.keep(key, measurement));
+    }
+}
