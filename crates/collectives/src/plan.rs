@@ -211,6 +211,18 @@ impl Pipeline {
         }
     }
 
+    /// How many pieces each lane takes, one after another.
+    pub(crate) fn rounds(&self) -> u32 {
+        self.pieces_per_channel.div_ceil(self.lanes_per_channel.max(1))
+    }
+
+    /// Only so many of its [rounds](Self::rounds).
+    pub(crate) fn cut_to(self, rounds: u32) -> Self {
+        let pieces = self.pieces_per_channel.min(rounds.saturating_mul(self.lanes_per_channel));
+        let size = fraction(self.size, pieces, self.pieces_per_channel.max(1));
+        Self { size, pieces_per_channel: pieces, ..self }
+    }
+
     pub(crate) fn styled(self, style: Style) -> Self {
         Self { style, ..self }
     }

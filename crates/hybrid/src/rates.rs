@@ -72,7 +72,7 @@ struct Case {
     length: f64,
     neighbours: u64,
     shape: u64,
-    ranks: u32,
+    base_shape: u64,
 }
 
 #[derive(Default)]
@@ -103,7 +103,9 @@ impl Rates {
                 cases.map(|((it, fair), neighbours)| self.predict(it, fair, neighbours)).collect()
             }
         };
-        for timing in &mut timings {
+        for (timing, transfer) in timings.iter_mut().zip(&group.transfers) {
+            let is_staggered = timing.ends.is_some() || !transfer.leads.is_empty();
+            let floor = if is_staggered { LEFT_SHARED } else { floor };
             timing.uncertainty = libm::hypot(timing.uncertainty, floor);
             timing.seconds *= 1.0 + if self.is_pessimistic { timing.uncertainty } else { 0.0 };
         }
@@ -125,7 +127,11 @@ impl Rates {
             (Some((distance, sample)), _) if distance < FURTHEST || of_class.is_none() => Timing {
                 seconds: fair * sample.ratio,
                 uncertainty: sample.timing.uncertainty + PER_DISTANCE * distance,
-                ends: sample.timing.ends.clone().filter(|_| sample.case.ranks == case.ranks),
+                ends: sample
+                    .timing
+                    .ends
+                    .clone()
+                    .filter(|_| sample.case.base_shape == case.base_shape),
             },
             (_, Some((ratio, uncertainty))) => {
                 Timing { seconds: fair * ratio, uncertainty, ends: None }
@@ -216,7 +222,13 @@ impl Case {
     fn new(transfer: &Transfer, fair: f64, neighbours: u64) -> Self {
         let uncongested = transfer.uncongested.max(f64::MIN_POSITIVE);
         let (load, length) = (libm::log(fair / uncongested), libm::log(uncongested));
-        Self { load, length, neighbours, shape: transfer.likeness.shape, ranks: transfer.ranks }
+        Self {
+            load,
+            length,
+            neighbours,
+            shape: transfer.likeness.shape,
+            base_shape: transfer.likeness.base_shape,
+        }
     }
 
     fn bin(&self) -> i32 {
@@ -236,6 +248,7 @@ impl Sample {
             + 0.15 * lacking(case.neighbours, own.neighbours)
             + 0.05 * (own.length - case.length).abs()
             + if own.shape == case.shape { 0.0 } else { 0.05 }
+            + if own.base_shape == case.base_shape { 0.0 } else { 0.05 }
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{Error, Estimate, PacketLevel, Progress, Run};
 const MOST_ROUNDS: u32 = 6;
 /// The budget is the geometric mean of these packet-hops and those of one iteration of every job.
 /// So it grows with the cluster, and not with how often jobs repeat.
-const BUDGET_OF_A_SMALL_RUN: f64 = 8e6;
+const BUDGET_OF_A_SMALL_RUN: f64 = 16e6;
 /// It is at most this share of the whole work, and at least so many packet-hops.
 const MOST_OF_THE_WORK: f64 = 0.2;
 const LEAST_BUDGET: f64 = 2e6;
@@ -38,7 +38,7 @@ pub(crate) fn run(
         pass
     };
     let mut pass = pass_at(catalog, &rates, round);
-    let mut selection = Selection::new(budget(&pass, catalog));
+    let mut selection = Selection::new(budget(&pass, catalog), packets.reacts_to_congestion());
     let (mut measured, mut simulated) = (Vec::new(), 0);
     let mut is_interrupted = pass.status == Status::Interrupted;
     while round < MOST_ROUNDS && !is_interrupted {
@@ -101,7 +101,9 @@ pub(crate) fn run(
                     rates.add(&Group::new(catalog, &experiment.transfers), &measurement.timings)
                 }
             }
-            selection.budget -= measurement.events as f64 / EVENTS_PER_HOP;
+            // Within scale-up domains there are events, but no packets.
+            let hops = measurement.totals.data_packet_hops.max(measurement.events / 3);
+            selection.budget -= hops as f64;
             measured.push((measurement, seconds));
         }
         let next = pass_at(catalog, &rates, round);

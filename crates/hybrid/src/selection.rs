@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::catalog::{Catalog, Transfer, TransferId};
 use crate::engine::{Pass, Situation};
 use crate::group::{Group, shape_of};
-use crate::measure::Experiment;
+use crate::measure::{Experiment, LEAST_SECONDS};
 use crate::rates::{Rates, least_uncertainty};
 
 /// A measurement must stand to remove so much uncertainty, as a share of a job's time.
@@ -17,8 +17,6 @@ const MOST_IN_A_ROUND: usize = 48;
 const SHARE_OF_A_ROUND: f64 = 0.7;
 /// A group is cut down if even the shortest measurement of it would take more of that than this.
 const SHARE_OF_ONE: f64 = 0.3;
-/// In less simulated time, queues and congestion controls have not shown what they do.
-const LEAST_SECONDS: f64 = 1e-3;
 /// A rate is seen in about so many messages of a connection.
 const LEAST_MESSAGES: f64 = 24.0;
 /// One steady stream of bytes is shrunk to about this long, and then repeated.
@@ -49,12 +47,14 @@ struct Class<'a> {
 pub(crate) struct Selection {
     /// The packet-hops that may still be spent.
     pub budget: f64,
+    /// Whether senders slow down when they meet congestion.
+    reacts: bool,
     measured: FxHashMap<(u64, bool), u32>,
 }
 
 impl Selection {
-    pub fn new(budget: f64) -> Self {
-        Self { budget, measured: FxHashMap::default() }
+    pub fn new(budget: f64, reacts: bool) -> Self {
+        Self { budget, reacts, measured: FxHashMap::default() }
     }
 
     /// The next round's experiments, each with the seconds for which the pass was in its situation.
@@ -86,7 +86,7 @@ impl Selection {
             let Some(candidate) = class.candidates.pop() else { break };
             class.value -= candidate.value;
             let (experiment, cost) =
-                design(catalog, &candidate, offered * gain / whole_value, offered);
+                design(catalog, &candidate, (offered * gain / whole_value, offered), self.reacts);
             let shape = shape_of(&Group::new(catalog, &experiment.transfers).roles());
             // With no sample of its class a job's time is a guess, so a weighty first is always afforded.
             let is_needed = !self.measured.contains_key(&key) && gain > 30.0 * LEAST_GAIN;
@@ -154,8 +154,8 @@ fn candidates<'a>(
 fn design(
     catalog: &Catalog<'_>,
     candidate: &Candidate<'_>,
-    allowed: f64,
-    offered: f64,
+    (allowed, offered): (f64, f64),
+    reacts: bool,
 ) -> (Experiment, f64) {
     let Situation { transfers, timings, .. } = candidate.situation;
     let (mut members, mut hops_a_second, mut least) = (Vec::new(), 0.0, 0.0);
@@ -179,9 +179,19 @@ fn design(
     let scale = |&member: &usize| {
         let (transfer, seconds) = (&catalog[transfers[member]], timings[member].seconds);
         let is_stream = transfer.volume.summed_bytes > 0.0 || transfer.key.work.message().is_some();
-        let longest = if is_stream { SECONDS_OF_A_STREAM / transfer.alone } else { 1.0 };
-        let wanted = longest.min(horizon / seconds).max(LEAST_SECONDS / transfer.alone);
-        if transfer.is_pipelined() || wanted >= 0.5 { 1.0 } else { power_of_two_near(wanted) }
+        let (stream, affordable) = (SECONDS_OF_A_STREAM / transfer.alone, horizon / seconds);
+        if !transfer.is_pipelined() {
+            let wanted = affordable.min(if is_stream { stream } else { 1.0 });
+            let wanted = wanted.max(LEAST_SECONDS / transfer.alone);
+            return if wanted >= 0.5 { 1.0 } else { power_of_two_near(wanted) };
+        }
+        // Connections that do not wait for each other end one by one, and leave their links to the
+        // rest. The start of the transfer does not show that; a few of its rounds, run whole, do.
+        let has_company = members.len() > 1 && !reacts;
+        let ends_unevenly = transfer.steps <= 2 || (transfer.channels > 1 && has_company);
+        let rounds = f64::from(transfer.rounds);
+        let share = (stream.min(affordable) * rounds).round().max(1.0) / rounds;
+        if ends_unevenly && share < affordable.min(0.25) * 2.1 { share } else { 1.0 }
     };
     let experiment = Experiment {
         transfers: members.iter().map(|&member| transfers[member]).collect(),

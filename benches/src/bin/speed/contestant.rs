@@ -60,8 +60,8 @@ impl Contestant {
         Self { launcher: launcher.split_whitespace().map(OsString::from).collect(), ..self }
     }
 
-    /// A program that prints no count of its own, as htsim does not, is credited with `our_hops`.
-    pub fn run(&self, folder: &Path, our_hops: Option<f64>) -> Result<Measurement> {
+    /// The seconds of its whole process, and the JSON that it printed, if any.
+    pub fn summary(&self, folder: &Path) -> Result<(f64, Value)> {
         let cannot_run = |error| format!("cannot run {}: {error}", self.program.display());
         let program = self.program.canonicalize().map_err(cannot_run)?;
         let words = [&self.launcher[..], &[program.into()], &self.arguments].concat();
@@ -75,7 +75,12 @@ impl Contestant {
                 format!("{command:?} failed: {}", String::from_utf8_lossy(&output.stderr)).into()
             );
         }
-        let json: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        Ok((seconds, serde_json::from_slice(&output.stdout).unwrap_or_default()))
+    }
+
+    /// A program that prints no count of its own, as htsim does not, is credited with `our_hops`.
+    pub fn run(&self, folder: &Path, our_hops: Option<f64>) -> Result<Measurement> {
+        let (seconds, json) = self.summary(folder)?;
         let number = |table: &str, key: &str| json[table][key].as_f64().or(json[key].as_f64());
         Ok(Measurement {
             seconds,

@@ -1,7 +1,7 @@
 //! The scenarios, and the folder that they are run in.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 
 use tempfile::TempDir;
 
@@ -14,7 +14,7 @@ macro_rules! scenarios {
 }
 
 const SCENARIOS: &[(&str, &str)] = scenarios!(
-    "alltoall" "datacenter" "hierarchical" "idle" "in-network" "incast" "permutation" "ring"
+    "alltoall" "collisions-2048" "datacenter" "hierarchical" "idle" "in-network" "incast" "permutation" "ring"
     "training" "zettafly"
 );
 
@@ -25,14 +25,16 @@ pub struct Bench {
 }
 
 impl Bench {
-    pub fn new(arguments: Arguments) -> Result<Self> {
+    pub fn new(mut arguments: Arguments) -> Result<Self> {
+        arguments.keep = arguments.keep.map(absolute).transpose()?;
         let bench = Self { arguments, scratch: tempfile::tempdir()? };
+        fs::create_dir_all(bench.folder())?;
         SCENARIOS.iter().try_for_each(|(name, text)| fs::write(bench.scenario(name), text))?;
         Ok(bench)
     }
 
     pub fn folder(&self) -> &Path {
-        self.scratch.path()
+        self.arguments.keep.as_deref().unwrap_or(self.scratch.path())
     }
 
     /// The copy of `scenarios/NAME.toml`.

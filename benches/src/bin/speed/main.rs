@@ -5,6 +5,7 @@
 
 mod contestant;
 mod duration;
+mod hybrid;
 mod inputs;
 mod large;
 mod permutations;
@@ -51,7 +52,19 @@ struct Arguments {
     /// The folder with aicb_gpt13b_sp.txt and fork_gpt175b_1024.txt
     #[arg(long, value_name = "DIR")]
     simai: Option<PathBuf>,
-    /// Run only the permutations, workloads and MPI runs with these names
+    /// The folder with llama-405b.toml, experts-2048.toml and contended/
+    #[arg(long, value_name = "DIR")]
+    scenarios: Option<PathBuf>,
+    /// How many scenarios to generate
+    #[arg(long, default_value_t = 30)]
+    seeds: u64,
+    /// The seed of the first
+    #[arg(long, default_value_t = 1)]
+    first_seed: u64,
+    /// Work in this folder, and leave the scenarios there
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    /// Run only the permutations, workloads, scenarios, presets and MPI runs with these names
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
     /// How many times to run each contestant. What takes minutes is run once
@@ -77,6 +90,14 @@ enum Suite {
     Gpt13b,
     /// An iteration of GPT 175B on 1,024 GPUs, scaled by an eighth (minutes; needs --simai)
     Gpt175b,
+    /// The hybrid level against packets, on scenarios in which jobs contend (minutes; needs --scenarios)
+    Contended,
+    /// The same on generated ones (minutes)
+    Generated,
+    /// The hybrid level on whole clusters (minutes; needs --scenarios)
+    Whole,
+    /// Both levels on a training job of 2,048 GPUs, under each preset (minutes)
+    Presets,
 }
 
 fn main() -> ExitCode {
@@ -97,6 +118,10 @@ fn measure(arguments: Arguments) -> Result<()> {
             Suite::Zettafly => large::zettafly(&bench),
             Suite::Gpt13b => large::training(&bench, "aicb_gpt13b_sp.txt", 128, 1.0),
             Suite::Gpt175b => large::training(&bench, "fork_gpt175b_1024.txt", 1024, 0.125),
+            Suite::Contended => hybrid::contended(&bench),
+            Suite::Generated => hybrid::generated(&bench),
+            Suite::Whole => hybrid::whole(&bench),
+            Suite::Presets => hybrid::presets(&bench),
         }?;
         println!();
     }

@@ -36,8 +36,13 @@ impl Collectives {
     }
 
     /// Returns whether the collective has finished already.
-    pub fn start(&mut self, call: RankCall, token: Token, transport: &mut dyn Transport) -> bool {
-        let (pipeline, steps) = (call.plan.pipeline(), call.plan.steps());
+    pub fn start(
+        &mut self,
+        (call, pipeline): (RankCall, Pipeline),
+        token: Token,
+        transport: &mut dyn Transport,
+    ) -> bool {
+        let steps = call.plan.steps();
         let count = if steps == 0 { 0 } else { pipeline.lanes() };
         // To find whose those are that came before it would take a search of them all.
         let early = if self.shared.early.is_empty() { 0 } else { u32::MAX / 2 };

@@ -144,7 +144,8 @@ impl Executor {
                 let sequence = self.planned.sequence(communicator, ordinal, self.iteration);
                 let planned = self.revisions.start(communicator, sequence).unwrap_or(&self.planned);
                 let call = planned.call(self.rank, communicator, sequence);
-                self.collectives.start(call, token, transport)
+                let pipeline = call.plan.pipeline();
+                self.collectives.start((call, pipeline), token, transport)
             }
         };
         if is_done {

@@ -18,22 +18,24 @@ impl CallRunner {
         Self { planned: planned.clone(), rank, collectives: Collectives::new(planned.tuning()) }
     }
 
-    /// Starts `call` as `steered` plans it, which has been made `round` times before. Returns whether
-    /// it has finished already.
+    /// Starts `call` as `steered` plans it, for no more than so many of its
+    /// [`rounds`](crate::IdleTiming::rounds). It has been made `repeat` times before. Returns whether it
+    /// has finished already.
     pub fn start(
         &mut self,
-        (steered, call): (&PlannedSchedule, GroupCall),
-        (number, round): (u32, u32),
+        (steered, call, rounds): (&PlannedSchedule, GroupCall, u32),
+        (number, repeat): (u32, u32),
         transport: &mut dyn Transport,
     ) -> bool {
         let call = steered.call_in_kind(self.rank, call.communicator, call.kind as usize);
-        let first_turn = round.wrapping_mul(call.plan.pipeline().pieces_per_channel());
-        let tag = u64::from(number) << 32 | u64::from(round);
-        let call = RankCall { tag, first_turn, ..call };
-        self.collectives.start(call, Token::for_op(number, round), transport)
+        let pipeline = call.plan.pipeline().cut_to(rounds);
+        let first_turn = repeat.wrapping_mul(pipeline.pieces_per_channel());
+        let call =
+            RankCall { tag: u64::from(number) << 32 | u64::from(repeat), first_turn, ..call };
+        self.collectives.start((call, pipeline), Token::for_op(number, repeat), transport)
     }
 
-    /// The number and the round of the collective that `message` is part of.
+    /// The number and the repeat of the collective that `message` is part of.
     pub fn call_of(message: &Message) -> (u32, u32) {
         ((message.tag >> 32) as u32, message.tag as u32)
     }

@@ -34,6 +34,10 @@ pub struct IdleTiming {
     pub limits_network: bool,
     /// The steps of each piece.
     pub steps: u32,
+    /// Its channels, which advance each by itself.
+    pub channels: u32,
+    /// How many times its pieces under way are replaced by the next.
+    pub rounds: u32,
 }
 
 /// When a member first and last sends one piece, and when it is done with it.
@@ -104,8 +108,7 @@ impl PlannedSchedule {
                 )
             })
         });
-        let later_rounds = pipeline.pieces().div_ceil(pipeline.lanes()) - 1;
-        let unloaded = whole.saturating_add(round.saturating_mul(later_rounds.into()));
+        let unloaded = whole.saturating_add(round.saturating_mul(u64::from(pipeline.rounds()) - 1));
         let fill = idle.unwrap_or_default().saturating_sub(last_on_link.unwrap_or_default());
         IdleTiming {
             unloaded: unloaded.saturating_add(overhead.launch),
@@ -113,6 +116,8 @@ impl PlannedSchedule {
             copy_rate: overhead.rate,
             limits_network: overhead.limits_network,
             steps,
+            channels: pipeline.channels(),
+            rounds: pipeline.rounds(),
         }
     }
 }

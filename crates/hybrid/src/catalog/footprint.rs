@@ -97,6 +97,7 @@ pub(super) fn transfer(
         shape.add(address.finish());
     }
     let size = (volume.payload as u64).checked_ilog2().map(|log| log / 2);
+    let base_shape = (!leads.is_empty()).then(|| catalog[base].likeness.shape);
     Transfer {
         key,
         leads,
@@ -110,10 +111,14 @@ pub(super) fn transfer(
         latency,
         volume,
         messages_in_series: footprint.in_series[1].or(footprint.in_series[0]).unwrap_or(0),
+        steps: timing.steps,
+        channels: timing.channels,
+        rounds: timing.rounds,
         is_cut: footprint.is_cut,
         likeness: Likeness {
             address: fingerprint((key.job, address.finish(), shape.finish(), route)),
             shape: shape.finish(),
+            base_shape: base_shape.unwrap_or(shape.finish()),
             route: mix(route ^ u64::from(call.is_some())),
             class: fingerprint((kind, size, volume.packets > 0.0, volume.summed_bytes > 0.0)),
         },

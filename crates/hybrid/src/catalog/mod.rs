@@ -44,6 +44,10 @@ pub(crate) struct Transfer {
     pub volume: Volume,
     /// The fewest messages on any of the connections that set its pace.
     pub messages_in_series: u64,
+    /// See [`IdleTiming`](packetloom_collectives::IdleTiming).
+    pub steps: u32,
+    pub channels: u32,
+    pub rounds: u32,
     /// Whether some of its ranks have no route.
     pub is_cut: bool,
     pub likeness: Likeness,
@@ -75,6 +79,8 @@ pub(crate) struct Likeness {
     pub address: u64,
     /// The algorithm, the sizes, the links' rates, and which of its connections share which link.
     pub shape: u64,
+    /// The shape that it would have with no leads.
+    pub base_shape: u64,
     /// The resources that it uses, whatever it sends.
     pub route: u64,
     /// The operation, the number of ranks and roughly the size.

@@ -10,8 +10,8 @@ use crate::catalog::{Catalog, TransferId};
 use crate::group::Group;
 use crate::rates::{Rates, Timing};
 
-/// Past so many transfers in all the groups kept, the half that lasted least are forgotten.
-const MOST_MEMBERS: usize = 1 << 21;
+/// The groups kept are halved whenever new ones have had so many transfers in all.
+const MOST_MEMBERS: usize = 1 << 19;
 
 /// A set of transfers that ran as one group.
 pub(crate) struct Situation {
@@ -47,7 +47,7 @@ impl Situations {
             return Rc::clone(self.alone[id as usize].get_or_insert_with(new));
         }
         if self.members > MOST_MEMBERS {
-            self.forget_the_shortest();
+            self.halve(catalog);
         }
         let key = ids.iter().fold(0, |key, &id| mix(key ^ (u64::from(id) + 1)));
         let known = self.shared.entry(key).or_insert_with(|| {
@@ -57,13 +57,21 @@ impl Situations {
         Rc::clone(known)
     }
 
-    fn forget_the_shortest(&mut self) {
-        let lasted = |situation: &Situation| situation.seconds[0].get();
-        let mut times = Vec::from_iter(self.shared.values().map(|situation| lasted(situation)));
-        let middle = times.len() / 2;
-        let median = *times.select_nth_unstable_by(middle, f64::total_cmp).1;
-        self.shared.retain(|_, situation| lasted(situation) > median);
-        self.members = self.shared.values().map(|situation| situation.transfers.len()).sum();
+    /// Of each two that are alike and lasted about as long, one is kept and given the time of both.
+    fn halve(&mut self, catalog: &Catalog<'_>) {
+        let entry = |(key, situation): (u64, Rc<Situation>)| {
+            let seconds: f64 = situation.seconds.iter().map(Cell::get).sum();
+            (catalog[situation.transfers[0]].likeness.class, seconds, key, situation)
+        };
+        let mut all = Vec::from_iter(self.shared.drain().map(entry));
+        all.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)).then(a.2.cmp(&b.2)));
+        for pair in all.chunk_by(|a, b| a.0 == b.0).flat_map(|class| class.chunks(2)) {
+            let (_, own, key, kept) = &pair[0];
+            let growth = pair.iter().map(|it| it.1).sum::<f64>() / own.max(f64::MIN_POSITIVE);
+            kept.seconds.iter().for_each(|seconds| seconds.update(|it| it * growth));
+            self.shared.insert(*key, Rc::clone(kept));
+        }
+        self.members = 0;
     }
 
     /// In an order that depends only on their transfers.

@@ -16,8 +16,8 @@ const FEWEST_MESSAGES: usize = 4;
 const SETTLED: f64 = 0.005;
 /// So have a channel's connections, once their rates are this close.
 const IN_STEP: f64 = 0.95;
-/// The uncertainty of one round among others or under congestion control, with none to compare it to.
-const OF_ONE_ROUND: f64 = 0.02;
+/// The uncertainty of one repeat among others or under congestion control, with none to compare it to.
+const OF_ONE_REPEAT: f64 = 0.02;
 /// A resource that is this busy is what holds its connections back.
 const SATURATED: f64 = 0.8;
 /// When members finish is kept in so many parts of the whole.
@@ -33,17 +33,17 @@ pub(super) struct Track {
     pub fixed: f64,
     /// The part of what is timed that is no part of its seconds.
     pub latency: f64,
-    /// Whether one round is all there is to see.
+    /// Whether one repeat is all there is to see.
     pub is_repeatable: bool,
-    /// When the last member began the present round, and when each has finished it.
+    /// When the last member began the present repeat, and when each has finished it.
     last_start: Time,
     ends: Vec<Time>,
     unfinished: usize,
-    /// The seconds of each round.
-    rounds: Vec<f64>,
-    /// By member: the sum over the rounds of the share after which it finished.
+    /// The seconds of each repeat.
+    repeats: Vec<f64>,
+    /// By member: the sum over the repeats of the share after which it finished.
     end_shares: Vec<f64>,
-    /// Its first round's connections, if they have enough messages to show a rate.
+    /// Its first repeat's connections, if they have enough messages to show a rate.
     connections: Vec<Connection>,
     places: FxHashMap<(Rank, Rank, u32), usize>,
 }
@@ -81,7 +81,7 @@ impl Track {
             last_start: Time::ZERO,
             ends: vec![Time::ZERO; members],
             unfinished: members,
-            rounds: Vec::new(),
+            repeats: Vec::new(),
             end_shares: vec![0.0; members],
             connections: connections.into_iter().map(connection).collect(),
             places,
@@ -111,27 +111,26 @@ impl Track {
                 .iter_mut()
                 .zip(&self.ends)
                 .for_each(|(sum, end)| *sum += since_start(end) / seconds);
-            self.rounds.push(seconds);
+            self.repeats.push(seconds);
             self.unfinished = self.ends.len();
         }
     }
 
-    /// From the rounds that have ended. Shrunken ones stand for successive parts of the whole.
-    fn timing_by_rounds(&self) -> Option<(Timing, bool)> {
-        let mean = |rounds: &[f64]| rounds.iter().sum::<f64>() / rounds.len() as f64;
+    /// From the repeats that have ended. Shrunken ones stand for successive parts of the whole.
+    fn timing_by_repeats(&self) -> Option<(Timing, bool)> {
+        let mean = |repeats: &[f64]| repeats.iter().sum::<f64>() / repeats.len() as f64;
         let (count, seen) =
-            (self.rounds.len() as f64, (!self.rounds.is_empty()).then(|| mean(&self.rounds))?);
+            (self.repeats.len() as f64, (!self.repeats.is_empty()).then(|| mean(&self.repeats))?);
         let (share_seen, later) =
-            ((count * self.scale).min(1.0), mean(&self.rounds[self.rounds.len() / 2..]));
-        let round = share_seen * seen + (1.0 - share_seen) * later;
-        let seconds = (round - self.fixed).max(round / 2.0 * f64::from(u8::from(self.scale < 1.0)))
-            / self.scale
-            + self.fixed.min(round);
-        let variance = self.rounds.iter().map(|it| (it / seen - 1.0).powi(2)).sum::<f64>()
+            ((count * self.scale).min(1.0), mean(&self.repeats[self.repeats.len() / 2..]));
+        let repeat = share_seen * seen + (1.0 - share_seen) * later;
+        let fixed = self.fixed.min(repeat / 2.0);
+        let seconds = (repeat - fixed) / self.scale + fixed;
+        let variance = self.repeats.iter().map(|it| (it / seen - 1.0).powi(2)).sum::<f64>()
             / (count - 1.0).max(1.0);
-        let uncertainty = match self.rounds.len() {
-            1 if self.is_repeatable && self.scale == 1.0 => 0.0,
-            1 => OF_ONE_ROUND,
+        let uncertainty = match self.repeats.len() {
+            1 if self.is_repeatable => 0.0,
+            1 => OF_ONE_REPEAT,
             _ => (variance / count).sqrt(),
         };
         let share = |sum: &f64| {
@@ -148,7 +147,7 @@ impl Track {
         ))
     }
 
-    /// From its first round so far, with the connections going on at their rates of its second half.
+    /// From its first repeat so far, with the connections going on at their rates of its second half.
     fn timing_by_rates(
         &self,
         now: Time,
@@ -160,8 +159,9 @@ impl Track {
             Some(share * elapsed.as_secs_f64() + self.seconds_left(&paces, busy) + self.fixed)
         };
         let seconds = seconds_at(1.0)?;
-        let moved =
-            |share| seconds_at(share).map_or(1.0, |earlier| (earlier / seconds - 1.0).abs());
+        let moved = |share| {
+            seconds_at(share).map_or(2.0 * OF_ONE_REPEAT, |earlier| (earlier / seconds - 1.0).abs())
+        };
         let uncertainty = moved(0.5).max(moved(0.75));
         // In a ring, connections that are still ahead of the slowest have yet to be held back by it.
         let mut rates: FxHashMap<u32, (f64, f64)> = FxHashMap::default();
@@ -210,7 +210,7 @@ impl Track {
 
     /// The longest that an outage from `began` has stopped it, once it has gone on again.
     pub fn stall(&self, began: Time, usual_seconds: f64) -> Option<Time> {
-        if let Some(seconds) = self.rounds.first() {
+        if let Some(seconds) = self.repeats.first() {
             return Some(Time::from_secs_f64(
                 (seconds - usual_seconds * self.scale - self.latency).max(0.0),
             ));
@@ -233,7 +233,7 @@ pub(super) fn timings(tracks: &[Track], now: Time) -> Vec<Option<(Timing, bool)>
     let mut busy = FxHashMap::default();
     for track in tracks {
         let paces =
-            track.paces(now.saturating_sub(track.last_start)).filter(|_| track.rounds.is_empty());
+            track.paces(now.saturating_sub(track.last_start)).filter(|_| track.repeats.is_empty());
         for (connection, pace) in track.connections.iter().zip(paces.unwrap_or_default()) {
             for load in &connection.loads {
                 *busy.entry(load.resource).or_default() += load.seconds * pace.per_second;
@@ -242,7 +242,7 @@ pub(super) fn timings(tracks: &[Track], now: Time) -> Vec<Option<(Timing, bool)>
     }
     tracks
         .iter()
-        .map(|track| track.timing_by_rounds().or_else(|| track.timing_by_rates(now, &busy)))
+        .map(|track| track.timing_by_repeats().or_else(|| track.timing_by_rates(now, &busy)))
         .collect()
 }
 

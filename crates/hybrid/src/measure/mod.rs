@@ -31,6 +31,8 @@ pub(crate) const EVENTS_PER_HOP: f64 = 2.0;
 const MOST_OVERRUN: f64 = 4.0;
 /// The timings are worked out again whenever the events have grown by this factor.
 const BETWEEN_LOOKS: f64 = 1.1;
+/// In less simulated time, queues and congestion controls have not shown what they do.
+pub(crate) const LEAST_SECONDS: f64 = 1e-3;
 /// Reduction trees are set up by then.
 const FIRST_START: Time = Time::from_us(100);
 /// A transfer that an outage struck is started at most this long before it.
@@ -40,7 +42,7 @@ const BEFORE_AN_OUTAGE: Time = Time::from_us(200);
 pub(crate) struct Experiment {
     /// In ascending order.
     pub transfers: Vec<TransferId>,
-    /// What each one's messages are shrunk by.
+    /// The share of each that is run: of its rounds if it is pipelined, or else of each message.
     pub scales: Vec<f64>,
     /// The packet-hops that it may take.
     pub allowance: f64,
@@ -90,8 +92,8 @@ impl Experiment {
         packets: &dyn PacketLevel,
         go_on: &dyn Fn(u64) -> bool,
     ) -> Result<Option<Measurement>, String> {
-        let log: Log = Arc::new(Mutex::new(self.tracks(catalog, packets.reacts_to_congestion())));
-        let (setup, jobs) = self.setup(catalog, &log, packets.reacts_to_congestion());
+        let log: Log = Arc::new(Mutex::new(self.tracks(catalog)));
+        let (setup, jobs) = self.setup(catalog, &log);
         let models = packets.models(&setup)?;
         let simulation = Simulation::new(setup, models).map_err(|error| error.to_string())?;
         let mut options = RunOptions::default();
@@ -120,7 +122,8 @@ impl Experiment {
         let elapsed = at.now.saturating_sub(self.start(catalog)).as_secs_f64();
         // One that is nearly done is better seen to its end.
         let is_final = |(timing, is_settled): &(Timing, bool)| {
-            (*is_settled || spent > 1.0) && !(elapsed..1.5 * elapsed).contains(&timing.seconds)
+            ((*is_settled && elapsed >= LEAST_SECONDS) || spent > 1.0)
+                && !(elapsed..1.5 * elapsed).contains(&timing.seconds)
         };
         spent > MOST_OVERRUN || timings.iter().all(|timing| timing.as_ref().is_some_and(is_final))
     }
@@ -207,11 +210,11 @@ impl Experiment {
         rates.chain(losses).collect()
     }
 
-    fn tracks(&self, catalog: &Catalog<'_>, reacts: bool) -> Vec<Track> {
+    fn tracks(&self, catalog: &Catalog<'_>) -> Vec<Track> {
         let track = |(&id, &scale): (&TransferId, &f64)| {
             let (transfer, mut connections) = (&catalog[id], Vec::new());
             let members = catalog.members(transfer.key);
-            if transfer.is_pipelined() {
+            if transfer.is_pipelined() && scale == 1.0 {
                 let mut footprint = Footprint::new(catalog, transfer.key, &members);
                 let all = (0..members.len())
                     .flat_map(|member| footprint.of_each(catalog, transfer.key, member));
@@ -225,20 +228,19 @@ impl Experiment {
                 Track::new(catalog.call(transfer.key).map_or(1, |_| members.len()), connections);
             (track.scale, track.latency) = (scale, transfer.latency.as_secs_f64());
             track.fixed = catalog.call(transfer.key).map_or(track.latency, |_| transfer.fill);
-            track.is_repeatable = self.is_repeatable(catalog, reacts);
+            track.is_repeatable = self.is_repeatable();
             track
         };
         self.transfers.iter().zip(&self.scales).map(track).collect()
     }
 
-    /// Whether a second round would only show the first again.
-    fn is_repeatable(&self, catalog: &Catalog<'_>, _reacts: bool) -> bool {
-        let _ = catalog;
+    /// Whether a second repeat would only show the first again.
+    fn is_repeatable(&self) -> bool {
         self.outage.is_some() || (self.transfers.len() == 1 && self.scales[0] == 1.0)
     }
 
     /// The run, and the index in the whole run of each of its jobs.
-    fn setup(&self, catalog: &Catalog<'_>, log: &Log, reacts: bool) -> (Setup, Vec<u32>) {
+    fn setup(&self, catalog: &Catalog<'_>, log: &Log) -> (Setup, Vec<u32>) {
         let whole = catalog.network.setup;
         let keys = self.transfers.iter().map(|&id| catalog[id].key);
         let mut indices =
@@ -248,9 +250,8 @@ impl Experiment {
         indices.dedup();
         let job = |&index: &u32| {
             let own = (0..).zip(&self.transfers).filter(|(_, id)| catalog[**id].key.job == index);
-            let parts = own
-                .map(|(number, _)| (number, self.part(catalog, number as usize, reacts)))
-                .collect();
+            let parts =
+                own.map(|(number, _)| (number, self.part(catalog, number as usize))).collect();
             let probe = Probe::new(catalog.plan(index, 0), parts, sums_of(catalog, index), log);
             let original = &whole.jobs[index as usize];
             let mut job = Job::new(&original.name, original.gpus.clone(), Arc::new(probe));
@@ -271,14 +272,16 @@ impl Experiment {
         (setup, indices)
     }
 
-    fn part(&self, catalog: &Catalog<'_>, number: usize, reacts: bool) -> Part {
+    fn part(&self, catalog: &Catalog<'_>, number: usize) -> Part {
         let (transfer, scale) = (&catalog[self.transfers[number]], self.scales[number]);
         let work = match (catalog.call(transfer.key), transfer.key.work.message()) {
             (Some((plan, call)), _) => {
                 // The engine itself stops a transfer while its window is closed.
                 let mut steering: Steering = plan.steering().clone();
                 steering.window = None;
-                PartWork::Call(plan.steered(Arc::new(steering)), call)
+                let rounds =
+                    if transfer.is_pipelined() { scale } else { 1.0 } * f64::from(transfer.rounds);
+                PartWork::Call(plan.steered(Arc::new(steering)), call, rounds.round() as u32)
             }
             (_, message) => PartWork::Message(message.expect("only schedules are measured")),
         };
@@ -292,8 +295,8 @@ impl Experiment {
                 .iter()
                 .map(|&lead| Time::from_secs_f64(f64::from(lead) * step))
                 .collect(),
-            scale,
-            pause: (!self.is_repeatable(catalog, reacts)).then_some(Time::ZERO),
+            scale: if transfer.is_pipelined() { 1.0 } else { scale },
+            pause: (!self.is_repeatable()).then_some(Time::ZERO),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A job's part in a measurement: its ranks carry the chosen transfers, and do nothing else.
 //!
 //! They send what the job would, on the same connections and so by the same paths. A collective's
-//! first member starts each round once all have finished the last.
+//! first member starts each repeat once all have finished the last.
 
 use std::sync::Arc;
 
@@ -36,17 +36,18 @@ struct Shared {
 pub(super) struct Part {
     pub work: PartWork,
     pub members: Vec<Rank>,
-    /// When the last member starts its first round.
+    /// When the last member starts its first repeat.
     pub start: Time,
-    /// By member, or empty: how long before the last each starts a round.
+    /// By member, or empty: how long before the last each starts a repeat.
     pub leads: Vec<Time>,
     pub scale: f64,
-    /// The idle time before each further round, if there are any.
+    /// The idle time before each further repeat, if there are any.
     pub pause: Option<Time>,
 }
 
 pub(super) enum PartWork {
-    Call(PlannedSchedule, GroupCall),
+    /// With the number of its rounds that are run.
+    Call(PlannedSchedule, GroupCall, u32),
     Message(Message),
 }
 
@@ -54,8 +55,8 @@ struct Program {
     shared: Arc<Shared>,
     rank: Rank,
     runner: CallRunner,
-    /// By part: how many rounds this rank has started, and how many members have finished the last.
-    rounds: FxHashMap<u32, (u32, usize)>,
+    /// By part: how many repeats this rank has started, and how many members have finished the last.
+    repeats: FxHashMap<u32, (u32, usize)>,
 }
 
 /// What a token of the probe's own asks for. It also holds the part's number.
@@ -63,7 +64,7 @@ struct Program {
 enum Signal {
     Start = 0,
     Finished = 1,
-    NextRound = 2,
+    NextRepeat = 2,
 }
 
 impl Probe {
@@ -98,7 +99,7 @@ impl Workload for Probe {
 
     fn program(&self, rank: Rank) -> Box<dyn RankProgram> {
         let (shared, runner) = (Arc::clone(&self.0), CallRunner::new(&self.0.planned, rank));
-        Box::new(Program { shared, rank, runner, rounds: FxHashMap::default() })
+        Box::new(Program { shared, rank, runner, repeats: FxHashMap::default() })
     }
 
     fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
@@ -134,8 +135,8 @@ impl Program {
         self.shared.roles[&self.rank].iter().find(|role| role.0 == number).map_or(0, |role| role.1)
     }
 
-    /// Asks to start a round of which the last member's start is `due`.
-    fn await_round(&self, number: u32, due: Time, transport: &mut dyn Transport) {
+    /// Asks to start a repeat of which the last member's start is `due`.
+    fn await_repeat(&self, number: u32, due: Time, transport: &mut dyn Transport) {
         let lead = self.shared.parts[&number].leads.get(self.member_in(number)).copied();
         transport
             .wake_at(due.saturating_sub(lead.unwrap_or_default()), Signal::Start.token(number));
@@ -143,19 +144,20 @@ impl Program {
 
     fn start(&mut self, number: u32, transport: &mut dyn Transport) {
         let (part, started) =
-            (&self.shared.parts[&number], &mut self.rounds.entry(number).or_default().0);
-        let round = std::mem::replace(started, *started + 1);
+            (&self.shared.parts[&number], &mut self.repeats.entry(number).or_default().0);
+        let repeat = std::mem::replace(started, *started + 1);
         self.shared.log.lock()[number as usize].note_start(transport.now());
         let transport = &mut Shrinking { transport, parts: &self.shared.parts };
         match &part.work {
-            PartWork::Call(planned, call) => {
-                let is_done = self.runner.start((planned, *call), (number, round), transport);
+            PartWork::Call(planned, call, rounds) => {
+                let is_done =
+                    self.runner.start((planned, *call, *rounds), (number, repeat), transport);
                 self.finish(is_done.then_some(number), transport.transport);
             }
             PartWork::Message(message) => {
                 let mut message = *message;
                 message.tag = u64::from(number) << 32;
-                transport.send(message, Signal::NextRound.token(number));
+                transport.send(message, Signal::NextRepeat.token(number));
             }
         }
     }
@@ -175,13 +177,13 @@ impl Program {
         if token == Signal::Start.token(number) {
             self.start(number, transport);
         } else if token == Signal::Finished.token(number) {
-            let finished = &mut self.rounds.entry(number).or_default().1;
+            let finished = &mut self.repeats.entry(number).or_default().1;
             *finished = (*finished + 1) % part.members.len();
             let all = if *finished == 0 { &part.members[..] } else { &[] };
-            all.iter().for_each(|&rank| transport.notify(rank, Signal::NextRound.token(number)));
+            all.iter().for_each(|&rank| transport.notify(rank, Signal::NextRepeat.token(number)));
         } else if let Some(pause) = part.pause {
             let longest_lead = part.leads.iter().copied().max().unwrap_or_default();
-            self.await_round(number, transport.now() + pause + longest_lead, transport);
+            self.await_repeat(number, transport.now() + pause + longest_lead, transport);
         }
     }
 }
@@ -189,15 +191,15 @@ impl Program {
 impl RankProgram for Program {
     fn on_start(&mut self, transport: &mut dyn Transport) {
         for &(number, _) in self.shared.roles.get(&self.rank).into_iter().flatten() {
-            self.await_round(number, self.shared.parts[&number].start, transport);
+            self.await_repeat(number, self.shared.parts[&number].start, transport);
         }
     }
 
     fn on_received(&mut self, message: &Message, transport: &mut dyn Transport) {
-        let (number, round) = CallRunner::call_of(message);
+        let (number, repeat) = CallRunner::call_of(message);
         if message.slot.is_none() {
             return self.shared.log.lock()[number as usize].note_end(0, transport.now());
-        } else if round == 0 {
+        } else if repeat == 0 {
             self.shared.log.lock()[number as usize].note_arrival(message, transport.now());
         }
         let finished = self
