@@ -55,7 +55,8 @@ impl TransportRules {
             });
         let hop = sizing.round_trip(cables.slowest_rate, cables.longest_delay);
         let longest_round_trip = hop.saturating_mul(most_hops);
-        let timeout = nic.timeout.or(switch.flow_control.is_lossless().then_some(LOSSLESS_TIMEOUT));
+        let is_lossless = switch.flow_control.is_lossless();
+        let timeout = nic.timeout.or(is_lossless.then_some(LOSSLESS_TIMEOUT));
         let usual_ack_every = if feedback.reads_acks { 1 } else { USUAL_ACK_EVERY };
         Self {
             feedback,
@@ -68,7 +69,7 @@ impl TransportRules {
             retries: nic.retries,
             backoff: nic.backoff,
             window: nic.window.unwrap_or(Bytes::MAX),
-            is_lossless: switch.flow_control.is_lossless(),
+            is_lossless,
             legs,
             queue_pairs: needs.queue_pairs,
             longest_round_trip,

@@ -2,7 +2,7 @@
 
 use packetloom_collectives::Operation;
 use packetloom_fabric::config::{RoutingConfig, SwitchConfig};
-use packetloom_placement::mccs::{FlowAssignment, Rings};
+use packetloom_placement::mccs::FlowAssignment;
 use packetloom_replay::{ReplaySettings, Scheduler};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -20,35 +20,24 @@ impl Scenario {
             ("routing", "paths", routing, &["ugal"]),
         ] {
             let (keys, chosen) = (&self.resolved[table], &self.resolved[table][key]);
-            // A stored scenario spells out every table, with its defaults.
-            let is_idle = |&&choice: &&&str| {
-                *chosen != choice
+            let why = format!("`{table}.{key}` is {chosen}");
+            for &choice in choices {
+                // A stored scenario spells out every table, with its defaults.
+                let is_idle = *chosen != choice
                     && self.document.has(&format!("{table}.{choice}"))
-                    && differs(&keys[choice], &defaults[choice])
-            };
-            ignored.extend(choices.iter().filter(is_idle).map(|choice| {
-                format!("[{table}.{choice}] has no effect, because `{table}.{key}` is {chosen}")
-            }));
+                    && differs(&keys[choice], &defaults[choice]);
+                ignored.extend(sentences([(is_idle, &format!("[{table}.{choice}]"), &why)]));
+            }
         }
-        let config = &self.switch;
-        let has_curve = config.ecn.min.or(config.ecn.max).is_some();
-        if has_curve && !config.marks(self.congestion_control.model.feedback().is_read()) {
-            ignored.push(
-                "[switch.ecn] has no effect, because `switch.ecn.enabled` is not true".into(),
-            );
-        }
-        let is_generated = |replay: &super::Replay| matches!(replay.log, Some(Log::Acme(_)));
-        if self.document.has("replay.acme") && !self.replay.as_ref().is_some_and(is_generated) {
-            ignored
-                .push("[replay.acme] has no effect, because `replay.log` is not \"acme\"".into());
-        }
-        let keys = self.idle_keys().into_iter().filter(|&(is_idle, ..)| is_idle);
-        ignored.extend(keys.map(|(_, key, why)| format!("{key} has no effect, because {why}")));
+        ignored.extend(sentences(self.idle_keys()));
         ignored
     }
 
-    /// Keys that need another: whether each is set without it, its name, and what is missing.
-    fn idle_keys(&self) -> [(bool, &str, &str); 5] {
+    /// Tables and keys that need another key.
+    fn idle_keys(&self) -> [Rule<'_>; 7] {
+        let switch = &self.switch;
+        let marks = switch.marks(self.congestion_control.model.feedback().is_read());
+        let is_generated = |replay: &super::Replay| matches!(replay.log, Some(Log::Acme(_)));
         let (mccs, jobs) = (&self.mccs, &self.jobs);
         let heeds_priority = mccs.traffic_scheduling
             || mccs.flow_assignment == FlowAssignment::Priority
@@ -65,6 +54,16 @@ impl Scenario {
             && !jobs.is_empty()
             && jobs.iter().all(|job| job.traffic.is_point_to_point());
         [
+            (
+                switch.ecn.min.or(switch.ecn.max).is_some() && !marks,
+                "[switch.ecn]",
+                "`switch.ecn.enabled` is not true",
+            ),
+            (
+                self.document.has("replay.acme") && !self.replay.as_ref().is_some_and(is_generated),
+                "[replay.acme]",
+                "`replay.log` is not \"acme\"",
+            ),
             (
                 self.document.has("topology.format") && !self.document.has("topology.file"),
                 "`topology.format`",
@@ -85,11 +84,7 @@ impl Scenario {
                 "`job.root`",
                 "that job's collective has no root",
             ),
-            (
-                (mccs.steers() || mccs.rings == Rings::Locality) && lacks_collectives,
-                "[mccs]",
-                "no job calls a collective",
-            ),
+            (mccs.is_active() && lacks_collectives, "[mccs]", "no job calls a collective"),
             (
                 self.replay.as_ref().is_some_and(has_idle_depth),
                 "`replay.backfill_depth`",
@@ -100,21 +95,31 @@ impl Scenario {
 
     /// Those, and the tables that `command` does not read.
     pub(crate) fn ignored_by(&self, command: &str, is_stored: bool) -> Vec<String> {
-        let mut ignored = self.ignored_tables();
-        if self.replay.is_some() && command != "replay" {
-            ignored.push("[replay] has no effect, because only `replay` reads it".into());
-        }
-        if command == "replay" && !self.fidelity().is_exact() {
-            ignored.push("`fidelity` has no effect, because a replay has `replay.fidelity`".into());
-        }
         let watch = &self.watch;
         let is_watching = !watch.links.is_empty() || !watch.flows.is_empty() || watch.ranks > 0;
-        if is_watching && !(command == "run" && is_stored) {
-            ignored
-                .push("[watch] has no effect, because only `run --out` stores what it sees".into());
-        }
-        ignored
+        let rules = [
+            (self.replay.is_some() && command != "replay", "[replay]", "only `replay` reads it"),
+            (
+                command == "replay" && !self.fidelity().is_exact(),
+                "`fidelity`",
+                "a replay has `replay.fidelity`",
+            ),
+            (
+                is_watching && !(command == "run" && is_stored),
+                "[watch]",
+                "only `run --out` stores what it sees",
+            ),
+        ];
+        self.ignored_tables().into_iter().chain(sentences(rules)).collect()
     }
+}
+
+/// Whether something that was written has no effect, its name, and why.
+type Rule<'a> = (bool, &'a str, &'a str);
+
+fn sentences<const N: usize>(rules: [Rule<'_>; N]) -> impl Iterator<Item = String> {
+    let idle = rules.into_iter().filter(|&(is_idle, ..)| is_idle);
+    idle.map(|(_, name, why)| format!("{name} has no effect, because {why}"))
 }
 
 /// Whether any key of the resolved `table` has another value than its default.

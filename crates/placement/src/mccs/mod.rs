@@ -82,6 +82,11 @@ impl Mccs {
         self.flow_assignment != FlowAssignment::None || self.traffic_scheduling
     }
 
+    /// Whether it does anything: steers collectives, or orders their rings.
+    pub fn is_active(&self) -> bool {
+        self.steers() || self.rings == Rings::Locality
+    }
+
     /// `planned` with its rings reordered, if the provider orders them.
     pub fn ordered(
         &self,
