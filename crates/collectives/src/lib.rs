@@ -30,7 +30,7 @@ pub use plan::{Algorithm, Piece, Pipeline, Plan, Step, Transfer};
 pub use program::{Activity, ComputeBound, Milestone, RankProgram, Transport, Workload};
 pub use replica_groups::ReplicaGroups;
 pub use schedule::{
-    CommunicatorId, Counts, GroupCall, IdleTiming, Op, OpId, PlannedSchedule, Schedule,
-    ScheduleBuilder, ScheduleError, Script,
+    CommunicatorId, Counts, CriticalPath, GroupCall, IdleTiming, Op, OpId, PlannedSchedule,
+    PortTime, Schedule, ScheduleBuilder, ScheduleError, Script,
 };
 pub use steering::{Boundary, Steering, Window};

@@ -156,8 +156,8 @@ pub struct JobSummary {
     /// At the hybrid level: the likely error of its duration, as a share of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error_estimate: Option<f64>,
-    /// A duration that it cannot beat, even alone: its compute, and the time that its busiest NIC
-    /// or scale-up port needs.
+    /// A duration that it cannot beat, even alone: its critical path across ranks, or the time
+    /// that its busiest NIC or scale-up port needs.
     pub bound_ns: Nanos,
     /// The duration of each iteration that every rank ended.
     pub iteration_ns: Vec<Nanos>,

@@ -34,7 +34,7 @@ use crate::{
 };
 
 /// A send up to this size finishes at once, as in LogGOPSim and most MPI libraries.
-const EAGER_LIMIT: Bytes = Bytes::from_kib(64);
+pub(crate) const EAGER_LIMIT: Bytes = Bytes::from_kib(64);
 
 pub(crate) struct Executor {
     planned: PlannedSchedule,

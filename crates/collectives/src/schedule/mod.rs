@@ -19,12 +19,14 @@
 //! ```
 
 mod builder;
+mod critical_path;
 mod error;
 mod graph;
 mod group_call;
 mod planned;
 mod plans;
 mod script;
+mod waits;
 
 use std::sync::Arc;
 
@@ -32,6 +34,7 @@ use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
 
 pub use builder::{CommunicatorId, ScheduleBuilder};
+pub use critical_path::{CriticalPath, PortTime};
 pub use error::ScheduleError;
 pub(crate) use graph::Graph;
 pub use group_call::{GroupCall, IdleTiming};

@@ -156,6 +156,16 @@ impl PlannedSchedule {
         domain(message.src) != domain(message.dst)
     }
 
+    /// The schedule that was planned.
+    pub fn schedule(&self) -> &Schedule {
+        &self.planned.schedule
+    }
+
+    /// For each of a communicator's calls, which of its distinct calls it is.
+    pub(super) fn kinds(&self, id: CommunicatorId) -> &[usize] {
+        &self.planned.communicators[id.0 as usize].kinds
+    }
+
     pub(crate) fn scale(&self) -> f64 {
         self.planned.schedule.scale
     }

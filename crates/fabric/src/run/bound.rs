@@ -1,14 +1,15 @@
-//! A job's analytic bound, from its demands alone. The same pass finds pairs with no route.
+//! A job's analytic bound, from its demands and its critical path. The pass over its demands also
+//! finds pairs with no route.
 
 use std::ops::Range;
 
-use packetloom_collectives::{ComputeBound, Message, Rank};
+use packetloom_collectives::{ComputeBound, CriticalPath, Message, Rank};
 use packetloom_kernel::{par_map, runs_of};
 use packetloom_topology::{Device, GpuId, NicId};
 use packetloom_units::{Bytes, Time};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::config::SetupError;
+use crate::config::{Job, SetupError};
 use crate::network::Network;
 
 /// One direction of something that carries one byte at a time.
@@ -25,6 +26,8 @@ const LEAST_RANKS: u32 = 256;
 const PORTS_AT_A_TIME: usize = 1 << 14;
 /// Each run of ranks lists the ports that it loads, which in an all-to-all is all of them.
 const RUNS_PER_THREAD: u32 = 16;
+/// A port rounds each chunk's time down to a picosecond, which saves less than the rest of this.
+const AFTER_ROUNDING: f64 = 1.0 - 1e-6;
 
 /// What some ranks of one job ask of the fabric.
 #[derive(Default)]
@@ -56,7 +59,23 @@ pub(super) fn of_jobs(
         let own = rest.split_off(..rest.partition_point(|demands| demands.job == job));
         of_job(network, job, has_offload, own.unwrap_or_default(), warnings)
     };
-    (0..network.setup.jobs.len()).map(bound_of).collect()
+    let bounds: Vec<Time> =
+        (0..network.setup.jobs.len()).map(bound_of).collect::<Result<_, _>>()?;
+    let jobs = network.setup.jobs.iter().zip(bounds);
+    Ok(par_map(threads, jobs, |(job, bound)| critical_path(network, job).max(bound)))
+}
+
+fn critical_path(network: &Network, job: &Job) -> Time {
+    let port_time = |message: &Message| {
+        let [_, (port, bytes)] = loads_of(network, job.ends_of(message), message)?;
+        let (number, rate) = match port {
+            Port::NicIn(nic) => (nic.0.into(), network.rate_of(nic)),
+            _ => (u64::MAX, network.topology.scale_up().rate),
+        };
+        Some((number, rate.time_to_send(bytes).scaled(AFTER_ROUNDING)))
+    };
+    let planned = job.workload.as_planned().filter(|it| CriticalPath::is_informative(it));
+    planned.map_or(Time::ZERO, |planned| CriticalPath::new(planned, &port_time).duration())
 }
 
 fn of_job(

@@ -85,8 +85,8 @@ impl Simulation {
         &self.warnings
     }
 
-    /// For each job, a duration that it cannot beat even alone: its compute, or the time that its
-    /// busiest NIC or scale-up port needs.
+    /// For each job, a duration that it cannot beat even alone: its critical path, or the time that
+    /// its busiest NIC or scale-up port needs.
     pub fn bounds(&self) -> &[Time] {
         &self.bounds
     }

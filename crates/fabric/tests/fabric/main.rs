@@ -2,6 +2,7 @@
 
 mod balancing;
 mod bench;
+mod bounds;
 mod conformance;
 mod crossbar;
 mod detours;

@@ -16,18 +16,18 @@ use proptest::test_runner::RngSeed;
 use crate::bench::*;
 use crate::faults::on_link;
 
-struct Dice(Random);
+pub struct Dice(pub Random);
 
 impl Dice {
-    fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         Self(Random::new(seed, Purpose::Traffic, 0))
     }
 
-    fn below(&mut self, bound: u32) -> u32 {
+    pub fn below(&mut self, bound: u32) -> u32 {
         self.0.below(bound.into()) as u32
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len() as u32) as usize]
     }
 

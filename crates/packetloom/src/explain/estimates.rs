@@ -3,6 +3,7 @@
 //! Parts may overlap, so none gains more than the job's duration less the longest other part.
 //! Times here are nanoseconds.
 
+use packetloom_collectives::{CriticalPath, Message};
 use packetloom_report::Cause;
 use packetloom_topology::{GpuId, LinkId};
 use packetloom_units::{Bytes, Time};
@@ -10,8 +11,8 @@ use rustc_hash::FxHashMap;
 
 use super::diagnosis::{Diagnosis, MATERIAL};
 use super::evidence::{JobView, highest};
+use super::links;
 use super::sentences::{self, percent};
-use super::{free_network, links};
 
 /// Every job has some latency, and many use a scale-up domain. Where nothing about those is
 /// unusual, they are named before compute only if they cost this share of the time.
@@ -54,10 +55,14 @@ impl<'a> Estimates<'a> {
         let waiting = view.duration() - compute;
         let is_pipeline = demands.has_stages && compute > 0.0 && !is_timed(view);
         let may_have_bubble = is_pipeline && waiting >= MATERIAL * view.duration();
-        let bubble = if may_have_bubble { done * bubble(view, longest) } else { 0.0 };
+        let bubble = if may_have_bubble { done * bubble(view) } else { 0.0 };
+        let has_sent = match view.evidence.is_exact() {
+            true => view.outcome().completion.count() > 0,
+            false => demands.scale_up > Time::ZERO,
+        };
         let scale_up = match busiest {
             Some(_) => done * demands.scale_up.as_ns_f64(),
-            None if view.outcome().completion.count() > 0 => waiting - bubble,
+            None if has_sent => waiting - bubble,
             None => 0.0,
         };
         let [bubble, scale_up] = [bubble.min(waiting), scale_up].map(|time| time.max(0.0));
@@ -228,11 +233,23 @@ fn iterations(view: &JobView<'_>) -> f64 {
     view.workload().as_planned().map_or(1, |planned| planned.iterations()).into()
 }
 
-/// For how long the busiest rank would wait for other stages, if messages took no time.
-fn bubble(view: &JobView<'_>, compute: Time) -> f64 {
-    let free = free_network::first_iteration(view.workload());
-    let all = |time: f64| time * iterations(view);
-    all(free.duration) - all(free.busiest_rank).max(compute.as_ns_f64())
+/// For how long the busiest rank would wait for other stages, if the fabric took no time.
+fn bubble(view: &JobView<'_>) -> f64 {
+    let (topology, Some(planned)) = (view.evidence.topology, view.workload().as_planned()) else {
+        return 0.0;
+    };
+    let port_time = |message: &Message| {
+        let time = || (0, topology.scale_up().rate.time_to_send(message.bytes));
+        scale_up_ends(view, message).map(|_| time())
+    };
+    let path = CriticalPath::new(planned, &port_time);
+    path.duration().saturating_sub(path.busiest_rank()).as_ns_f64()
+}
+
+/// The two GPUs, if `message` goes between them over their scale-up domain.
+fn scale_up_ends(view: &JobView<'_>, message: &Message) -> Option<[GpuId; 2]> {
+    let [src, dst] = [message.src, message.dst].map(|rank| view.gpus()[rank as usize]);
+    (src != dst && view.evidence.topology.share_scale_up(src, dst)).then_some([src, dst])
 }
 
 /// What a job's messages say of it.
@@ -250,8 +267,7 @@ impl MessageProfile {
         for rank in 0..workload.ranks() {
             workload.demands(rank, &mut |message| {
                 has_stages |= message.slot.is_none();
-                let [src, dst] = [message.src, message.dst].map(|rank| view.gpus()[rank as usize]);
-                if src != dst && topology.share_scale_up(src, dst) {
+                if let Some([src, dst]) = scale_up_ends(view, message) {
                     for port in [(src, true), (dst, false)] {
                         let bytes = ports.entry(port).or_default();
                         *bytes = bytes.saturating_add(message.bytes);

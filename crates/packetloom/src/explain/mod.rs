@@ -6,7 +6,6 @@
 mod diagnosis;
 mod estimates;
 mod evidence;
-mod free_network;
 mod links;
 mod remedy;
 mod reruns;

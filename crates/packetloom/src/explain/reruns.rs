@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use packetloom_fabric::Progress;
-use packetloom_report::Status;
+use packetloom_report::{JobSummary, Status};
 use packetloom_units::Time;
 
 use super::remedy::Remedy;
@@ -22,8 +22,9 @@ pub(super) struct JobProgress {
     pub(super) time: f64,
     is_finished: bool,
     is_stuck: bool,
-    /// The packets and messages that it delivered.
-    deliveries: u64,
+    /// The work that it did, at least and at most: the packets and messages that it delivered, or
+    /// where those are not counted, its iterations.
+    work: [f64; 2],
 }
 
 impl JobProgress {
@@ -31,11 +32,13 @@ impl JobProgress {
         let counted = &outcome.jobs[job];
         let job = &summary.jobs[job];
         let end = job.finish_ns.unwrap_or(summary.sim_time_ns);
+        let time = end.0.saturating_sub(job.start_ns.0).as_ns_f64();
+        let deliveries = (counted.latency.count() + counted.completion.count()) as f64;
         Self {
-            time: end.0.saturating_sub(job.start_ns.0).as_ns_f64(),
+            time,
             is_finished: job.finish_ns.is_some(),
             is_stuck: job.finish_ns.is_none() && summary.status == Status::Stuck,
-            deliveries: counted.latency.count() + counted.completion.count(),
+            work: if summary.fidelity.is_exact() { [deliveries; 2] } else { iterations(job, time) },
         }
     }
 
@@ -44,14 +47,20 @@ impl JobProgress {
         let share_needed = match (self.is_finished, other.is_finished) {
             (true, true) => 1.0,
             (false, true) if self.is_stuck => 0.0,
-            (false, _) if other.deliveries > self.deliveries => {
-                self.deliveries as f64 / other.deliveries as f64
-            }
+            (false, _) if other.work[0] > self.work[1] => self.work[1] / other.work[0],
             (false, true) => 1.0,
             _ => return 0.0,
         };
         (self.time - share_needed * other.time).max(0.0)
     }
+}
+
+/// The iterations that `job` did in `time`, at least and at most. The one under way is taken to
+/// keep the pace of those before it.
+fn iterations(job: &JobSummary, time: f64) -> [f64; 2] {
+    let ended = job.iteration_ns.len() as f64;
+    let took: f64 = job.iteration_ns.iter().map(|time| time.0.as_ns_f64()).sum();
+    if took > 0.0 { [(ended * time / took).min(ended + 1.0); 2] } else { [0.0, 1.0] }
 }
 
 pub(super) struct Reruns<'a> {
@@ -68,6 +77,10 @@ impl<'a> Reruns<'a> {
     pub(super) fn new(plan: &'a Plan<'a>, first: &Results, control: &Control<'a>) -> Self {
         // An unfinished run may have done any small part of the work.
         let (stop_at, most_events) = match first.summary.status {
+            // The hybrid level's events depend on what its cache holds, which no result may.
+            Status::Complete if !first.summary.fidelity.is_exact() => {
+                (Some(first.outcome.end), u64::MAX)
+            }
             Status::Complete => {
                 (Some(first.outcome.end), first.outcome.events.saturating_mul(MOST_EVENTS))
             }
