@@ -8,6 +8,7 @@ mod defaults;
 mod distance;
 mod engine_and_links;
 mod explain;
+mod fidelity;
 mod goal;
 mod ignored;
 #[cfg(not(feature = "mpi"))]

@@ -1,6 +1,7 @@
 //! `packetloom run`.
 
 use std::sync::Once;
+use std::time::{Duration, Instant};
 
 use packetloom_fabric::{Processes, Progress};
 use packetloom_report::{Digest, Forecast, OutputFolder, Status, Summary, human};
@@ -10,6 +11,9 @@ use super::output::unwritable;
 use super::{Environment, Monitor, Output};
 use crate::run::Run;
 use crate::{Control, Document, Error, Plan, Result, Results, Scenario};
+
+/// A run's pace is not judged by less of it than this.
+const LEAST_TO_JUDGE: Duration = Duration::from_secs(5);
 
 /// How to [`run()`] a scenario.
 #[derive(Clone, Debug, Default)]
@@ -124,8 +128,12 @@ impl Runner<'_> {
         }
 
         let crawls = Once::new();
-        let is_exact = plan.scenario.fidelity().is_exact();
-        let show_progress = |at, end| is_exact.then(|| show(monitor, plan, at, end)).unwrap_or(());
+        let (started, is_exact) = (Instant::now(), plan.scenario.fidelity().is_exact());
+        let show_progress = |at, end| {
+            if is_exact {
+                show(monitor, plan, at, end, started.elapsed());
+            }
+        };
         let show_stage = |share, stage: &str| monitor.progress(share, &stage);
         let on_progress = |at, end| {
             if let Some(cause) = run.simulation.crawl_so_far(&at) {
@@ -190,10 +198,23 @@ fn binding_warning(control: &Control<'_>) -> Option<String> {
 }
 
 /// Only a bound on the end is known, so the share can reach 1 while the run goes on.
-fn show(monitor: &dyn Monitor, plan: &Plan<'_>, at: Progress, earliest_end: Time) {
+fn show(
+    monitor: &dyn Monitor,
+    plan: &Plan<'_>,
+    at: Progress,
+    earliest_end: Time,
+    elapsed: Duration,
+) {
     let start = plan.jobs.iter().map(|placed| placed.job.start).min().unwrap_or_default();
     let [now, end] = [at.now, earliest_end].map(|time| time.saturating_sub(start));
-    let (times, events) = ([now, end].map(human::time), human::count(at.events));
-    let message = format_args!("{} of at least {}, {events} events", times[0], times[1]);
-    monitor.progress(now.as_ns_f64() / end.as_ns_f64(), &message);
+    let share = now.as_ns_f64() / end.as_ns_f64();
+    let is_long =
+        elapsed > LEAST_TO_JUDGE && plan.suggests_hybrid(elapsed.as_secs_f64() / share.min(1.0));
+    // A line of 80 columns has no room for both.
+    let last = match is_long {
+        true => "try --fidelity hybrid".to_owned(),
+        false => format!("{} events", human::count(at.events)),
+    };
+    let [now, end] = [now, end].map(human::time);
+    monitor.progress(share, &format_args!("{now} of at least {end}, {last}"));
 }

@@ -6,6 +6,7 @@ use packetloom_report::{Forecast, Nanos};
 use packetloom_units::{Bytes, Time};
 
 use super::Run;
+use crate::Plan;
 use crate::error::{Error, Result};
 
 // Fitted to runs on one thread; `docs/validation/scale.md` says how, and how well they hold.
@@ -19,6 +20,24 @@ const MEMORY_PER_PACKET: Bytes = Bytes::new(48);
 /// The packets that a busy link is taken to hold at once, in flight and in its queue.
 const PACKETS_PER_LINK: u8 = 64;
 
+/// The hybrid level simulates at most about the geometric mean of this and one iteration's hops.
+const HYBRID_HOPS: f64 = 8e6;
+/// It also makes three passes over the ranks' operations.
+const HYBRID_SECONDS_PER_OPERATION: f64 = 3.0 * 100e-9;
+/// The hybrid level is suggested for a run that takes longer.
+const LONG_RUN_S: f64 = 120.0;
+
+impl Plan<'_> {
+    /// Whether to suggest the hybrid level for a run of this plan that takes `wall_s`.
+    pub(crate) fn suggests_hybrid(&self, wall_s: f64) -> bool {
+        wall_s > LONG_RUN_S && self.scenario.fidelity().is_exact() && self.has_only_schedules()
+    }
+
+    fn has_only_schedules(&self) -> bool {
+        self.jobs.iter().all(|placed| placed.workload.as_planned().is_some())
+    }
+}
+
 impl Run<'_> {
     pub(crate) fn forecast(&self) -> Result<Forecast> {
         let (scenario, jobs) = (self.plan.scenario, &self.plan.jobs);
@@ -28,11 +47,13 @@ impl Run<'_> {
 
         let (mut bytes, mut packets, mut hops) = (0.0, 0.0, 0.0);
         let (mut messages, mut connections) = (0.0, 0.0);
+        let (mut hops_per_iteration, mut operations) = (0.0, 0.0);
         let mut packets_on = vec![0_u8; scenario.topology.link_count() as usize];
         for (placed, &bound) in jobs.iter().zip(self.simulation.bounds()) {
             let traffic = model.traffic(&Demand::of(placed.workload.clone()), &placed.gpus);
             let share = share_before(scenario.general.stop_at, placed.job.start, bound);
             messages += share * message_count(&*placed.workload) as f64;
+            let hops_before = hops;
             for flow in traffic.map_err(Error::input)?.flows {
                 let count = (share * flow.bytes / mtu).ceil();
                 (bytes, packets) = (bytes + share * flow.bytes, packets + count);
@@ -43,10 +64,18 @@ impl Run<'_> {
                     *on_link = on_link.saturating_add(count as u8).min(PACKETS_PER_LINK);
                 });
             }
+            if let Some(planned) = placed.workload.as_planned() {
+                let (counts, iterations) =
+                    (planned.schedule().counts(), share * f64::from(planned.iterations()));
+                let each = counts.computes + counts.messages + counts.receives + counts.collectives;
+                operations += each as f64 * iterations;
+                hops_per_iteration += (hops - hops_before) / iterations.max(1.0);
+            }
         }
 
         let mut forecast = Forecast::default();
-        (forecast.scale, forecast.approximate) = (scenario.scale(), scenario.scale().is_scaled());
+        (forecast.scale, forecast.approximate) = (scenario.scale(), scenario.is_approximate());
+        forecast.fidelity = scenario.fidelity();
         forecast.jobs = jobs.len() as u64;
         forecast.gpus = jobs.iter().map(|placed| placed.gpus.len() as u64).sum();
         [forecast.payload_bytes, forecast.data_packets, forecast.data_packet_hops] =
@@ -59,7 +88,17 @@ impl Run<'_> {
         forecast.messages = messages as u64;
         let under_way = MEMORY_PER_PACKET * packets_on.into_iter().map(u64::from).sum::<u64>();
         let ranks = MEMORY_PER_RANK * forecast.gpus;
-        forecast.memory_bytes = (held + MEMORY_OF_ENGINE + ranks + under_way).get();
+        let memory = (held + MEMORY_OF_ENGINE + ranks + under_way).get();
+        forecast.memory_bytes = scenario.fidelity().is_exact().then_some(memory);
+
+        let simulated = (HYBRID_HOPS * hops_per_iteration).sqrt();
+        let hybrid_wall_s = simulated * SECONDS_PER_HOP + operations * HYBRID_SECONDS_PER_OPERATION;
+        if self.plan.suggests_hybrid(forecast.wall_s) {
+            forecast.suggest_hybrid(hybrid_wall_s);
+        } else if !scenario.fidelity().is_exact() && self.plan.has_only_schedules() {
+            (forecast.simulated_packet_hops, forecast.wall_s) =
+                (Some(simulated as u64), hybrid_wall_s);
+        }
         forecast.warnings = self.warnings();
         Ok(forecast)
     }
