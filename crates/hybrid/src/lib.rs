@@ -14,6 +14,7 @@
 
 mod bundles;
 mod catalog;
+mod design;
 mod engine;
 mod estimate;
 mod fingerprint;

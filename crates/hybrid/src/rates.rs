@@ -21,6 +21,8 @@ use crate::group::{Group, shape_of};
 /// run they neither start together nor start afresh.
 const LEFT_ALONE: f64 = 0.015;
 const LEFT_SHARED: f64 = 0.05;
+/// What a unit of the logarithm of a measured time over the fair one adds to that, in company.
+const OF_DEPARTURE: f64 = 0.25;
 /// That of a fair time, and of a correction by a class that has one sample.
 const OF_FAIR_TIME: f64 = 0.25;
 const OF_ONE_SAMPLE: f64 = 0.15;
@@ -160,10 +162,14 @@ impl Rates {
         let (mut timings, shape) = self.time(group);
         let cases = group.transfers.iter().zip(group.fair_seconds()).zip(group.neighbours());
         for (member, ((transfer, fair), neighbours)) in cases.enumerate() {
-            let Some(timing) = measured[member].clone().filter(|_| fair > 0.0) else {
+            let Some(mut timing) = measured[member].clone().filter(|_| fair > 0.0) else {
                 timings[member].uncertainty = 1.0;
                 continue;
             };
+            // What departs far from fair sharing in company depends on more than who that company is.
+            let departure =
+                if neighbours == 0 { 0.0 } else { libm::log(timing.seconds / fair).abs() };
+            timing.uncertainty = libm::hypot(timing.uncertainty, OF_DEPARTURE * departure.min(0.5));
             timings[member] = timing.clone();
             let case = Case::new(transfer, fair, neighbours);
             let sample = Sample { case, ratio: timing.seconds / fair, timing };

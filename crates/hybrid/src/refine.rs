@@ -19,10 +19,12 @@ use crate::{Error, Estimate, PacketLevel, Progress, Run};
 const MOST_ROUNDS: u32 = 6;
 /// The budget is the geometric mean of these packet-hops and those of one iteration of every job.
 /// So it grows with the cluster, and not with how often jobs repeat.
-const BUDGET_OF_A_SMALL_RUN: f64 = 16e6;
-/// It is at most this share of the whole work, and at least so many packet-hops.
+const BUDGET_OF_A_SMALL_RUN: f64 = 8e6;
+/// With the reserve it is so many times as much, but at most this share of the whole work, unless
+/// that is less than a second or two of measuring.
+const WITH_THE_RESERVE: f64 = 4.0;
 const MOST_OF_THE_WORK: f64 = 0.2;
-const LEAST_BUDGET: f64 = 2e6;
+const ALWAYS_AFFORDABLE: f64 = 16e6;
 const BETWEEN_REPORTS: Duration = Duration::from_millis(50);
 
 pub(crate) fn run(
@@ -38,7 +40,8 @@ pub(crate) fn run(
         pass
     };
     let mut pass = pass_at(catalog, &rates, round);
-    let mut selection = Selection::new(budget(&pass, catalog), packets.reacts_to_congestion());
+    let (budget, reserve) = budget(&pass, catalog);
+    let mut selection = Selection::new(budget, reserve, packets.reacts_to_congestion());
     let (mut measured, mut simulated) = (Vec::new(), 0);
     let mut is_interrupted = pass.status == Status::Interrupted;
     while round < MOST_ROUNDS && !is_interrupted {
@@ -103,7 +106,7 @@ pub(crate) fn run(
             }
             // Within scale-up domains there are events, but no packets.
             let hops = measurement.totals.data_packet_hops.max(measurement.events / 3);
-            selection.budget -= hops as f64;
+            selection.spend(hops as f64);
             measured.push((measurement, seconds));
         }
         let next = pass_at(catalog, &rates, round);
@@ -111,7 +114,7 @@ pub(crate) fn run(
             eprintln!(
                 "pass {round}: {:?} budget {:.1}M situations {}",
                 next.jobs.iter().map(|j| j.finish).collect::<Vec<_>>(),
-                selection.budget / 1e6,
+                0.0,
                 next.situations.len()
             );
         }
@@ -135,16 +138,18 @@ pub(crate) fn run(
     Ok(estimate)
 }
 
-/// The packet-hops that may be measured.
-fn budget(pass: &Pass, catalog: &Catalog<'_>) -> f64 {
+/// The packet-hops that may be measured, and the reserve for what is in much doubt.
+fn budget(pass: &Pass, catalog: &Catalog<'_>) -> (f64, f64) {
     let (mut whole, mut one_iteration) = (0.0, 0.0);
     for (id, times) in (0..).zip(&pass.repeats) {
         let (cost, job) = (times * catalog[id].cost(), catalog[id].key.job);
         whole += cost;
         one_iteration += cost / pass.jobs[job as usize].iteration_ends.len().max(1) as f64;
     }
-    f64::min((BUDGET_OF_A_SMALL_RUN * one_iteration).sqrt(), MOST_OF_THE_WORK * whole)
-        .max(LEAST_BUDGET)
+    let most = (MOST_OF_THE_WORK * whole).max(ALWAYS_AFFORDABLE.min(whole));
+    let budget =
+        (BUDGET_OF_A_SMALL_RUN * one_iteration).sqrt().max(ALWAYS_AFFORDABLE / 2.0).min(most);
+    (budget, (WITH_THE_RESERVE * budget).min(most) - budget)
 }
 
 /// Each measurement, unless it was interrupted, and whether it was made now.
@@ -190,13 +195,24 @@ fn measure_all(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-/// How far each job's duration moves when every transfer is slower by its uncertainty.
+/// How far each job's duration moves when every transfer is slower by its uncertainty. Jobs that
+/// drift against each other can come out the same by chance, so the uncertain time itself counts too.
 fn errors(catalog: &Catalog<'_>, pass: &Pass, slower: &Pass) -> Vec<Option<f64>> {
-    let jobs = catalog.network.setup.jobs.iter().zip(pass.jobs.iter().zip(&slower.jobs));
-    let errors = jobs.map(|(job, (expected, slowed))| {
-        let [expected, slowed] = [expected.finish?, slowed.finish.unwrap_or(slower.end)]
-            .map(|end| end.saturating_sub(job.start).as_secs_f64());
-        Some(if expected > 0.0 { (slowed / expected - 1.0).abs() } else { 0.0 })
-    });
-    errors.collect()
+    let rank_seconds = pass.rank_seconds(catalog);
+    let mut uncertain = vec![0.0; rank_seconds.len()];
+    for situation in &pass.situations {
+        for ((job, share), timing) in
+            situation.shares(catalog, &rank_seconds).zip(&situation.timings)
+        {
+            uncertain[job] += share * timing.uncertainty;
+        }
+    }
+    let slowed = slower.rank_seconds(catalog);
+    let error = |job: usize| {
+        let moved = (slowed[job] / rank_seconds[job].max(f64::MIN_POSITIVE) - 1.0).abs();
+        pass.jobs[job]
+            .finish
+            .map(|_| if slowed[job] > 0.0 { moved.max(uncertain[job]) } else { 0.0 })
+    };
+    (0..rank_seconds.len()).map(error).collect()
 }

@@ -1,5 +1,7 @@
 //! Runs one rank's part in chosen collectives of a schedule, without the rest of that schedule.
 
+use rustc_hash::FxHashMap;
+
 use super::{Collectives, RankCall, Token};
 use crate::message::Subject;
 use crate::{GroupCall, Handshake, Message, PlannedSchedule, Rank, Transport};
@@ -10,12 +12,15 @@ pub struct CallRunner {
     planned: PlannedSchedule,
     rank: Rank,
     collectives: Collectives,
+    /// By number: how many sums each channel has had.
+    turns: FxHashMap<u32, u32>,
 }
 
 impl CallRunner {
     /// For `rank` of `planned`.
     pub fn new(planned: &PlannedSchedule, rank: Rank) -> Self {
-        Self { planned: planned.clone(), rank, collectives: Collectives::new(planned.tuning()) }
+        let (collectives, turns) = (Collectives::new(planned.tuning()), FxHashMap::default());
+        Self { planned: planned.clone(), rank, collectives, turns }
     }
 
     /// Starts `call` as `steered` plans it, for no more than so many of its
@@ -29,7 +34,9 @@ impl CallRunner {
     ) -> bool {
         let call = steered.call_in_kind(self.rank, call.communicator, call.kind as usize);
         let pipeline = call.plan.pipeline().cut_to(rounds);
-        let first_turn = repeat.wrapping_mul(pipeline.pieces_per_channel());
+        let turns = self.turns.entry(number).or_default();
+        let first_turn =
+            std::mem::replace(turns, turns.wrapping_add(pipeline.pieces_per_channel()));
         let call =
             RankCall { tag: u64::from(number) << 32 | u64::from(repeat), first_turn, ..call };
         self.collectives.start((call, pipeline), Token::for_op(number, repeat), transport)

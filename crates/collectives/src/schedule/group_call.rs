@@ -97,7 +97,7 @@ impl PlannedSchedule {
         let round = senders().map(|((first, _), end)| end - first).max().unwrap_or_default();
         let idle = senders().map(|((first, last), _)| whole - (last - first)).max();
         // The last message's time on its link is part of that link's busy time.
-        let last_on_link = calls.iter().find_map(|call| {
+        let last_on_link = calls.iter().filter_map(|call| {
             let mut step = Step::default();
             (0..steps.min(MOST_STEPS_FOLLOWED)).find_map(|index| {
                 call.plan.step(call.member, &piece, index, &mut step);
@@ -109,7 +109,7 @@ impl PlannedSchedule {
             })
         });
         let unloaded = whole.saturating_add(round.saturating_mul(u64::from(pipeline.rounds()) - 1));
-        let fill = idle.unwrap_or_default().saturating_sub(last_on_link.unwrap_or_default());
+        let fill = idle.unwrap_or_default().saturating_sub(last_on_link.max().unwrap_or_default());
         IdleTiming {
             unloaded: unloaded.saturating_add(overhead.launch),
             fill: fill.saturating_add(overhead.launch),

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use packetloom_collectives::{Message, RankProgram, Transport};
 use packetloom_fabric::supervisor::Supervisor;
 use packetloom_fabric::watch::Operation;
-use packetloom_fabric::{JobOutcome, Status};
+use packetloom_fabric::{Job, JobOutcome, Status};
 use packetloom_kernel::END_OF_TIME;
 use packetloom_units::Time;
 
@@ -44,6 +44,18 @@ pub(crate) struct Pass {
     pub messages: Vec<SentMessage>,
     pub undelivered: u64,
     pub operations: Vec<Operation>,
+}
+
+impl Pass {
+    /// For each job, its duration so far times its ranks.
+    pub fn rank_seconds(&self, catalog: &Catalog<'_>) -> Vec<f64> {
+        let jobs = catalog.network.setup.jobs.iter().zip(&self.jobs);
+        let of_job = |(job, outcome): (&Job, &JobOutcome)| {
+            let duration = outcome.finish.unwrap_or(self.end).saturating_sub(job.start);
+            job.gpus.len() as f64 * duration.as_secs_f64()
+        };
+        jobs.map(of_job).collect()
+    }
 }
 
 /// A transfer's meeting a link that is down.

@@ -23,6 +23,20 @@ pub(crate) struct Situation {
     pub seconds: Box<[Cell<f64>]>,
 }
 
+impl Situation {
+    /// For each transfer: its job, and the share of that job's `rank_seconds` that it spent here.
+    pub fn shares<'a>(
+        &'a self,
+        catalog: &'a Catalog<'_>,
+        rank_seconds: &'a [f64],
+    ) -> impl Iterator<Item = (usize, f64)> + 'a {
+        self.transfers.iter().zip(&self.seconds).map(|(&id, seconds)| {
+            let (job, ranks) = (catalog[id].key.job as usize, f64::from(catalog[id].ranks));
+            (job, ranks * seconds.get() / rank_seconds[job].max(f64::MIN_POSITIVE))
+        })
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Situations {
     alone: Vec<Option<Rc<Situation>>>,

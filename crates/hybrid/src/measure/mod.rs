@@ -21,7 +21,7 @@ use crate::catalog::{Catalog, Footprint, LEAD_STEPS, Transfer, TransferId};
 use crate::fingerprint::fingerprint;
 use crate::rates::Timing;
 use log::Track;
-use probe::{Log, Part, PartWork, Probe};
+use probe::{Log, Part, PartWork, Portion, Probe};
 
 /// A connection with fewer messages than this shows no rate before it ends.
 const MESSAGES_FOR_A_RATE: u64 = 16;
@@ -31,8 +31,8 @@ pub(crate) const EVENTS_PER_HOP: f64 = 2.0;
 const MOST_OVERRUN: f64 = 4.0;
 /// The timings are worked out again whenever the events have grown by this factor.
 const BETWEEN_LOOKS: f64 = 1.1;
-/// In less simulated time, queues and congestion controls have not shown what they do.
-pub(crate) const LEAST_SECONDS: f64 = 1e-3;
+/// A warm-up is meant to take about this long.
+pub(crate) const WARM_UP: Time = Time::from_ms(2);
 /// Reduction trees are set up by then.
 const FIRST_START: Time = Time::from_us(100);
 /// A transfer that an outage struck is started at most this long before it.
@@ -44,8 +44,15 @@ pub(crate) struct Experiment {
     pub transfers: Vec<TransferId>,
     /// The share of each that is run: of its rounds if it is pipelined, or else of each message.
     pub scales: Vec<f64>,
-    /// The packet-hops that it may take.
+    /// Connections remember congestion, so those that the job has used before are used here before
+    /// too: the share of each transfer that is run for that, and the silence after it.
+    pub warm_up: Option<(Vec<f64>, Time)>,
+    /// For how long rates must be seen before they count as settled.
+    pub least_seconds: f64,
+    /// The packet-hops that it may take, and the most while a timing is less certain than `tolerance`.
     pub allowance: f64,
+    pub limit: f64,
+    pub tolerance: f64,
     /// For one transfer that met an outage: the period, and when it had started.
     pub outage: Option<(u32, Time)>,
 }
@@ -77,12 +84,13 @@ impl Transfer {
 impl Experiment {
     /// Stands for all that decides its measurement, on one fabric.
     pub fn key(&self, catalog: &Catalog<'_>) -> u64 {
-        let each = self.transfers.iter().zip(&self.scales);
-        let each = Vec::from_iter(
-            each.map(|(&id, scale)| (catalog[id].likeness.address, scale.to_bits())),
-        );
-        let start = self.outage.map(|_| self.start(catalog));
-        fingerprint((each, self.allowance.to_bits(), start, format!("{:?}", self.faults(catalog))))
+        let addresses =
+            Vec::from_iter(self.transfers.iter().map(|&id| catalog[id].likeness.address));
+        let Self { scales, warm_up, least_seconds, allowance, limit, tolerance, .. } = self;
+        let (start, faults) = (self.start(catalog), self.faults(catalog));
+        let settings =
+            (scales, warm_up, [least_seconds, allowance, limit, tolerance], start, faults);
+        fingerprint((addresses, format!("{settings:?}")))
     }
 
     /// Gives `None` if `go_on`, which is told of each further event, says to stop.
@@ -114,18 +122,21 @@ impl Experiment {
     }
 
     fn is_over(&self, catalog: &Catalog<'_>, tracks: &[Track], at: &Progress) -> bool {
-        let spent = at.events as f64 / EVENTS_PER_HOP / self.allowance;
+        let spent = at.events as f64 / EVENTS_PER_HOP;
+        let has_overrun = spent > self.limit.max(MOST_OVERRUN * self.allowance);
         if self.outage.is_some() {
-            return spent > MOST_OVERRUN || self.stall(catalog, tracks).is_some();
+            return has_overrun || self.stall(catalog, tracks).is_some();
         }
-        let timings = log::timings(tracks, at.now);
         let elapsed = at.now.saturating_sub(self.start(catalog)).as_secs_f64();
-        // One that is nearly done is better seen to its end.
         let is_final = |(timing, is_settled): &(Timing, bool)| {
-            ((*is_settled && elapsed >= LEAST_SECONDS) || spent > 1.0)
-                && !(elapsed..1.5 * elapsed).contains(&timing.seconds)
+            let most =
+                if timing.uncertainty > self.tolerance { self.limit } else { self.allowance };
+            // One that is nearly done is better seen to its end.
+            let is_nearly_done = (elapsed..1.4 * elapsed).contains(&timing.seconds);
+            ((*is_settled && elapsed >= self.least_seconds) || spent > most) && !is_nearly_done
         };
-        spent > MOST_OVERRUN || timings.iter().all(|timing| timing.as_ref().is_some_and(is_final))
+        has_overrun
+            || log::timings(tracks, at.now).iter().all(|it| it.as_ref().is_some_and(is_final))
     }
 
     fn stall(&self, catalog: &Catalog<'_>, tracks: &[Track]) -> Option<Time> {
@@ -175,7 +186,11 @@ impl Experiment {
             Some((period, started)) => started.max(
                 catalog.network.periods[period as usize].0.start.saturating_sub(BEFORE_AN_OUTAGE),
             ),
-            None => FIRST_START.saturating_add(Time::from_secs_f64(longest_lead)),
+            None => {
+                let warming =
+                    self.warm_up.as_ref().map_or(Time::ZERO, |(_, pause)| WARM_UP * 2 + *pause);
+                (FIRST_START + warming).saturating_add(Time::from_secs_f64(longest_lead))
+            }
         }
     }
 
@@ -279,24 +294,29 @@ impl Experiment {
                 // The engine itself stops a transfer while its window is closed.
                 let mut steering: Steering = plan.steering().clone();
                 steering.window = None;
-                let rounds =
-                    if transfer.is_pipelined() { scale } else { 1.0 } * f64::from(transfer.rounds);
-                PartWork::Call(plan.steered(Arc::new(steering)), call, rounds.round() as u32)
+                PartWork::Call(plan.steered(Arc::new(steering)), call)
             }
             (_, message) => PartWork::Message(message.expect("only schedules are measured")),
         };
+        let portion = |share: f64| {
+            let all = f64::from(transfer.rounds.max(1));
+            let rounds =
+                if transfer.is_pipelined() { (share * all - 1e-6).ceil().max(1.0) } else { all };
+            Portion { rounds: rounds as u32, scale: (share * all / rounds).min(1.0) }
+        };
         let step = scale * catalog[transfer.base].alone / f64::from(LEAD_STEPS);
+        let lead = |&lead: &u8| Time::from_secs_f64(f64::from(lead) * step);
         Part {
             work,
             members: catalog.members(transfer.key),
+            warm_up: self
+                .warm_up
+                .as_ref()
+                .map(|(shares, _)| (FIRST_START, portion(shares[number]))),
             start: self.start(catalog),
-            leads: transfer
-                .leads
-                .iter()
-                .map(|&lead| Time::from_secs_f64(f64::from(lead) * step))
-                .collect(),
-            scale: if transfer.is_pipelined() { 1.0 } else { scale },
-            pause: (!self.is_repeatable()).then_some(Time::ZERO),
+            leads: transfer.leads.iter().map(lead).collect(),
+            portion: portion(scale),
+            repeats: !self.is_repeatable(),
         }
     }
 }

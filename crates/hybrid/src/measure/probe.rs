@@ -36,26 +36,41 @@ struct Shared {
 pub(super) struct Part {
     pub work: PartWork,
     pub members: Vec<Rank>,
-    /// When the last member starts its first repeat.
+    /// When to run what as repeat 0, which is not timed.
+    pub warm_up: Option<(Time, Portion)>,
+    /// When the last member starts repeat 1.
     pub start: Time,
-    /// By member, or empty: how long before the last each starts a repeat.
+    /// By member, or empty: how long before the last each starts a timed repeat.
     pub leads: Vec<Time>,
-    pub scale: f64,
-    /// The idle time before each further repeat, if there are any.
-    pub pause: Option<Time>,
+    pub portion: Portion,
+    /// Whether more repeats follow that one.
+    pub repeats: bool,
 }
 
 pub(super) enum PartWork {
-    /// With the number of its rounds that are run.
-    Call(PlannedSchedule, GroupCall, u32),
+    Call(PlannedSchedule, GroupCall),
     Message(Message),
+}
+
+/// How much of a transfer one repeat runs.
+#[derive(Clone, Copy)]
+pub(super) struct Portion {
+    pub rounds: u32,
+    /// Multiplies the size of each message.
+    pub scale: f64,
+}
+
+impl Part {
+    fn portion_of(&self, repeat: u32) -> Portion {
+        self.warm_up.filter(|_| repeat == 0).map_or(self.portion, |(_, portion)| portion)
+    }
 }
 
 struct Program {
     shared: Arc<Shared>,
     rank: Rank,
     runner: CallRunner,
-    /// By part: how many repeats this rank has started, and how many members have finished the last.
+    /// By part: this rank's next repeat, and how many members have finished the last.
     repeats: FxHashMap<u32, (u32, usize)>,
 }
 
@@ -112,10 +127,7 @@ impl Workload for Probe {
     }
 
     fn notifies(&self) -> bool {
-        self.0
-            .parts
-            .values()
-            .any(|part| part.pause.is_some() && matches!(part.work, PartWork::Call(..)))
+        self.0.parts.values().any(|part| part.repeats && matches!(part.work, PartWork::Call(..)))
     }
 
     /// Sums that fall back to the hosts take their settings from this.
@@ -143,30 +155,40 @@ impl Program {
     }
 
     fn start(&mut self, number: u32, transport: &mut dyn Transport) {
-        let (part, started) =
+        let (part, next) =
             (&self.shared.parts[&number], &mut self.repeats.entry(number).or_default().0);
-        let repeat = std::mem::replace(started, *started + 1);
-        self.shared.log.lock()[number as usize].note_start(transport.now());
+        let repeat = std::mem::replace(next, *next + 1);
+        if repeat > 0 {
+            self.shared.log.lock()[number as usize].note_start(transport.now());
+        }
         let transport = &mut Shrinking { transport, parts: &self.shared.parts };
         match &part.work {
-            PartWork::Call(planned, call, rounds) => {
+            PartWork::Call(planned, call) => {
+                let rounds = part.portion_of(repeat).rounds;
                 let is_done =
-                    self.runner.start((planned, *call, *rounds), (number, repeat), transport);
+                    self.runner.start((planned, *call, rounds), (number, repeat), transport);
                 self.finish(is_done.then_some(number), transport.transport);
             }
             PartWork::Message(message) => {
                 let mut message = *message;
-                message.tag = u64::from(number) << 32;
+                message.tag = u64::from(number) << 32 | u64::from(repeat);
                 transport.send(message, Signal::NextRepeat.token(number));
             }
         }
     }
 
+    fn is_warming_up(&self, number: u32) -> bool {
+        self.repeats[&number].0 == 1
+    }
+
     fn finish(&self, number: Option<u32>, transport: &mut dyn Transport) {
         let Some(number) = number else { return };
-        self.shared.log.lock()[number as usize].note_end(self.member_in(number), transport.now());
         let part = &self.shared.parts[&number];
-        if part.pause.is_some() {
+        if self.is_warming_up(number) {
+            return self.await_repeat(number, part.start, transport);
+        }
+        self.shared.log.lock()[number as usize].note_end(self.member_in(number), transport.now());
+        if part.repeats {
             transport.notify(part.members[0], Signal::Finished.token(number));
         }
     }
@@ -181,9 +203,9 @@ impl Program {
             *finished = (*finished + 1) % part.members.len();
             let all = if *finished == 0 { &part.members[..] } else { &[] };
             all.iter().for_each(|&rank| transport.notify(rank, Signal::NextRepeat.token(number)));
-        } else if let Some(pause) = part.pause {
+        } else if part.repeats || self.is_warming_up(number) {
             let longest_lead = part.leads.iter().copied().max().unwrap_or_default();
-            self.await_repeat(number, transport.now() + pause + longest_lead, transport);
+            self.await_repeat(number, part.start.max(transport.now() + longest_lead), transport);
         }
     }
 }
@@ -191,20 +213,26 @@ impl Program {
 impl RankProgram for Program {
     fn on_start(&mut self, transport: &mut dyn Transport) {
         for &(number, _) in self.shared.roles.get(&self.rank).into_iter().flatten() {
-            self.await_repeat(number, self.shared.parts[&number].start, transport);
+            let part = &self.shared.parts[&number];
+            self.repeats.insert(number, (u32::from(part.warm_up.is_none()), 0));
+            match part.warm_up {
+                Some((start, _)) => transport.wake_at(start, Signal::Start.token(number)),
+                None => self.await_repeat(number, part.start, transport),
+            }
         }
     }
 
     fn on_received(&mut self, message: &Message, transport: &mut dyn Transport) {
         let (number, repeat) = CallRunner::call_of(message);
-        if message.slot.is_none() {
-            return self.shared.log.lock()[number as usize].note_end(0, transport.now());
-        } else if repeat == 0 {
-            self.shared.log.lock()[number as usize].note_arrival(message, transport.now());
+        match (message.slot, repeat) {
+            (None, 1..) => self.shared.log.lock()[number as usize].note_end(0, transport.now()),
+            (Some(_), 1) => {
+                self.shared.log.lock()[number as usize].note_arrival(message, transport.now())
+            }
+            _ => {}
         }
-        let finished = self
-            .runner
-            .on_received(message, &mut Shrinking { transport, parts: &self.shared.parts });
+        let shrinking = &mut Shrinking { transport, parts: &self.shared.parts };
+        let finished = self.runner.on_received(message, shrinking);
         self.finish(finished, transport);
     }
 
@@ -245,7 +273,7 @@ impl RankProgram for Program {
     }
 }
 
-/// Multiplies the size of each message by its part's scale.
+/// Multiplies the size of each message by its portion's scale.
 struct Shrinking<'a> {
     transport: &'a mut dyn Transport,
     parts: &'a FxHashMap<u32, Part>,
@@ -257,7 +285,8 @@ impl Transport for Shrinking<'_> {
     }
 
     fn send(&mut self, mut message: Message, token: u64) {
-        message.bytes = message.bytes.scaled(self.parts[&CallRunner::call_of(&message).0].scale);
+        let (number, repeat) = CallRunner::call_of(&message);
+        message.bytes = message.bytes.scaled(self.parts[&number].portion_of(repeat).scale);
         self.transport.send(message, token);
     }
 
