@@ -15,6 +15,9 @@ const LEAST_FOR_QUEUES: f64 = 1e-3;
 const LEAST_FOR_CONTROLS: f64 = 3e-3;
 /// A rate is seen in about so many messages of a connection.
 const LEAST_MESSAGES: f64 = 24.0;
+/// A ring that takes so many times its uncongested time needs this share of a round to come into step.
+const CONGESTED: f64 = 1.2;
+const TO_PILE_UP: f64 = 0.4;
 /// A group is cut down if even the shortest measurement of it would take more of a round than this.
 const SHARE_OF_ONE: f64 = 0.4;
 /// A congestion control has forgotten all that it will after so many seconds of silence.
@@ -119,13 +122,19 @@ impl<'a> Designer<'a> {
                 .max(self.least / transfer.alone);
             return if wanted >= 0.5 { 1.0 } else { power_of_two_near(wanted) };
         }
-        // Connections that do not wait for each other end one by one, and leave their links to the
-        // rest. The start of the transfer does not show that; a few of its rounds, run whole, do.
-        let ends_unevenly =
-            transfer.steps <= 2 || (transfer.channels > 1 && has_company && !self.reacts);
+        // Connections that do not keep in step end one by one, and leave their links to the rest.
+        // The start of the transfer does not show that; a part of it, run to its end, does.
+        if transfer.is_ring && (transfer.channels == 1 || !has_company || self.reacts) {
+            return 1.0;
+        }
         let rounds = f64::from(transfer.rounds);
-        let share = (stream.min(affordable) * rounds).round().max(1.0) / rounds;
-        if ends_unevenly && share <= 0.5 && share <= 2.0 * affordable { share } else { 1.0 }
+        let wanted = stream.min(affordable).max(transfer.least_share());
+        let share = if wanted * rounds < 0.7 {
+            power_of_two_near(wanted * rounds)
+        } else {
+            (wanted * rounds).round()
+        } / rounds;
+        if share <= 0.5 && share <= 2.0 * affordable { share } else { 1.0 }
     }
 
     /// The usual silence before a transfer, if its connections remember congestion from earlier ones.
@@ -144,9 +153,17 @@ impl<'a> Designer<'a> {
 
     /// The shortest measurement that gives a timing for a transfer that is expected to take `seconds`.
     fn least_seconds(&self, transfer: &Transfer, seconds: f64) -> f64 {
+        let for_a_rate = LEAST_MESSAGES / transfer.messages_in_series as f64;
+        let for_a_rate = for_a_rate.max((self.least + 3.0 * transfer.fill) / seconds);
         let share = match transfer.is_pipelined() {
-            true => (LEAST_MESSAGES / transfer.messages_in_series as f64)
-                .max((self.least + 3.0 * transfer.fill) / seconds),
+            true if !transfer.is_ring => {
+                (1.5 * transfer.least_share()).clamp(for_a_rate, 8.0 * for_a_rate)
+            }
+            // A ring's connections come into step only when its pieces have piled up before the slowest.
+            true if seconds > CONGESTED * transfer.uncongested => {
+                (TO_PILE_UP / f64::from(transfer.rounds)).clamp(for_a_rate, 8.0 * for_a_rate)
+            }
+            true => for_a_rate,
             false => 1.5 * self.least / transfer.alone,
         };
         seconds * share.min(1.0)
@@ -187,6 +204,14 @@ impl<'a> Designer<'a> {
             });
         }
         chosen
+    }
+}
+
+impl Transfer {
+    /// The least of it that behaves like the whole: one round, and for any but a ring, whose steps
+    /// would then wait for their latency, with messages a quarter of their size.
+    fn least_share(&self) -> f64 {
+        (if self.is_ring { 1.0 } else { 0.25 }) / f64::from(self.rounds.max(1))
     }
 }
 

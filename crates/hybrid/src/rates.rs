@@ -23,6 +23,8 @@ const LEFT_ALONE: f64 = 0.015;
 const LEFT_SHARED: f64 = 0.05;
 /// What a unit of the logarithm of a measured time over the fair one adds to that, in company.
 const OF_DEPARTURE: f64 = 0.25;
+/// What is left in company if senders react to congestion, for they also remember earlier company.
+const LEFT_WITH_MEMORY: f64 = 0.1;
 /// That of a fair time, and of a correction by a class that has one sample.
 const OF_FAIR_TIME: f64 = 0.25;
 const OF_ONE_SAMPLE: f64 = 0.15;
@@ -43,6 +45,8 @@ pub(crate) struct Rates {
     of_class: FxHashMap<(u64, bool), BTreeMap<i32, Bin>>,
     /// By period and class: for how long an outage stopped each transfer, if not for good.
     stalls: FxHashMap<(u32, u64), Vec<(TransferId, Option<Time>)>>,
+    /// Whether senders slow down when they meet congestion.
+    reacts: bool,
     /// Whether each time is made longer by its uncertainty.
     pub is_pessimistic: bool,
 }
@@ -85,6 +89,10 @@ struct Bin {
 }
 
 impl Rates {
+    pub fn new(reacts: bool) -> Self {
+        Self { reacts, ..Self::default() }
+    }
+
     pub fn has_measured(&self, shape: u64) -> bool {
         self.of_shape.contains_key(&shape)
     }
@@ -108,6 +116,8 @@ impl Rates {
         for (timing, transfer) in timings.iter_mut().zip(&group.transfers) {
             let is_staggered = timing.ends.is_some() || !transfer.leads.is_empty();
             let floor = if is_staggered { LEFT_SHARED } else { floor };
+            let remembers = self.reacts && group.transfers.len() > 1 && transfer.crosses_fabric();
+            let floor = if remembers { LEFT_WITH_MEMORY } else { floor };
             timing.uncertainty = libm::hypot(timing.uncertainty, floor);
             timing.seconds *= 1.0 + if self.is_pessimistic { timing.uncertainty } else { 0.0 };
         }

@@ -32,7 +32,7 @@ pub(crate) fn run(
     catalog: &mut Catalog<'_>,
     packets: &dyn PacketLevel,
 ) -> Result<Estimate, Error> {
-    let (mut rates, mut events, mut round) = (Rates::default(), 0, 0);
+    let (mut rates, mut events, mut round) = (Rates::new(packets.reacts_to_congestion()), 0, 0);
     let mut pass_at = |catalog: &mut Catalog<'_>, rates: &Rates, round| {
         let pass =
             engine::run(run, catalog, rates, &|now| run.report(Progress::Passing { round, now }));

@@ -47,6 +47,11 @@ impl CallRunner {
         ((message.tag >> 32) as u32, message.tag as u32)
     }
 
+    /// How many of its messages are yet to be acknowledged.
+    pub fn unacked(&self) -> u64 {
+        self.collectives.unacked()
+    }
+
     /// Whether a token is a runner's. None is whose lowest 16 bits are zero.
     pub fn owns(token: u64) -> bool {
         Token::from(token).lane.is_some()

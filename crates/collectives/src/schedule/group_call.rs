@@ -1,8 +1,11 @@
 //! One collective seen whole, by an engine that does not run its messages.
 
+use std::sync::Arc;
+
 use packetloom_units::{Rate, Time};
 use rustc_hash::FxHashMap;
 
+use super::Graph;
 use crate::executor::RankCall;
 use crate::{Call, CommunicatorId, Message, Piece, PlannedSchedule, Rank, Step, Transfer};
 
@@ -32,6 +35,8 @@ pub struct IdleTiming {
     pub copy_rate: Option<Rate>,
     /// Whether that also limits what it sends to the network.
     pub limits_network: bool,
+    /// Whether it is a ring or a chain, whose connections all go at the pace of the slowest.
+    pub is_ring: bool,
     /// The steps of each piece.
     pub steps: u32,
     /// Its channels, which advance each by itself.
@@ -62,6 +67,15 @@ impl PlannedSchedule {
     pub fn call_of(&self, call: GroupCall) -> Call {
         let stated = self.communicator(call.communicator).1.distinct[call.kind as usize];
         Call { size: stated.size.scaled(self.scale()), ..stated }
+    }
+
+    /// Whether a rank that has ended its only collective also waits for its own sends to be
+    /// acknowledged, since its next iteration opens with compute.
+    pub fn drains_after(&self, call: GroupCall, rank: Rank) -> bool {
+        let is_only_call =
+            |graph: &Graph| graph.ops.len() == 2 && graph.calls.contains_key(&call.communicator);
+        let drains = |graph: &Arc<Graph>| is_only_call(graph) && graph.compute.silent > Time::ZERO;
+        self.iterations() > 1 && self.graph(rank).is_some_and(drains)
     }
 
     /// Visits what `rank` sends in `call`, with the number of messages that each stands for.
@@ -115,6 +129,7 @@ impl PlannedSchedule {
             fill: fill.saturating_add(overhead.launch),
             copy_rate: overhead.rate,
             limits_network: overhead.limits_network,
+            is_ring: pipeline.style().is_ring,
             steps,
             channels: pipeline.channels(),
             rounds: pipeline.rounds(),

@@ -79,7 +79,15 @@ pub(super) fn transfer(
     let job = &network.setup.jobs[key.job as usize];
     let call = catalog.call(key).map(|(plan, call)| plan.call_of(call));
     let kind = (call.map(|call| call.operation), members.len(), job.class, timing.steps);
-    shape.add((kind, catalog.libraries[key.job as usize], &leads, timing.unloaded, latency));
+    let drains = catalog.call(key).is_some_and(|(plan, call)| plan.drains_after(call, members[0]));
+    shape.add((
+        kind,
+        drains,
+        catalog.libraries[key.job as usize],
+        &leads,
+        timing.unloaded,
+        latency,
+    ));
     for load in &loads {
         let link = network.link_of(load.resource).map(|link| {
             let (cable, losses) = (network.topology().link(link), state.losses.iter());
@@ -111,7 +119,8 @@ pub(super) fn transfer(
         latency,
         volume,
         messages_in_series: footprint.in_series[1].or(footprint.in_series[0]).unwrap_or(0),
-        steps: timing.steps,
+        drains,
+        is_ring: timing.is_ring,
         channels: timing.channels,
         rounds: timing.rounds,
         is_cut: footprint.is_cut,

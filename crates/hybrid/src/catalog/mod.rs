@@ -45,9 +45,11 @@ pub(crate) struct Transfer {
     /// The fewest messages on any of the connections that set its pace.
     pub messages_in_series: u64,
     /// See [`IdleTiming`](packetloom_collectives::IdleTiming).
-    pub steps: u32,
+    pub is_ring: bool,
     pub channels: u32,
     pub rounds: u32,
+    /// Whether a rank is done with it only once its own sends are acknowledged.
+    pub drains: bool,
     /// Whether some of its ranks have no route.
     pub is_cut: bool,
     pub likeness: Likeness,

@@ -14,8 +14,10 @@ use super::situations::{Situation, Situations};
 use crate::catalog::{Catalog, TransferId};
 use crate::rates::Rates;
 
-/// A group is timed again within this share of the time of the transfers next to a change.
-const PATIENCE: f64 = 1.0 / 16.0;
+/// A group is timed again within this share of the time of the transfers next to a change, for each
+/// transfer that it had. A small group costs little to time.
+const PATIENCE: f64 = 1.0 / 1024.0;
+const MOST_PATIENCE: f64 = 1.0 / 16.0;
 
 #[derive(Default)]
 pub(super) struct Sharing {
@@ -92,17 +94,19 @@ impl Sharing {
         let running = &mut self.running[index as usize];
         (running.has_resources, running.since) = (true, context.now);
         let (id, transfer) = (running.transfer, &context.catalog[running.transfer]);
-        let (own, mut shortest) = (transfer.alone * running.scale, None);
+        let (own, mut beside) = (transfer.alone * running.scale, None);
         for load in &transfer.loads {
             let users = &mut self.users[load.slot as usize];
             if let Some(&other) = users.first() {
-                let other = self.running[other as usize].seconds.unwrap_or(own);
-                shortest = Some(other.min(shortest.unwrap_or(own)));
+                let other = &self.running[other as usize];
+                let (seconds, size) = beside.unwrap_or((own, 1));
+                beside =
+                    Some((other.seconds.unwrap_or(own).min(seconds), other.group_size().max(size)));
             }
             users.push(index);
         }
-        match shortest {
-            Some(seconds) => self.note_change(index, seconds, context),
+        match beside {
+            Some(beside) => self.note_change(index, beside, context),
             None => {
                 let situation = self.situations.find(&[id], context.catalog, context.rates);
                 self.enter(index, (situation, 0), context.now, context);
@@ -125,14 +129,20 @@ impl Sharing {
             let Some(&other) = users.first() else { continue };
             let neighbour = &mut self.running[other as usize];
             if std::mem::replace(&mut neighbour.found_by, self.searches) != self.searches {
-                let seconds = neighbour.seconds.or(own).unwrap_or(0.0);
-                self.note_change(other, seconds, context);
+                let beside = (neighbour.seconds.or(own).unwrap_or(0.0), neighbour.group_size());
+                self.note_change(other, beside, context);
             }
         }
     }
 
-    fn note_change(&mut self, index: u32, seconds: f64, context: &mut Context<'_, '_>) {
-        let deadline = context.now.saturating_add(Time::from_secs_f64(PATIENCE * seconds));
+    fn note_change(
+        &mut self,
+        index: u32,
+        (seconds, size): (f64, usize),
+        context: &mut Context<'_, '_>,
+    ) {
+        let patience = (PATIENCE * size as f64).min(MOST_PATIENCE);
+        let deadline = context.now.saturating_add(Time::from_secs_f64(patience * seconds));
         let none = Changes { total_ps: 0, count: 0, deadline: Time::MAX };
         let changes = self.running[index as usize].changes.get_or_insert(none);
         changes.total_ps += u128::from(context.now.as_ps());
@@ -219,6 +229,11 @@ impl Sharing {
 }
 
 impl Running {
+    /// When it was last timed. One that has yet to be is taken for part of a crowd that starts together.
+    fn group_size(&self) -> usize {
+        self.situation.as_ref().map_or(16, |(situation, _)| situation.transfers.len())
+    }
+
     /// The next progress at which any members finish.
     pub fn goal_after(&self, progress: f64) -> f64 {
         let ends = self.ends.iter().flat_map(|ends| ends.iter()).map(|&end| f64::from(end));

@@ -16,6 +16,10 @@ const FEWEST_MESSAGES: usize = 4;
 const SETTLED: f64 = 0.005;
 /// So have a channel's connections, once their rates are this close.
 const IN_STEP: f64 = 0.95;
+/// Rates that differ by this share show nothing of what the connections will settle at.
+const OUT_OF_STEP: f64 = 0.4;
+/// How far the logarithm of a transfer's time usually is from that of its fair time.
+const USUAL_DEPARTURE: f64 = 0.2;
 /// The uncertainty of one repeat among others or under congestion control, with none to compare it to.
 const OF_ONE_REPEAT: f64 = 0.02;
 /// A resource that is this busy is what holds its connections back.
@@ -27,10 +31,13 @@ const MESSAGES_TO_RECOVER: usize = 32;
 
 /// One transfer of a measurement. It is carried again and again, so that the others stay in company.
 pub(super) struct Track {
-    /// What its messages' sizes are multiplied by.
+    /// The share of it that a repeat runs.
     pub scale: f64,
-    /// The part of its time that does not shrink with them.
-    pub fixed: f64,
+    /// Its seconds at fair rates.
+    pub fair: f64,
+    /// The seconds for which its links idle at its start and end, and those of a repeat.
+    pub fill: f64,
+    pub shrunken_fill: f64,
     /// The part of what is timed that is no part of its seconds.
     pub latency: f64,
     /// Whether one repeat is all there is to see.
@@ -75,7 +82,9 @@ impl Track {
         };
         Self {
             scale: 1.0,
-            fixed: 0.0,
+            fair: 0.0,
+            fill: 0.0,
+            shrunken_fill: 0.0,
             latency: 0.0,
             is_repeatable: false,
             last_start: Time::ZERO,
@@ -124,8 +133,8 @@ impl Track {
         let (share_seen, later) =
             ((count * self.scale).min(1.0), mean(&self.repeats[self.repeats.len() / 2..]));
         let repeat = share_seen * seen + (1.0 - share_seen) * later;
-        let fixed = self.fixed.min(repeat / 2.0);
-        let seconds = (repeat - fixed) / self.scale + fixed;
+        let whole = (repeat - self.shrunken_fill).max(repeat / 2.0) / self.scale + self.fill;
+        let seconds = if self.scale < 1.0 { whole } else { repeat };
         let variance = self.repeats.iter().map(|it| (it / seen - 1.0).powi(2)).sum::<f64>()
             / (count - 1.0).max(1.0);
         let uncertainty = match self.repeats.len() {
@@ -156,7 +165,7 @@ impl Track {
         let elapsed = now.saturating_sub(self.last_start);
         let seconds_at = |share: f64| {
             let paces = self.paces(elapsed.scaled(share))?;
-            Some(share * elapsed.as_secs_f64() + self.seconds_left(&paces, busy) + self.fixed)
+            Some(share * elapsed.as_secs_f64() + self.seconds_left(&paces, busy) + self.fill)
         };
         let seconds = seconds_at(1.0)?;
         let moved = |share| {
@@ -169,9 +178,21 @@ impl Track {
             let (least, most) = rates.entry(connection.channel).or_insert((f64::MAX, 0.0));
             (*least, *most) = (least.min(pace.per_second), most.max(pace.per_second));
         }
-        let is_settled =
-            uncertainty < SETTLED && rates.values().all(|(least, most)| *least >= IN_STEP * most);
-        Some((Timing { seconds, uncertainty: uncertainty.min(0.25) / 2.0, ends: None }, is_settled))
+        let in_step = rates.values().map(|(least, most)| least / most).fold(1.0, f64::min);
+        // Until then they crowd links that they will later leave, and a slump looks lasting. So the
+        // part that was not seen is drawn toward the fair time, the more the further it departs.
+        let unseen = (1.0 - elapsed.as_secs_f64() / seconds).max(0.0);
+        let departure = libm::log(seconds / self.fair);
+        let doubt = unseen
+            * ((1.0 - in_step) / OUT_OF_STEP).min(1.0)
+            * (departure.abs() + USUAL_DEPARTURE / 2.0);
+        let trust = 1.0 / (1.0 + (doubt / USUAL_DEPARTURE).powi(2));
+        let timing = Timing {
+            seconds: (self.fair * libm::exp(trust * departure)).max(elapsed.as_secs_f64()),
+            uncertainty: libm::hypot(uncertainty, (1.0 - trust) * departure).min(0.3) / 2.0,
+            ends: None,
+        };
+        Some((timing, uncertainty < SETTLED && in_step >= IN_STEP))
     }
 
     fn paces(&self, elapsed: Time) -> Option<Vec<Pace>> {

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::PacketLevel;
 use crate::catalog::{Catalog, Footprint, LEAD_STEPS, Transfer, TransferId};
 use crate::fingerprint::fingerprint;
+use crate::group::Group;
 use crate::rates::Timing;
 use log::Track;
 use probe::{Log, Part, PartWork, Portion, Probe};
@@ -42,7 +43,7 @@ const BEFORE_AN_OUTAGE: Time = Time::from_us(200);
 pub(crate) struct Experiment {
     /// In ascending order.
     pub transfers: Vec<TransferId>,
-    /// The share of each that is run: of its rounds if it is pipelined, or else of each message.
+    /// The share of each that is run in a repeat.
     pub scales: Vec<f64>,
     /// Connections remember congestion, so those that the job has used before are used here before
     /// too: the share of each transfer that is run for that, and the silence after it.
@@ -78,6 +79,13 @@ impl Transfer {
     /// Whether its connections show their rates as it runs. Otherwise it is run whole, if need be shrunk.
     pub(crate) fn is_pipelined(&self) -> bool {
         self.messages_in_series >= MESSAGES_FOR_A_RATE
+    }
+
+    /// A share of it: as few of its rounds as hold that much, with smaller messages for the rest.
+    fn portion(&self, share: f64) -> Portion {
+        let all = f64::from(self.rounds.max(1));
+        let rounds = if self.is_pipelined() { (share * all - 1e-6).ceil().max(1.0) } else { all };
+        Portion { rounds: rounds as u32, scale: (share * all / rounds).min(1.0) }
     }
 }
 
@@ -226,7 +234,7 @@ impl Experiment {
     }
 
     fn tracks(&self, catalog: &Catalog<'_>) -> Vec<Track> {
-        let track = |(&id, &scale): (&TransferId, &f64)| {
+        let track = |((&id, &scale), fair): ((&TransferId, &f64), f64)| {
             let (transfer, mut connections) = (&catalog[id], Vec::new());
             let members = catalog.members(transfer.key);
             if transfer.is_pipelined() && scale == 1.0 {
@@ -242,11 +250,21 @@ impl Experiment {
             let mut track =
                 Track::new(catalog.call(transfer.key).map_or(1, |_| members.len()), connections);
             (track.scale, track.latency) = (scale, transfer.latency.as_secs_f64());
-            track.fixed = catalog.call(transfer.key).map_or(track.latency, |_| transfer.fill);
+            (track.fair, track.fill) = (fair, transfer.fill + track.latency);
+            // What the pipeline takes to fill with empty messages does not shrink.
+            let gpus = &catalog.network.setup.jobs[transfer.key.job as usize].gpus;
+            let delay = |it: &Message| {
+                catalog.network.idle_time(catalog.network.way(gpus, it), Bytes::ZERO)
+            };
+            let empty =
+                catalog.call(transfer.key).map(|(plan, call)| plan.idle_timing(call, &delay).fill);
+            let empty = empty.map_or(track.latency, Time::as_secs_f64).min(track.fill);
+            track.shrunken_fill = empty + transfer.portion(scale).scale * (track.fill - empty);
             track.is_repeatable = self.is_repeatable();
             track
         };
-        self.transfers.iter().zip(&self.scales).map(track).collect()
+        let fair = Group::new(catalog, &self.transfers).fair_seconds();
+        self.transfers.iter().zip(&self.scales).zip(fair).map(track).collect()
     }
 
     /// Whether a second repeat would only show the first again.
@@ -298,12 +316,6 @@ impl Experiment {
             }
             (_, message) => PartWork::Message(message.expect("only schedules are measured")),
         };
-        let portion = |share: f64| {
-            let all = f64::from(transfer.rounds.max(1));
-            let rounds =
-                if transfer.is_pipelined() { (share * all - 1e-6).ceil().max(1.0) } else { all };
-            Portion { rounds: rounds as u32, scale: (share * all / rounds).min(1.0) }
-        };
         let step = scale * catalog[transfer.base].alone / f64::from(LEAD_STEPS);
         let lead = |&lead: &u8| Time::from_secs_f64(f64::from(lead) * step);
         Part {
@@ -312,10 +324,11 @@ impl Experiment {
             warm_up: self
                 .warm_up
                 .as_ref()
-                .map(|(shares, _)| (FIRST_START, portion(shares[number]))),
+                .map(|(shares, _)| (FIRST_START, transfer.portion(shares[number]))),
             start: self.start(catalog),
             leads: transfer.leads.iter().map(lead).collect(),
-            portion: portion(scale),
+            portion: transfer.portion(scale),
+            drains: transfer.drains,
             repeats: !self.is_repeatable(),
         }
     }

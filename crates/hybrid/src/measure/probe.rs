@@ -43,6 +43,8 @@ pub(super) struct Part {
     /// By member, or empty: how long before the last each starts a timed repeat.
     pub leads: Vec<Time>,
     pub portion: Portion,
+    /// Whether a member ends a repeat only once its sends are acknowledged.
+    pub drains: bool,
     /// Whether more repeats follow that one.
     pub repeats: bool,
 }
@@ -72,6 +74,8 @@ struct Program {
     runner: CallRunner,
     /// By part: this rank's next repeat, and how many members have finished the last.
     repeats: FxHashMap<u32, (u32, usize)>,
+    /// The part in which it only waits for acknowledgements. A job that drains has no other.
+    draining: Option<u32>,
 }
 
 /// What a token of the probe's own asks for. It also holds the part's number.
@@ -114,7 +118,7 @@ impl Workload for Probe {
 
     fn program(&self, rank: Rank) -> Box<dyn RankProgram> {
         let (shared, runner) = (Arc::clone(&self.0), CallRunner::new(&self.0.planned, rank));
-        Box::new(Program { shared, rank, runner, repeats: FxHashMap::default() })
+        Box::new(Program { shared, rank, runner, repeats: FxHashMap::default(), draining: None })
     }
 
     fn demands(&self, src: Rank, visit: &mut dyn FnMut(&Message)) {
@@ -161,18 +165,18 @@ impl Program {
         if repeat > 0 {
             self.shared.log.lock()[number as usize].note_start(transport.now());
         }
-        let transport = &mut Shrinking { transport, parts: &self.shared.parts };
+        let shrinking = &mut Shrinking { transport, parts: &self.shared.parts };
         match &part.work {
             PartWork::Call(planned, call) => {
                 let rounds = part.portion_of(repeat).rounds;
                 let is_done =
-                    self.runner.start((planned, *call, rounds), (number, repeat), transport);
-                self.finish(is_done.then_some(number), transport.transport);
+                    self.runner.start((planned, *call, rounds), (number, repeat), shrinking);
+                self.finish(is_done.then_some(number), transport);
             }
             PartWork::Message(message) => {
                 let mut message = *message;
                 message.tag = u64::from(number) << 32 | u64::from(repeat);
-                transport.send(message, Signal::NextRepeat.token(number));
+                shrinking.send(message, Signal::NextRepeat.token(number));
             }
         }
     }
@@ -181,9 +185,12 @@ impl Program {
         self.repeats[&number].0 == 1
     }
 
-    fn finish(&self, number: Option<u32>, transport: &mut dyn Transport) {
-        let Some(number) = number else { return };
+    fn finish(&mut self, number: Option<u32>, transport: &mut dyn Transport) {
+        let Some(number) = number.or(self.draining.take()) else { return };
         let part = &self.shared.parts[&number];
+        if part.drains && self.runner.unacked() > 0 {
+            return self.draining = Some(number);
+        }
         if self.is_warming_up(number) {
             return self.await_repeat(number, part.start, transport);
         }
