@@ -20,6 +20,8 @@ const CONGESTED: f64 = 1.2;
 const TO_PILE_UP: f64 = 0.4;
 /// A group is cut down if even the shortest measurement of it would take more of a round than this.
 const SHARE_OF_ONE: f64 = 0.4;
+/// Connections that are busy for fewer seconds than this in all never get over their first congestion.
+const MEMORY: f64 = 0.03;
 /// A congestion control has forgotten all that it will after so many seconds of silence.
 const LONGEST_PAUSE: f64 = 0.1;
 /// So many of a class's transfers are measured in one outage.
@@ -90,6 +92,18 @@ impl<'a> Designer<'a> {
             |&member: &usize| power_of_two_near(WARM_UP.as_secs_f64() / of(member).1).min(1.0);
         let cost =
             hops_a_second * (horizon + pause.map_or(0.0, |_| WARM_UP.as_secs_f64().min(longest)));
+        // Young connections recover between their uses. Only much shorter transfers run on, as company.
+        let is_paced = |member: usize| 3.0 * of(member).1 >= longest && scale(&member) == 1.0;
+        let paced = members.iter().copied().filter(|&member| is_paced(member));
+        let common =
+            paced.map(|member| self.period_while_fresh(of(member).0)).fold(f64::MAX, f64::min);
+        let period = |&member: &usize| {
+            Time::from_secs_f64(if is_paced(member) {
+                power_of_two_near(common * common).sqrt()
+            } else {
+                0.0
+            })
+        };
         // Figures are rounded, so that a small change to a scenario finds the same measurements in the cache.
         let rounded = |hops: f64| power_of_two_near(hops * hops).sqrt();
         let experiment = Experiment {
@@ -101,6 +115,8 @@ impl<'a> Designer<'a> {
                     Time::from_secs_f64(power_of_two_near(pause)),
                 )
             }),
+            uses: members.iter().map(|&member| self.uses_while_fresh(of(member).0)).collect(),
+            periods: members.iter().map(period).collect(),
             least_seconds: self.least,
             allowance: rounded(cost),
             limit: rounded(cost.max(offer.usual + offer.extra)),
@@ -139,16 +155,32 @@ impl<'a> Designer<'a> {
 
     /// The usual silence before a transfer, if its connections remember congestion from earlier ones.
     fn pause_before(&self, transfer: &Transfer) -> Option<f64> {
-        let (job, outcome) = (
-            &self.catalog.network.setup.jobs[transfer.key.job as usize],
-            &self.pass.jobs[transfer.key.job as usize],
-        );
-        let duration =
-            outcome.finish.unwrap_or(self.pass.end).saturating_sub(job.start).as_secs_f64();
+        let duration = self.duration_of(transfer.key.job);
         let (count, busy) =
             self.use_of_route.get(&transfer.likeness.route).copied().unwrap_or_default();
-        let is_remembered = self.reacts && transfer.crosses_fabric() && count >= 2.0;
+        let is_remembered =
+            self.reacts && transfer.crosses_fabric() && count >= 2.0 && busy > MEMORY;
         is_remembered.then(|| ((duration - busy) / count).clamp(1e-6, LONGEST_PAUSE))
+    }
+
+    /// How often a transfer's connections are used, if they are young for all of that.
+    fn uses_while_fresh(&self, transfer: &Transfer) -> Option<u32> {
+        let &(count, busy) = self.use_of_route.get(&transfer.likeness.route)?;
+        (self.reacts && transfer.crosses_fabric() && busy <= MEMORY)
+            .then_some(count.ceil().max(1.0) as u32)
+    }
+
+    /// From one use of a transfer's connections to the next, or zero unless they stay young.
+    fn period_while_fresh(&self, transfer: &Transfer) -> f64 {
+        let uses = self.uses_while_fresh(transfer);
+        uses.map_or(0.0, |uses| {
+            (self.duration_of(transfer.key.job) / f64::from(uses)).min(LONGEST_PAUSE)
+        })
+    }
+
+    fn duration_of(&self, job: u32) -> f64 {
+        let end = self.pass.jobs[job as usize].finish.unwrap_or(self.pass.end);
+        end.saturating_sub(self.catalog.network.setup.jobs[job as usize].start).as_secs_f64()
     }
 
     /// The shortest measurement that gives a timing for a transfer that is expected to take `seconds`.
@@ -196,6 +228,8 @@ impl<'a> Designer<'a> {
                 transfers: vec![id],
                 scales: vec![if transfer.is_pipelined() { 1.0 } else { shrunk }],
                 warm_up: None,
+                uses: vec![None],
+                periods: vec![Time::ZERO],
                 least_seconds: 0.0,
                 allowance,
                 limit: allowance,

@@ -28,6 +28,7 @@ mod selection;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use packetloom_fabric::congestion::CongestionModel;
 use packetloom_fabric::supervisor::SupervisorModel;
 use packetloom_fabric::{Models, Setup, SetupError};
 use packetloom_flow::Conditions;
@@ -36,6 +37,7 @@ use packetloom_units::Time;
 pub use engine::SentMessage;
 pub use estimate::Estimate;
 pub use measure::Measurement;
+pub use refine::budget;
 
 use catalog::Catalog;
 use network::Network;
@@ -67,8 +69,8 @@ pub trait PacketLevel: Sync {
     /// The models for a measurement's set-up.
     fn models(&self, setup: &Setup) -> Result<Models, String>;
 
-    /// Whether senders slow down when they meet congestion.
-    fn reacts_to_congestion(&self) -> bool;
+    /// The congestion control among them.
+    fn congestion(&self) -> &dyn CongestionModel;
 
     /// What was [kept](Self::keep) under `key` for the same fabric and models, if anything.
     fn recall(&self, key: u64) -> Option<Measurement>;

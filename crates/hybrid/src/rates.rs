@@ -10,6 +10,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use packetloom_fabric::congestion::CongestionModel;
 use packetloom_units::{Time, mix};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,8 @@ const OF_ONE_SAMPLE: f64 = 0.15;
 const PER_DISTANCE: f64 = 0.3;
 /// A sample of the transfer's own that is further off than this yields to its class.
 const FURTHEST: f64 = 0.35;
+/// A transfer that takes so many times its uncongested time has had its rate cut.
+const CUT: f64 = 1.2;
 /// A class's samples are binned by the logarithm of their load, with so many bins to the unit.
 const BINS: f64 = 8.0;
 
@@ -47,6 +50,7 @@ pub(crate) struct Rates {
     stalls: FxHashMap<(u32, u64), Vec<(TransferId, Option<Time>)>>,
     /// Whether senders slow down when they meet congestion.
     reacts: bool,
+    bytes_to_recover: f64,
     /// Whether each time is made longer by its uncertainty.
     pub is_pessimistic: bool,
 }
@@ -83,14 +87,26 @@ struct Case {
 
 #[derive(Default)]
 struct Bin {
+    /// In ascending order.
     ratios: Vec<f64>,
     /// The standard deviation of their logarithms, drawn toward [`OF_ONE_SAMPLE`] while they are few.
     spread: f64,
 }
 
 impl Rates {
-    pub fn new(reacts: bool) -> Self {
-        Self { reacts, ..Self::default() }
+    pub fn new(congestion: &dyn CongestionModel) -> Self {
+        let bytes_to_recover = congestion.bytes_to_recover().get() as f64;
+        Self { reacts: congestion.limits_rate(), bytes_to_recover, ..Self::default() }
+    }
+
+    /// For how long a transfer that would take `seconds` keeps that pace, once it could go faster.
+    pub fn lag(&self, transfer: &Transfer, seconds: f64) -> Time {
+        let was_cut = transfer.crosses_fabric() && seconds > CUT * transfer.uncongested;
+        Time::from_secs_f64(if was_cut {
+            self.bytes_to_recover * seconds / transfer.heaviest
+        } else {
+            0.0
+        })
     }
 
     pub fn has_measured(&self, shape: u64) -> bool {
@@ -162,7 +178,8 @@ impl Rates {
         let around =
             bins.range(..case.bin()).next_back().into_iter().chain(bins.range(case.bin()..).next());
         let (&number, bin) = around.min_by_key(|(number, _)| number.abs_diff(case.bin()))?;
-        let drawn = mix(transfer.likeness.route ^ case.neighbours) as usize % bin.ratios.len();
+        // A route keeps its place in the order, so that it is as lucky in one group as in the next.
+        let drawn = (mix(transfer.likeness.route) >> 32) as usize * bin.ratios.len() >> 32;
         let distance = f64::from(number.abs_diff(case.bin())) / BINS;
         Some((bin.ratios[drawn], bin.spread + PER_DISTANCE * distance))
     }
@@ -270,7 +287,7 @@ impl Sample {
 
 impl Bin {
     fn add(&mut self, ratio: f64) {
-        self.ratios.push(ratio);
+        self.ratios.insert(self.ratios.partition_point(|&other| other < ratio), ratio);
         let (logs, count) =
             (self.ratios.iter().map(|&ratio| libm::log(ratio)), self.ratios.len() as f64);
         let mean = logs.clone().sum::<f64>() / count;

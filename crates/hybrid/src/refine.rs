@@ -1,16 +1,11 @@
 //! The hybrid level: passes over the whole run, with a round of measurements between each two.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc;
-use std::time::Duration;
-
 use packetloom_fabric::Status;
-use packetloom_kernel::par_map;
 
 use crate::catalog::Catalog;
 use crate::engine::{self, Pass};
 use crate::group::Group;
-use crate::measure::{EVENTS_PER_HOP, Experiment, Measurement};
+use crate::measure::{self, Experiment, Measurement};
 use crate::rates::Rates;
 use crate::selection::Selection;
 use crate::{Error, Estimate, PacketLevel, Progress, Run};
@@ -25,112 +20,58 @@ const BUDGET_OF_A_SMALL_RUN: f64 = 8e6;
 const WITH_THE_RESERVE: f64 = 4.0;
 const MOST_OF_THE_WORK: f64 = 0.2;
 const ALWAYS_AFFORDABLE: f64 = 16e6;
-const BETWEEN_REPORTS: Duration = Duration::from_millis(50);
+/// A pass of more events takes seconds. Another is made only while so much of some job's time is uncertain.
+const LONG_PASS: u64 = 5_000_000;
+const WORTH_A_LONG_PASS: f64 = 0.01;
+
+/// The state between two passes.
+struct Refinement<'a, 'b> {
+    run: &'a Run<'a>,
+    catalog: &'a mut Catalog<'b>,
+    packets: &'a dyn PacketLevel,
+    rates: Rates,
+    round: u32,
+    /// Each with the seconds for which a pass was in its situation.
+    measurements: Vec<(Measurement, f64)>,
+    events: u64,
+    simulated_packet_hops: u64,
+}
+
+/// The packet-hops that the hybrid level sets out to simulate, for work of so many in all and in one
+/// iteration of every job. It takes fewer where rates settle early, and more where they do not.
+pub fn budget(whole: f64, one_iteration: f64) -> f64 {
+    (BUDGET_OF_A_SMALL_RUN * one_iteration).sqrt().max(ALWAYS_AFFORDABLE / 2.0).min(most_of(whole))
+}
+
+fn most_of(whole: f64) -> f64 {
+    (MOST_OF_THE_WORK * whole).max(ALWAYS_AFFORDABLE.min(whole))
+}
 
 pub(crate) fn run(
     run: &Run<'_>,
     catalog: &mut Catalog<'_>,
     packets: &dyn PacketLevel,
 ) -> Result<Estimate, Error> {
-    let (mut rates, mut events, mut round) = (Rates::new(packets.reacts_to_congestion()), 0, 0);
-    let mut pass_at = |catalog: &mut Catalog<'_>, rates: &Rates, round| {
-        let pass =
-            engine::run(run, catalog, rates, &|now| run.report(Progress::Passing { round, now }));
-        events += pass.events;
-        pass
+    let (rates, measurements) = (Rates::new(packets.congestion()), Vec::new());
+    let mut state = Refinement {
+        run,
+        catalog,
+        packets,
+        rates,
+        round: 0,
+        measurements,
+        events: 0,
+        simulated_packet_hops: 0,
     };
-    let mut pass = pass_at(catalog, &rates, round);
-    let (budget, reserve) = budget(&pass, catalog);
-    let mut selection = Selection::new(budget, reserve, packets.reacts_to_congestion());
-    let (mut measured, mut simulated) = (Vec::new(), 0);
-    let mut is_interrupted = pass.status == Status::Interrupted;
-    while round < MOST_ROUNDS && !is_interrupted {
-        let (experiments, seconds): (Vec<_>, Vec<_>) =
-            selection.choose(&pass, catalog, &rates).into_iter().unzip();
-        if experiments.is_empty() {
-            break;
-        }
-        round += 1;
-        let results = measure_all(run, catalog, packets, (&experiments, round))?;
-        simulated += results
-            .iter()
-            .flatten()
-            .filter(|it| it.1)
-            .map(|it| it.0.totals.data_packet_hops)
-            .sum::<u64>();
-        let Some(results) = results.into_iter().collect::<Option<Vec<_>>>() else {
-            is_interrupted = true;
-            break;
-        };
-        for ((experiment, (measurement, _)), seconds) in
-            experiments.iter().zip(results).zip(seconds)
-        {
-            if std::env::var_os("HYBRID_DEBUG").is_some() {
-                let group = Group::new(catalog, &experiment.transfers);
-                let (before, fair) = (rates.time(&group).0, group.fair_seconds());
-                eprintln!(
-                    "round {round} n={} allow {:.2}M hops {:.2}M events {:.2}M sim {:.2}ms lasted {:.1}ms stall {:?}",
-                    experiment.transfers.len(),
-                    experiment.allowance / 1e6,
-                    measurement.totals.data_packet_hops as f64 / 1e6,
-                    measurement.events as f64 / 1e6,
-                    measurement.seconds * 1e3,
-                    seconds * 1e3,
-                    experiment.outage.map(|_| measurement.stall)
-                );
-                for (i, t) in measurement.timings.iter().enumerate().take(12) {
-                    let it = group.transfers[i];
-                    eprintln!(
-                        "    job {} #{} ranks {} lead {} scale {} alone {:.3} fair {:.3} pred {:.3} meas {:.3} u {:.3} ends {}",
-                        it.key.job,
-                        experiment.transfers[i],
-                        it.ranks,
-                        !it.leads.is_empty(),
-                        experiment.scales[i],
-                        it.alone * 1e3,
-                        fair[i] * 1e3,
-                        before[i].seconds * 1e3,
-                        t.as_ref().map_or(0.0, |t| t.seconds * 1e3),
-                        t.as_ref().map_or(0.0, |t| t.uncertainty),
-                        t.as_ref().is_some_and(|t| t.ends.is_some())
-                    );
-                }
-            }
-            match experiment.outage {
-                Some((period, _)) => {
-                    rates.add_stall(catalog, (period, experiment.transfers[0]), measurement.stall)
-                }
-                None => {
-                    rates.add(&Group::new(catalog, &experiment.transfers), &measurement.timings)
-                }
-            }
-            // Within scale-up domains there are events, but no packets.
-            let hops = measurement.totals.data_packet_hops.max(measurement.events / 3);
-            selection.spend(hops as f64);
-            measured.push((measurement, seconds));
-        }
-        let next = pass_at(catalog, &rates, round);
-        if std::env::var_os("HYBRID_DEBUG").is_some() {
-            eprintln!(
-                "pass {round}: {:?} budget {:.1}M situations {}",
-                next.jobs.iter().map(|j| j.finish).collect::<Vec<_>>(),
-                0.0,
-                next.situations.len()
-            );
-        }
-        is_interrupted = next.status == Status::Interrupted;
-        pass = if is_interrupted { pass } else { next };
-    }
-
-    rates.is_pessimistic = true;
-    let slower = (!is_interrupted).then(|| pass_at(catalog, &rates, round + 1));
-    let slower = slower.filter(|slower| slower.status != Status::Interrupted);
-    let errors = slower.as_ref().map(|slower| errors(catalog, &pass, slower));
-    let mut estimate = Estimate::of(pass, catalog);
-    measured.iter().for_each(|(measurement, seconds)| estimate.add_signs(measurement, *seconds));
-    estimate.events =
-        events + measured.iter().map(|(measurement, _)| measurement.events).sum::<u64>();
-    estimate.simulated_packet_hops = simulated;
+    let mut pass = state.pass();
+    let is_whole = pass.status != Status::Interrupted && state.refine(&mut pass)?;
+    let errors = is_whole.then(|| state.errors(&pass)).flatten();
+    let mut estimate = Estimate::of(pass, state.catalog);
+    state
+        .measurements
+        .iter()
+        .for_each(|(measurement, seconds)| estimate.add_signs(measurement, *seconds));
+    (estimate.events, estimate.simulated_packet_hops) = (state.events, state.simulated_packet_hops);
     match errors {
         Some(errors) => estimate.errors = errors,
         None => estimate.status = Status::Interrupted,
@@ -138,81 +79,145 @@ pub(crate) fn run(
     Ok(estimate)
 }
 
-/// The packet-hops that may be measured, and the reserve for what is in much doubt.
-fn budget(pass: &Pass, catalog: &Catalog<'_>) -> (f64, f64) {
-    let (mut whole, mut one_iteration) = (0.0, 0.0);
-    for (id, times) in (0..).zip(&pass.repeats) {
-        let (cost, job) = (times * catalog[id].cost(), catalog[id].key.job);
-        whole += cost;
-        one_iteration += cost / pass.jobs[job as usize].iteration_ends.len().max(1) as f64;
+impl Refinement<'_, '_> {
+    fn pass(&mut self) -> Pass {
+        let (run, round) = (self.run, self.round);
+        let look = |now| run.report(Progress::Passing { round, now });
+        let pass = engine::run(run, self.catalog, &self.rates, &look);
+        self.events += pass.events;
+        pass
     }
-    let most = (MOST_OF_THE_WORK * whole).max(ALWAYS_AFFORDABLE.min(whole));
-    let budget =
-        (BUDGET_OF_A_SMALL_RUN * one_iteration).sqrt().max(ALWAYS_AFFORDABLE / 2.0).min(most);
-    (budget, (WITH_THE_RESERVE * budget).min(most) - budget)
-}
 
-/// Each measurement, unless it was interrupted, and whether it was made now.
-fn measure_all(
-    run: &Run<'_>,
-    catalog: &Catalog<'_>,
-    packets: &dyn PacketLevel,
-    (experiments, round): (&[Experiment], u32),
-) -> Result<Vec<Option<(Measurement, bool)>>, Error> {
-    let (events, interrupt, threads) = (&AtomicU64::new(0), run.interrupt, run.threads);
-    let measure = |(place, experiment): (usize, &Experiment)| {
-        let go_on = |more| {
-            events.fetch_add(more, Relaxed);
-            !interrupt.is_some_and(|flag| flag.load(Relaxed))
-        };
-        let key = experiment.key(catalog);
-        let kept =
-            packets.recall(key).filter(|kept| kept.timings.len() == experiment.transfers.len());
-        if kept.is_some() || !go_on(0) {
-            return (place, Ok(kept.map(|kept| (kept, false))));
+    /// Replaces `pass` with better ones. Returns false if it is interrupted.
+    fn refine(&mut self, pass: &mut Pass) -> Result<bool, Error> {
+        let mut selection = self.selection(pass);
+        while self.round < MOST_ROUNDS && (self.round == 0 || self.is_worth_another(pass)) {
+            let (experiments, seconds): (Vec<_>, Vec<_>) =
+                selection.choose(pass, self.catalog, &self.rates).into_iter().unzip();
+            if experiments.is_empty() {
+                break;
+            }
+            self.round += 1;
+            let results =
+                measure::all(self.run, self.catalog, self.packets, (&experiments, self.round))?;
+            let made = results.iter().flatten().filter(|(_, is_new)| *is_new);
+            self.simulated_packet_hops += made.map(|it| it.0.totals.data_packet_hops).sum::<u64>();
+            let Some(results) = results.into_iter().collect::<Option<Vec<_>>>() else {
+                return Ok(false);
+            };
+            for ((experiment, (measurement, _)), seconds) in
+                experiments.iter().zip(results).zip(seconds)
+            {
+                selection.spend(measurement.cost());
+                self.learn(experiment, &measurement);
+                self.measurements.push((measurement, seconds));
+            }
+            match self.pass() {
+                next if next.status == Status::Interrupted => return Ok(false),
+                next => *pass = next,
+            }
         }
-        let made = experiment.measure(catalog, packets, &go_on).map_err(Error::Measurement);
-        made.iter().flatten().for_each(|measurement| packets.keep(key, measurement));
-        (place, made.map(|made| made.map(|measurement| (measurement, true))))
-    };
-    // The longest go first, so that no thread is left with one at the end.
-    let mut longest_first = Vec::from_iter(experiments.iter().enumerate());
-    longest_first.sort_by(|a, b| b.1.allowance.total_cmp(&a.1.allowance));
-    let allowed = EVENTS_PER_HOP * experiments.iter().map(|it| it.allowance).sum::<f64>();
-    let mut results = std::thread::scope(|scope| {
-        let (is_working, has_ended) = mpsc::channel::<()>();
-        let work = scope.spawn(move || {
-            let _until_the_end = is_working;
-            par_map(threads, longest_first, measure)
-        });
-        while has_ended.recv_timeout(BETWEEN_REPORTS) == Err(mpsc::RecvTimeoutError::Timeout) {
-            let share = (events.load(Relaxed) as f64 / allowed).min(1.0);
-            run.report(Progress::Measuring { round, count: experiments.len(), share });
-        }
-        work.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    });
-    results.sort_by_key(|&(place, _)| place);
-    results.into_iter().map(|(_, result)| result).collect()
-}
+        Ok(true)
+    }
 
-/// How far each job's duration moves when every transfer is slower by its uncertainty. Jobs that
-/// drift against each other can come out the same by chance, so the uncertain time itself counts too.
-fn errors(catalog: &Catalog<'_>, pass: &Pass, slower: &Pass) -> Vec<Option<f64>> {
-    let rank_seconds = pass.rank_seconds(catalog);
-    let mut uncertain = vec![0.0; rank_seconds.len()];
-    for situation in &pass.situations {
-        for ((job, share), timing) in
-            situation.shares(catalog, &rank_seconds).zip(&situation.timings)
-        {
-            uncertain[job] += share * timing.uncertainty;
+    fn selection(&self, pass: &Pass) -> Selection {
+        let (mut whole, mut one_iteration) = (0.0, 0.0);
+        for (id, times) in (0..).zip(&pass.repeats) {
+            let (cost, job) = (times * self.catalog[id].cost(), self.catalog[id].key.job);
+            whole += cost;
+            one_iteration += cost / pass.jobs[job as usize].iteration_ends.len().max(1) as f64;
+        }
+        let budget = budget(whole, one_iteration);
+        let reserve = (WITH_THE_RESERVE * budget).min(most_of(whole)) - budget;
+        Selection::new(budget, reserve, self.packets.congestion().limits_rate())
+    }
+
+    fn learn(&mut self, experiment: &Experiment, measurement: &Measurement) {
+        self.events += measurement.events;
+        let transfers = &experiment.transfers;
+        if std::env::var_os("HYBRID_DEBUG").is_some() {
+            //DEBUG
+            let group = Group::new(self.catalog, transfers);
+            let (before, fair) = (self.rates.time(&group).0, group.fair_seconds());
+            eprintln!(
+                "round {} n={} allow {:.2}M hops {:.2}M sim {:.2}ms warm {} stall {:?}",
+                self.round,
+                transfers.len(),
+                experiment.allowance / 1e6,
+                measurement.totals.data_packet_hops as f64 / 1e6,
+                measurement.seconds * 1e3,
+                experiment.warm_up.is_some(),
+                experiment.outage.map(|_| measurement.stall)
+            );
+            for (i, t) in measurement.timings.iter().enumerate().take(12) {
+                let it = group.transfers[i];
+                eprintln!(
+                    "    job {} #{} ranks {} lead {} scale {} alone {:.3} fair {:.3} pred {:.3} meas {:.3} u {:.3}",
+                    it.key.job,
+                    transfers[i],
+                    it.ranks,
+                    !it.leads.is_empty(),
+                    experiment.scales[i],
+                    it.alone * 1e3,
+                    fair[i] * 1e3,
+                    before[i].seconds * 1e3,
+                    t.as_ref().map_or(0.0, |t| t.seconds * 1e3),
+                    t.as_ref().map_or(0.0, |t| t.uncertainty)
+                );
+            }
+        } //END
+        match experiment.outage {
+            Some((period, _)) => {
+                self.rates.add_stall(self.catalog, (period, transfers[0]), measurement.stall)
+            }
+            None => self.rates.add(&Group::new(self.catalog, transfers), &measurement.timings),
         }
     }
-    let slowed = slower.rank_seconds(catalog);
-    let error = |job: usize| {
-        let moved = (slowed[job] / rank_seconds[job].max(f64::MIN_POSITIVE) - 1.0).abs();
-        pass.jobs[job]
-            .finish
-            .map(|_| if slowed[job] > 0.0 { moved.max(uncertain[job]) } else { 0.0 })
-    };
-    (0..rank_seconds.len()).map(error).collect()
+
+    fn is_worth_another(&self, pass: &Pass) -> bool {
+        let is_uncertain =
+            || self.uncertain_shares(pass).iter().any(|&share| share > WORTH_A_LONG_PASS);
+        pass.events <= LONG_PASS || !pass.outages.is_empty() || is_uncertain()
+    }
+
+    /// For each job: the time that its ranks spent in transfers, times the uncertainty of those, as a share.
+    fn uncertain_shares(&self, pass: &Pass) -> Vec<f64> {
+        let rank_seconds = pass.rank_seconds(self.catalog);
+        let mut shares = vec![0.0; rank_seconds.len()];
+        for situation in &pass.situations {
+            for ((job, share), timing) in
+                situation.shares(self.catalog, &rank_seconds).zip(&situation.timings)
+            {
+                shares[job] += share * timing.uncertainty;
+            }
+        }
+        shares
+    }
+
+    /// How far each job's duration moves when every transfer is slower by its uncertainty. Jobs that
+    /// drift against each other can come out the same by chance, so it is at least their uncertain
+    /// share. Where that is small and passes are long, twice that share stands for it.
+    fn errors(&mut self, pass: &Pass) -> Option<Vec<Option<f64>>> {
+        let mut errors = self.uncertain_shares(pass);
+        if self.is_worth_another(pass) {
+            (self.rates.is_pessimistic, self.round) = (true, self.round + 1);
+            let slower = Some(self.pass()).filter(|slower| slower.status != Status::Interrupted)?;
+            let times =
+                pass.rank_seconds(self.catalog).into_iter().zip(slower.rank_seconds(self.catalog));
+            for (error, (expected, slowed)) in
+                errors.iter_mut().zip(times).filter(|(_, times)| times.0 > 0.0)
+            {
+                *error = error.max((slowed / expected - 1.0).abs());
+            }
+        } else {
+            errors.iter_mut().for_each(|error| *error *= 2.0);
+        }
+        Some(
+            errors
+                .into_iter()
+                .zip(&pass.jobs)
+                .map(|(error, job)| job.finish.map(|_| error))
+                .collect(),
+        )
+    }
 }

@@ -30,8 +30,8 @@ pub(crate) struct Selection {
     measured: FxHashMap<ClassKey, u32>,
 }
 
-/// A transfer's class, and whether it has company.
-type ClassKey = (u64, bool);
+/// A transfer's class, whether it has company, and roughly how much it is slowed.
+type ClassKey = (u64, bool, i32);
 
 /// A shape that has not been measured.
 #[derive(Clone, Copy)]
@@ -168,7 +168,10 @@ fn by_class<'a>(
     candidates.sort_by(|a, b| a.value.total_cmp(&b.value));
     for candidate in candidates {
         let transfers = &candidate.situation.transfers;
-        let key = (catalog[transfers[candidate.focus]].likeness.class, transfers.len() > 1);
+        let (focus, timing) =
+            (&catalog[transfers[candidate.focus]], &candidate.situation.timings[candidate.focus]);
+        let slowdown = libm::log2(timing.seconds / focus.uncongested.max(f64::MIN_POSITIVE));
+        let key = (focus.likeness.class, transfers.len() > 1, (2.0 * slowdown).round() as i32);
         let class = classes.entry(key).or_default();
         class.value += candidate.value;
         class.candidates.push(candidate);

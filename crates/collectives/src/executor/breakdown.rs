@@ -1,6 +1,7 @@
 //! Splits a rank's time into compute and the communication that compute does not hide.
 
 use packetloom_units::Time;
+use smallvec::SmallVec;
 
 use crate::{Activity, Milestone, Transport};
 
@@ -8,9 +9,9 @@ use crate::{Activity, Milestone, Transport};
 /// one that started earlier was meant to run in the background.
 #[derive(Default)]
 pub(super) struct TimeBreakdown {
-    under_way: Vec<(u32, Activity)>,
+    under_way: SmallVec<[(u32, Activity); 4]>,
     settled_at: Time,
-    spent: Vec<(Activity, Time)>,
+    spent: SmallVec<[(Activity, Time); 4]>,
 }
 
 impl TimeBreakdown {

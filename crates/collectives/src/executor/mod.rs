@@ -10,6 +10,7 @@ mod revisions;
 mod runner;
 mod slots;
 mod token;
+mod unmet;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -25,6 +26,7 @@ use matching::Matcher;
 use revisions::Revisions;
 pub use runner::CallRunner;
 use token::Token;
+use unmet::Unmet;
 
 use crate::message::Subject;
 use crate::schedule::{Action, Graph};
@@ -43,8 +45,7 @@ pub(crate) struct Executor {
     iteration: u32,
     /// Operations of this iteration that have not finished.
     unfinished: usize,
-    /// The dependencies still unmet, for operations that have had some but not all.
-    unmet: FxHashMap<u32, u32>,
+    unmet: Unmet,
     /// Operations that are free to start, which they do in the order of the script.
     ready: BinaryHeap<Reverse<u32>>,
     /// The streams that a compute holds, with the operations that wait for each.
@@ -63,7 +64,7 @@ impl Executor {
             rank,
             iteration: 0,
             unfinished: graph.ops.len(),
-            unmet: FxHashMap::default(),
+            unmet: Unmet::default(),
             ready: graph.roots.iter().copied().map(Reverse).collect(),
             busy_streams: FxHashMap::default(),
             unacked: 0,
@@ -202,11 +203,8 @@ impl Executor {
     /// Meets the dependencies on the start of `op`, or those on its end.
     fn release(&mut self, op: u32, on_start: bool) {
         for edge in self.graph.dependents(op).iter().filter(|edge| edge.on_start == on_start) {
-            let needs = self.graph.needs[edge.later as usize];
-            let unmet = if needs > 1 { self.unmet.remove(&edge.later) } else { None };
-            match unmet.unwrap_or(needs) - 1 {
-                0 => self.ready.push(Reverse(edge.later)),
-                left => _ = self.unmet.insert(edge.later, left),
+            if self.unmet.meet_one(edge.later, self.graph.needs[edge.later as usize]) {
+                self.ready.push(Reverse(edge.later));
             }
         }
     }

@@ -83,6 +83,11 @@ impl CongestionModel for Dcqcn {
         }))
     }
 
+    /// The rate climbs slowly until the byte counter too has passed fast recovery.
+    fn bytes_to_recover(&self) -> Bytes {
+        self.increase_bytes.saturating_mul(u64::from(self.fast_recovery_steps) + 1)
+    }
+
     fn reads_route(&self) -> bool {
         false
     }

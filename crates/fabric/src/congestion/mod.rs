@@ -68,6 +68,12 @@ pub trait CongestionModel: Debug + Send + Sync {
     fn limits_rate(&self) -> bool {
         true
     }
+
+    /// About how much a connection sends at the rate to which it was cut, once the congestion is
+    /// over. Only the hybrid level asks.
+    fn bytes_to_recover(&self) -> Bytes {
+        Bytes::ZERO
+    }
 }
 
 /// The state of one queue pair's congestion control.

@@ -14,7 +14,7 @@ use packetloom_collectives::{Message, RankProgram, Transport};
 use packetloom_fabric::supervisor::Supervisor;
 use packetloom_fabric::watch::Operation;
 use packetloom_fabric::{Job, JobOutcome, Status};
-use packetloom_kernel::END_OF_TIME;
+use packetloom_kernel::{END_OF_TIME, prefetch};
 use packetloom_units::Time;
 
 use crate::Run;
@@ -29,6 +29,9 @@ use transport::RankTransport;
 
 /// The caller is asked whether to go on after so many events.
 const EVENTS_BETWEEN_LOOKS: u64 = 1 << 16;
+
+/// A large job's programs do not fit the cache, so each is fetched this many calls before its own.
+const FETCHED_AHEAD: usize = 8;
 
 /// What a pass found.
 pub(crate) struct Pass {
@@ -135,7 +138,10 @@ pub(crate) fn run(
             next_look = events + EVENTS_BETWEEN_LOOKS;
         }
         (engine.machine.now, events) = (time, events + batch.len() as u64);
-        for event in batch.drain(..) {
+        batch.iter().take(FETCHED_AHEAD).for_each(|event| engine.fetch_for(event));
+        let mut events = batch.drain(..);
+        while let Some(event) = events.next() {
+            events.as_slice().get(FETCHED_AHEAD - 1).inspect(|ahead| engine.fetch_for(ahead));
             if engine.handle(event) {
                 last_work = time;
             }
@@ -178,6 +184,18 @@ impl<'a, 'b> Engine<'a, 'b> {
         Self { programs, machine, finished: Vec::new() }
     }
 
+    #[inline]
+    fn fetch_for(&self, event: &Event) {
+        if let Event::Wake(rank, _) | Event::Acked(rank, _) = *event {
+            self.fetch(rank);
+        }
+    }
+
+    #[inline]
+    fn fetch(&self, rank: RankId) {
+        self.programs[rank as usize].1.iter().for_each(|program| prefetch(&**program));
+    }
+
     /// Returns whether the event was part of any job's work.
     #[inline]
     fn handle(&mut self, event: Event) -> bool {
@@ -198,6 +216,7 @@ impl<'a, 'b> Engine<'a, 'b> {
                     (std::mem::take(&mut self.finished), machine.unfinished_jobs);
                 machine.on_step((index, version), step, &mut finished);
                 let is_work = !finished.is_empty() || machine.unfinished_jobs < undone;
+                finished.iter().take(FETCHED_AHEAD).for_each(|&(rank, _)| self.fetch(rank));
                 for (rank, token) in finished.drain(..) {
                     self.call(rank, |program, transport| program.on_carried(token, transport));
                 }

@@ -51,6 +51,8 @@ pub(super) struct Running {
     pub has_resources: bool,
     situation: Option<(Rc<Situation>, usize)>,
     changes: Option<Changes>,
+    /// When its senders take up the rate that others have left them.
+    recovers_at: Option<Time>,
     /// The last search for a group that found it.
     found_by: u64,
 }
@@ -163,7 +165,8 @@ impl Sharing {
         let changes = group.iter().filter_map(|&index| self.running[index as usize].changes.take());
         let (total, count) =
             changes.fold((0, 0), |sum, it| (sum.0 + it.total_ps, sum.1 + it.count));
-        let changed = Time::from_ps((total / u128::from(count)) as u64);
+        let changed =
+            if count > 0 { Time::from_ps((total / u128::from(count)) as u64) } else { context.now };
         let ids = Vec::from_iter(group.iter().map(|&index| self.running[index as usize].transfer));
         let situation = self.situations.find(&ids, context.catalog, context.rates);
         for (place, index) in group.into_iter().enumerate() {
@@ -209,7 +212,18 @@ impl Sharing {
             running.ends = timing.ends.clone();
             running.goal = running.goal_after(0.0);
         }
-        let seconds = Some(timing.seconds * running.scale);
+        let mut seconds = timing.seconds * running.scale;
+        if let Some(slower) = running.seconds.filter(|&slower| slower > seconds) {
+            let lag = context.rates.lag(&context.catalog[running.transfer], slower / running.scale);
+            let recovered = *running.recovers_at.get_or_insert(from.saturating_add(lag));
+            if recovered > context.now {
+                running.changes = Some(Changes { total_ps: 0, count: 0, deadline: recovered });
+                context.queue.push(recovered, Event::Retime { index });
+                seconds = slower;
+            }
+        }
+        running.recovers_at.take_if(|_| running.changes.is_none());
+        let seconds = Some(seconds);
         running.situation = Some((situation, place));
         if std::mem::replace(&mut running.seconds, seconds) != seconds {
             self.await_goal(index, context);

@@ -5,18 +5,22 @@ use std::collections::VecDeque;
 use packetloom_collectives::{CommunicatorId, GroupCall, Message, Rank};
 use packetloom_units::Time;
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::queue::{Event, RankId, Step};
 use super::sharing::Context;
 use super::{Machine, Outage, SentMessage};
 use crate::catalog::{Key, TransferId, Work};
 
+/// Most collectives are among the GPUs of one server.
+type ByMember<T> = SmallVec<[T; 8]>;
+
 /// The collectives that only some ranks have called, and the messages under way.
 #[derive(Default)]
 pub(super) struct Transfers {
     meetings: Vec<Meeting>,
     /// By rank: for each of its communicators, the index of its meeting and its place there.
-    seats: Vec<Vec<(CommunicatorId, u32, u32)>>,
+    seats: Vec<SmallVec<[(CommunicatorId, u32, u32); 3]>>,
     /// By the index of a running transfer.
     purposes: Vec<Purpose>,
     /// Messages on one connection leave one after another. Those here wait for one that is running.
@@ -29,10 +33,10 @@ pub(super) struct Transfers {
 struct Meeting {
     job: u32,
     call: GroupCall,
-    members: Vec<RankId>,
+    members: ByMember<RankId>,
     /// By member: its token, and when it called.
-    tokens: Vec<Option<u64>>,
-    arrivals: Vec<Time>,
+    tokens: ByMember<Option<u64>>,
+    arrivals: ByMember<Time>,
     missing: usize,
 }
 
@@ -41,7 +45,7 @@ struct Purpose {
     /// The index of its meeting or of its message.
     owner: u32,
     /// Of the members that have yet to finish.
-    tokens: Vec<Option<u64>>,
+    tokens: ByMember<Option<u64>>,
     started: Time,
     /// The last period whose outage it has met.
     struck_in: Option<u32>,
@@ -50,7 +54,7 @@ struct Purpose {
 
 impl Transfers {
     pub fn new(ranks: usize) -> Self {
-        Self { seats: vec![Vec::new(); ranks], ..Self::default() }
+        Self { seats: vec![SmallVec::new(); ranks], ..Self::default() }
     }
 }
 
@@ -97,13 +101,14 @@ impl Machine<'_, '_> {
             let plan = self.catalog.plan(job, 0);
             let call =
                 GroupCall { communicator, group: plan.group_of(communicator, rank), kind: 0 };
-            let members = Vec::from_iter(
+            let members = ByMember::from_iter(
                 plan.members(communicator, call.group).iter().map(|rank| first + rank),
             );
             for (member, &rank) in (0..).zip(&members) {
                 seats[rank as usize].push((communicator, meetings.len() as u32, member));
             }
-            let (tokens, arrivals) = (vec![None; members.len()], vec![Time::ZERO; members.len()]);
+            let (tokens, arrivals) =
+                (smallvec![None; members.len()], smallvec![Time::ZERO; members.len()]);
             meetings.push(Meeting { job, call, missing: members.len(), members, tokens, arrivals });
         }
     }

@@ -40,8 +40,8 @@ pub(super) struct Track {
     pub shrunken_fill: f64,
     /// The part of what is timed that is no part of its seconds.
     pub latency: f64,
-    /// Whether one repeat is all there is to see.
-    pub is_repeatable: bool,
+    /// So many repeats are all that there is to see.
+    pub most_repeats: usize,
     /// When the last member began the present repeat, and when each has finished it.
     last_start: Time,
     ends: Vec<Time>,
@@ -86,7 +86,7 @@ impl Track {
             fill: 0.0,
             shrunken_fill: 0.0,
             latency: 0.0,
-            is_repeatable: false,
+            most_repeats: usize::MAX,
             last_start: Time::ZERO,
             ends: vec![Time::ZERO; members],
             unfinished: members,
@@ -113,7 +113,9 @@ impl Track {
 
     pub fn note_end(&mut self, member: usize, now: Time) {
         (self.ends[member], self.unfinished) = (now, self.unfinished - 1);
-        if self.unfinished == 0 {
+        if self.unfinished == 0 && self.repeats.len() >= self.most_repeats {
+            self.unfinished = self.ends.len();
+        } else if self.unfinished == 0 {
             let since_start = |end: &Time| end.saturating_sub(self.last_start).as_secs_f64();
             let seconds = self.ends.iter().map(since_start).fold(f64::MIN_POSITIVE, f64::max);
             self.end_shares
@@ -138,7 +140,7 @@ impl Track {
         let variance = self.repeats.iter().map(|it| (it / seen - 1.0).powi(2)).sum::<f64>()
             / (count - 1.0).max(1.0);
         let uncertainty = match self.repeats.len() {
-            1 if self.is_repeatable => 0.0,
+            count if count >= self.most_repeats => 0.0,
             1 => OF_ONE_REPEAT,
             _ => (variance / count).sqrt(),
         };

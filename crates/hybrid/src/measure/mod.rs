@@ -2,6 +2,7 @@
 //! their rates settle. Each measurement is a short, fresh run of the exact engine on one thread.
 
 mod log;
+mod parallel;
 mod probe;
 
 use std::num::NonZeroUsize;
@@ -22,12 +23,13 @@ use crate::fingerprint::fingerprint;
 use crate::group::Group;
 use crate::rates::Timing;
 use log::Track;
+pub(crate) use parallel::all;
 use probe::{Log, Part, PartWork, Portion, Probe};
 
 /// A connection with fewer messages than this shows no rate before it ends.
 const MESSAGES_FOR_A_RATE: u64 = 16;
 /// A packet-hop costs about so many events, with its share of the ACKs and credits.
-pub(crate) const EVENTS_PER_HOP: f64 = 2.0;
+const EVENTS_PER_HOP: f64 = 2.0;
 /// A measurement with no timing for some transfer may go on to so many times its allowance.
 const MOST_OVERRUN: f64 = 4.0;
 /// The timings are worked out again whenever the events have grown by this factor.
@@ -48,6 +50,10 @@ pub(crate) struct Experiment {
     /// Connections remember congestion, so those that the job has used before are used here before
     /// too: the share of each transfer that is run for that, and the silence after it.
     pub warm_up: Option<(Vec<f64>, Time)>,
+    /// For each transfer whose connections are used only a few times: how often. Later repeats are not timed.
+    pub uses: Vec<Option<u32>>,
+    /// For each transfer: the least time from the start of one repeat to that of the next.
+    pub periods: Vec<Time>,
     /// For how long rates must be seen before they count as settled.
     pub least_seconds: f64,
     /// The packet-hops that it may take, and the most while a timing is less certain than `tolerance`.
@@ -75,6 +81,13 @@ pub struct Measurement {
     pub(crate) jobs: Vec<(u32, u64, u64, Time, u64)>,
 }
 
+impl Measurement {
+    /// In packet-hops. Within scale-up domains there are events, but no packets.
+    pub(crate) fn cost(&self) -> f64 {
+        self.totals.data_packet_hops.max(self.events / 3) as f64
+    }
+}
+
 impl Transfer {
     /// Whether its connections show their rates as it runs. Otherwise it is run whole, if need be shrunk.
     pub(crate) fn is_pipelined(&self) -> bool {
@@ -94,10 +107,19 @@ impl Experiment {
     pub fn key(&self, catalog: &Catalog<'_>) -> u64 {
         let addresses =
             Vec::from_iter(self.transfers.iter().map(|&id| catalog[id].likeness.address));
-        let Self { scales, warm_up, least_seconds, allowance, limit, tolerance, .. } = self;
+        let Self {
+            scales, warm_up, uses, periods, least_seconds, allowance, limit, tolerance, ..
+        } = self;
         let (start, faults) = (self.start(catalog), self.faults(catalog));
-        let settings =
-            (scales, warm_up, [least_seconds, allowance, limit, tolerance], start, faults);
+        let settings = (
+            scales,
+            warm_up,
+            uses,
+            periods,
+            [least_seconds, allowance, limit, tolerance],
+            start,
+            faults,
+        );
         fingerprint((addresses, format!("{settings:?}")))
     }
 
@@ -141,7 +163,9 @@ impl Experiment {
                 if timing.uncertainty > self.tolerance { self.limit } else { self.allowance };
             // One that is nearly done is better seen to its end.
             let is_nearly_done = (elapsed..1.4 * elapsed).contains(&timing.seconds);
-            ((*is_settled && elapsed >= self.least_seconds) || spent > most) && !is_nearly_done
+            ((*is_settled && (elapsed >= self.least_seconds || timing.uncertainty == 0.0))
+                || spent > most)
+                && !is_nearly_done
         };
         has_overrun
             || log::timings(tracks, at.now).iter().all(|it| it.as_ref().is_some_and(is_final))
@@ -234,7 +258,8 @@ impl Experiment {
     }
 
     fn tracks(&self, catalog: &Catalog<'_>) -> Vec<Track> {
-        let track = |((&id, &scale), fair): ((&TransferId, &f64), f64)| {
+        let track = |(number, fair): (usize, f64)| {
+            let (id, scale) = (self.transfers[number], self.scales[number]);
             let (transfer, mut connections) = (&catalog[id], Vec::new());
             let members = catalog.members(transfer.key);
             if transfer.is_pipelined() && scale == 1.0 {
@@ -260,16 +285,17 @@ impl Experiment {
                 catalog.call(transfer.key).map(|(plan, call)| plan.idle_timing(call, &delay).fill);
             let empty = empty.map_or(track.latency, Time::as_secs_f64).min(track.fill);
             track.shrunken_fill = empty + transfer.portion(scale).scale * (track.fill - empty);
-            track.is_repeatable = self.is_repeatable();
+            let most = self.uses[number].map(|uses| (f64::from(uses) / scale).ceil() as usize);
+            track.most_repeats = if self.is_repeatable() { 1 } else { most.unwrap_or(usize::MAX) };
             track
         };
         let fair = Group::new(catalog, &self.transfers).fair_seconds();
-        self.transfers.iter().zip(&self.scales).zip(fair).map(track).collect()
+        fair.into_iter().enumerate().map(track).collect()
     }
 
     /// Whether a second repeat would only show the first again.
     fn is_repeatable(&self) -> bool {
-        self.outage.is_some() || (self.transfers.len() == 1 && self.scales[0] == 1.0)
+        self.outage.is_some() || (self.scales == [1.0] && self.uses[0].is_none_or(|uses| uses == 1))
     }
 
     /// The run, and the index in the whole run of each of its jobs.
@@ -328,6 +354,7 @@ impl Experiment {
             start: self.start(catalog),
             leads: transfer.leads.iter().map(lead).collect(),
             portion: transfer.portion(scale),
+            period: self.periods[number],
             drains: transfer.drains,
             repeats: !self.is_repeatable(),
         }

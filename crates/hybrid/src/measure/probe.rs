@@ -40,6 +40,8 @@ pub(super) struct Part {
     pub warm_up: Option<(Time, Portion)>,
     /// When the last member starts repeat 1.
     pub start: Time,
+    /// The least time from that to the next, and so on.
+    pub period: Time,
     /// By member, or empty: how long before the last each starts a timed repeat.
     pub leads: Vec<Time>,
     pub portion: Portion,
@@ -212,7 +214,9 @@ impl Program {
             all.iter().for_each(|&rank| transport.notify(rank, Signal::NextRepeat.token(number)));
         } else if part.repeats || self.is_warming_up(number) {
             let longest_lead = part.leads.iter().copied().max().unwrap_or_default();
-            self.await_repeat(number, part.start.max(transport.now() + longest_lead), transport);
+            let periods = part.period.saturating_mul((self.repeats[&number].0 - 1).into());
+            let due = part.start.saturating_add(periods).max(transport.now() + longest_lead);
+            self.await_repeat(number, due, transport);
         }
     }
 }

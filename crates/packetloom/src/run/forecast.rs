@@ -20,10 +20,8 @@ const MEMORY_PER_PACKET: Bytes = Bytes::new(48);
 /// The packets that a busy link is taken to hold at once, in flight and in its queue.
 const PACKETS_PER_LINK: u8 = 64;
 
-/// The hybrid level simulates at most about the geometric mean of this and one iteration's hops.
-const HYBRID_HOPS: f64 = 8e6;
-/// It also makes three passes over the ranks' operations.
-const HYBRID_SECONDS_PER_OPERATION: f64 = 3.0 * 100e-9;
+/// Besides its measurements, the hybrid level makes two or three passes over the ranks' operations.
+const HYBRID_SECONDS_PER_OPERATION: f64 = 2.5 * 200e-9;
 /// The hybrid level is suggested for a run that takes longer.
 const LONG_RUN_S: f64 = 120.0;
 
@@ -91,7 +89,7 @@ impl Run<'_> {
         let memory = (held + MEMORY_OF_ENGINE + ranks + under_way).get();
         forecast.memory_bytes = scenario.fidelity().is_exact().then_some(memory);
 
-        let simulated = (HYBRID_HOPS * hops_per_iteration).sqrt();
+        let simulated = packetloom_hybrid::budget(hops, hops_per_iteration);
         let hybrid_wall_s = simulated * SECONDS_PER_HOP + operations * HYBRID_SECONDS_PER_OPERATION;
         if self.plan.suggests_hybrid(forecast.wall_s) {
             forecast.suggest_hybrid(hybrid_wall_s);

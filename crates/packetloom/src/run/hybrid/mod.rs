@@ -2,6 +2,7 @@
 
 mod cache;
 
+use packetloom_fabric::congestion::CongestionModel;
 use packetloom_fabric::{Models, Outcome, Setup, Simulation};
 use packetloom_hybrid::{self as hybrid, Estimate, Measurement, PacketLevel, Progress};
 use packetloom_report::{Summary, human};
@@ -124,8 +125,8 @@ impl PacketLevel for Packets<'_> {
         setup::models(self.scenario, setup).map_err(|error| error.to_string())
     }
 
-    fn reacts_to_congestion(&self) -> bool {
-        self.scenario.congestion_control.model.limits_rate()
+    fn congestion(&self) -> &dyn CongestionModel {
+        &*self.scenario.congestion_control.model
     }
 
     fn recall(&self, key: u64) -> Option<Measurement> {
