@@ -109,7 +109,7 @@ fn a_dry_run_suggests_the_hybrid_level_for_long_schedules_only() {
     assert!(exact["suggestion"].is_string() && hybrid.get("suggestion").is_none());
     assert_eq!(hybrid["data_packet_hops"], exact["data_packet_hops"]);
     let once = number(&exact["data_packet_hops"]) / 1000.0;
-    assert_near(&hybrid["simulated_packet_hops"], (8e6 * once).sqrt(), 1e-3);
+    assert_near(&hybrid["simulated_packet_hops"], (8e6 * once).sqrt().max(8e6), 1e-3);
     assert!(number(&hybrid["wall_s"]) < number(&exact["wall_s"]) / 100.0);
     assert!(hybrid["memory_bytes"].is_null());
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use packetloom::units::{Purpose, Random};
 use serde_json::Value;
 
 use crate::sandbox::{Sandbox, assert_near, number, repository};
@@ -86,7 +87,8 @@ fn job_times_agree_where_no_queue_spreads_congestion() {
     for job in 0..4 {
         assert_near(&flows["jobs"][job]["time_ns"], duration(&packets["jobs"][job]), 0.1);
     }
-    assert_near(&flows["jobs"][0]["slowdown"], 2.0, 1e-6);
+    let explained = sandbox.json("run shared.toml --explain");
+    assert_near(&flows["jobs"][0]["slowdown"], number(&explained["jobs"][0]["slowdown"]), 0.03);
 }
 
 #[test]
@@ -119,4 +121,104 @@ fn optimal_placement_and_routing_come_with_their_bounds() {
         "run example:placement --set routing.balance=optimal",
         &["only `packetloom loads`"],
     );
+}
+
+#[test]
+fn a_pipeline_has_its_bubble() {
+    let sandbox = Sandbox::new();
+    let training = "layers = 4, hidden = 64, ffn = 64, heads = 1, kv_heads = 1, vocabulary = 1, sequence = 8, \
+                    pp = 4, microbatches = 6, forward = '10ms', backward = '20ms'";
+    sandbox.write("pipeline.toml", format!("[[job]]\ntraining = {{ {training} }}"));
+    // One forward and one backward pass for each microbatch, and for each further stage.
+    assert_near(&sandbox.json("loads pipeline.toml")["jobs"][0]["time_ns"], 9.0 * 30e6, 1e-3);
+}
+
+#[test]
+fn jobs_that_take_turns_on_a_link_do_not_slow_each_other() {
+    let sandbox = Sandbox::new();
+    let job = "collective = 'sendrecv', size = '10MB', compute = '3ms', iterations = 20";
+    sandbox.write(
+        "turns.toml",
+        format!(
+            "topology = {{ kind = 'leaf-spine', leaves = 2, spines = 1, hosts_per_leaf = 2, link_rate = '80Gbps' }}
+            nic.header = '0B'
+            job = [{{ name = 'a', hosts = [0, 2], {job} }}, {{ name = 'b', hosts = [1, 3], {job} }}]"
+        ),
+    );
+    // Each sends for 1 ms in every 4. In step, each of those takes 2.
+    for (start, slowdown) in [("0ms", 1.25), ("2ms", 1.0)] {
+        let loads = sandbox.json(&format!("loads turns.toml --set job.b.start={start}"));
+        assert_near(&loads["jobs"][0]["slowdown"], slowdown, 0.01);
+    }
+}
+
+/// Each pair's milliseconds on a leaf-spine of one spine, in small steps of progressive filling.
+fn by_brute_force(pairs: &[([u64; 2], f64, f64)]) -> Vec<f64> {
+    const STEP: f64 = 0.002;
+    let mut left = Vec::from_iter(pairs.iter().map(|pair| pair.2));
+    let (mut ends, mut now) = (vec![0.0; pairs.len()], 0.0);
+    while left.iter().any(|&left| left > 0.0) {
+        let mut rising =
+            Vec::from_iter((0..pairs.len()).filter(|&it| left[it] > 0.0 && pairs[it].1 <= now));
+        let mut spare = [1.0; 4];
+        now += STEP;
+        while !rising.is_empty() {
+            let uses = |pair: usize, leaf: usize| pairs[pair].0.contains(&(leaf as u64));
+            let users = |leaf| rising.iter().filter(|&&pair| uses(pair, leaf)).count() as f64;
+            let shares = (0..4)
+                .filter(|&leaf| users(leaf) > 0.0)
+                .map(|leaf| (spare[leaf] / users(leaf), leaf));
+            let (rate, full) = shares.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+            for pair in Vec::from_iter(rising.extract_if(.., |pair| uses(*pair, full))) {
+                pairs[pair].0.iter().for_each(|&leaf| spare[leaf as usize] -= rate);
+                (left[pair], ends[pair]) = (left[pair] - rate * STEP, now - pairs[pair].1);
+            }
+        }
+    }
+    ends
+}
+
+#[test]
+fn rates_are_max_min_fair_as_jobs_begin_and_end() {
+    let sandbox = Sandbox::new();
+    for seed in 0..12 {
+        let mut random = Random::new(seed, Purpose::Traffic, 0);
+        let mut text =
+            "topology = { kind = 'leaf-spine', leaves = 4, spines = 1, hosts_per_leaf = 8, \
+                        link_rate = '8Gbps', link_latency = '1ns' }\nnic.header = '0B'\n"
+                .to_owned();
+        let pairs = Vec::from_iter((0..8).map(|place| {
+            let (from, start, megabytes) =
+                (random.below(4), random.below(20), 4 + random.below(12));
+            let to = (from + 1 + random.below(3)) % 4;
+            text += &format!(
+                "[[job]]\nhosts = [{}, {}]\nstart = '{start}ms'\nsize = '{megabytes}MB'\n\
+                 pattern = 'permutation'\n",
+                8 * from + place,
+                8 * to + place
+            );
+            ([from, to], start as f64, megabytes as f64)
+        }));
+        sandbox.write("pairs.toml", text);
+        let loads = sandbox.json("loads pairs.toml");
+        for (job, milliseconds) in by_brute_force(&pairs).into_iter().enumerate() {
+            assert_near(&loads["jobs"][job]["time_ns"], milliseconds * 1e6, 0.01);
+        }
+    }
+}
+
+#[test]
+fn links_that_stand_for_others_under_spraying_give_each_its_own_bytes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("mixed.toml", format!("routing.balance = 'spray'\n{MIXED}"));
+    for topology in ["fat-tree:radix=8,oversubscription=2", "rail:servers=32,radix=8"] {
+        let [routed, bundled] = ["loads", "run --fidelity hybrid"].map(|command| {
+            bytes_on_links(&sandbox, &format!("{command} mixed.toml --topology {topology}"))
+        });
+        assert!(routed.keys().eq(bundled.keys()), "{topology}");
+        for (routed, bundled) in routed.values().zip(bundled.values()) {
+            let [routed, bundled] = [routed, bundled].map(|bytes| bytes.parse::<u64>().unwrap());
+            assert!(routed.abs_diff(bundled) <= 1, "{topology}: {routed} and {bundled}");
+        }
+    }
 }

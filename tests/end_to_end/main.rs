@@ -10,6 +10,7 @@ mod engine_and_links;
 mod explain;
 mod fidelity;
 mod goal;
+mod hybrid;
 mod ignored;
 #[cfg(not(feature = "mpi"))]
 mod launchers;

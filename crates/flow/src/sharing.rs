@@ -37,30 +37,6 @@ impl FlowModel {
         seconds
     }
 
-    /// When each job's traffic ends, in seconds, if each begins at its entry of `starts_s`.
-    /// Rates are shared out anew whenever a job begins or ends.
-    pub fn finish_seconds(&self, jobs: &[&Footprint], starts_s: &[f64]) -> Vec<f64> {
-        let mut finishes = starts_s.to_vec();
-        let mut left = vec![1.0; jobs.len()];
-        let mut now = 0.0;
-        while left.iter().any(|&left| left > 0.0) {
-            let sending: Vec<usize> =
-                (0..jobs.len()).filter(|&job| left[job] > 0.0 && starts_s[job] <= now).collect();
-            let seconds = self.contended_seconds(&Vec::from_iter(sending.iter().map(|&j| jobs[j])));
-            let end_of = |at: usize| now + left[sending[at]] * seconds[at];
-            let ends: Vec<f64> = (0..sending.len()).map(end_of).collect();
-            let starts = starts_s.iter().filter(|&&start| start > now);
-            let next = ends.iter().chain(starts).copied().fold(f64::INFINITY, f64::min);
-            for (at, &job) in sending.iter().enumerate() {
-                let has_ended = ends[at] <= next * (1.0 + 1e-9);
-                left[job] = if has_ended { 0.0 } else { (ends[at] - next) / seconds[at] };
-                finishes[job] = ends[at];
-            }
-            now = next;
-        }
-        finishes
-    }
-
     /// The links that would be overloaded if every job went as fast as it does alone.
     fn shared_links(&self, jobs: &[&Footprint]) -> Vec<SharedLink> {
         let mut offered: FxHashMap<LinkId, f64> = FxHashMap::default();

@@ -83,7 +83,9 @@ impl<'a> Designer<'a> {
         members.sort_unstable();
         // A few repeats show all that there is to see.
         let longest = members.iter().map(|&member| of(member).1).fold(0.0, f64::max);
-        let enough = if members.len() == 1 { longest } else { (4.0 * longest).max(self.least) };
+        // What lasted less in the run than queues take to form need not be seen for longer.
+        let least_seconds = self.least.min(power_of_two_near(situation.seconds[focus].get()));
+        let enough = if members.len() == 1 { longest } else { (4.0 * longest).max(least_seconds) };
         let horizon = (offer.usual / hops_a_second).min(enough).max(least);
         let scale = |&member: &usize| self.scale(of(member), horizon, members.len() > 1);
         let pause =
@@ -117,7 +119,7 @@ impl<'a> Designer<'a> {
             }),
             uses: members.iter().map(|&member| self.uses_while_fresh(of(member).0)).collect(),
             periods: members.iter().map(period).collect(),
-            least_seconds: self.least,
+            least_seconds,
             allowance: rounded(cost),
             limit: rounded(cost.max(offer.usual + offer.extra)),
             tolerance: power_of_two_near(LARGE_GAIN / offer.weight),

@@ -135,37 +135,6 @@ impl Refinement<'_, '_> {
     fn learn(&mut self, experiment: &Experiment, measurement: &Measurement) {
         self.events += measurement.events;
         let transfers = &experiment.transfers;
-        if std::env::var_os("HYBRID_DEBUG").is_some() {
-            //DEBUG
-            let group = Group::new(self.catalog, transfers);
-            let (before, fair) = (self.rates.time(&group).0, group.fair_seconds());
-            eprintln!(
-                "round {} n={} allow {:.2}M hops {:.2}M sim {:.2}ms warm {} stall {:?}",
-                self.round,
-                transfers.len(),
-                experiment.allowance / 1e6,
-                measurement.totals.data_packet_hops as f64 / 1e6,
-                measurement.seconds * 1e3,
-                experiment.warm_up.is_some(),
-                experiment.outage.map(|_| measurement.stall)
-            );
-            for (i, t) in measurement.timings.iter().enumerate().take(12) {
-                let it = group.transfers[i];
-                eprintln!(
-                    "    job {} #{} ranks {} lead {} scale {} alone {:.3} fair {:.3} pred {:.3} meas {:.3} u {:.3}",
-                    it.key.job,
-                    transfers[i],
-                    it.ranks,
-                    !it.leads.is_empty(),
-                    experiment.scales[i],
-                    it.alone * 1e3,
-                    fair[i] * 1e3,
-                    before[i].seconds * 1e3,
-                    t.as_ref().map_or(0.0, |t| t.seconds * 1e3),
-                    t.as_ref().map_or(0.0, |t| t.uncertainty)
-                );
-            }
-        } //END
         match experiment.outage {
             Some((period, _)) => {
                 self.rates.add_stall(self.catalog, (period, transfers[0]), measurement.stall)

@@ -101,8 +101,8 @@ impl Selection {
             let (experiment, cost) = designer.design(situation, focus, offer);
             let shape = shape_of(&Group::new(catalog, &experiment.transfers).roles());
             // With no sample of its class a job's time is a guess, so a weighty first is always afforded.
-            let is_afforded =
-                cost <= left + reserve || (gain >= LARGE_GAIN && !self.measured.contains_key(&key));
+            let is_first = self.measured.keys().all(|other| other.0 != key.0);
+            let is_afforded = cost <= left + reserve || (gain >= LARGE_GAIN && is_first);
             if is_afforded && !rates.has_measured(shape) && shapes.insert(shape) {
                 left -= cost;
                 *self.measured.entry(key).or_default() += 1;

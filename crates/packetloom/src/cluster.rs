@@ -62,7 +62,10 @@ impl Scenario {
     pub(crate) fn flow_warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if self.faults.iter().any(|fault| !fault.is_lasting()) {
-            warnings.push("faults that begin after time 0, or that end, are left out".into());
+            warnings.push(
+                "faults that begin after time 0, or that end, are left out of the links' loads"
+                    .into(),
+            );
         }
         if self.faults.iter().any(|fault| fault.is_lasting() && fault.loss > Some(0.0)) {
             warnings.push(

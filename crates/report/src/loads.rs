@@ -150,7 +150,7 @@ impl LinkLoad {
 impl fmt::Display for LoadsSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (routing, over) = (&self.routing, &self.lower_bound_over);
-        writeln!(f, "Flow-level model under {routing}: approximate, with no queues or latency.")?;
+        writeln!(f, "Flow-level model under {routing}: approximate, with no queues.")?;
         self.scale.caveat().iter().try_for_each(|caveat| writeln!(f, "{caveat}"))?;
         writeln!(f)?;
         write!(f, "Highest link load {:.3}, ", self.max_load)?;

@@ -182,15 +182,3 @@ fn a_job_that_is_held_back_elsewhere_leaves_its_share_to_others() {
     let seconds = model.contended_seconds(&Vec::from_iter(&jobs));
     seconds.into_iter().zip([3.0, 1.5, 1.0]).for_each(|(found, wanted)| assert_near(found, wanted));
 }
-
-#[test]
-fn rates_are_shared_anew_when_a_job_begins_or_ends() {
-    let model = model(&leaf_spine(2, 1, 4, 1), Routing::Ecmp);
-    let jobs =
-        footprints(&model, &[(&[(0, 4)], 4.0), (&[(1, 5)], 1.0), (&[(2, 6)], 1.0), (&[], 1.0)]);
-    let finishes = model.finish_seconds(&Vec::from_iter(&jobs), &[0.0, 1.0, 9.0, 2.0]);
-    finishes
-        .into_iter()
-        .zip([5.0, 3.0, 10.0, 2.0])
-        .for_each(|(found, wanted)| assert_near(found, wanted));
-}

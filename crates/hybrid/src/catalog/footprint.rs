@@ -204,7 +204,7 @@ impl<'a> Footprint<'a> {
         let (network, model) = (self.network, &self.state.model);
         let mut flows: Vec<Flow> = Vec::new();
         let mut on_links: Vec<(LinkId, f64)> = Vec::new();
-        let (mut remote_bytes, mut packets) = (0.0, 0.0);
+        let (mut remote_bytes, mut packets, mut byte_hops) = (0.0, 0.0, 0.0);
         for connection in connections {
             let (message, way) = (&connection.total, network.way(self.gpus, &connection.total));
             let bytes = message.bytes.get() as f64;
@@ -236,7 +236,7 @@ impl<'a> Footprint<'a> {
             if !model.routes().reaches(nics.0, nics.1) {
                 self.is_cut = true;
             } else if message.sum.is_some_and(|sum| sum.receivers != Receivers::All) {
-                self.route_partial_sum(member, (message, nics), &mut on_links);
+                byte_hops += self.route_partial_sum(member, (message, nics), &mut on_links);
             } else {
                 // An empty message still crosses its links, as one header.
                 flows.extend(
@@ -245,7 +245,7 @@ impl<'a> Footprint<'a> {
             }
         }
         model.route(&flows, &mut |link, bytes| on_links.push((link, bytes)));
-        let byte_hops: f64 = on_links.iter().map(|&(_, bytes)| bytes).sum();
+        byte_hops += on_links.iter().map(|&(_, bytes)| bytes).sum::<f64>();
         self.volume.packets += packets;
         self.volume.packet_hops +=
             if packets > 0.0 { packets * byte_hops / remote_bytes } else { 0.0 };
@@ -276,27 +276,29 @@ impl<'a> Footprint<'a> {
     }
 
     /// A member's part of a sum climbs as far as it would to reach the next member. Its share of the
-    /// result comes down as if from a far one.
+    /// result comes down as if from a far one, in as many packets. Returns the bytes that those lack,
+    /// summed over their hops.
     fn route_partial_sum(
         &self,
         member: usize,
         (message, nics): (&Message, (NicId, NicId)),
         on_links: &mut Vec<(LinkId, f64)>,
-    ) {
+    ) -> f64 {
         let (model, topology) = (&self.state.model, self.network.topology());
         let far = self.members[(member + self.members.len() / 2) % self.members.len()];
         let far = topology.nic_of(self.gpus[far as usize]);
         let far = if far != nics.0 && model.routes().reaches(far, nics.0) { far } else { nics.1 };
-        let down =
-            Flow::new(far, nics.0, self.share_received(message) * message.bytes.get() as f64);
-        for (flows, climbs) in
-            [(Vec::from_iter(model.flows(message, nics)), true), (vec![down], false)]
-        {
-            let add = &mut |link, bytes| {
-                on_links.extend((self.network.climbs(link) == climbs).then_some((link, bytes)));
-            };
-            model.route(&flows, add);
-        }
+        let (up, bytes) = (Vec::from_iter(model.flows(message, nics)), message.bytes.get() as f64);
+        let (climbs, share) = (|link| self.network.climbs(link), self.share_received(message));
+        model.route(&up, &mut |link, bytes| on_links.extend(climbs(link).then_some((link, bytes))));
+        let mut spared = 0.0;
+        model.route(&[Flow::new(far, nics.0, bytes)], &mut |link, bytes| {
+            if !climbs(link) {
+                on_links.push((link, share * bytes));
+                spared += (1.0 - share) * bytes;
+            }
+        });
+        spared
     }
 
     /// What reaches a rank for each byte of `message`. A sum has one rank in each scale-up domain.

@@ -19,6 +19,9 @@ use crate::rates::Rates;
 const PATIENCE: f64 = 1.0 / 1024.0;
 const MOST_PATIENCE: f64 = 1.0 / 16.0;
 
+/// Brief congestion cuts little, so senders stay slow for at most so many times as long as it lasted.
+const LAG_FOR_ITS_CAUSE: u64 = 4;
+
 #[derive(Default)]
 pub(super) struct Sharing {
     /// By index. Those that have ended are listed in `free`.
@@ -51,6 +54,8 @@ pub(super) struct Running {
     pub has_resources: bool,
     situation: Option<(Rc<Situation>, usize)>,
     changes: Option<Changes>,
+    /// When it took its present rate.
+    paced_since: Time,
     /// When its senders take up the rate that others have left them.
     recovers_at: Option<Time>,
     /// The last search for a group that found it.
@@ -215,6 +220,8 @@ impl Sharing {
         let mut seconds = timing.seconds * running.scale;
         if let Some(slower) = running.seconds.filter(|&slower| slower > seconds) {
             let lag = context.rates.lag(&context.catalog[running.transfer], slower / running.scale);
+            let lag =
+                lag.min(from.saturating_sub(running.paced_since).saturating_mul(LAG_FOR_ITS_CAUSE));
             let recovered = *running.recovers_at.get_or_insert(from.saturating_add(lag));
             if recovered > context.now {
                 running.changes = Some(Changes { total_ps: 0, count: 0, deadline: recovered });
@@ -226,6 +233,7 @@ impl Sharing {
         let seconds = Some(seconds);
         running.situation = Some((situation, place));
         if std::mem::replace(&mut running.seconds, seconds) != seconds {
+            running.paced_since = running.since;
             self.await_goal(index, context);
         }
     }
