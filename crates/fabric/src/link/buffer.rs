@@ -142,7 +142,7 @@ impl Links {
 
     /// Without flow control. Senders at one rate keep their phases, so a sharp limit would give every
     /// place that falls free to the same one: the limit is lowered a little, at random.
-    #[inline(never)]
+    #[inline]
     fn has_room(&mut self, index: usize, size: u16) -> bool {
         let lane = &self.lanes[index];
         let limits = &self.limits[usize::from(lane.kind)];

@@ -1,9 +1,11 @@
 //! Credit flow control: a lane sends only what the far end is known to have room for.
 
+use std::hint::select_unpredictable;
+
 use packetloom_topology::{Device, Port as Cable};
 use packetloom_units::{Bytes, Time};
 
-use super::Links;
+use super::{Links, Shape};
 use crate::context::Context;
 use crate::network::Sizing;
 use crate::packet::Kind;
@@ -37,6 +39,12 @@ impl Credits {
         Self { capacity, available: capacity, unreturned, batch, longest_hold, flush_at, has_timer }
     }
 
+    #[inline(never)]
+    fn set_timer(&mut self, index: usize, context: &mut Context) {
+        self.has_timer = true;
+        Timer::CreditFlush(index).set(self.flush_at, context);
+    }
+
     pub(super) fn retire(&self, conservation: &mut Conservation) {
         conservation.credits_spent += u64::from(self.capacity - self.available);
         conservation.credits_returning += u64::from(self.unreturned);
@@ -46,8 +54,8 @@ impl Credits {
 impl Links {
     /// A lane stops once it could not send a packet of the largest size.
     #[inline(always)]
-    pub(super) fn spend_credit(&mut self, port: usize, lane: u8, size: u16) {
-        let index = self.shape.index(port, lane);
+    pub(super) fn spend_credit(&mut self, shape: Shape, port: usize, lane: u8, size: u16) {
+        let index = shape.index(port, lane);
         let available = &mut self.credits[index].available;
         *available = available.checked_sub(size.into()).expect("a lane to send only on credit");
         if *available < self.largest_packet {
@@ -67,17 +75,16 @@ impl Links {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn return_credit(&mut self, index: usize, bytes: u16, context: &mut Context) {
         let credits = &mut self.credits[index];
-        if credits.unreturned == 0 {
-            credits.flush_at = context.now() + credits.longest_hold;
-        }
+        let latest = context.now() + credits.longest_hold;
+        credits.flush_at = select_unpredictable(credits.unreturned == 0, latest, credits.flush_at);
         credits.unreturned += u32::from(bytes);
         if credits.unreturned >= credits.batch {
             self.flush_credit(index, context);
-        } else if !std::mem::replace(&mut credits.has_timer, true) {
-            Timer::CreditFlush(index).set(credits.flush_at, context);
+        } else if !credits.has_timer {
+            credits.set_timer(index, context);
         }
     }
 
@@ -85,7 +92,7 @@ impl Links {
         let credits = &mut self.credits[index];
         credits.has_timer = credits.unreturned > 0 && credits.flush_at > context.now();
         if credits.has_timer {
-            Timer::CreditFlush(index).set(credits.flush_at, context);
+            credits.set_timer(index, context);
         } else if credits.unreturned > 0 {
             self.flush_credit(index, context);
         }

@@ -12,6 +12,8 @@ mod shape;
 mod trimmed;
 mod warm_up;
 
+use std::hint::select_unpredictable;
+
 use packetloom_kernel::Message;
 use packetloom_topology::{Device, LinkId};
 use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
@@ -89,7 +91,7 @@ impl Links {
                 let details = PortDetails::new(sizing, &cable);
                 let port = Port::new(network, device, &cable, &details);
                 links.shape.has_unusual_ports |=
-                    !port.is_plain() || network.faults.touch(cable.link);
+                    !port.is_plain(links.shape, &details, network.faults.on(cable.link));
                 links.ports.push(port);
                 links.details.push(details);
             }
@@ -193,6 +195,10 @@ impl Links {
                 return Self::drop_packet(packet.spill(), context);
             }
             sent_at = self.details[index].forwardable_at(start, sent_at);
+        } else if shape.has_credits() {
+            // Here a port is unusual only if it cuts through, and then its bytes take whole picoseconds.
+            let header_sent = start + port.rough_time_for(self.header.min(size).into());
+            sent_at = select_unpredictable(port.is_unusual, header_sent, sent_at);
         }
         if packet.is_data() {
             self.data_packets += 1;
@@ -203,7 +209,7 @@ impl Links {
         }
         port.launch(shape, packet, sent_at, context);
         if shape.has_credits() {
-            self.spend_credit(index, lane, size);
+            self.spend_credit(shape, index, lane, size);
         }
     }
 
@@ -235,7 +241,7 @@ impl Links {
         port.launch(shape, packet, port.free_at, context);
     }
 
-    /// Under [`Shape::PLAIN`], sends an ACK, or data that finds its port clear, and says whether it
+    /// Under a common [`Shape`] with no credits, sends an ACK, or data that finds its port clear, and says whether it
     /// did. ACKs and data share one path, as a branch between them would be mispredicted.
     #[inline(always)]
     pub(crate) fn try_send_at_once(

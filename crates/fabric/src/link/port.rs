@@ -5,7 +5,7 @@ use packetloom_topology::{Device, LinkId, Port as Cable, PortId};
 use packetloom_units::{Bytes, Random, Rate, Time};
 
 use super::Shape;
-use crate::config::Condition;
+use crate::config::{Condition, Fault};
 use crate::context::Context;
 use crate::network::{Network, Sizing};
 use crate::packet::Packet;
@@ -32,7 +32,7 @@ pub(super) struct Port {
     pub(super) backlog: u16,
     /// 0 while its timer is set, and else 1. A `bool` would become a branch of its own.
     pub(super) may_wake: u8,
-    /// Whether it loses packets or cuts through, and so must look at its details.
+    /// Whether it loses packets or cuts through at present.
     pub(super) is_unusual: bool,
     pub(super) wire_bytes: u64,
     pub(super) payload_bytes: u64,
@@ -81,15 +81,16 @@ impl Port {
     }
 
     pub(super) fn adopt(&mut self, details: &PortDetails) {
-        // Rounded up, or a time that is a whole number of picoseconds would come out one short.
-        let per_byte =
-            (8_000_000_000_000u128 << 32).div_ceil(details.condition.rate.as_bps().into());
-        (self.ps_per_byte, self.fraction_per_byte) = ((per_byte >> 32) as u32, per_byte as u32);
-        self.is_unusual = details.condition.loss > 0.0 || details.header_time.is_some();
+        (self.ps_per_byte, self.fraction_per_byte) = time_per_byte(details.condition.rate);
+        self.is_unusual = details.condition.loss > 0.0 || details.cut_through_time().is_some();
     }
 
-    pub(super) fn is_plain(&self) -> bool {
-        !self.is_unusual && self.fraction_per_byte == 0 && self.delay > Time::ZERO
+    /// Whether it never needs what [`Shape::has_unusual_ports`] switches on, whatever its `faults`.
+    pub(super) fn is_plain(&self, shape: Shape, details: &PortDetails, faults: &[Fault]) -> bool {
+        let only_slows = |fault: &Fault| fault.rate.is_some_and(|rate| time_per_byte(rate).1 == 0);
+        (details.condition.loss == 0.0 && self.fraction_per_byte == 0 && self.delay > Time::ZERO)
+            && (details.header_time.is_none() || shape.has_credits())
+            && faults.iter().all(only_slows)
     }
 
     #[inline]
@@ -177,9 +178,19 @@ impl PortDetails {
 
     /// When enough of a packet that is sent from `start` to `end` has left for the far end to act.
     pub(super) fn forwardable_at(&self, start: Time, end: Time) -> Time {
-        match self.header_time {
-            Some(header) if self.condition.rate >= self.full_rate => end.min(start + header),
-            _ => end,
-        }
+        self.cut_through_time().map_or(end, |header| end.min(start + header))
     }
+
+    /// A link that has been slowed would run dry at the far end.
+    #[inline]
+    fn cut_through_time(&self) -> Option<Time> {
+        self.header_time.filter(|_| self.condition.rate >= self.full_rate)
+    }
+}
+
+/// In whole picoseconds and 2⁻³² parts of one.
+fn time_per_byte(rate: Rate) -> (u32, u32) {
+    // Rounded up, or a time that is a whole number of picoseconds would come out one short.
+    let per_byte = (8_000_000_000_000u128 << 32).div_ceil(rate.as_bps().into());
+    ((per_byte >> 32) as u32, per_byte as u32)
 }

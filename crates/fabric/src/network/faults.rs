@@ -33,10 +33,6 @@ impl Faults {
         self.0.keys().copied()
     }
 
-    pub(crate) fn touch(&self, link: LinkId) -> bool {
-        self.0.contains_key(&link)
-    }
-
     pub(crate) fn on(&self, link: LinkId) -> &[Fault] {
         self.0.get(&link).map_or(&[], Vec::as_slice)
     }

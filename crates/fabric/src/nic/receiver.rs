@@ -198,7 +198,7 @@ fn wants_ack(packet: &Packet, io: &NicContext<'_>) -> bool {
     packet.has(Flag::AsksForAck) || (packet.is_marked() && io.network.transport.acks_marks)
 }
 
-/// Arbiter a packet round. The reply echoes its stamp, its mark, its entropy and its extension.
+/// Turns a packet round. The reply echoes its stamp, its mark, its entropy and its extension.
 #[inline(always)]
 fn answer(packet: &mut Packet, kind: Kind, sequence: u32, io: &NicContext<'_>) -> Packet {
     let (rules, lane_bits) = (&io.network.transport, io.network.sizing.virtual_lane_bits);

@@ -30,8 +30,8 @@ use crate::timer::Timer;
 
 pub(crate) use supervision::reviews;
 
-/// A server as the kernel runs it. `IS_PLAIN` says that its links have [`Shape::PLAIN`].
-struct ServerNode<const IS_PLAIN: bool>(Server);
+/// A server as the kernel runs it. `SHAPE` is the [kind](Shape::kind) of its links.
+struct ServerNode<const SHAPE: usize>(Server);
 
 pub(crate) struct Server {
     network: Arc<Network>,
@@ -58,9 +58,12 @@ impl Server {
         models: &Models,
         domain: u32,
     ) -> Box<dyn FabricNode> {
-        match Self::new(network, models, domain) {
-            server if server.links.shape == Shape::PLAIN => Box::new(ServerNode::<true>(server)),
-            server => Box::new(ServerNode::<false>(server)),
+        let server = Self::new(network, models, domain);
+        match server.links.shape.kind() {
+            0 => Box::new(ServerNode::<0>(server)),
+            1 => Box::new(ServerNode::<1>(server)),
+            2 => Box::new(ServerNode::<2>(server)),
+            _ => Box::new(ServerNode::<{ Shape::OTHER }>(server)),
         }
     }
 
@@ -191,14 +194,14 @@ impl Server {
     }
 }
 
-impl<const IS_PLAIN: bool> ServerNode<IS_PLAIN> {
+impl<const SHAPE: usize> ServerNode<SHAPE> {
     #[inline(always)]
     fn parts(&mut self) -> (Shape, &mut Server) {
-        (if IS_PLAIN { Shape::PLAIN } else { self.0.links.shape }, &mut self.0)
+        (self.0.links.shape.of_kind::<SHAPE>(), &mut self.0)
     }
 }
 
-impl<const IS_PLAIN: bool> Node<Fabric> for ServerNode<IS_PLAIN> {
+impl<const SHAPE: usize> Node<Fabric> for ServerNode<SHAPE> {
     #[inline(always)]
     fn on_arrival(&mut self, packet: &mut Packet, context: &mut Context) {
         let (shape, server) = self.parts();
@@ -244,7 +247,7 @@ impl<const IS_PLAIN: bool> Node<Fabric> for ServerNode<IS_PLAIN> {
     }
 }
 
-impl<const IS_PLAIN: bool> FabricNode for ServerNode<IS_PLAIN> {
+impl<const SHAPE: usize> FabricNode for ServerNode<SHAPE> {
     fn links(&self) -> &Links {
         &self.0.links
     }

@@ -27,7 +27,7 @@ trait AnySwitch: FabricNode {
     fn add(&mut self, chooser: Option<Box<dyn PortChooser>>, stage: Option<Box<dyn Stage>>);
 }
 
-impl<S: Switch, const IS_PLAIN: bool> AnySwitch for SwitchNode<S, IS_PLAIN> {
+impl<S: Switch, const SHAPE: usize> AnySwitch for SwitchNode<S, SHAPE> {
     fn add(&mut self, chooser: Option<Box<dyn PortChooser>>, stage: Option<Box<dyn Stage>>) {
         (self.router.chooser, self.stage) = (chooser, stage);
     }
@@ -49,15 +49,18 @@ impl Frame {
     /// Completes the switch. The loop over its events is compiled for `S`, so a model from
     /// another crate is as fast as a built-in one.
     pub fn fit<S: Switch>(self, model: S) -> BuiltSwitch {
-        match Links::new(&self.network, std::iter::once(self.id().into())) {
-            links if links.shape == Shape::PLAIN => self.assemble::<S, true>(model, links),
-            links => self.assemble::<S, false>(model, links),
+        let links = Links::new(&self.network, std::iter::once(self.id().into()));
+        match links.shape.kind() {
+            0 => self.assemble::<S, 0>(model, links),
+            1 => self.assemble::<S, 1>(model, links),
+            2 => self.assemble::<S, 2>(model, links),
+            _ => self.assemble::<S, { Shape::OTHER }>(model, links),
         }
     }
 
-    fn assemble<S: Switch, const IS_PLAIN: bool>(self, model: S, links: Links) -> BuiltSwitch {
+    fn assemble<S: Switch, const SHAPE: usize>(self, model: S, links: Links) -> BuiltSwitch {
         let (network, device) = (&self.network, Device::Switch(self.id()));
-        BuiltSwitch(Box::new(SwitchNode::<S, IS_PLAIN> {
+        BuiltSwitch(Box::new(SwitchNode::<S, SHAPE> {
             links,
             router: Router::new(network, device),
             detours: Detours::new(network, device),
@@ -72,8 +75,8 @@ impl Frame {
     }
 }
 
-/// `IS_PLAIN` says that its links have [`Shape::PLAIN`].
-struct SwitchNode<S, const IS_PLAIN: bool> {
+/// `SHAPE` is the [kind](Shape::kind) of its links.
+struct SwitchNode<S, const SHAPE: usize> {
     links: Links,
     router: Router,
     detours: Option<Box<Detours>>,
@@ -87,10 +90,10 @@ struct SwitchNode<S, const IS_PLAIN: bool> {
     network: Arc<Network>,
 }
 
-impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
+impl<S: Switch, const SHAPE: usize> SwitchNode<S, SHAPE> {
     #[inline(always)]
     fn shape(&self) -> Shape {
-        if IS_PLAIN { Shape::PLAIN } else { self.links.shape }
+        self.links.shape.of_kind::<SHAPE>()
     }
 
     #[inline(always)]
@@ -213,7 +216,7 @@ impl<S: Switch, const IS_PLAIN: bool> SwitchNode<S, IS_PLAIN> {
     }
 }
 
-impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
+impl<S: Switch, const SHAPE: usize> Node<Fabric> for SwitchNode<S, SHAPE> {
     #[inline(never)]
     fn on_arrival(&mut self, packet: &mut Packet, context: &mut Context) {
         if packet.is_frame() {
@@ -246,7 +249,7 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
         if !(packet.is_ordinary() && links.has_port(egress.index())) {
             cold_path();
             self.on_unusual(packet, egress, context);
-        } else if !(IS_PLAIN && S::PASSES_WHEN_CLEAR) {
+        } else if SHAPE == Shape::OTHER || shape.has_credits() || !S::PASSES_WHEN_CLEAR {
             self.route_to(egress, packet, context);
         } else if !links.try_send_at_once(egress.index(), packet, context) {
             let chassis =
@@ -268,7 +271,7 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
     #[inline(always)]
     fn begin(&mut self, waiting: Waiting<'_, Fabric>, context: &Context) {
         self.links.warm_up_peers(waiting.messages().len(), context);
-        if !IS_PLAIN && self.stage.is_some() {
+        if self.shape() != Shape::PLAIN && self.stage.is_some() {
             waiting.messages().for_each(Packet::warm_up_extension);
         }
         if self.has_telemetry {
@@ -302,7 +305,7 @@ impl<S: Switch, const IS_PLAIN: bool> Node<Fabric> for SwitchNode<S, IS_PLAIN> {
     }
 }
 
-impl<S: Switch, const IS_PLAIN: bool> FabricNode for SwitchNode<S, IS_PLAIN> {
+impl<S: Switch, const SHAPE: usize> FabricNode for SwitchNode<S, SHAPE> {
     fn links(&self) -> &Links {
         &self.links
     }

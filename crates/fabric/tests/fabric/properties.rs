@@ -5,7 +5,7 @@ use std::sync::Arc;
 use packetloom_collectives::{Flow, Start};
 use packetloom_fabric::balance::{Adaptive, Ecmp, Flowlet, Spray};
 use packetloom_fabric::config::FlowControl::{self, Credit, Lossy, Pfc, Trim};
-use packetloom_fabric::config::Recovery;
+use packetloom_fabric::config::{Fault, Recovery};
 use packetloom_fabric::congestion::Dcqcn;
 use packetloom_fabric::{Simulation, Status};
 use packetloom_topology::{Builder, Cable, Settings, Topology};
@@ -135,6 +135,28 @@ proptest! {
         });
         prop_assert_eq!(&parts[0], &reference);
         prop_assert!(parts.iter().all(|part| (&part.status, &part.jobs) == (&reference.status, &reference.jobs)));
+    }
+
+    /// A fault that may lose packets gives its nodes the general loop, though it loses none.
+    #[test]
+    fn the_loops_for_common_links_equal_the_general_one(seed: u64) {
+        let mut dice = Dice::new(seed);
+        let (topology, flow_control) = ((*leaf_spine(2, 2, 4).topology).clone(), dice.pick(&[Pfc, Credit, Trim]));
+        let mut setup = dice.setup(topology, flow_control);
+        (setup.switch.classes, setup.switch.cut_through) = (Some(1), flow_control == Credit && dice.0.chance(0.7));
+        setup.faults.push(on_link("leaf1", "spine0", |fault| {
+            (fault.rate, fault.at, fault.until) = (Some(Rate::from_gbps(100)), MICROSECOND * 9, Some(MICROSECOND * 30));
+        }));
+        let flows = dice.flows(8);
+        let common = run(&setup, flows.clone());
+        for leaf in ["leaf0", "leaf1"] {
+            let mut fault = Fault::default();
+            (fault.switch, fault.loss) = (Some(leaf.into()), Some(0.0));
+            setup.faults.push(fault);
+        }
+        let mut general = run(&setup, flows);
+        general.events = common.events;
+        prop_assert_eq!(general, common);
     }
 
     #[test]
