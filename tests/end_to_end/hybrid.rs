@@ -81,6 +81,30 @@ fn it_follows_presets_balancers_and_switch_models() {
 }
 
 #[test]
+fn ranks_that_run_ahead_gain_what_they_do_with_packets_and_no_more() {
+    let job = "topology = { kind = 'leaf-spine', leaves = 4, spines = 2, hosts_per_leaf = 2 }
+               job = [{ gpus = 8, collective = 'broadcast', size = '64KiB', compute = '10us', iterations = 40 }]";
+    agree(job, "", 0.05);
+    agree(job, "--set job.collective=reduce --set job.size=2MiB --set job.compute=0us", 0.05);
+    agree(
+        job,
+        "--set job.collective=alltoall --set job.size=4MiB --set job.skew=1.5 --set job.compute=0us",
+        0.1,
+    );
+}
+
+#[test]
+fn a_job_goes_on_for_a_while_after_its_window_closes() {
+    let windows =
+        "--set mccs.traffic_scheduling=true --set mccs.period=460us --set mccs.window=340us";
+    agree(
+        include_str!("../../scenarios/mccs-tenants.toml"),
+        &format!("--scale 0.02 {windows}"),
+        0.15,
+    );
+}
+
+#[test]
 fn it_follows_links_that_slow_down_and_that_fail() {
     let fault = "--set fault.link=[leaf0,spine0] --set fault.at=7ms --set fault.until=40ms";
     agree(RINGS, &format!("{fault} --set fault.rate=10Gbps"), 0.05);
@@ -92,8 +116,11 @@ fn it_follows_links_that_slow_down_and_that_fail() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs.toml", RINGS);
     let for_good = "--set fault.link=[host0,leaf0] --set fault.at=7ms --set fault.down=true";
-    let stuck = sandbox.exits(3, &format!("run jobs.toml {for_good} --fidelity hybrid"));
-    assert_mentions(&stuck.stderr, &["job \"a\"", "down"]);
+    for fault in [for_good, "--set fault.link=[host0,leaf0] --set fault.loss=1.0"] {
+        let stuck = sandbox.exits(3, &format!("run jobs.toml {fault} --fidelity hybrid --json"));
+        assert_mentions(&stuck.stderr, &["job \"a\"", "down"]);
+        assert!(number(&stuck.json()["network"]["flows_unfinished"]) > 0.0);
+    }
 }
 
 #[test]

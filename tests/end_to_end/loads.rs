@@ -150,6 +150,8 @@ fn jobs_that_take_turns_on_a_link_do_not_slow_each_other() {
         let loads = sandbox.json(&format!("loads turns.toml --set job.b.start={start}"));
         assert_near(&loads["jobs"][0]["slowdown"], slowdown, 0.01);
     }
+    let endless = sandbox.json("loads turns.toml --set job.*.iterations=10000000");
+    assert_near(&endless["jobs"][0]["time_ns"], 5e6 * 1e7, 0.01);
 }
 
 /// Each pair's milliseconds on a leaf-spine of one spine, in small steps of progressive filling.

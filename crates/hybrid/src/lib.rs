@@ -56,6 +56,8 @@ pub struct Run<'a> {
     pub stop_at: Option<Time>,
     /// Whether each job runs as if it had the fabric to itself.
     pub keeps_jobs_apart: bool,
+    /// Whether a long run may end, as at a time limit, once every job has shown its iterations.
+    pub is_a_sample: bool,
     /// How many measurements are made at once.
     pub threads: usize,
     /// Ends the run early once it is set.
@@ -118,6 +120,7 @@ impl<'a> Run<'a> {
             supervisor: None,
             stop_at: None,
             keeps_jobs_apart: false,
+            is_a_sample: false,
             threads: 1,
             interrupt: None,
             on_progress: None,

@@ -12,6 +12,9 @@ use packetloom_units::{Bytes, Time};
 
 use crate::bundles::Bundles;
 
+/// A link that loses so much stops a transfer as one that is down does, and has no rate to measure.
+const AS_GOOD_AS_DOWN: f64 = 0.5;
+
 pub(crate) type Resource = u32;
 
 pub(crate) struct Network<'a> {
@@ -48,7 +51,9 @@ impl<'a> Network<'a> {
             LinkState { bundles: Bundles::new(&model, setup), model, losses: losses.to_vec() }
         };
         let mut states = vec![state(&setup.lasting_rates()?, &[])];
-        let with_state = |period: Period| {
+        let with_state = |mut period: Period| {
+            let dead = period.losses.extract_if(.., |&mut (_, loss)| loss >= AS_GOOD_AS_DOWN);
+            period.black_holes.extend(dead.map(|(link, _)| link));
             let is_same = |state: &LinkState| {
                 state.model.conditions().link_rates == period.link_rates
                     && state.losses == period.losses
@@ -105,6 +110,14 @@ impl<'a> Network<'a> {
     pub fn climbs(&self, link: LinkId) -> bool {
         let topology = self.topology();
         topology.tier(topology.link_source(link).0) <= topology.tier(topology.link(link).peer)
+    }
+
+    /// From the last byte of a lone message leaving its NIC or GPU to its arrival.
+    pub fn latency(&self, way: Way, bytes: Bytes) -> Time {
+        let Some((from, _)) = way.nics else { return self.idle_time(way, Bytes::ZERO) };
+        let packet = bytes.min(self.setup.nic.mtu);
+        let sending = packet.get() as f64 / self.states[0].model.nic_capacity(from);
+        self.idle_time(way, packet).saturating_sub(Time::from_secs_f64(sending))
     }
 
     /// How long a lone message of `bytes` takes on an idle fabric.

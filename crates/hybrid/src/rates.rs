@@ -20,7 +20,7 @@ use crate::group::{Group, shape_of};
 
 /// The uncertainty that is left once a transfer has been measured alone, and among others. In a
 /// run they neither start together nor start afresh.
-const LEFT_ALONE: f64 = 0.015;
+const LEFT_ALONE: f64 = 0.03;
 const LEFT_SHARED: f64 = 0.05;
 /// What a unit of the logarithm of a measured time over the fair one adds to that, in company.
 const OF_DEPARTURE: f64 = 0.25;
@@ -38,6 +38,9 @@ const CUT: f64 = 1.2;
 /// A class's samples are binned by the logarithm of their load, with so many bins to the unit.
 const BINS: f64 = 8.0;
 
+/// The seconds of a transfer that packets showed to be stuck.
+pub(crate) const NEVER: f64 = 1e9;
+
 /// With no measurements, these are the flow level's rates.
 #[derive(Default)]
 pub(crate) struct Rates {
@@ -46,14 +49,17 @@ pub(crate) struct Rates {
     /// By route, and for lone transfers by shape too.
     own: FxHashMap<u64, Vec<Sample>>,
     of_class: FxHashMap<(u64, bool), BTreeMap<i32, Bin>>,
-    /// By period and class: for how long an outage stopped each transfer, if not for good.
-    stalls: FxHashMap<(u32, u64), Vec<(TransferId, Option<Time>)>>,
+    /// By period and class.
+    stalls: FxHashMap<(u32, u64), Vec<Stall>>,
     /// Whether senders slow down when they meet congestion.
     reacts: bool,
     bytes_to_recover: f64,
     /// Whether each time is made longer by its uncertainty.
     pub is_pessimistic: bool,
 }
+
+/// For how long an outage stopped a transfer, if not for good.
+type Stall = (TransferId, Option<Time>);
 
 /// How long a transfer takes while its group stays as it is.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -179,18 +185,20 @@ impl Rates {
             bins.range(..case.bin()).next_back().into_iter().chain(bins.range(case.bin()..).next());
         let (&number, bin) = around.min_by_key(|(number, _)| number.abs_diff(case.bin()))?;
         // A route keeps its place in the order, so that it is as lucky in one group as in the next.
-        let drawn = (mix(transfer.likeness.route) >> 32) as usize * bin.ratios.len() >> 32;
+        let drawn = ((mix(transfer.likeness.route) >> 32) as usize * bin.ratios.len()) >> 32;
         let distance = f64::from(number.abs_diff(case.bin())) / BINS;
         Some((bin.ratios[drawn], bin.spread + PER_DISTANCE * distance))
     }
 
-    /// Takes in what packets showed for a group. A transfer that got nowhere has no timing.
-    pub fn add(&mut self, group: &Group<'_>, measured: &[Option<Timing>]) {
+    /// Takes in what packets showed for a group. A transfer that got nowhere has no timing, and if nothing
+    /// moved any more, it `is_stuck`.
+    pub fn add(&mut self, group: &Group<'_>, measured: &[Option<Timing>], is_stuck: bool) {
         let (mut timings, shape) = self.time(group);
         let cases = group.transfers.iter().zip(group.fair_seconds()).zip(group.neighbours());
         for (member, ((transfer, fair), neighbours)) in cases.enumerate() {
             let Some(mut timing) = measured[member].clone().filter(|_| fair > 0.0) else {
-                timings[member].uncertainty = 1.0;
+                let seconds = if is_stuck && fair > 0.0 { NEVER } else { timings[member].seconds };
+                timings[member] = Timing { seconds, uncertainty: 1.0, ends: None };
                 continue;
             };
             // What departs far from fair sharing in company depends on more than who that company is.

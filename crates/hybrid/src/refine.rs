@@ -139,7 +139,11 @@ impl Refinement<'_, '_> {
             Some((period, _)) => {
                 self.rates.add_stall(self.catalog, (period, transfers[0]), measurement.stall)
             }
-            None => self.rates.add(&Group::new(self.catalog, transfers), &measurement.timings),
+            None => self.rates.add(
+                &Group::new(self.catalog, transfers),
+                &measurement.timings,
+                measurement.stall.is_none(),
+            ),
         }
     }
 

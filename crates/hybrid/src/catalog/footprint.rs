@@ -67,7 +67,7 @@ pub(super) fn transfer(
         let relays = way.nics.map_or(0, |_| network.scale_up_hops(way).count());
         fill = relays as f64
             * network.topology().scale_up().rate.time_to_send(message.bytes).as_secs_f64();
-        latency = network.idle_time(way, Bytes::ZERO);
+        latency = network.latency(way, message.bytes);
     }
     let least = timing.unloaded.as_secs_f64().max(fill + windowed);
     let time = |counts: &dyn Fn(&&Load) -> bool| {
@@ -121,6 +121,7 @@ pub(super) fn transfer(
         messages_in_series: footprint.in_series[1].or(footprint.in_series[0]).unwrap_or(0),
         drains,
         is_ring: timing.is_ring,
+        steps: timing.steps,
         channels: timing.channels,
         rounds: timing.rounds,
         is_cut: footprint.is_cut,

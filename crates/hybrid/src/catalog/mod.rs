@@ -46,6 +46,7 @@ pub(crate) struct Transfer {
     pub messages_in_series: u64,
     /// See [`IdleTiming`](packetloom_collectives::IdleTiming).
     pub is_ring: bool,
+    pub steps: u32,
     pub channels: u32,
     pub rounds: u32,
     /// Whether a rank is done with it only once its own sends are acknowledged.
@@ -101,7 +102,15 @@ pub(crate) enum Work {
     /// `plan` indexes the job's plans, and `holders` the sets of jobs that hold reduction trees.
     Call { call: GroupCall, plan: u32, holders: u32 },
     /// It stands for all sizes up to a quarter larger.
-    Message { src: Rank, dst: Rank, bytes: Bytes, rail: Option<u16>, window: u32 },
+    Message {
+        src: Rank,
+        dst: Rank,
+        bytes: Bytes,
+        rail: Option<u16>,
+        window: u32,
+        connection: u32,
+        path: Option<u16>,
+    },
     /// All the traffic of a job that is no schedule.
     Whole,
 }
@@ -248,7 +257,8 @@ impl<'a> Catalog<'a> {
     pub fn messages(&self, key: Key, rank: Rank, visit: &mut dyn FnMut(Message, u64)) {
         match (key.work.message(), self.call(key)) {
             (_, Some((plan, call))) => plan.messages_of(call, rank, visit),
-            (Some(message), _) => (rank == message.src).then(|| visit(message, 1)).unwrap_or(()),
+            (Some(message), _) if rank == message.src => visit(message, 1),
+            (Some(_), _) => {}
             _ => {
                 let workload = &self.network.setup.jobs[key.job as usize].workload;
                 workload.demands(rank, &mut |message| visit(*message, 1));
@@ -268,17 +278,21 @@ impl std::ops::Index<TransferId> for Catalog<'_> {
 impl Work {
     /// The work that stands for `message`: the same with its size cut to three binary digits.
     pub fn of_message(message: &Message) -> Self {
-        let (Message { src, dst, rail, .. }, size) = (*message, message.bytes.get());
+        let (Message { src, dst, rail, connection, path, .. }, size) =
+            (*message, message.bytes.get());
         let dropped = size.checked_ilog2().unwrap_or(0).saturating_sub(2);
         let (bytes, window) =
             (Bytes::new(size >> dropped << dropped), message.window.map_or(0, u32::from));
-        Self::Message { src, dst, bytes, rail, window }
+        Self::Message { src, dst, bytes, rail, window, connection, path }
     }
 
     pub fn message(self) -> Option<Message> {
-        let Self::Message { src, dst, bytes, rail, window } = self else { return None };
+        let Self::Message { src, dst, bytes, rail, window, connection, path } = self else {
+            return None;
+        };
         let mut message = Message::new(src, dst, bytes);
         (message.rail, message.window) = (rail, window.try_into().ok());
+        (message.connection, message.path) = (connection, path);
         Some(message)
     }
 }

@@ -42,6 +42,10 @@ impl JobState {
         }
     }
 
+    pub fn iterations_ended(&self) -> usize {
+        self.iterations.partition_point(|(ended, _)| *ended == self.is_finished.len())
+    }
+
     pub fn has_counted(&self, rank: Rank) -> bool {
         self.is_finished[rank as usize]
     }

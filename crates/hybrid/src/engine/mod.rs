@@ -30,6 +30,10 @@ use transport::RankTransport;
 /// The caller is asked whether to go on after so many events.
 const EVENTS_BETWEEN_LOOKS: u64 = 1 << 16;
 
+/// A pass that is only a sample has at least so many events, and so many iterations of each job.
+const SAMPLE_EVENTS: u64 = 4_000_000;
+const SAMPLE_ITERATIONS: usize = 2;
+
 /// A large job's programs do not fit the cache, so each is fetched this many calls before its own.
 const FETCHED_AHEAD: usize = 8;
 
@@ -45,6 +49,7 @@ pub(crate) struct Pass {
     pub outages: Vec<Outage>,
     /// Those of the jobs that record their flows.
     pub messages: Vec<SentMessage>,
+    /// The messages and collectives that had started, and not ended.
     pub undelivered: u64,
     pub operations: Vec<Operation>,
 }
@@ -134,6 +139,9 @@ pub(crate) fn run(
         } else if events >= next_look && !look(time) {
             stopped = Some(Status::Interrupted);
             break;
+        } else if events >= next_look && run.is_a_sample && engine.has_repeated(events) {
+            stopped = Some(Status::TimeLimit);
+            break;
         } else if events >= next_look {
             next_look = events + EVENTS_BETWEEN_LOOKS;
         }
@@ -182,6 +190,13 @@ impl<'a, 'b> Engine<'a, 'b> {
             catalog,
         };
         Self { programs, machine, finished: Vec::new() }
+    }
+
+    /// Whether the pass is long, and every job has finished or shown what its iterations take.
+    fn has_repeated(&self, events: u64) -> bool {
+        let has_shown =
+            |job: &JobState| job.finish.is_some() || job.iterations_ended() >= SAMPLE_ITERATIONS;
+        events > SAMPLE_EVENTS && self.machine.jobs.iter().all(has_shown)
     }
 
     #[inline]
@@ -273,10 +288,10 @@ impl<'a, 'b> Engine<'a, 'b> {
             Some(status) => status,
             None => Status::Stuck(self.why_stuck()),
         };
-        if !matches!(status, Status::TimeLimit | Status::Interrupted) {
+        if status == Status::Complete {
             self.machine.now = last_work;
         }
-        self.machine.count_unfinished();
+        let collectives = self.machine.count_unfinished();
         let messages = self.machine.listed_messages();
         let Machine { now, jobs, mut repeats, sharing, outages, operations, catalog, .. } =
             self.machine;
@@ -285,7 +300,7 @@ impl<'a, 'b> Engine<'a, 'b> {
             status,
             end: now,
             events,
-            undelivered: jobs.iter().map(|job| job.undelivered).sum(),
+            undelivered: collectives + jobs.iter().map(|job| job.undelivered).sum::<u64>(),
             jobs: jobs.into_iter().map(JobState::into_outcome).collect(),
             repeats,
             situations: sharing.situations.into_vec(),

@@ -38,6 +38,8 @@ pub(super) enum Step {
     Reach,
     /// Its job's window closes.
     Close,
+    /// What it had under way by then has arrived.
+    Stop,
     Resume,
 }
 

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::queue::{Event, EventQueue, Step};
 use super::situations::{Situation, Situations};
 use crate::catalog::{Catalog, TransferId};
-use crate::rates::Rates;
+use crate::rates::{NEVER, Rates};
 
 /// A group is timed again within this share of the time of the transfers next to a change, for each
 /// transfer that it had. A small group costs little to time.
@@ -44,13 +44,15 @@ pub(super) struct Running {
     /// The share whose bytes have been counted.
     pub counted: f64,
     /// What it would take whole at its present rate, if it has one.
-    seconds: Option<f64>,
+    pub seconds: Option<f64>,
     /// The progress at which its next members finish.
     pub goal: f64,
     /// The progress at which each does, if they differ.
     pub ends: Option<Arc<[f32]>>,
     /// Rises whenever the events for it become void.
     pub version: u32,
+    /// Rises whenever it takes its resources, which voids the events of its window.
+    pub joins: u32,
     pub has_resources: bool,
     situation: Option<(Rc<Situation>, usize)>,
     changes: Option<Changes>,
@@ -86,7 +88,13 @@ impl Sharing {
             self.running.len() as u32 - 1
         });
         let running = &mut self.running[index as usize];
-        *running = Running { transfer, scale, version: running.version, ..Running::default() };
+        *running = Running {
+            transfer,
+            scale,
+            version: running.version,
+            joins: running.joins,
+            ..Running::default()
+        };
         index
     }
 
@@ -100,6 +108,7 @@ impl Sharing {
         self.users.resize_with(context.catalog.slot_count(), SmallVec::new);
         let running = &mut self.running[index as usize];
         (running.has_resources, running.since) = (true, context.now);
+        running.joins = running.joins.wrapping_add(1);
         let (id, transfer) = (running.transfer, &context.catalog[running.transfer]);
         let (own, mut beside) = (transfer.alone * running.scale, None);
         for load in &transfer.loads {
@@ -244,9 +253,10 @@ impl Sharing {
         let left = (running.goal - running.progress).max(0.0) * running.seconds.unwrap_or(0.0);
         let due = running.since.saturating_add(Time::from_secs_f64(left)).max(context.now);
         running.version = running.version.wrapping_add(1);
-        context
-            .queue
-            .push(due, Event::Transfer { index, version: running.version, step: Step::Reach });
+        if running.seconds.is_some_and(|seconds| seconds < NEVER) {
+            let version = running.version;
+            context.queue.push(due, Event::Transfer { index, version, step: Step::Reach });
+        }
     }
 }
 

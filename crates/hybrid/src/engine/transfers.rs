@@ -10,7 +10,10 @@ use smallvec::{SmallVec, smallvec};
 use super::queue::{Event, RankId, Step};
 use super::sharing::Context;
 use super::{Machine, Outage, SentMessage};
-use crate::catalog::{Key, TransferId, Work};
+use crate::catalog::{Key, Transfer, TransferId, Work};
+
+/// A collective with more messages than this is carried whole.
+const MOST_MESSAGES: f64 = 16_384.0;
 
 /// Most collectives are among the GPUs of one server.
 type ByMember<T> = SmallVec<[T; 8]>;
@@ -38,6 +41,9 @@ struct Meeting {
     tokens: ByMember<Option<u64>>,
     arrivals: ByMember<Time>,
     missing: usize,
+    last_end: Time,
+    /// By kind, once known: whether a call is carried whole.
+    carried: SmallVec<[Option<bool>; 16]>,
 }
 
 #[derive(Default)]
@@ -59,21 +65,27 @@ impl Transfers {
 }
 
 impl Machine<'_, '_> {
-    /// A collective starts when the last of its ranks has called it.
+    /// A collective starts when the last of its ranks has called it. Returns false if the rank is to
+    /// send its messages instead.
     pub(super) fn call(
         &mut self,
         (job, rank): (u32, Rank),
         (communicator, kind): (CommunicatorId, u32),
         token: u64,
-    ) {
+    ) -> bool {
         let (index, member) = self.seat(job, rank, communicator);
+        if !self.is_carried(index, kind) {
+            return false;
+        }
         let meeting = &mut self.transfers.meetings[index as usize];
         (meeting.tokens[member], meeting.arrivals[member]) = (Some(token), self.now);
         meeting.call.kind = kind;
         meeting.missing -= 1;
         if meeting.missing > 0 {
-            return;
+            return true;
         }
+        // Until the last collective ended, the links had no room for early callers.
+        meeting.arrivals.iter_mut().for_each(|arrival| *arrival = meeting.last_end.max(*arrival));
         let (call, state) = (meeting.call, &self.jobs[job as usize]);
         let holders = if state.has_sums { self.holders } else { 0 };
         let work = Work::Call { call, plan: state.plan, holders };
@@ -88,6 +100,28 @@ impl Machine<'_, '_> {
         std::mem::swap(&mut meeting.tokens, &mut purpose.tokens);
         meeting.tokens.resize(meeting.missing, None);
         self.resume(running);
+        true
+    }
+
+    /// In a collective with a root, some ranks can be calls ahead of others. That counts while it is
+    /// short, and it then has few enough messages to send each as a transfer.
+    fn is_carried(&mut self, meeting: u32, kind: u32) -> bool {
+        let Meeting { job, call, carried, .. } = &mut self.transfers.meetings[meeting as usize];
+        carried.resize(carried.len().max(kind as usize + 1), None);
+        *carried[kind as usize].get_or_insert_with(|| {
+            let (job, call) = (*job, GroupCall { kind, ..*call });
+            let has_root = self.catalog.plan(job, 0).call_of(call).operation.has_root();
+            if !has_root || self.supervisor.is_some() {
+                return true;
+            }
+            let id = self.catalog.find(Key {
+                job,
+                work: Work::Call { call, plan: 0, holders: 0 },
+                state: 0,
+            });
+            let Transfer { rounds, volume, .. } = &self.catalog[id];
+            *rounds > 1 || volume.messages > MOST_MESSAGES || volume.summed_bytes > 0.0
+        })
     }
 
     fn seat(&mut self, job: u32, rank: Rank, communicator: CommunicatorId) -> (u32, usize) {
@@ -109,7 +143,16 @@ impl Machine<'_, '_> {
             }
             let (tokens, arrivals) =
                 (smallvec![None; members.len()], smallvec![Time::ZERO; members.len()]);
-            meetings.push(Meeting { job, call, missing: members.len(), members, tokens, arrivals });
+            meetings.push(Meeting {
+                job,
+                call,
+                missing: members.len(),
+                last_end: Time::ZERO,
+                carried: SmallVec::new(),
+                members,
+                tokens,
+                arrivals,
+            });
         }
     }
 
@@ -188,10 +231,10 @@ impl Machine<'_, '_> {
         };
         self.sharing.join(index, context);
         if let Some(window) = window {
-            // No version outlasts a retiming, so this event is checked against the window itself.
+            let version = self.sharing.running[index as usize].joins;
             self.queue.push(
                 window.closes_after(self.now),
-                Event::Transfer { index, version: 0, step: Step::Close },
+                Event::Transfer { index, version, step: Step::Close },
             );
         }
     }
@@ -248,12 +291,25 @@ impl Machine<'_, '_> {
     ) {
         let running = &self.sharing.running[index as usize];
         match step {
-            Step::Close if running.has_resources => {
-                let call = self.catalog.call(self.catalog[running.transfer].key);
+            Step::Close | Step::Stop if running.has_resources && running.joins == version => {
+                let transfer = &self.catalog[running.transfer];
+                let call = self.catalog.call(transfer.key);
                 let window = call.and_then(|(plan, _)| plan.steering().window);
-                if window.is_some_and(|window| {
-                    window.closes_after(self.now - Time::from_ps(1)) == self.now
-                }) {
+                if window.is_none_or(|window| window.next_open(self.now) == self.now) {
+                    // A window that is open all the time, or has opened again meanwhile, closes later.
+                    let closes = window.map(|window| window.closes_after(self.now));
+                    let close = Event::Transfer { index, version, step: Step::Close };
+                    closes
+                        .into_iter()
+                        .zip([close])
+                        .for_each(|(at, close)| self.queue.push(at, close));
+                } else if let Step::Close = step {
+                    // The window holds back new messages only, and each piece has one under way.
+                    let steps = f64::from(transfer.rounds) * f64::from(transfer.steps);
+                    let draining = running.seconds.unwrap_or(transfer.alone) / steps.max(1.0);
+                    let stops = self.now.saturating_add(Time::from_secs_f64(draining));
+                    self.queue.push(stops, Event::Transfer { index, version, step: Step::Stop });
+                } else {
                     self.pause(index);
                     self.resume(index);
                 }
@@ -296,7 +352,7 @@ impl Machine<'_, '_> {
         self.count(index, 1.0);
         self.sharing.remove(index);
         match work {
-            Work::Call { .. } => {}
+            Work::Call { .. } => self.transfers.meetings[owner as usize].last_end = self.now,
             Work::Message { .. } => self.on_sent(owner, latency),
             Work::Whole => self.finish_whole(owner),
         }
@@ -323,13 +379,18 @@ impl Machine<'_, '_> {
         }
     }
 
-    /// Counts what each unfinished transfer has done, at the end of a pass.
-    pub(super) fn count_unfinished(&mut self) {
+    /// Counts what each unfinished transfer has done, at the end of a pass. Returns how many of those
+    /// are collectives.
+    pub(super) fn count_unfinished(&mut self) -> u64 {
+        let mut collectives = 0;
         for index in 0..self.sharing.running.len() as u32 {
             if self.transfers.purposes[index as usize].is_running {
                 self.count_progress(index);
+                let key = self.catalog[self.sharing.running[index as usize].transfer].key;
+                collectives += u64::from(key.work.message().is_none());
             }
         }
+        collectives
     }
 
     fn count_progress(&mut self, index: u32) {
@@ -351,7 +412,7 @@ impl Machine<'_, '_> {
         if running
             .any(|(it, purpose)| purpose.is_running && self.catalog[it.transfer].key.job == job)
         {
-            return Some("a link that it needs is down for longer than its senders retry".into());
+            return Some("its packets do not get through, as when a link is down for longer than its senders retry".into());
         }
         let is_waiting = |it: &&Meeting| it.job == job && it.missing < it.members.len();
         let meeting = self.transfers.meetings.iter().find(is_waiting)?;

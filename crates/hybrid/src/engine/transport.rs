@@ -38,8 +38,7 @@ impl Transport for RankTransport<'_, '_, '_> {
     }
 
     fn carry(&mut self, communicator: CommunicatorId, kind: u32, token: u64) -> bool {
-        self.machine.call((self.job, self.rank), (communicator, kind), token);
-        true
+        self.machine.call((self.job, self.rank), (communicator, kind), token)
     }
 
     fn wake_at(&mut self, time: Time, token: u64) {

@@ -42,7 +42,7 @@ pub struct Control<'a> {
     /// Called every few milliseconds, with a time before which the run cannot end.
     pub on_progress: Option<&'a dyn Fn(Progress, Time)>,
     /// At the hybrid level: called as often, with the share done of a stage and what that is.
-    pub on_stage: Option<&'a dyn Fn(f64, &str)>,
+    pub on_stage: Option<&'a OnStage<'a>>,
     /// Keeps a record of each link.
     pub records_links: bool,
     /// Keeps a record of each flow of the jobs that list their flows.
@@ -54,6 +54,8 @@ pub struct Control<'a> {
     /// A folder in which the hybrid level keeps its measurements, and finds earlier ones.
     pub cache: Option<&'a Path>,
 }
+
+type OnStage<'a> = dyn Fn(f64, &str) + 'a;
 
 impl Control<'_> {
     /// The threads for the work before and after the run.

@@ -3,7 +3,7 @@
 mod cache;
 
 use packetloom_fabric::congestion::CongestionModel;
-use packetloom_fabric::{Models, Outcome, Setup, Simulation};
+use packetloom_fabric::{Models, Outcome, Setup, Simulation, Status};
 use packetloom_hybrid::{self as hybrid, Estimate, Measurement, PacketLevel, Progress};
 use packetloom_report::{Summary, human};
 
@@ -26,11 +26,12 @@ struct Packets<'a> {
 
 impl Plan<'_> {
     /// Runs the jobs' programs at the flow level, where links are shared fairly. With `are_apart`,
-    /// each job has the fabric to itself. Every pair of ranks that talk must have a route.
+    /// each job has the fabric to itself. Every pair of ranks that talk must have a route. With no
+    /// `stop_at`, a long run ends once every job has shown its iterations.
     pub(crate) fn at_fair_rates(&self, are_apart: bool, control: &Control<'_>) -> Result<Estimate> {
         let setup = setup::of(self, control)?;
         let mut run = self.by_transfers(&setup, control)?;
-        run.keeps_jobs_apart = are_apart;
+        (run.keeps_jobs_apart, run.is_a_sample) = (are_apart, run.stop_at.is_none());
         run.at_fair_rates().map_err(|error| self.locate(error))
     }
 
@@ -77,6 +78,11 @@ impl Run<'_> {
         let estimate = run.at_measured_rates(&packets).map_err(|error| self.plan.locate(error))?;
         let mut warnings = Vec::from_iter(packets.cache.and_then(Cache::into_warning));
         warnings.extend(self.warning_of_timeouts(&estimate));
+        if estimate.status == Status::Interrupted {
+            warnings.push(
+                "the run was interrupted while it measured, so its times can be far out".into(),
+            );
+        }
         let (errors, simulated_packet_hops) =
             (estimate.errors.clone(), estimate.simulated_packet_hops);
         let outcome = outcome(&self.simulation, estimate, run.threads);
