@@ -17,7 +17,8 @@ pub const EXAMPLES: &[(&str, &str)] = examples!(
     "mccs-testbed",
     "mccs-reconfiguration",
     "mccs-tenants",
-    "replay"
+    "replay",
+    "crossing"
 );
 
 /// The default price list.

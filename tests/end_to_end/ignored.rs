@@ -73,12 +73,12 @@ fn a_table_that_the_user_did_not_write_or_that_some_row_uses_is_not_named() {
 fn an_unused_column_is_named_in_every_kind_of_table() {
     let sandbox = Sandbox::new();
     sandbox.write("flows.csv", "src,dst,bytes,weight\n0,1,5,1\n");
-    sandbox.write("log.csv", "name,arrival_s,gpus,duration_s,collective\na,0,1,5,alltoall\n");
+    sandbox.write("log.csv", "name,arrival_s,gpus,duration_s,partition\na,0,1,5,batch\n");
     sandbox.write("racks.csv", "host,rack,gpu_count\nn0,a,8\nn1,a,8\n");
     sandbox.write("map.csv", "adapter,host,rail\nn0,left,0\n");
     for (input, column) in [
         ("flows.csv", "weight"),
-        ("log.csv", "collective"),
+        ("log.csv", "partition"),
         ("racks.csv", "gpu_count"),
         ("racks.csv --set topology.host_map=map.csv", "rail"),
     ] {

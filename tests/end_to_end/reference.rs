@@ -5,8 +5,8 @@
 use std::{env, fs};
 
 use packetloom_report::{
-    Bandwidths, Comparison, Forecast, LoadsSummary, ReplayInterval, ReplayJob, ReplaySummary,
-    Summary,
+    Advice, Bandwidths, Comparison, Forecast, LoadsSummary, ReplayForecast, ReplayInterval,
+    ReplayJob, ReplaySummary, Study, Summary,
 };
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -54,6 +54,9 @@ fn the_page_of_fields_is_current() {
         field_table::<ReplaySummary>("`replay`"),
         field_table::<ReplayJob>("A replay's `jobs.csv`"),
         field_table::<ReplayInterval>("A replay's `timeline.csv`"),
+        field_table::<ReplayForecast>("`replay --dry-run`"),
+        field_table::<Advice>("`place`"),
+        field_table::<Study>("`study`"),
     ];
     check("fields.md", &sections.concat());
 }

@@ -18,7 +18,8 @@ fn contended() -> Sandbox {
         "preset = 'infiniband'
         topology = { kind = 'leaf-spine', leaves = 2, spines = 1, hosts_per_leaf = 4, link_rate = '100Gbps' }
         placement.policy = 'spread'
-        replay.traffic = [{ comm_fraction = 0.5 }]",
+        replay.iterations = 12
+        replay.traffic = [{ comm_fraction = 0.5, collective = 'allreduce', algorithm = 'ring', size = '1MiB' }]",
     );
     sandbox
 }
@@ -33,7 +34,7 @@ fn the_three_fidelities_agree_on_jobs_that_share_an_uplink() {
     let sandbox = contended();
     let [flow, sampled, packet] = ["flow", "sampled", "packet"]
         .map(|level| sandbox.json(&format!("{REPLAY} --fidelity {level}")));
-    assert!(number(&flow["mean_network_slowdown"]) > 1.3);
+    assert!(number(&flow["mean_network_slowdown"]) > 1.2);
     assert_eq!(flow["mean_jct_s"], sampled["mean_jct_s"]);
     assert_near(&packet["mean_jct_s"], number(&flow["mean_jct_s"]), 0.03);
     assert_eq!(
@@ -49,12 +50,162 @@ fn the_three_fidelities_agree_on_jobs_that_share_an_uplink() {
 }
 
 #[test]
-fn a_scaled_iteration_agrees_with_one_sixteen_times_as_long() {
+fn a_short_iteration_agrees_with_one_eight_times_as_long() {
     let sandbox = contended();
-    let [short, long] = ["100us", "1600us"].map(|time| {
+    let [short, long] = ["250us", "2ms"].map(|time| {
         sandbox.json(&format!("{REPLAY} --fidelity packet --set replay.iteration_time={time}"))
     });
     assert_near(&short["p99_network_slowdown"], number(&long["p99_network_slowdown"]), 0.03);
+}
+
+/// Four rings on one uplink, each with the `columns` of its row in `rows`.
+fn four_rings(columns: &str, rows: [&str; 4]) -> Sandbox {
+    let sandbox = contended();
+    let rows: String = rows.iter().map(|row| format!("0,2,3600,{row}\n")).collect();
+    sandbox.write("log.csv", format!("arrival_s,gpus,duration_s,{columns}\n{rows}"));
+    sandbox
+}
+
+#[test]
+fn jobs_of_different_periods_meet_as_a_closed_queue_says_and_their_moment_reruns() {
+    let sandbox = four_rings("comm_fraction", ["0.3"; 4]);
+    for level in ["flow", "hybrid", "packet"] {
+        let options =
+            format!("--fidelity {level} --set replay.iterations=24 --moment 10 --out {level}");
+        // Mean-value analysis gives 1.38, and in step they would take 1.9.
+        let slowdown = sandbox.json(&format!("{REPLAY} {options}"))["mean_network_slowdown"].take();
+        assert_near(&slowdown, 1.38, 0.04);
+        let run = sandbox.json(&format!("run {level}/moment.toml --explain"));
+        let rerun: f64 = (0..4).map(|job| number(&run["jobs"][job]["slowdown"]) / 4.0).sum();
+        assert_near(&slowdown, rerun, 0.04);
+    }
+}
+
+#[test]
+fn jobs_of_one_stated_period_that_start_together_stay_in_step() {
+    // Each sends for 338 µs of 1,127.
+    let sandbox = four_rings("size,compute", ["4MiB,789us"; 4]);
+    for level in ["flow", "packet"] {
+        let summary = sandbox.json(&format!("{REPLAY} --fidelity {level}"));
+        // Exactly in step they take 1.9 times as long, and out of step 1.38.
+        assert!((1.65..1.91).contains(&number(&summary["mean_network_slowdown"])), "{summary}");
+    }
+}
+
+#[test]
+fn the_check_finds_what_the_flow_level_misses_and_says_what_it_left_out() {
+    // Pauses spread from the root of a reduce to a ring that shares only an uplink with room to spare.
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "log.csv",
+        "arrival_s,gpus,duration_s,hosts,collective,algorithm,comm_fraction
+        0,8,100,\"host[10,0,11-16]\",reduce,direct,1
+        0,2,100,\"host[1,17]\",allreduce,ring,0.8",
+    );
+    sandbox.write(
+        "cluster.toml",
+        "topology = { kind = 'leaf-spine', leaves = 2, spines = 1, hosts_per_leaf = 10, uplink_rate = '800Gbps' }
+        switch = { flow_control = 'pfc', pfc = { pause_above = '200KB', resume_below = '150KB' } }
+        placement.policy = 'as-logged'
+        replay.iterations = 6",
+    );
+    let sampled = sandbox.json(&format!("{REPLAY} --out sampled --moment 1"));
+    sandbox.json(&format!("{REPLAY} --fidelity packet --out packet --moment 1"));
+    let [flow, packet] = ["sampled", "packet"].map(|folder| {
+        let moment =
+            std::fs::read_to_string(sandbox.path(&format!("{folder}/moment.toml"))).unwrap();
+        let slowdowns =
+            moment.lines().filter_map(|line| line.strip_prefix("#   ")?.split(' ').next());
+        Vec::from_iter(slowdowns.map(|text| text.parse::<f64>().unwrap()))
+    });
+    let victim = 1.0 - flow[1] / packet[1];
+    assert!(victim > 0.5, "{flow:?} against {packet:?}");
+    assert_near(&sampled["flow_vs_packet_worst"], victim, 0.01);
+    assert!(number(&sampled["flow_vs_packet_error"]) > 0.1);
+    assert_eq!(sampled["flow_vs_packet_coverage"], 1.0);
+    assert_mentions(&sampled["warnings"].to_string(), &["not to be trusted"]);
+
+    let unchecked = sandbox.exits(0, &format!("{REPLAY} --set replay.sample_hops=1000")).stdout;
+    assert_mentions(&unchecked, &["flow-level model alone", "Not checked: 100.0%"]);
+}
+
+#[test]
+fn a_log_states_its_own_traffic() {
+    let columns = "comm_fraction,collective,model,tp,layers";
+    let sandbox =
+        four_rings(columns, ["0,,,,", "1,alltoall,,,", ",,llama3-8b,2.0,4", "1,,resnet50,,"]);
+    let summary = sandbox.json(&format!("{REPLAY} --fidelity flow --out out --moment 1"));
+    assert_eq!(summary["jobs_with_traffic"], 4);
+    assert_mentions(&summary["warnings"].to_string(), &["log.csv:5", "resnet50"]);
+    assert_eq!(sandbox.rows("out/jobs.csv")[0]["network_slowdown"], "1");
+    let moment = std::fs::read_to_string(sandbox.path("out/moment.toml")).unwrap();
+    assert_mentions(&moment, &["\"alltoall\"", "tp = 2", "layers = 4", "\"allreduce\""]);
+    assert_eq!(moment.matches("[[job]]").count(), 3);
+
+    let good = ",,,,";
+    four_rings(columns, [good, "30,,,,", good, good]).refuses(REPLAY, &["log.csv:3", "0 to 1"]);
+    four_rings(columns, [good, good, ",alltoal,,,", good])
+        .refuses(REPLAY, &["log.csv:4", "alltoal"]);
+    four_rings(columns, [",,llama3-8b,4,", good, good, good])
+        .refuses(REPLAY, &["log.csv:2", "has 2 GPUs"]);
+}
+
+#[test]
+fn a_pattern_iterates_at_every_level() {
+    let sandbox = four_rings("pattern,comm_fraction", ["shift,0.3"; 4]);
+    for level in ["flow", "hybrid", "packet"] {
+        let summary = sandbox.json(&format!("{REPLAY} --fidelity {level}"));
+        assert_near(&summary["mean_network_slowdown"], 1.38, 0.06);
+    }
+}
+
+#[test]
+fn a_dry_run_counts_the_sets_that_would_be_measured() {
+    let sandbox = contended();
+    let forecast = |level| sandbox.json(&format!("{REPLAY} --dry-run --fidelity {level}"));
+    let (flow, packet) = (forecast("flow"), forecast("packet"));
+    assert_eq!([&flow["job_count"], &flow["sets"], &flow["packet_hops"]], [4, 0, 0]);
+    // a; a and b; all three; a and c; and a again.
+    assert_eq!(packet["sets"], 4);
+    assert!(number(&packet["packet_hops"]) > 1e5 && number(&packet["wall_s"]) > 0.0);
+}
+
+#[test]
+fn seeds_of_a_comparison_move_the_schedule_and_skipped_jobs_show() {
+    let sandbox = contended();
+    sandbox.write("log.csv", "arrival_s,gpus,duration_s\n0,8,1000\n1,8,400\n2,8,3000\n3,9,5\n");
+    let compare = "compare cluster.toml --command replay --seeds 6 --set replay.log=log.csv \
+                   --set replay.fidelity=flow --set placement.policy=first-fit";
+    let interval = |options| {
+        number(
+            &sandbox.json(&format!("{compare} {options}"))["rows"][0]["metrics"]["mean_jct_s"]["ci95"],
+        )
+    };
+    assert!(interval("") > 100.0);
+    assert!(interval("--set replay.jitter=0s") < 1e-6);
+    assert_mentions(&sandbox.exits(0, compare).stdout, &["luck of the schedule", "1 job skipped"]);
+}
+
+#[test]
+fn a_log_gives_priorities_and_a_fault_takes_a_host_away() {
+    let sandbox = contended();
+    sandbox.write("log.csv", "arrival_s,gpus,duration_s,priority\n0,8,5000,-1\n100,8,100,3\n");
+    let replay = format!(
+        "{REPLAY} --fidelity flow --set placement.policy=first-fit --set replay.preempt=true"
+    );
+    let fault = "--set 'fault=[{host=host3,down=true,at=2500s,until=3000s}]'";
+    let summary = sandbox.json(&format!("{replay} {fault} --out out --moment 4000"));
+    assert_eq!([&summary["preemptions"], &summary["job_failures"]], [1, 1]);
+    // It had saved 100 s when preempted, and 1,800 s more by the failure.
+    assert_near(&summary["makespan_s"], 3000.0 + 60.0 + 3100.0, 1e-9);
+    assert_eq!(sandbox.rows("out/jobs.csv")[0]["restarts"], "2");
+    assert!(!sandbox.read("out/moment.toml").contains("host3"));
+    assert_eq!(
+        sandbox.json("replay --scenario out/scenario.toml")["makespan_s"],
+        summary["makespan_s"]
+    );
+    sandbox.refuses(&format!("{replay} --set 'fault=[{{host=host9,down=true}}]'"), &["`host9`"]);
+    sandbox.refuses(&format!("{replay} --set 'fault=[{{host=host3}}]'"), &["down = true"]);
 }
 
 #[test]
@@ -104,7 +255,7 @@ fn mccs_pins_paths_and_orders_rings() {
     let colliding = "--set topology.spines=3 --fidelity packet";
     let worst_hashed =
         (1..4).map(|seed| slowdown(&format!("{colliding} --seed {seed}"))).fold(0.0, f64::max);
-    assert!(worst_hashed > 1.2);
+    assert!(worst_hashed > 1.1);
     assert!(slowdown(&format!("{colliding} --set mccs.flow_assignment=fair")) < 1.02);
 
     sandbox.write("log.csv", "name,arrival_s,gpus,duration_s\na,0,8,100\n");

@@ -21,7 +21,7 @@ pub fn expand(list: &str) -> Result<Vec<String>, String> {
 }
 
 /// The hostlist that expands to `names`, with rising runs of final numbers in brackets.
-pub(crate) fn compress(names: &[String]) -> String {
+pub fn compress(names: &[String]) -> String {
     let split = |name| {
         let stem = str::trim_end_matches(name, |c: char| c.is_ascii_digit());
         let digits = &name[stem.len()..];

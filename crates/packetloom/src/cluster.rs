@@ -36,6 +36,11 @@ impl BalancerModel for OptimalBalance {
 impl Scenario {
     /// The cluster before any job starts.
     pub(crate) fn cluster(&self) -> Result<Cluster> {
+        Ok(self.whole_cluster()?.with_occupied(&self.placement.occupied))
+    }
+
+    /// The same, with its occupied hosts free too.
+    pub(crate) fn whole_cluster(&self) -> Result<Cluster> {
         let plan = Plan::of(self, Vec::new());
         let setup = setup::of(&plan, &Control::default())?;
         let mut conditions = self.flow_conditions();
@@ -44,7 +49,7 @@ impl Scenario {
         let cluster = Cluster::new(Arc::clone(&self.topology)).with_conditions(conditions);
         let units = self.aggregation_style.resources(&self.aggregation, &setup);
         let units = units.map_err(|error| setup::locate_aggregation(self, &error))?;
-        Ok(cluster.with_aggregation(units).with_occupied(&self.placement.occupied))
+        Ok(cluster.with_aggregation(units))
     }
 
     /// How its flows are routed, with no link at fault.

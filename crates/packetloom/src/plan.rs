@@ -7,7 +7,6 @@ use packetloom_flow::FlowModel;
 use packetloom_kernel::par_map;
 use packetloom_placement::{JobId, PlacementError, Placer, Request};
 use packetloom_topology::{GpuId, HostId, Topology};
-use packetloom_units::{Purpose, Random};
 use rustc_hash::FxBuildHasher;
 
 use crate::error::Result;
@@ -86,8 +85,7 @@ impl PlacedJob {
         index: u64,
         gpus: Vec<GpuId>,
     ) -> Result<Self> {
-        let seed = Random::new(scenario.seed(), Purpose::Traffic, index).next_u64();
-        let site = JobSite { topology: &scenario.topology, gpus: &gpus, seed };
+        let site = JobSite::new(&scenario.topology, &gpus, scenario.seed(), index);
         let workload = site.workload(&*job.traffic, &scenario.mccs);
         let workload = workload.map_err(|error| error.at(&job.origin))?;
         let dealt =

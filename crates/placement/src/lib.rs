@@ -16,6 +16,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod interference;
 pub mod mccs;
 pub mod policies;
 

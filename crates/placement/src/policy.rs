@@ -9,6 +9,7 @@ use packetloom_topology::{GpuId, HostId};
 use packetloom_units::Time;
 
 use crate::Cluster;
+use crate::interference::Pace;
 
 /// A placement policy's parameters, and the factory of the policy.
 pub trait PlacementModel: Debug + Send + Sync {
@@ -123,6 +124,8 @@ pub struct Request {
     pub hosts: Option<u32>,
     /// What it will send, where that is known.
     pub workload: Option<Arc<dyn Workload>>,
+    /// The compute that goes with that workload, if the workload's own does not count.
+    pub pace: Option<Pace>,
     /// Whether it would have the switches sum its data.
     pub in_network: bool,
     /// How long it has been in the queue. `None` if it cannot wait: it starts now or never.
@@ -140,6 +143,7 @@ impl Request {
             gpus,
             hosts: None,
             workload: None,
+            pace: None,
             in_network: false,
             waited: None,
             logged_hosts: Vec::new(),

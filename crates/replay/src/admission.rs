@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use packetloom_topology::HostId;
+use packetloom_units::{Purpose, Random, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::log::{JobLog, LoggedJob, Predecessor, Resource};
@@ -20,6 +21,8 @@ pub(crate) struct Admitted {
 
 pub(crate) struct Job {
     pub name: String,
+    /// Its place among the log's jobs.
+    row: usize,
     /// The earliest, if it follows another job.
     pub arrival_s: f64,
     pub has_predecessor: bool,
@@ -34,6 +37,31 @@ pub(crate) struct Job {
     pub expected_s: f64,
     pub logged_start_s: Option<f64>,
     pub logged_hosts: Vec<HostId>,
+    /// As [`LoggedJob::traffic`].
+    pub traffic: Option<usize>,
+    pub comm_fraction: Option<f64>,
+    pub priority: i32,
+}
+
+impl Job {
+    pub fn new(logged: &LoggedJob, gpus: u32, hosts: Option<u32>) -> Self {
+        Self {
+            name: logged.name.clone(),
+            row: 0,
+            arrival_s: logged.arrival_s,
+            has_predecessor: false,
+            followers: Vec::new(),
+            gpus,
+            hosts,
+            ideal_s: logged.duration_s,
+            expected_s: logged.time_limit_s.unwrap_or(logged.duration_s),
+            logged_start_s: logged.wait_s.map(|wait| logged.arrival_s + wait),
+            logged_hosts: Vec::new(),
+            traffic: logged.traffic,
+            comm_fraction: logged.comm_fraction,
+            priority: logged.priority,
+        }
+    }
 }
 
 impl Admitted {
@@ -51,7 +79,7 @@ impl Admitted {
         };
         let (largest_job, mut ids) = (placer.largest_job(), Vec::new());
         let mut hosts_with_room = FxHashMap::default();
-        for logged in &log.jobs {
+        for (row, logged) in log.jobs.iter().enumerate() {
             let logged_hosts = match find_hosts(logged, &hosts_by_name) {
                 Err(error) if needs_hosts => return Err(error),
                 hosts => hosts.unwrap_or_default(),
@@ -88,18 +116,7 @@ impl Admitted {
                 *admitted.skipped.entry(reason.into()).or_default() += 1;
                 continue;
             }
-            admitted.jobs.push(Job {
-                name: logged.name.clone(),
-                arrival_s: logged.arrival_s,
-                has_predecessor: false,
-                followers: Vec::new(),
-                gpus,
-                hosts,
-                ideal_s: logged.duration_s,
-                expected_s: logged.time_limit_s.unwrap_or(logged.duration_s),
-                logged_start_s: logged.wait_s.map(|wait| logged.arrival_s + wait),
-                logged_hosts,
-            });
+            admitted.jobs.push(Job { row, logged_hosts, ..Job::new(logged, gpus, hosts) });
         }
         if admitted.jobs.is_empty() {
             let reasons =
@@ -146,6 +163,25 @@ impl Admitted {
         let first_s = self.jobs[0].arrival_s;
         for job in &mut self.jobs {
             job.arrival_s = (job.arrival_s - first_s) * stretch.unwrap_or(1.0);
+        }
+    }
+
+    /// The jobs that follow no other, in order of arrival.
+    pub fn arrivals(&self) -> Vec<JobId> {
+        let job = |id: &JobId| &self.jobs[id.0 as usize];
+        let mut ids = Vec::from_iter(
+            (0..self.jobs.len() as u32).map(JobId).filter(|id| !job(id).has_predecessor),
+        );
+        ids.sort_by(|a, b| job(a).arrival_s.total_cmp(&job(b).arrival_s));
+        ids
+    }
+
+    /// Delays each arrival by up to `most`. Its row in the log picks a job's delay, so that it is
+    /// the same whichever other jobs are skipped.
+    pub fn jitter(&mut self, most: Time, seed: u64) {
+        for job in &mut self.jobs {
+            let share = Random::new(seed, Purpose::Traffic, u64::MAX / 2 + job.row as u64).unit();
+            job.arrival_s += share * most.as_secs_f64().min(job.ideal_s / 10.0);
         }
     }
 }

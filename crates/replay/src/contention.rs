@@ -60,6 +60,11 @@ impl Contention {
         self.has_changed = true;
     }
 
+    /// The jobs that share a link with this one.
+    pub fn neighbours(&self, id: JobId) -> BTreeSet<JobId> {
+        self.jobs.get(&id).map(|(_, neighbours)| neighbours.clone()).unwrap_or_default()
+    }
+
     /// Lets the provider move jobs to other paths, if any has come or gone since the last
     /// call. Returns the jobs that are new or have moved.
     pub fn settle(&mut self, traffic_model: &TrafficModel) -> Vec<Arc<RoutedJob>> {

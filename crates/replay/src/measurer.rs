@@ -1,119 +1,193 @@
-//! Times a set of jobs at the chosen fidelity. Each packet-level measurement is made once.
+//! Times a set of jobs at the chosen fidelity. Each trial is run once.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use packetloom_kernel::par_map;
-use packetloom_report::ReplaySummary;
-use packetloom_units::mix;
+use packetloom_placement::interference::{self, Cycle, slowdown};
 
 use crate::contention::JobSet;
+use crate::cost::Method;
 use crate::engine::Engine;
 use crate::traffic::RoutedJob;
-use crate::{Fidelity, PacketBackend, Replay, Result, TrafficClass, packet_run};
-use packetloom_flow::FlowModel;
+use crate::trial::Trial;
+use crate::{Backend, Cost, Fidelity, MomentJob, Replay, ReplaySettings, Result};
 
 /// How far a copy of the engine runs ahead in search of sets for idle threads to measure.
 const LOOKAHEAD_STEPS: usize = 500;
+/// No set gets more than one in so many of the steps that the flow level may take.
+const FEWEST_SHARES: usize = 10;
 
 pub(crate) struct Measurer<'a> {
     replay: &'a Replay<'a>,
-    backend: &'a dyn PacketBackend,
-    /// For each set measured, the seconds that each job needs for all its traffic.
+    backend: &'a dyn Backend,
+    /// For each trial that has been run, the seconds of each job's mean iteration.
     measured: BTreeMap<u128, Vec<f64>>,
-    /// The measurements that the result rests on. A look ahead may have made more.
+    /// The trials with packets that the result rests on. A look ahead may have made more.
     used: BTreeSet<u128>,
+    /// In a dry replay: the packet-hops of each set that would be measured.
+    foreseen: BTreeMap<u128, f64>,
+    /// Multiplies the iterations for which phases are followed.
+    care: u32,
+    steps_of_a_set: f64,
+    /// Whether a set that has programs of its own was timed by its phases.
+    has_simplified: bool,
 }
 
+/// The trials of one set: of all its jobs together, and then of each in its ideal place.
+struct Trials {
+    level: Fidelity,
+    all: Vec<Trial>,
+}
+
+type Missing = BTreeMap<u128, (Trial, Fidelity)>;
+
 impl<'a> Measurer<'a> {
-    pub fn new(replay: &'a Replay<'a>, backend: &'a dyn PacketBackend) -> Self {
-        Self { replay, backend, measured: BTreeMap::new(), used: BTreeSet::new() }
+    /// For about so many `sets`.
+    pub fn new(replay: &'a Replay<'a>, backend: &'a dyn Backend, sets: usize) -> Self {
+        let steps_of_a_set = replay.settings.flow_steps as f64 / sets.max(FEWEST_SHARES) as f64;
+        Self {
+            replay,
+            backend,
+            measured: BTreeMap::new(),
+            used: BTreeSet::new(),
+            foreseen: BTreeMap::new(),
+            care: 1,
+            steps_of_a_set,
+            has_simplified: false,
+        }
+    }
+
+    /// For a few sets whose small differences matter.
+    pub fn thorough(replay: &'a Replay<'a>, backend: &'a dyn Backend, sets: usize) -> Self {
+        Self { care: 10, ..Self::new(replay, backend, sets) }
     }
 
     pub fn measurements(&self) -> u64 {
         self.used.len() as u64
     }
 
-    /// Makes the measurements that [`slowdowns`](Self::slowdowns) needs for `sets`.
-    pub fn prepare(&mut self, sets: &[JobSet], engine: Option<&Engine>) -> Result<()> {
-        match self.replay.settings.fidelity {
-            Fidelity::Packet => self.measure(sets, engine),
-            _ => Ok(()),
-        }
+    pub fn cost(&self) -> Cost {
+        Cost { sets: self.foreseen.len() as u64, packet_hops: self.foreseen.values().sum() }
     }
 
-    /// How many times as long as ideal each job's iterations take.
-    pub fn slowdowns(&self, set: &JobSet) -> Vec<f64> {
-        self.packet_slowdowns(set).unwrap_or_else(|| self.flow_slowdowns(set))
-    }
-
-    /// Records how far the flow level's slowdowns are from the packet level's on `sample`, in which
-    /// a set may occur several times.
-    pub fn compare_levels(&mut self, sample: &[JobSet], summary: &mut ReplaySummary) -> Result<()> {
-        self.measure(sample, None)?;
-        let (mut error, mut bias, mut worst) = (0.0, 0.0, 0.0f64);
-        for set in sample {
-            let gpus: usize = set.iter().map(|job| job.gpus.len()).sum();
-            for ((job, flow), packet) in
-                set.iter().zip(self.flow_slowdowns(set)).zip(self.slowdowns(set))
-            {
-                let weight = job.gpus.len() as f64 / (gpus * sample.len()) as f64;
-                let off = flow / packet - 1.0;
-                (error, bias, worst) =
-                    (error + weight * off.abs(), bias + weight * off, worst.max(off.abs()));
+    /// For each of `sets`, how many times as long as ideal each job's iterations take.
+    pub fn slowdowns(&mut self, sets: &[JobSet], engine: Option<&Engine>) -> Result<Vec<Vec<f64>>> {
+        let mut sets = Vec::from_iter(sets.iter().map(|set| (set, self.method(set))));
+        self.has_simplified |=
+            sets.iter().any(|(set, method)| method.is_none() && has_programs(set));
+        for (set, method) in sets.iter_mut().filter(|_| self.replay.is_dry) {
+            if let Some(method) = method.take_if(|it| it.level != Fidelity::Flow) {
+                let key = Trial::new(set, &self.cycles(set), method.iterations).key(method.level);
+                self.foreseen.insert(key, method.packet_hops(set));
             }
         }
-        [summary.flow_vs_packet_error, summary.flow_vs_packet_bias, summary.flow_vs_packet_worst] =
-            [error, bias, worst].map(|value| (!sample.is_empty()).then_some(value));
-        Ok(())
+        self.slowdowns_by(&sets, engine)
     }
 
-    fn model(&self) -> &'a FlowModel {
-        self.replay.cluster.flow_model()
-    }
-
-    fn flow_slowdowns(&self, set: &JobSet) -> Vec<f64> {
-        let footprints: Vec<_> = set.iter().map(|job| &job.footprint).collect();
-        let timed = set.iter().zip(self.model().contended_seconds(&footprints));
-        timed
-            .map(|(job, seconds)| self.slowdown(job, seconds, ideal_of(job).footprint.alone_s))
-            .collect()
-    }
-
-    fn packet_slowdowns(&self, set: &JobSet) -> Option<Vec<f64>> {
-        if self.measured.is_empty() {
-            return None;
-        }
-        let slowdown = |(job, &seconds): (&Arc<RoutedJob>, &f64)| {
-            let ideal_s = match ideal_set(job) {
-                Some(ideal) => self.measured.get(&key(&ideal))?[0],
-                None => ideal_of(job).footprint.alone_s,
-            };
-            Some(self.slowdown(job, seconds, ideal_s))
-        };
-        set.iter().zip(self.measured.get(&key(set))?).map(slowdown).collect()
-    }
-
-    /// A lucky hash can beat the ideal place's, but no job is credited with more than ideal.
-    fn slowdown(&self, job: &RoutedJob, seconds: f64, ideal_s: f64) -> f64 {
-        let TrafficClass { comm_fraction, .. } = self.replay.traffic[job.class];
-        let excess = seconds / ideal_s - 1.0;
-        if excess.is_finite() && excess > 1e-9 { 1.0 + comm_fraction * excess } else { 1.0 }
-    }
-
-    fn measure(&mut self, sets: &[JobSet], engine: Option<&Engine>) -> Result<()> {
-        let needed: Vec<JobSet> = with_ideals(sets).collect();
-        let mut missing = BTreeMap::new();
-        self.find_missing(needed.iter().cloned(), &mut missing);
+    /// The same, each by its own method, or with none by following its phases.
+    pub fn slowdowns_by(
+        &mut self,
+        sets: &[(&JobSet, Option<Method>)],
+        engine: Option<&Engine>,
+    ) -> Result<Vec<Vec<f64>>> {
+        let trials = sets.iter().map(|&(set, method)| Some(self.trials(set, method?)));
+        let trials = Vec::from_iter(trials);
+        let mut missing = Missing::new();
+        trials.iter().flatten().for_each(|trials| self.find_missing(trials, &mut missing));
         if let Some(engine) = engine.filter(|_| !missing.is_empty() && self.replay.threads > 1) {
-            self.look_ahead(engine.clone(), sets.to_vec(), &mut missing);
+            let sets = sets.iter().map(|(set, _)| Arc::clone(set)).collect();
+            self.look_ahead(engine.clone(), sets, &mut missing);
         }
-        let mut results = self.measure_all(missing);
-        for key in needed.iter().map(key) {
-            if let Some(result) = results.remove(&key) {
-                self.measured.insert(key, result?);
+        self.measure(missing, &trials)?;
+        let both = sets.iter().zip(&trials);
+        Ok(both.map(|((set, _), trials)| self.best_known(set, trials.as_ref())).collect())
+    }
+
+    /// The programs by which `set` is timed, or would be, with what the replay found for each.
+    pub fn moment(&mut self, set: &JobSet) -> Result<Vec<MomentJob>> {
+        let slowdowns = self.slowdowns(std::slice::from_ref(set), None)?.concat();
+        let cycles = self.cycles(set);
+        let iterations =
+            self.method(set).map_or(self.replay.settings.iterations, |it| it.iterations);
+        let trial = Trial::new(set, &cycles, iterations);
+        let measured = self.method(set).and_then(|it| self.measured.get(&trial.key(it.level)));
+        let followed = || cycles.iter().map(|cycle| cycle.period_s * cycle.stretch).collect();
+        let jobs = trial.into_even_jobs(&measured.cloned().unwrap_or_else(followed)).into_iter();
+        Ok(jobs.zip(slowdowns).map(|(job, slowdown)| MomentJob { job, slowdown }).collect())
+    }
+
+    /// Only a program's own run shows its latencies, and what its compute hides. A job that is
+    /// known by its `comm_fraction` has neither, so its phases say all.
+    pub fn flow_method(&self, set: &JobSet) -> Option<Method> {
+        let links = self.replay.cluster.topology().link_count();
+        let methods = [self.replay.settings.iterations, ReplaySettings::FEWEST_ITERATIONS];
+        let mut methods =
+            methods.into_iter().map(|iterations| Method { level: Fidelity::Flow, iterations });
+        has_programs(set).then(|| methods.find(|it| it.steps(set, links) <= self.steps_of_a_set))?
+    }
+
+    /// What the user should know of how sets were timed.
+    pub fn warning(&self) -> Option<String> {
+        self.has_simplified.then(|| {
+            "some programs are too long for `replay.flow_steps`, and are timed as if they computed \
+             and sent once an iteration"
+                .into()
+        })
+    }
+
+    fn method(&self, set: &JobSet) -> Option<Method> {
+        let settings = &self.replay.settings;
+        match settings.fidelity {
+            Fidelity::Flow | Fidelity::Sampled => self.flow_method(set),
+            level => Some(Method { level, iterations: settings.iterations }),
+        }
+    }
+
+    fn cycles(&self, set: &JobSet) -> Vec<Cycle> {
+        let senders = Vec::from_iter(set.iter().map(|job| job.sender()));
+        let iterations = interference::affordable(self.replay.settings.iterations, set.len());
+        interference::cycles(self.replay.cluster.flow_model(), &senders, self.care * iterations)
+    }
+
+    fn trials(&self, set: &JobSet, Method { level, iterations }: Method) -> Trials {
+        let together = Trial::new(set, &self.cycles(set), iterations);
+        let ideals = set.iter().zip(&together.jobs).map(|(routed, job)| Trial::ideal(routed, job));
+        let mut all = Vec::from_iter(ideals);
+        all.insert(0, together);
+        Trials { level, all }
+    }
+
+    /// By the `trials` of `set` if they have been run, and otherwise by following its phases.
+    fn best_known(&self, set: &JobSet, trials: Option<&Trials>) -> Vec<f64> {
+        let measured = trials.and_then(|Trials { level, all }| {
+            let seconds = |trial: &Trial| self.measured.get(&trial.key(*level));
+            let both = seconds(&all[0])?.iter().zip(&all[1..]);
+            both.map(|(&period_s, ideal)| Some(slowdown(period_s, seconds(ideal)?[0]))).collect()
+        });
+        let followed =
+            |(job, cycle): (&Arc<RoutedJob>, Cycle)| slowdown(cycle.period_s, job.pace.ideal_s);
+        measured.unwrap_or_else(|| set.iter().zip(self.cycles(set)).map(followed).collect())
+    }
+
+    fn measure(&mut self, missing: Missing, needed: &[Option<Trials>]) -> Result<()> {
+        let backend = self.backend;
+        let results = par_map(self.replay.threads, missing, |(key, (trial, level))| {
+            let keep = |seconds: &Vec<f64>| {
+                if level != Fidelity::Flow {
+                    backend.store(key, seconds)
+                }
+            };
+            (key, trial.measure(level, backend).inspect(keep))
+        });
+        let mut results = BTreeMap::from_iter(results);
+        for Trials { level, all } in needed.iter().flatten() {
+            for key in all.iter().map(|trial| trial.key(*level)) {
+                if let Some(result) = results.remove(&key) {
+                    self.measured.insert(key, result?);
+                }
+                self.used.extend((*level != Fidelity::Flow).then_some(key));
             }
-            self.used.insert(key);
         }
         // A guessed set that failed may never occur, and fails again if it does.
         self.measured
@@ -121,17 +195,13 @@ impl<'a> Measurer<'a> {
         Ok(())
     }
 
-    fn find_missing(
-        &mut self,
-        sets: impl Iterator<Item = JobSet>,
-        missing: &mut BTreeMap<u128, JobSet>,
-    ) {
-        for set in sets {
-            let key = key(&set);
+    fn find_missing(&mut self, trials: &Trials, missing: &mut Missing) {
+        for trial in &trials.all {
+            let key = trial.key(trials.level);
             if !self.measured.contains_key(&key) {
-                match self.backend.cached(key).filter(|seconds| seconds.len() == set.len()) {
+                match self.backend.cached(key).filter(|seconds| seconds.len() == trial.jobs.len()) {
                     Some(seconds) => _ = self.measured.insert(key, seconds),
-                    None => _ = missing.insert(key, set),
+                    None => _ = missing.insert(key, (trial.clone(), trials.level)),
                 }
             }
         }
@@ -139,54 +209,22 @@ impl<'a> Measurer<'a> {
 
     /// Each measurement decides what comes next, so the next sets can only be guessed: by running
     /// on with the flow-level model wherever a measurement is missing.
-    fn look_ahead(
-        &mut self,
-        mut engine: Engine,
-        mut sets: Vec<JobSet>,
-        missing: &mut BTreeMap<u128, JobSet>,
-    ) {
+    fn look_ahead(&mut self, mut engine: Engine, mut sets: Vec<JobSet>, missing: &mut Missing) {
         for _ in 0..LOOKAHEAD_STEPS {
+            for set in &sets {
+                let trials = self.method(set).map(|method| self.trials(set, method));
+                trials.iter().for_each(|trials| self.find_missing(trials, missing));
+                engine.set_slowdowns(set, &self.best_known(set, trials.as_ref()));
+            }
             if missing.len() >= 2 * self.replay.threads {
                 return;
             }
-            sets.iter().for_each(|set| engine.set_slowdowns(set, &self.slowdowns(set)));
             let Ok(Some(step)) = engine.advance() else { return };
             sets = step.changed;
-            self.find_missing(with_ideals(&sets), missing);
         }
     }
-
-    fn measure_all(&self, sets: BTreeMap<u128, JobSet>) -> BTreeMap<u128, Result<Vec<f64>>> {
-        let (model, settings, backend) = (self.model(), &self.replay.settings, self.backend);
-        let results = par_map(self.replay.threads, sets, |(key, set)| {
-            let seconds = packet_run::measure(&set, model, settings, backend);
-            (key, seconds.inspect(|seconds| backend.store(key, seconds)))
-        });
-        results.into_iter().collect()
-    }
 }
 
-fn ideal_of(job: &Arc<RoutedJob>) -> &Arc<RoutedJob> {
-    job.ideal.as_ref().unwrap_or(job)
-}
-
-/// The job alone in its ideal place, if it has anything for a packet engine to carry there.
-fn ideal_set(job: &Arc<RoutedJob>) -> Option<JobSet> {
-    let ideal = ideal_of(job);
-    (!ideal.traffic.flows.is_empty()).then(|| JobSet::from([Arc::clone(ideal)]))
-}
-
-fn with_ideals(sets: &[JobSet]) -> impl Iterator<Item = JobSet> {
-    sets.iter().flat_map(|set| set.iter().filter_map(ideal_set).chain([Arc::clone(set)]))
-}
-
-/// A job's size fixes its traffic, so its GPUs and its paths say all that a measurement depends on.
-fn key(set: &JobSet) -> u128 {
-    let words = set.iter().flat_map(|job| {
-        let gpus = job.gpus.iter().map(|gpu| u64::from(gpu.0));
-        gpus.chain([u64::MAX]).chain(job.traffic.flows.iter().map(|flow| u64::from(flow.entropy)))
-    });
-    let (high, low) =
-        words.fold((0, 1), |(high, low), word| (mix(high ^ word), mix(low).wrapping_add(word)));
-    u128::from(high) << 64 | u128::from(mix(low))
+fn has_programs(set: &JobSet) -> bool {
+    set.iter().any(|job| job.pace.is_stated)
 }

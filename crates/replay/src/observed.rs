@@ -31,7 +31,7 @@ pub(crate) fn divide_out(
             let request = traffic_model.request(id, &admitted.jobs[index])?;
             if let Decision::Place(gpus) = placer.propose(&request) {
                 traffic_model
-                    .route(&request, &gpus)?
+                    .route(&request, &admitted.jobs[index], &gpus, now_s)?
                     .into_iter()
                     .for_each(|job| contention.add(job));
                 placer.start(request, gpus)?;
@@ -41,9 +41,8 @@ pub(crate) fn divide_out(
         }
         contention.settle(traffic_model);
         let sets = contention.take_changed();
-        measurer.prepare(&sets, None)?;
-        for set in sets {
-            for (job, slowdown) in set.iter().zip(measurer.slowdowns(&set)) {
+        for (set, slowdowns) in sets.iter().zip(measurer.slowdowns(&sets, None)?) {
+            for (job, slowdown) in set.iter().zip(slowdowns) {
                 lost[job.id.0 as usize].change(now_s, slowdown);
             }
         }

@@ -1,18 +1,17 @@
 //! Records a replay: each job's row, the cluster over time, and a sample of the sets of jobs.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use packetloom_report::{ReplayJob, ReplaySummary};
 use packetloom_topology::{Domains, GpuId, LinkId};
-use packetloom_units::{Purpose, Random};
 
-use crate::ReplayOutcome;
 use crate::admission::{Admitted, Job};
+use crate::check::Sampler;
 use crate::contention::JobSet;
-use crate::engine::{Engine, Step};
+use crate::engine::{Engine, Requeued, Step};
 use crate::timeline::{Snapshot, Timeline};
 use crate::traffic::RoutedJob;
+use crate::{Replay, ReplayOutcome};
 use packetloom_placement::{Allocation, Cluster, JobId};
 
 pub(crate) struct Recorder<'a> {
@@ -21,39 +20,43 @@ pub(crate) struct Recorder<'a> {
     jobs: Vec<ReplayJob>,
     gpus: Vec<Vec<GpuId>>,
     finished: usize,
+    dropped: u64,
+    preemptions: u64,
+    failures: u64,
+    /// Since when each job that has been requeued is waiting.
+    requeued_s: BTreeMap<JobId, f64>,
     /// For each rack, the running jobs there that span racks.
     crossing: Vec<u32>,
     uplinks: Uplinks,
     state: Snapshot,
     timeline: Timeline,
-    sampler: Sampler,
+    sampler: Sampler<'a>,
 }
 
 impl<'a> Recorder<'a> {
-    pub fn new(jobs: &[Job], empty: &'a Cluster, samples: u32) -> Self {
+    pub fn new(jobs: &[Job], replay: &'a Replay) -> Self {
         let record = |job: &Job| {
             let mut row = ReplayJob::default();
             row.name.clone_from(&job.name);
             (row.arrival_s, row.gpus, row.duration_s) = (job.arrival_s, job.gpus, job.ideal_s);
+            row.priority = job.priority;
             row
         };
-        let random =
-            Random::new(empty.flow_model().conditions().seed, Purpose::Traffic, u64::MAX - 1);
+        let empty = &replay.cluster;
         Self {
             empty,
             jobs: jobs.iter().map(record).collect(),
             gpus: vec![Vec::new(); jobs.len()],
             finished: 0,
+            dropped: 0,
+            preemptions: 0,
+            failures: 0,
+            requeued_s: BTreeMap::new(),
             crossing: vec![0; empty.domains().racks().count() as usize],
             uplinks: Uplinks::new(empty),
             state: Snapshot::default(),
             timeline: Timeline::default(),
-            sampler: Sampler {
-                random,
-                current: BTreeMap::new(),
-                drawn: vec![None; samples as usize],
-                weight: 0.0,
-            },
+            sampler: Sampler::new(&replay.settings, empty.flow_model().conditions().seed),
         }
     }
 
@@ -62,22 +65,24 @@ impl<'a> Recorder<'a> {
         self.finished as f64 / self.jobs.len() as f64
     }
 
-    /// Sets of jobs, drawn in proportion to the GPU time that they lasted.
-    pub fn sample(&self) -> Vec<JobSet> {
-        self.sampler.drawn.iter().flatten().cloned().collect()
+    /// The sets of the jobs that are running.
+    pub fn sets(&self) -> Vec<JobSet> {
+        self.sampler.sets()
     }
 
     pub fn record(&mut self, step: &Step, engine: &Engine) {
         self.timeline.extend_to(step.now_s, &self.state);
         step.arrived.iter().for_each(|id| self.jobs[id.0 as usize].arrival_s = step.now_s);
         step.finished.iter().for_each(|job| self.on_finished(job, step.now_s));
+        step.requeued.iter().for_each(|requeued| self.on_requeued(requeued, step.now_s));
+        self.dropped += step.dropped.len() as u64;
         step.started.iter().for_each(|job| self.on_started(job, step.now_s));
         step.routed.iter().for_each(|job| self.uplinks.add(job, self.empty));
         step.changed.iter().for_each(|set| self.sampler.begin(set, step.now_s));
         self.state = self.snapshot(engine);
     }
 
-    pub fn into_outcome(mut self, admitted: Admitted) -> ReplayOutcome {
+    pub fn into_outcome(mut self, mut admitted: Admitted) -> (ReplayOutcome, Sampler<'a>) {
         let topology = self.empty.topology();
         for (job, gpus) in self.jobs.iter_mut().zip(&self.gpus) {
             let mut hosts = Vec::from_iter(gpus.iter().map(|&gpu| topology.host_of_gpu(gpu)));
@@ -87,19 +92,34 @@ impl<'a> Recorder<'a> {
             job.network_slowdown = network_slowdown(job);
         }
         let mut summary = ReplaySummary::default();
-        (summary.gpus, summary.offered_load) = (admitted.usable_gpus, admitted.offered_load());
+        summary.gpus = admitted.usable_gpus;
+        (summary.preemptions, summary.job_failures) = (self.preemptions, self.failures);
+        if self.dropped > 0 {
+            admitted.skipped.insert("needs hosts that never return".into(), self.dropped);
+        }
         summary.skipped = admitted.skipped.values().sum();
         (summary.skipped_by_reason, summary.warnings) = (admitted.skipped, admitted.warnings);
         self.timeline.report(&mut summary);
         summary.set_jobs(self.jobs);
-        ReplayOutcome { summary, gpus: self.gpus }
+        (
+            ReplayOutcome {
+                summary,
+                gpus: self.gpus,
+                moment: Vec::new(),
+                cost: Default::default(),
+            },
+            self.sampler,
+        )
     }
 
     fn on_started(&mut self, job: &Allocation, now_s: f64) {
         let (index, racks) = (job.request.id.0 as usize, self.empty.racks_of(&job.gpus));
         self.gpus[index].clone_from(&job.gpus);
         let record = &mut self.jobs[index];
-        (record.start_s, record.racks) = (Some(now_s), racks.len() as u32);
+        record.start_s.get_or_insert(now_s);
+        record.requeued_s +=
+            self.requeued_s.remove(&job.request.id).map_or(0.0, |since_s| now_s - since_s);
+        (record.racks, record.shared_racks) = (racks.len() as u32, 0);
         for &(rack, _) in racks.iter().filter(|_| racks.len() > 1) {
             record.shared_racks += u32::from(self.crossing[rack as usize] > 0);
             self.crossing[rack as usize] += 1;
@@ -107,9 +127,21 @@ impl<'a> Recorder<'a> {
     }
 
     fn on_finished(&mut self, job: &Allocation, now_s: f64) {
-        let (id, racks) = (job.request.id, self.empty.racks_of(&job.gpus));
-        self.jobs[id.0 as usize].finish_s = Some(now_s);
+        self.jobs[job.request.id.0 as usize].finish_s = Some(now_s);
         self.finished += 1;
+        self.on_left(job, now_s);
+    }
+
+    fn on_requeued(&mut self, Requeued { job, has_failed, added_s }: &Requeued, now_s: f64) {
+        *if *has_failed { &mut self.failures } else { &mut self.preemptions } += 1;
+        let record = &mut self.jobs[job.request.id.0 as usize];
+        (record.restarts, record.restart_s) = (record.restarts + 1, record.restart_s + added_s);
+        self.requeued_s.insert(job.request.id, now_s);
+        self.on_left(job, now_s);
+    }
+
+    fn on_left(&mut self, job: &Allocation, now_s: f64) {
+        let (id, racks) = (job.request.id, self.empty.racks_of(&job.gpus));
         for &(rack, _) in racks.iter().filter(|_| racks.len() > 1) {
             self.crossing[rack as usize] -= 1;
         }
@@ -126,7 +158,8 @@ impl<'a> Recorder<'a> {
         let in_idle_racks: u32 =
             racks.filter(|(idle, all)| idle == all).map(|(idle, _)| idle).sum();
         let (mean_uplink_load, peak_uplink_load) = self.uplinks.mean_and_peak();
-        let gpu_utilization = 1.0 - free / f64::from(self.empty.free_gpus());
+        let gpu_utilization =
+            1.0 - (free + f64::from(engine.down_gpus())) / f64::from(self.empty.free_gpus());
         let fragmentation = (free - f64::from(in_idle_racks)) / free.max(1.0);
         let shared_racks = self.crossing.iter().filter(|&&jobs| jobs > 1).count() as f64;
         let waiting = engine.waiting() as f64;
@@ -135,7 +168,8 @@ impl<'a> Recorder<'a> {
 }
 
 fn network_slowdown(job: &ReplayJob) -> Option<f64> {
-    let slowdown = (job.finish_s? - job.start_s?) / job.duration_s;
+    let slowdown =
+        (job.finish_s? - job.start_s? - job.requeued_s) / (job.duration_s + job.restart_s);
     // The clock's rounding would otherwise show in jobs that the network never touched.
     Some(if slowdown < 1.0 + 1e-7 { 1.0 } else { slowdown })
 }
@@ -190,34 +224,5 @@ impl Uplinks {
                 (mean + load / self.count as f64, self.loads[link.index()].max(peak))
             })
         })
-    }
-}
-
-/// Independent weighted draws from a stream, each kept in one slot.
-struct Sampler {
-    random: Random,
-    /// Each job's present set, its own GPUs, and since when.
-    current: BTreeMap<JobId, (JobSet, usize, f64)>,
-    drawn: Vec<Option<JobSet>>,
-    weight: f64,
-}
-
-impl Sampler {
-    fn begin(&mut self, set: &JobSet, now_s: f64) {
-        for job in set.iter() {
-            self.end(job.id, now_s);
-            self.current.insert(job.id, (Arc::clone(set), job.gpus.len(), now_s));
-        }
-    }
-
-    fn end(&mut self, id: JobId, now_s: f64) {
-        let Some((set, gpus, since_s)) = self.current.remove(&id) else { return };
-        let weight = gpus as f64 * (now_s - since_s);
-        self.weight += weight;
-        for slot in &mut self.drawn {
-            if self.random.chance(weight / self.weight) {
-                *slot = Some(Arc::clone(&set));
-            }
-        }
     }
 }

@@ -16,17 +16,35 @@ pub struct ReplaySettings {
     pub backfill_depth: u32,
     /// How far ahead `backfill` reserves hosts, as Slurm's `bf_window`.
     pub backfill_window: Time,
+    /// Whether the first waiting job may take the hosts of running jobs of a lower priority.
+    pub preempt: bool,
+    /// What a job spends on saving and loading its state each time that it is preempted, or
+    /// loses a host.
+    pub checkpoint_cost: Time,
+    /// How often a job saves its state anyway. One that loses a host repeats the work since then.
+    pub checkpoint_interval: Time,
     /// Rescales arrivals so that the jobs ask for this share of the cluster's GPU time.
     pub load: Option<f64>,
+    /// Delays each arrival by a seeded time of up to this, or a tenth of the job's duration if that
+    /// is less. By default none, but 30 s where `compare` has several seeds.
+    pub jitter: Option<Time>,
     /// How communication is timed.
     pub fidelity: Fidelity,
     /// What a logged duration stands for.
     pub durations: Durations,
     /// How many sets of jobs are drawn to compare the flow level with the packet level.
     pub samples: u32,
-    /// How many scaled iterations a packet-level measurement lasts.
+    /// Under `sampled`: about how many packet-hops that comparison may take. Sets that need more
+    /// are left out of it.
+    pub sample_hops: u64,
+    /// At the flow level: about how many operations of single ranks may be spent in all on running
+    /// programs that have compute of their own. A set that needs more than its share of them is
+    /// timed as if each job computed and sent once an iteration.
+    pub flow_steps: u64,
+    /// How many iterations of its slowest job a set of jobs is timed over.
     pub iterations: u32,
-    /// The length to which an iteration is scaled. Keep it well above a round trip.
+    /// For a job with no compute of its own: about the least time that an iteration's messages
+    /// take. Keep it well above a round trip.
     pub iteration_time: Time,
 }
 
@@ -50,8 +68,10 @@ pub enum Scheduler {
 pub enum Fidelity {
     /// By the flow-level model.
     Flow,
-    /// By the flow-level model, with a sample checked at packet level.
+    /// By the flow-level model, with a sample checked by packets.
     Sampled,
+    /// At the hybrid level, once for each distinct set of jobs that share links.
+    Hybrid,
     /// At packet level, once for each distinct set of jobs that share links.
     Packet,
 }
@@ -73,17 +93,25 @@ impl Default for ReplaySettings {
             scheduler: Scheduler::Fifo,
             backfill_depth: 100,
             backfill_window: Time::from_secs(86_400),
+            preempt: false,
+            checkpoint_cost: Time::from_secs(60),
+            checkpoint_interval: Time::from_secs(1800),
             load: None,
+            jitter: None,
             fidelity: Fidelity::Sampled,
             durations: Durations::Ideal,
             samples: 10,
-            iterations: 8,
-            iteration_time: Time::from_us(100),
+            sample_hops: 100_000_000,
+            flow_steps: 50_000_000,
+            iterations: 24,
+            iteration_time: Time::from_us(250),
         }
     }
 }
 
 impl ReplaySettings {
+    pub(crate) const FEWEST_ITERATIONS: u32 = 6;
+
     /// Refuses values that make no sense, with the key at fault and the rule that it breaks.
     pub fn check(&self) -> Result<(), (&'static str, &'static str)> {
         let times = Time::from_us(1)..=Time::from_secs(1);
@@ -94,7 +122,12 @@ impl ReplaySettings {
                 "must be from 0.001 to 10: 0.8 stands for 80%",
             ),
             ((1..=10_000).contains(&self.samples), "samples", "must be from 1 to 10000"),
-            ((6..=10_000).contains(&self.iterations), "iterations", "must be from 6 to 10000"),
+            (
+                (Self::FEWEST_ITERATIONS..=10_000).contains(&self.iterations),
+                "iterations",
+                "must be from 6 to 10000",
+            ),
+            (self.checkpoint_interval > Time::ZERO, "checkpoint_interval", "must be above zero"),
             (times.contains(&self.iteration_time), "iteration_time", "must be from 1us to 1s"),
         ];
         rules.into_iter().find(|rule| !rule.0).map_or(Ok(()), |(_, key, rule)| Err((key, rule)))

@@ -1,6 +1,7 @@
-//! The traffic that jobs are taken to send, since logs record none.
+//! The traffic that jobs are taken to send, and its paths.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use packetloom_collectives::Workload;
@@ -9,8 +10,9 @@ use packetloom_units::{Purpose, Random};
 use rustc_hash::FxHashMap;
 
 use crate::admission::Job;
-use crate::{Replay, ReplayError, Result};
+use crate::{Fidelity, Replay, ReplayError, Result};
 use packetloom_flow::{Demand, FlowModel, Footprint, Traffic};
+use packetloom_placement::interference::{Pace, Sender};
 use packetloom_placement::mccs::{FlowAssignment, Mccs, PathFinder, Rings};
 use packetloom_placement::policies::FewestRacks;
 use packetloom_placement::{Cluster, JobId, Placer, Request};
@@ -21,20 +23,25 @@ use packetloom_placement::{Cluster, JobId, Placer, Request};
 pub struct TrafficClass {
     /// The smallest job of the class.
     pub min_gpus: u32,
-    /// The share of an ideal iteration that a job spends waiting for communication, from 0 to 1.
-    pub comm_fraction: f64,
+    /// The jobs that it is for: those with this [`traffic`](crate::log::LoggedJob::traffic).
+    pub logged: Option<usize>,
+    /// The share of an ideal iteration that a job spends waiting for communication, from 0 to 1,
+    /// unless its log says. `None` if its programs have compute of their own.
+    pub comm_fraction: Option<f64>,
+    /// Tells its programs from those of any other class, in this replay or another.
+    pub digest: u64,
     /// Makes its rank programs.
     pub source: Arc<TrafficSource>,
 }
 
 impl TrafficClass {
-    /// From its parts.
-    pub fn new(min_gpus: u32, comm_fraction: f64, source: Arc<TrafficSource>) -> Self {
-        Self { min_gpus, comm_fraction, source }
+    /// For the jobs whose log does not say what they send.
+    pub fn new(min_gpus: u32, comm_fraction: Option<f64>, source: Arc<TrafficSource>) -> Self {
+        Self { min_gpus, logged: None, comm_fraction, digest: min_gpus.into(), source }
     }
 }
 
-/// Makes the rank programs of a job of any size. Only the proportions of their messages matter.
+/// Makes the rank programs of one iteration of a job of any size.
 ///
 /// It gives the workload for ranks on these GPUs, or why there is none. Jobs whose ranks are grouped
 /// into servers and scale-up domains alike share one workload; racks tell them apart only where
@@ -55,6 +62,34 @@ pub(crate) struct RoutedJob {
     pub is_pinned: bool,
     /// The same job alone in its ideal place. `None` if this is that one.
     pub ideal: Option<Arc<RoutedJob>>,
+    pub pace: Pace,
+    pub since_s: f64,
+    /// Those of one iteration.
+    pub packet_hops: f64,
+    pub work: Work,
+    class_digest: u64,
+}
+
+/// What all the ranks of a job do in one iteration.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Work {
+    /// Counted only where packets may be needed.
+    pub messages: f64,
+    /// Computes, calls of collectives, sends and receives.
+    pub operations: f64,
+}
+
+impl RoutedJob {
+    pub fn sender(&self) -> Sender<'_> {
+        Sender::new(&self.footprint, self.pace, self.since_s)
+    }
+
+    /// Words that say what it sends, and on which paths.
+    pub fn identity(&self) -> impl Iterator<Item = u64> {
+        let gpus = self.gpus.iter().map(|gpu| u64::from(gpu.0));
+        let paths = self.traffic.flows.iter().map(|flow| u64::from(flow.entropy));
+        gpus.chain([u64::MAX, self.class_digest]).chain(paths)
+    }
 }
 
 /// Makes and routes each job's traffic. Rank programs take long to walk, and jobs come in few
@@ -63,16 +98,21 @@ pub(crate) struct TrafficModel<'a> {
     /// With no job running.
     pub cluster: &'a Cluster,
     classes: &'a [TrafficClass],
+    /// By the traffic that they are for, and their smallest job.
+    class_index: BTreeMap<(Option<usize>, u32), usize>,
     mccs: &'a Mccs,
+    mtu: f64,
+    counts_messages: bool,
     /// Deals connections over the ports of NICs, if a run would.
     ecmp: Option<FlowModel>,
     paths: RefCell<PathFinder>,
-    demands: RefCell<FxHashMap<Vec<[u32; 4]>, Arc<Demand>>>,
+    demands: RefCell<FxHashMap<(usize, Shape), Arc<Demand>>>,
     ideals: RefCell<FxHashMap<Size, Arc<RoutedJob>>>,
 }
 
-/// A request's `gpus` and `hosts`.
-type Size = (u32, Option<u32>);
+/// A class, and a request's `gpus` and `hosts`.
+type Size = (usize, u32, Option<u32>);
+type Shape = Vec<[u32; 4]>;
 
 /// Bounds the memory of a replay in which no two jobs have one shape.
 const KEPT_DEMANDS: usize = 2048;
@@ -87,7 +127,22 @@ impl<'a> TrafficModel<'a> {
         let ecmp = (replay.allows_pinning && !mccs.steers())
             .then(|| FlowModel::with_ecmp(Arc::clone(cluster.topology()), seed));
         let (paths, demands, ideals) = Default::default();
-        Self { cluster, classes, mccs, ecmp, paths, demands, ideals }
+        let class_index =
+            classes.iter().map(|class| (class.logged, class.min_gpus)).zip(0..).collect();
+        let (mtu, counts_messages) =
+            (replay.mtu.get() as f64, replay.settings.fidelity != Fidelity::Flow);
+        Self {
+            cluster,
+            classes,
+            class_index,
+            mccs,
+            mtu,
+            counts_messages,
+            ecmp,
+            paths,
+            demands,
+            ideals,
+        }
     }
 
     /// Those of the `running` jobs to which the provider now gives other paths, on their new ones.
@@ -124,42 +179,80 @@ impl<'a> TrafficModel<'a> {
         let has_scale_up = self.cluster.topology().scale_up().enabled;
         let most_within = if has_scale_up { self.cluster.server_gpus() } else { 1 };
         let uses_fabric = job.gpus > most_within || job.hosts.is_some();
-        if let Some(class) = self.class_of(job.gpus).filter(|_| uses_fabric) {
-            let demand = Arc::clone(&self.ideal(&request, class)?.demand);
-            request.in_network = demand.has_sums();
-            request.workload = Some(demand);
+        if let Some(class) = self.class_of(job).filter(|_| uses_fabric) {
+            let ideal = self.ideal(&request, class)?;
+            request.in_network = ideal.demand.has_sums();
+            request.workload = Some(Arc::clone(&ideal.demand) as _);
+            request.pace = Some(self.pace(job, &ideal));
         }
         Ok(request)
     }
 
-    /// The job on `gpus`, unless it has no traffic or stays off the fabric.
-    pub fn route(&self, request: &Request, gpus: &[GpuId]) -> Result<Option<Arc<RoutedJob>>> {
+    /// The job on `gpus` from `since_s` on, unless it has no traffic or stays off the fabric.
+    pub fn route(
+        &self,
+        request: &Request,
+        job: &Job,
+        gpus: &[GpuId],
+        since_s: f64,
+    ) -> Result<Option<Arc<RoutedJob>>> {
         let topology = self.cluster.topology();
         let is_apart = |&gpu: &GpuId| !topology.share_scale_up(gpu, gpus[0]);
-        let Some(class) = self.class_of(request.gpus).filter(|_| gpus.iter().any(is_apart)) else {
+        let Some(class) = self.class_of(job).filter(|_| gpus.iter().any(is_apart)) else {
             return Ok(None);
         };
-        let ideal = Some(self.ideal(request, class)?);
-        let route = RoutedJob { ideal, ..self.place(request, class, gpus)? };
+        let ideal = self.ideal(request, class)?;
+        let (pace, work) = (self.pace(job, &ideal), ideal.work);
+        let route = RoutedJob {
+            ideal: Some(ideal),
+            pace,
+            since_s,
+            work,
+            ..self.place(request, class, gpus)?
+        };
         Ok((!route.traffic.flows.is_empty()).then(|| Arc::new(route)))
     }
 
-    fn class_of(&self, gpus: u32) -> Option<usize> {
-        let reached = (0..self.classes.len()).filter(|&class| self.classes[class].min_gpus <= gpus);
-        let class = reached.max_by_key(|&class| self.classes[class].min_gpus)?;
-        (self.classes[class].comm_fraction > 0.0).then_some(class)
+    /// `None` if the job sends nothing.
+    fn class_of(&self, job: &Job) -> Option<usize> {
+        let (_, &class) =
+            self.class_index.range((job.traffic, 0)..=(job.traffic, job.gpus)).next_back()?;
+        (job.comm_fraction.or(self.classes[class].comm_fraction) != Some(0.0)).then_some(class)
+    }
+
+    fn pace(&self, job: &Job, ideal: &RoutedJob) -> Pace {
+        let sending_s = ideal.footprint.alone_s;
+        match self.classes[ideal.class].comm_fraction {
+            Some(fraction) => Pace::of_fraction(job.comm_fraction.unwrap_or(fraction), sending_s),
+            None => Pace::of_program(&*ideal.demand, sending_s),
+        }
     }
 
     /// The job on the fewest racks under the lowest switch of the empty cluster, in the best of
     /// some orders of each rack's hosts. With one order, the hash's luck would set the standard.
     fn ideal(&self, request: &Request, class: usize) -> Result<Arc<RoutedJob>> {
-        if let Some(known) = self.ideals.borrow().get(&(request.gpus, request.hosts)) {
+        let size = (class, request.gpus, request.hosts);
+        if let Some(known) = self.ideals.borrow().get(&size) {
             return Ok(Arc::clone(known));
         }
         let job = Placer::new(self.cluster.clone(), &FewestRacks, 0).place(request.clone())?;
-        let ideal = Arc::new(self.best_order(request, self.place(request, class, &job.gpus)?)?);
+        let mut ideal = self.best_order(request, self.place(request, class, &job.gpus)?)?;
+        if let Ok(workload) = (self.classes[class].source)(&job.gpus)
+            && let Some(planned) = workload.as_planned()
+        {
+            let counts = planned.schedule().counts();
+            ideal.work.operations =
+                (counts.computes + counts.collectives + counts.messages + counts.receives) as f64;
+            ideal.work.messages =
+                if self.counts_messages { planned.message_count() as f64 } else { 0.0 };
+        }
+        let ideal = Arc::new(ideal);
         let ideal = self.steer(std::iter::once(&ideal)).pop().unwrap_or(ideal);
-        self.ideals.borrow_mut().insert((request.gpus, request.hosts), Arc::clone(&ideal));
+        let mut ideals = self.ideals.borrow_mut();
+        if ideals.len() == KEPT_DEMANDS {
+            ideals.clear();
+        }
+        ideals.insert(size, Arc::clone(&ideal));
         Ok(ideal)
     }
 
@@ -216,6 +309,11 @@ impl<'a> TrafficModel<'a> {
             id: request.id,
             class,
             gpus: gpus.to_vec(),
+            pace: Pace::of_fraction(1.0, footprint.alone_s),
+            since_s: 0.0,
+            packet_hops: footprint.links.iter().map(|(_, bytes)| bytes / self.mtu).sum(),
+            work: Work::default(),
+            class_digest: self.classes[class].digest,
             demand,
             traffic,
             footprint,
@@ -225,7 +323,7 @@ impl<'a> TrafficModel<'a> {
     }
 
     fn demand(&self, class: usize, gpus: &[GpuId]) -> std::result::Result<Arc<Demand>, String> {
-        let (mut demands, shape) = (self.demands.borrow_mut(), self.shape(gpus));
+        let (mut demands, shape) = (self.demands.borrow_mut(), (class, self.shape(gpus)));
         if let Some(known) = demands.get(&shape) {
             return Ok(Arc::clone(known));
         }
@@ -239,7 +337,7 @@ impl<'a> TrafficModel<'a> {
 
     /// Each rank's rail, and its server, scale-up domain and rack, numbered as they first appear.
     /// Then the order of the servers, if the provider decides it.
-    fn shape(&self, gpus: &[GpuId]) -> Vec<[u32; 4]> {
+    fn shape(&self, gpus: &[GpuId]) -> Shape {
         let (topology, racks) = (self.cluster.topology(), self.cluster.domains().racks());
         let mut numbers: [FxHashMap<u32, u32>; 3] = Default::default();
         let location = |&gpu: &GpuId| {

@@ -94,6 +94,12 @@ pub struct Sample {
     /// For a replay: how many of the log's jobs it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job_count: Option<u64>,
+    /// For a replay: how many of the log's rows it left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<u64>,
+    /// For a replay: the most by which its seed moved an arrival.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jitter_s: Option<f64>,
     /// Whether its result says that it is approximate.
     #[serde(default)]
     pub approximate: bool,
@@ -102,7 +108,15 @@ pub struct Sample {
 impl Sample {
     /// The run with this `seed`.
     pub fn new(seed: u64, status: Option<Status>, values: Vec<Option<f64>>) -> Self {
-        Self { seed, status, values, job_count: None, approximate: false }
+        Self {
+            seed,
+            status,
+            values,
+            job_count: None,
+            skipped: None,
+            jitter_s: None,
+            approximate: false,
+        }
     }
 }
 

@@ -34,12 +34,24 @@ impl Comparison {
                 format!("± is a 95% interval over {seeds} seeds; differences are paired by seed.")
             }
         });
+        findings.extend(self.luck_of_the_schedule().filter(|_| first.runs.len() > 1));
         if self.missing_runs() > 0 {
             let runs = human::counted(self.missing_runs() as u64, "run");
             findings
                 .push(format!("{runs} to go. With --out, the same command carries on from here."));
         }
         findings
+    }
+
+    fn luck_of_the_schedule(&self) -> Option<String> {
+        let runs = self.rows.iter().flat_map(|row| &row.runs);
+        Some(match runs.filter_map(|run| run.jitter_s).reduce(f64::max)? {
+            0.0 => "It leaves out the luck of the schedule, as `replay.jitter` is 0.".to_owned(),
+            most => format!(
+                "It includes the luck of the schedule: each seed delays the arrivals by up to {}.",
+                human::time(Time::from_secs_f64(most))
+            ),
+        })
     }
 
     fn scaling(&self) -> Option<String> {
@@ -161,7 +173,9 @@ fn note(row: &ComparisonRow, is_significant: Option<bool>) -> String {
     let doubt = (is_significant == Some(false)).then(|| "not significant".to_owned());
     let incomplete = (row.incomplete > 0)
         .then(|| format!("{} of {} incomplete", row.incomplete, row.runs.len()));
-    doubt.into_iter().chain(incomplete).collect::<Vec<_>>().join("; ")
+    let skipped = row.runs.iter().filter_map(|run| run.skipped).max().filter(|&rows| rows > 0);
+    let skipped = skipped.map(|rows| format!("{} skipped", human::counted(rows, "job")));
+    doubt.into_iter().chain(incomplete).chain(skipped).collect::<Vec<_>>().join("; ")
 }
 
 fn with_interval(metric: &str, mean: f64, half_width: Option<f64>) -> String {

@@ -5,6 +5,7 @@
 pub mod html;
 pub mod human;
 
+mod advice;
 mod aggregation;
 mod bandwidths;
 mod breakdown;
@@ -19,12 +20,15 @@ mod forecast;
 mod loads;
 mod nanos;
 mod replay;
+mod replay_forecast;
 mod replay_table;
 mod run_table;
 mod scale;
+mod study;
 mod summary;
 mod text_table;
 
+pub use advice::{Advice, Choice, Neighbour};
 pub use aggregation::{Fallback, JobAggregation, SlotUse};
 pub use bandwidths::{BandwidthRow, Bandwidths};
 pub use breakdown::Breakdown;
@@ -38,6 +42,8 @@ pub use forecast::Forecast;
 pub use loads::{JobLoad, LinkLoad, LoadSpread, LoadsSummary};
 pub use nanos::Nanos;
 pub use replay::{ReplayEngine, ReplayInterval, ReplayJob, ReplaySummary};
+pub use replay_forecast::ReplayForecast;
 pub use scale::Scale;
+pub use study::{Study, StudyRow, StudyTable};
 pub use summary::{Engine, JobSummary, Network, Percentiles, SCHEMA_VERSION, Status, Summary};
 pub use text_table::TextTable;

@@ -31,12 +31,16 @@ pub struct ReplaySummary {
     pub policy: String,
     /// `fifo`, `backfill` or `easy`.
     pub scheduler: String,
-    /// `flow`, `sampled` or `packet`.
+    /// `flow`, `sampled`, `hybrid` or `packet`.
     pub fidelity: String,
     /// What the message sizes of its traffic were multiplied by.
     pub scale: Scale,
     /// What jobs were taken to send, a line for each class of sizes.
     pub traffic: Vec<String>,
+    /// The jobs of which the log itself says what they send.
+    pub jobs_with_traffic: u64,
+    /// The most by which a seeded delay moved an arrival.
+    pub jitter_s: f64,
     /// The GPUs that jobs could have.
     pub gpus: u32,
     /// The GPU time asked for, over the cluster's between the first and the last arrival.
@@ -53,7 +57,7 @@ pub struct ReplaySummary {
     pub mean_jct_s: f64,
     /// Its 99th percentile.
     pub p99_jct_s: f64,
-    /// The mean time from a job's arrival to its start.
+    /// The mean time that a job spent in the queue.
     pub mean_wait_s: f64,
     /// Its 99th percentile.
     pub p99_wait_s: f64,
@@ -65,6 +69,12 @@ pub struct ReplaySummary {
     pub gpu_weighted_network_slowdown: f64,
     /// The difference between those two.
     pub gpu_hours_lost: f64,
+    /// How often a job was preempted.
+    pub preemptions: u64,
+    /// How often a job lost a host.
+    pub job_failures: u64,
+    /// The GPU time that those two added, in checkpoints and repeated work.
+    pub gpu_hours_restarting: f64,
     /// The share of the GPUs that jobs held, over the makespan.
     pub gpu_utilization: f64,
     /// The share of the free GPUs that lay in partly used racks, over the makespan.
@@ -77,9 +87,9 @@ pub struct ReplaySummary {
     pub mean_uplink_load: f64,
     /// The load of the most loaded such link, over the makespan.
     pub mean_peak_uplink_load: f64,
-    /// Whether the flow-level model timed the jobs, or their traffic was scaled.
+    /// Whether the flow or the hybrid level timed the jobs, or their traffic was scaled.
     pub approximate: bool,
-    /// The distinct sets of jobs whose packet-level times were used, those from the cache included.
+    /// The distinct runs with packets whose times were used, those from the cache included.
     pub packet_measurements: u64,
     /// The mean relative difference between the two levels' slowdowns, weighted by GPU time.
     pub flow_vs_packet_error: Option<f64>,
@@ -87,6 +97,11 @@ pub struct ReplaySummary {
     pub flow_vs_packet_bias: Option<f64>,
     /// The largest such difference for one job.
     pub flow_vs_packet_worst: Option<f64>,
+    /// The draws of a set of jobs on which those three rest.
+    pub flow_vs_packet_samples: u32,
+    /// For what share of the GPU time of jobs that use the fabric they stand. The rest was
+    /// in sets of jobs too large for `replay.sample_hops`.
+    pub flow_vs_packet_coverage: Option<f64>,
     /// The cluster over time, in equal intervals.
     #[serde(skip)]
     pub timeline: Vec<ReplayInterval>,
@@ -127,11 +142,11 @@ pub struct ReplayJob {
     pub gpus: u32,
     /// Its running time alone and ideally placed.
     pub duration_s: f64,
-    /// When it started.
+    /// When it first started.
     pub start_s: Option<f64>,
     /// When it finished.
     pub finish_s: Option<f64>,
-    /// Its running time over `duration_s`.
+    /// Its running time over `duration_s` and `restart_s`.
     pub network_slowdown: Option<f64>,
     /// The racks that it spanned.
     pub racks: u32,
@@ -139,6 +154,14 @@ pub struct ReplayJob {
     pub shared_racks: u32,
     /// The names of its hosts in rank order, joined by commas.
     pub hosts: String,
+    /// Its priority in the log.
+    pub priority: i32,
+    /// How often it went back to the queue. Its racks and hosts are those of its last start.
+    pub restarts: u32,
+    /// The work that this added, in checkpoints and repetition.
+    pub restart_s: f64,
+    /// How long it waited after its first start.
+    pub requeued_s: f64,
 }
 
 /// A row of `timeline.csv`: means over one interval.
@@ -190,6 +213,8 @@ impl ReplaySummary {
         let lost = mean(&sorted(|job| Some(job.ideal_gpu_hours() * (job.network_slowdown? - 1.0))));
         self.gpu_hours_lost = lost * racks.len() as f64;
         self.gpu_weighted_network_slowdown = 1.0 + lost / ideal.max(f64::MIN_POSITIVE);
+        self.gpu_hours_restarting =
+            jobs.iter().map(|job| f64::from(job.gpus) * job.restart_s / 3600.0).sum();
         self.jobs = jobs;
     }
 
@@ -198,7 +223,8 @@ impl ReplaySummary {
         #[rustfmt::skip]
         let mut file = CsvFile::new(output, &[
             "name", "arrival_s", "gpus", "duration_s", "start_s", "finish_s", "wait_s", "jct_s",
-            "network_slowdown", "racks", "shared_racks", "hosts",
+            "network_slowdown", "racks", "shared_racks", "hosts", "priority", "restarts",
+            "restart_s", "requeued_s",
         ])?;
         for job in &self.jobs {
             file.row(&[
@@ -214,6 +240,10 @@ impl ReplaySummary {
                 Cell::Number(&job.racks),
                 Cell::Number(&job.shared_racks),
                 Cell::Text(&job.hosts),
+                Cell::Number(&job.priority),
+                Cell::Number(&job.restarts),
+                Cell::Number(&job.restart_s),
+                Cell::Number(&job.requeued_s),
             ])?;
         }
         file.finish()
@@ -242,9 +272,9 @@ impl ReplaySummary {
 }
 
 impl ReplayJob {
-    /// From its arrival to its start.
+    /// Its time in the queue.
     pub fn wait_s(&self) -> Option<f64> {
-        Some(self.start_s? - self.arrival_s)
+        Some(self.start_s? - self.arrival_s + self.requeued_s)
     }
 
     /// From its arrival to its finish.
@@ -253,6 +283,6 @@ impl ReplayJob {
     }
 
     fn ideal_gpu_hours(&self) -> f64 {
-        f64::from(self.gpus) * self.duration_s / 3600.0
+        f64::from(self.gpus) * (self.duration_s + self.restart_s) / 3600.0
     }
 }

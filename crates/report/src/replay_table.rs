@@ -21,6 +21,13 @@ impl fmt::Display for ReplaySummary {
             TextTable::new(["cluster".into(), format!("over {}", span(self.makespan_s))]);
         cluster.row(["GPU utilisation", &percent(self.gpu_utilization)]);
         cluster.row(["GPU-hours lost to the network", &format!("{lost} (+{})", percent(share))]);
+        if self.preemptions + self.job_failures > 0 {
+            cluster.row([
+                "preemptions, and jobs that lost a host",
+                &format!("{}, {}", self.preemptions, self.job_failures),
+            ]);
+            cluster.row(["GPU-hours lost to restarts", &human::number(self.gpu_hours_restarting)]);
+        }
         cluster.row(["fragmentation", &percent(self.fragmentation)]);
         cluster.row(["shared racks", &format!("{:.2}", self.mean_shared_racks)]);
         cluster.row(["uplink load, mean and peak", &format!("{mean:.2}, {peak:.2}")]);
@@ -48,18 +55,32 @@ impl ReplaySummary {
             writeln!(f, "Skipped {}: {reason}.", human::counted(rows, "row"))?;
         }
         self.scale.caveat_of_replay().iter().try_for_each(|caveat| writeln!(f, "{caveat}"))?;
+        if self.jobs_with_traffic > 0 {
+            let jobs = human::counted(self.jobs_with_traffic, "job");
+            writeln!(f, "The log gives the traffic of {jobs}, in place of what is assumed.")?;
+        }
         self.traffic.iter().try_for_each(|class| writeln!(f, "Assumed traffic {class}."))
     }
 
     fn write_fidelity(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let measurements = human::counted(self.packet_measurements, "packet-level measurement");
         match (self.fidelity != "packet", self.packet_measurements) {
+            _ if self.fidelity == "hybrid" => {
+                writeln!(f, "Approximate: timed at the hybrid level.")?
+            }
             (true, 0) => writeln!(f, "Approximate: timed by the flow-level model alone.")?,
             (true, _) => writeln!(
                 f,
                 "Approximate: timed by the flow-level model, and checked by {measurements}."
             )?,
-            (false, _) => writeln!(f, "Timed by {measurements} of scaled iterations.")?,
+            (false, _) => writeln!(f, "Timed by {measurements} of the jobs' programs.")?,
+        }
+        if let Some(coverage) = self.flow_vs_packet_coverage.filter(|&share| share < 0.9995) {
+            let rest = percent(1.0 - coverage);
+            writeln!(
+                f,
+                "Not checked: {rest} of the GPU time on the fabric, in sets too large for `replay.sample_hops`."
+            )?;
         }
         let (Some(error), Some(bias), Some(worst)) =
             (self.flow_vs_packet_error, self.flow_vs_packet_bias, self.flow_vs_packet_worst)
@@ -69,7 +90,8 @@ impl ReplaySummary {
         let (error, bias, worst) = (percent(error), bias * 100.0, percent(worst));
         writeln!(
             f,
-            "Flow-level slowdowns are {error} from the packets' on average (bias {bias:+.1}%, worst {worst})."
+            "Flow-level slowdowns are {error} from the packets' on average (bias {bias:+.1}%, worst {worst}, in {}).",
+            human::counted(self.flow_vs_packet_samples.into(), "sample")
         )
     }
 }
@@ -79,7 +101,7 @@ fn percent(share: f64) -> String {
 }
 
 /// From seconds to days, which is beyond what a packet-level time holds.
-fn span(seconds: f64) -> String {
+pub(crate) fn span(seconds: f64) -> String {
     let units = [("days", 86_400.0), ("h", 3600.0), ("min", 60.0)];
     let (unit, size) =
         units.into_iter().find(|(_, size)| seconds >= 2.0 * size).unwrap_or(("s", 1.0));

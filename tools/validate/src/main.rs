@@ -9,6 +9,8 @@ mod mccs;
 mod nccl;
 mod ns3;
 mod released;
+mod replay;
+mod replayed_sets;
 mod runs;
 mod samples;
 mod simulate;
@@ -28,6 +30,9 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// Adds its rows to the table, given the folder of references.
 type Suite = fn(&Path, &mut Table) -> Result;
 
+/// The suite that runs only when it is named, as it takes longer than all the others.
+const ON_REQUEST: &str = "replayed-sets";
+
 #[rustfmt::skip]
 const SUITES: &[(&str, Suite)] = &[
     ("samples", samples::check),
@@ -35,6 +40,8 @@ const SUITES: &[(&str, Suite)] = &[
     ("job-logs", job_logs::check),
     ("runs", runs::check),
     ("released", released::check),
+    ("replay", replay::check),
+    (ON_REQUEST, replayed_sets::check),
     ("aggregation", aggregation::check),
     ("htsim", htsim::check),
     ("ns3", ns3::check),
@@ -67,9 +74,9 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let mut table = Table::new(only);
-    for &(name, suite) in
-        SUITES.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|one| one == name))
-    {
+    let is_wanted =
+        |name| chosen.iter().any(|one| one == name) || (chosen.is_empty() && name != ON_REQUEST);
+    for &(name, suite) in SUITES.iter().filter(|(name, _)| is_wanted(*name)) {
         table.suite(name, |table| suite(&folder, table));
     }
     print!("{table}");

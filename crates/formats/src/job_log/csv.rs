@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use packetloom_replay::log::{JobLog, LoggedJob, Resource};
 
 use super::instant::{self, DateOrder};
+use super::traffic::TrafficColumns;
 use super::{HostLists, LONGEST_S, Rows, UNFINISHED, is_unfinished, is_unset};
 use crate::input::{Column, Row, Table, is_total};
 use crate::{Parsed, Result, Source};
@@ -23,7 +24,8 @@ const STATE: &[&str] = &["state"];
 /// when or where a job can run.
 #[rustfmt::skip]
 const HARMLESS: &[&str] = &[
-    "finish_s", "wait_s", "jct_s", "network_slowdown", "racks", "shared_racks",
+    "finish_s", "wait_s", "jct_s", "network_slowdown", "racks", "shared_racks", "restarts",
+    "restart_s", "requeued_s",
     "duration", "queue", "interval", "gpu_time", "fail_time", "stop_time", "type", "job_type",
     "model_name", "iteration", "iterations", "batch_size", "cpu_num", "mem_per_pod_gb",
     "shared_mem_per_pod",
@@ -39,20 +41,24 @@ pub(super) fn read(source: &Source) -> Result<Parsed<JobLog>> {
     let columns = Columns::of(&table)?;
     // The Tiresias family lists no CPU jobs, so a row with no GPUs is still one of its jobs.
     let keeps_empty_jobs = table.header.column(&["num_gpu"]).is_some();
-    let mut rows = Rows::default();
+    let (mut rows, mut traffic) = (Rows::default(), TrafficColumns::of(&table.header));
     for row in table.rows() {
         let row = row?;
         if columns.is_total(&row) {
             rows.skip("a row of totals");
             continue;
         }
-        match columns.job(&row)? {
+        let mut job = columns.job(&row)?;
+        job.iter_mut().try_for_each(|job| traffic.read(&row, job))?;
+        match job {
             Some(job) if keeps_empty_jobs && job.duration_s > 0.0 => rows.jobs.push(job),
             Some(job) => _ = rows.add(job, Resource::Gpu),
             None => rows.skip(UNFINISHED),
         }
     }
-    Ok(Parsed::new(rows.into_log(Resource::Gpu), Vec::from_iter(table.unused_columns(HARMLESS))))
+    let mut log = rows.into_log(Resource::Gpu);
+    log.traffic = traffic.kinds;
+    Ok(Parsed::new(log, Vec::from_iter(table.unused_columns(HARMLESS))))
 }
 
 struct Columns<'t> {
@@ -66,6 +72,7 @@ struct Columns<'t> {
     hosts: Option<Column>,
     nodes: Option<Column>,
     state: Option<Column>,
+    priority: Option<Column>,
     host_lists: HostLists,
     date_order: OnceCell<Option<DateOrder>>,
 }
@@ -96,6 +103,7 @@ impl<'t> Columns<'t> {
             hosts: header.column(HOSTS),
             nodes: header.column(NODES),
             state: header.column(STATE),
+            priority: header.column(&["priority"]),
             host_lists: HostLists::default(),
             date_order: OnceCell::new(),
         })
@@ -133,6 +141,11 @@ impl<'t> Columns<'t> {
         if let Some(nodes) = self.nodes.filter(is_set) {
             job.host_count =
                 Some(row.integer(nodes, "a number of nodes")?).filter(|&nodes| nodes > 0);
+        }
+        if let Some(column) = self.priority.filter(is_set) {
+            const WHOLE: &str = "a whole number";
+            let priority = Some(row.float(column, WHOLE)?).filter(|&it| f64::from(it as i32) == it);
+            job.priority = priority.ok_or_else(|| row.expected(column, WHOLE))? as i32;
         }
         Ok(Some(job))
     }

@@ -2,9 +2,11 @@
 
 mod csv;
 mod instant;
+mod running;
 mod sacct;
 mod sacct_rows;
 mod swf;
+mod traffic;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -12,6 +14,8 @@ use std::collections::BTreeMap;
 use packetloom_replay::log::{JobLog, LoggedJob, Resource};
 
 use crate::{Format, Parsed, Result, Source, hostlist, limits};
+
+pub use running::{RunningJobs, read_running};
 
 /// Reads a job log in `format`, or in the one that its content shows.
 ///

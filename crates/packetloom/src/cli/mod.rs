@@ -12,10 +12,12 @@ mod models;
 mod mpi;
 mod options;
 mod out_of_memory;
+mod place;
 mod process_group;
 mod replay;
 mod report;
 mod run;
+mod study;
 mod terminal;
 
 use std::process::ExitCode;
@@ -87,8 +89,12 @@ enum Command {
     Loads(loads::Args),
     /// Schedule a job log on a cluster, with contention slowing its jobs.
     Replay(replay::Args),
+    /// Say where one more job should go, and what that does to its neighbours.
+    Place(place::Args),
     /// Measure one collective over a range of sizes, like nccl-tests.
     Collective(collective::Args),
+    /// Rerun the evaluation of a published system.
+    Study(study::Args),
     /// Print facts about a topology, a trace, a job log or a scenario.
     Inspect(inspect::Args),
     /// Turn a folder of results into one HTML page.
@@ -117,7 +123,9 @@ impl Command {
             Self::Compare(args) => compare::execute(args, registry),
             Self::Loads(args) => loads::execute(args, registry),
             Self::Replay(args) => replay::execute(args, registry),
+            Self::Place(args) => place::execute(args, registry),
             Self::Collective(args) => collective::execute(args, registry),
+            Self::Study(args) => study::execute(args, registry),
             Self::Inspect(args) => inspect::execute(args, registry),
             Self::Report(args) => report::execute(args),
             Self::Models(args) => models::execute(&args, &registry),

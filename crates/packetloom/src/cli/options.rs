@@ -8,14 +8,20 @@ use crate::{Document, Registry, Result};
 
 #[derive(clap::Args)]
 pub(super) struct CommonOptions {
+    #[command(flatten)]
+    output: OutputOptions,
+    #[command(flatten)]
+    pub(super) overrides: Overrides,
+}
+
+#[derive(clap::Args)]
+pub(super) struct OutputOptions {
     /// Threads to use; results do not depend on it [default: chosen for the work]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    #[command(flatten)]
-    pub(super) overrides: Overrides,
     /// Print one JSON document in place of the table.
     #[arg(long, help_heading = "Output")]
-    json: bool,
+    pub(super) json: bool,
     /// Also store the results in this folder.
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath, help_heading = "Output")]
     out: Option<PathBuf>,
@@ -45,10 +51,16 @@ impl FidelityOptions {
     }
 }
 
-impl CommonOptions {
+impl OutputOptions {
     pub(super) fn environment(&self, registry: Registry) -> Environment {
         let (threads, out) = (self.threads.map(usize::from), self.out.clone());
         Environment { threads, out, ..terminal::environment(registry, self.json) }
+    }
+}
+
+impl CommonOptions {
+    pub(super) fn environment(&self, registry: Registry) -> Environment {
+        self.output.environment(registry)
     }
 
     /// The scenario at `path`, or an empty one, with the overrides applied.

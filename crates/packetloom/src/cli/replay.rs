@@ -19,6 +19,9 @@ pub(super) struct Args {
     scenario: Option<PathBuf>,
     #[command(flatten)]
     options: ReplayOptions,
+    /// Only check the inputs, and estimate the packets and the time.
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     common: CommonOptions,
 }
@@ -27,5 +30,8 @@ pub(super) fn execute(args: Args, registry: Registry) -> Result<Exit> {
     let env = args.common.environment(registry);
     let scenario = args.common.document(args.scenario.as_deref())?;
     let options = ReplayOptions { format: args.common.overrides.format, ..args.options };
+    if args.dry_run {
+        return Ok(command::dry_replay(scenario, options, &env)?.status.exit_status());
+    }
     Ok(command::replay(scenario, options, &env)?.status.exit_status())
 }

@@ -59,6 +59,9 @@ pub fn compare(
     let CompareOptions { vary, seeds, command, metrics, highest_first, shard } = options;
     let seeds = seeds.map_or(1, NonZeroU32::get) as usize;
     let mut variants = Variant::product(scenarios, &vary, seeds)?;
+    if command == Compared::Replay && seeds > 1 {
+        variants.iter_mut().try_for_each(Variant::add_jitter)?;
+    }
     let (mut inputs, mut ignored) = (BTreeSet::new(), None);
     let (mut levels, mut jobs) = (Vec::new(), BTreeSet::new());
     for variant in &variants {

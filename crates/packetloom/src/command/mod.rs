@@ -11,9 +11,11 @@ mod loads;
 mod models;
 mod output;
 mod overrides;
+mod place;
 mod replay;
 mod report;
 pub(crate) mod run;
+mod study;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -33,9 +35,11 @@ pub use loads::loads;
 pub use models::{ModelList, models, schema};
 pub use output::Output;
 pub use overrides::{Overrides, open};
-pub use replay::{ReplayOptions, replay};
+pub use place::{PlaceOptions, place};
+pub use replay::{ReplayOptions, dry_replay, replay};
 pub use report::report;
 pub use run::{RunOptions, dry_run, run};
+pub use study::{StudyList, StudyOptions, studies, study};
 
 use crate::{Registry, Result};
 

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use packetloom_formats::{Content, Format};
-use packetloom_report::ReplaySummary;
+use packetloom_report::{ReplayForecast, ReplaySummary};
 
 use super::Environment;
 use crate::scenario::Replay;
 use crate::{Document, Error, ReplayControl, ReplayPlan, Result, Scenario};
 
-const MOMENT_FILE: &str = "moment.toml";
+pub(super) const MOMENT_FILE: &str = "moment.toml";
 const DEFAULT_TOPOLOGY: &str = "leaf-spine:leaves=64,spines=32,hosts_per_leaf=8";
 
 /// What to [`replay()`]. The first four replace keys of the scenario's `[replay]`.
@@ -23,14 +23,14 @@ pub struct ReplayOptions {
     /// Its format, if its content does not tell.
     #[cfg_attr(feature = "cli", arg(skip))]
     pub format: Option<Format>,
-    /// How communication is timed: `flow`, `sampled` or `packet`.
+    /// How communication is timed: `flow`, `sampled`, `hybrid` or `packet`.
     #[cfg_attr(feature = "cli", arg(help = "How communication is timed [default: sampled]"))]
-    #[cfg_attr(feature = "cli", arg(long, value_parser = ["flow", "sampled", "packet"]))]
+    #[cfg_attr(feature = "cli", arg(long, value_parser = ["flow", "sampled", "hybrid", "packet"]))]
     pub fidelity: Option<String>,
     /// Rescale arrivals so that jobs ask for this share of the GPU time, such as 0.8.
     #[cfg_attr(feature = "cli", arg(long))]
     pub load: Option<f64>,
-    /// Keep packet-level measurements here, to resume or to share [default: cache/ in --out]
+    /// Keep measurements here, to resume or to share [default: cache/ in --out]
     #[cfg_attr(feature = "cli", arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath))]
     pub cache: Option<PathBuf>,
     /// Write the jobs that run at this time to moment.toml in --out, as a scenario for `run`.
@@ -56,6 +56,7 @@ pub fn replay(
     let results = plan.run(&ReplayControl {
         threads: env.threads_or_all(),
         cache: cache.as_deref(),
+        moment_s: options.moment,
         interrupt: Some(&env.cancel),
         on_progress: Some(&|share| env.monitor().progress(share, &"of the jobs")),
     })?;
@@ -75,6 +76,26 @@ pub fn replay(
         moment?;
     }
     Ok(results.summary)
+}
+
+/// Checks the inputs of a [`replay()`], and estimates its cost. It runs no packets and stores nothing.
+pub fn dry_replay(
+    scenario: Document,
+    options: ReplayOptions,
+    env: &Environment,
+) -> Result<ReplayForecast> {
+    let scenario = Scenario::resolve(&options.apply(scenario, env)?, &env.registry)?;
+    let plan = ReplayPlan::new(&scenario)?;
+    env.warn(scenario.ignored_by("replay", false));
+    env.monitor().started()?;
+    let forecast = plan.forecast(&ReplayControl {
+        interrupt: Some(&env.cancel),
+        on_progress: Some(&|share| env.monitor().progress(share, &"of the jobs")),
+        ..ReplayControl::default()
+    })?;
+    env.warn(&forecast.warnings);
+    env.monitor().result(&forecast)?;
+    Ok(forecast)
 }
 
 impl ReplayOptions {

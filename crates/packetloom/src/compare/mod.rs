@@ -16,14 +16,16 @@ use serde_json::Value;
 use crate::document::split_outside_brackets;
 use crate::error::{Error, Result};
 use crate::{Document, Registry, Scenario};
-use statistics::mean_and_interval;
 
 pub use compared::Compared;
 pub(crate) use field::level_needed;
+pub(crate) use statistics::mean_and_interval;
 pub(crate) use store::Store;
 pub use sweep::Shard;
 pub(crate) use sweep::Sweep;
 
+/// Slurm's backfill comes round this often, so no real start is more exact.
+const JITTER: &str = "replay.jitter=30s";
 /// The most runs in one comparison.
 const MOST_RUNS: usize = 1_000_000;
 
@@ -99,6 +101,14 @@ impl Variant {
         }
     }
 
+    /// Lets seeds move the arrivals of a replay, unless its scenario says by how much they do.
+    pub(crate) fn add_jitter(&mut self) -> Result<()> {
+        match self.document.has("replay") && !self.document.has("replay.jitter") {
+            true => self.document.set(JITTER),
+            false => Ok(()),
+        }
+    }
+
     pub(crate) fn resolve(&self, registry: &Registry) -> Result<Scenario> {
         Scenario::resolve(&self.document, registry)
     }
@@ -140,6 +150,7 @@ fn sample(result: &Value, seed: u64, metrics: &[String]) -> Result<Sample> {
     let mut sample =
         Sample::new(seed, Some(status), metrics.iter().map(value).collect::<Result<_>>()?);
     sample.job_count = result["job_count"].as_u64();
+    (sample.skipped, sample.jitter_s) = (result["skipped"].as_u64(), result["jitter_s"].as_f64());
     sample.approximate = result["approximate"] == true;
     Ok(sample)
 }

@@ -9,7 +9,7 @@ pub(super) fn mean(values: &[f64]) -> Option<f64> {
 }
 
 /// The mean of `values`, and the half-width of its 95% interval if there are two or more.
-pub(super) fn mean_and_interval(values: &[f64]) -> (Option<f64>, Option<f64>) {
+pub(crate) fn mean_and_interval(values: &[f64]) -> (Option<f64>, Option<f64>) {
     let (mean, n) = (mean(values), values.len() as f64);
     let interval = mean.filter(|_| values.len() > 1).map(|mean| {
         let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (n - 1.0);

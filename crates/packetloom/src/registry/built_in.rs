@@ -48,6 +48,7 @@ pub(super) fn add_to(registry: Registry) -> Registry {
         .with_placement::<policies::SlurmTree>("slurm-tree")
         .with_placement::<policies::SlurmBlock>("slurm-block")
         .with_placement::<policies::TorBinPack>("torbinpack")
+        .with_placement::<policies::LeastSlowdown>("least-slowdown")
         .with_placement::<policies::Dps>("dps")
         .with_placement::<policies::Optimal>("optimal")
         .with_placement::<policies::AsLogged>("as-logged")

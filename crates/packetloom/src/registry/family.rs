@@ -22,6 +22,16 @@ pub(crate) struct Family<T: ?Sized> {
     models: Vec<Model<T>>,
 }
 
+// Derived, this would ask for a `T` that is `Clone`.
+impl<T: ?Sized> Clone for Family<T> {
+    fn clone(&self) -> Self {
+        Self {
+            role: self.role,
+            models: self.models.iter().map(|model| Model { ..*model }).collect(),
+        }
+    }
+}
+
 /// Where a scenario chooses among a family's models.
 #[derive(Clone, Copy)]
 pub(crate) struct Role {

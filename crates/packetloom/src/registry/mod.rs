@@ -20,6 +20,7 @@ pub(crate) use family::{Chosen, Family, Role};
 ///
 /// A model is a type that holds its own parameters and implements its family's trait. Adding one
 /// under a name that is taken replaces the model of that name.
+#[derive(Clone)]
 pub struct Registry {
     pub(crate) topologies: Family<dyn TopologyModel>,
     pub(crate) switches: Family<dyn SwitchModel>,

@@ -1,71 +1,110 @@
-//! Runs a replay's measurements on the packet engine, and keeps them on disk.
+//! Runs a replay's trials on the engines of `run`, and keeps their results on disk.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
-use std::ops::ControlFlow;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
-use packetloom_fabric::{Job, RunOptions, Setup, Simulation, Status};
-use packetloom_replay::{Fidelity, PacketBackend, PacketRun, ReplayError};
+use packetloom_fabric::{JobOutcome, Simulation, Status};
+use packetloom_placement::mccs::FlowAssignment;
+use packetloom_replay::{Backend, Fidelity, ReplayError, Trial, TrialJob};
 use packetloom_report::{Digest, ReplaySummary};
 use packetloom_units::Time;
 use serde_json::json;
 
-use super::ReplayControl;
+use super::programs::Programs;
+use super::{ReplayControl, ReplayPlan};
 use crate::compare::Store;
 use crate::error::{Error, Result};
+use crate::plan::PlacedJob;
 use crate::run::setup;
-use crate::scenario::{Log, Replay};
+use crate::scenario::{Job, Log, Replay};
 use crate::{Control, Plan, Scenario};
 
-/// The keys of `[replay]` that a measurement depends on. Other replays may share its cache.
-const MEASURED_KEYS: [&str; 3] = ["traffic", "iterations", "iteration_time"];
+/// The keys of `[replay]` that a trial's result depends on, beyond what its own key says. Other
+/// replays may share its cache.
+const MEASURED_KEYS: [&str; 1] = ["iteration_time"];
 
-pub(super) struct FabricBackend<'a> {
-    /// With no jobs.
-    setup: Setup,
-    scenario: &'a Scenario,
+pub(super) struct Engines<'a> {
+    /// With only what a trial heeds.
+    scenario: Scenario,
+    programs: &'a Programs,
     control: &'a ReplayControl<'a>,
-    /// With a digest of the network and the traffic.
+    /// With a digest of the network.
     cache: Option<(Store, Digest)>,
     simulated: AtomicU64,
     cached: AtomicU64,
     warnings: Mutex<BTreeSet<String>>,
 }
 
-impl<'a> FabricBackend<'a> {
-    pub fn new(
-        scenario: &'a Scenario,
-        table: &Replay,
-        control: &'a ReplayControl<'a>,
-    ) -> Result<Self> {
-        let plan = Plan::of(scenario, Vec::new());
-        let mut setup = setup::of(&plan, &Control::default())?;
-        setup.faults.retain(|fault| fault.is_lasting());
+impl<'a> Engines<'a> {
+    pub fn new(plan: &'a ReplayPlan, control: &'a ReplayControl<'a>) -> Result<Self> {
+        let mut scenario = plan.scenario.clone();
+        scenario.faults.retain(|fault| fault.is_lasting());
+        scenario.watch = Default::default();
+        // The replay has pinned the paths already, and it knew of the jobs outside the trial.
+        (scenario.mccs.flow_assignment, scenario.mccs.traffic_scheduling) =
+            (FlowAssignment::None, false);
         let (mut warnings, mut cache) = (BTreeSet::new(), None);
-        if table.settings.fidelity != Fidelity::Flow {
-            let empty = Simulation::new(setup.clone(), setup::models(scenario, &setup)?)
-                .map_err(|error| setup::locate(&plan, &error))?;
-            warnings.extend(empty.warnings().iter().cloned());
+        if plan.table.settings.fidelity != Fidelity::Flow {
+            let empty = Plan::of(&scenario, Vec::new());
+            let setup = setup::of(&empty, &Control::default())?;
+            let models = setup::models(&scenario, &setup)?;
+            let simulation =
+                Simulation::new(setup, models).map_err(|error| setup::locate(&empty, &error))?;
+            warnings.extend(simulation.warnings().iter().cloned());
             if let Some(folder) = control.cache {
                 let unwritable =
                     |error| format!("cannot keep a cache in {}: {error}", folder.display());
                 let store = Store::at(folder).map_err(|error| Error::input(unwritable(error)))?;
-                cache = Some((store, digest(scenario, table)?));
+                cache = Some((store, digest(&scenario, plan.table)?));
             }
         }
-        setup.checks_routes = false;
         let (simulated, cached) = Default::default();
-        Ok(Self {
-            setup,
-            scenario,
-            control,
-            cache,
-            simulated,
-            cached,
-            warnings: Mutex::new(warnings),
-        })
+        let (programs, warnings) = (&*plan.programs, Mutex::new(warnings));
+        Ok(Self { scenario, programs, control, cache, simulated, cached, warnings })
+    }
+
+    /// Times the real programs of `trial` together.
+    fn simulate(&self, trial: &Trial, level: Fidelity) -> Result<(Status, Vec<JobOutcome>)> {
+        let mut scenario = self.scenario.clone();
+        scenario.general.stop_at = trial.stop_at;
+        scenario.general.fidelity = match level {
+            Fidelity::Hybrid => packetloom_report::Fidelity::Hybrid,
+            _ => packetloom_report::Fidelity::Packet,
+        };
+        let jobs = trial.jobs.iter().map(|job| self.placed(job)).collect::<Result<_>>()?;
+        let plan = Plan::of(&scenario, jobs);
+        let control =
+            Control { threads: Some(1), interrupt: self.control.interrupt, ..Control::default() };
+        if level == Fidelity::Flow {
+            return plan
+                .at_fair_rates(false, &control)
+                .map(|estimate| (estimate.status, estimate.jobs));
+        }
+        self.simulated.fetch_add(1, Relaxed);
+        plan.run(&control).map(|results| (results.outcome.status, results.outcome.jobs))
+    }
+
+    fn placed(&self, trial: &TrialJob) -> Result<PlacedJob> {
+        let gpus = trial.gpus.len() as u32;
+        let job = Job {
+            name: format!("job of {gpus} GPUs"),
+            start: trial.start,
+            priority: 0,
+            class: 0,
+            lists_flows: false,
+            gpus,
+            hosts: None,
+            traffic: self.programs.traffic(trial)?,
+            origin: Default::default(),
+        };
+        let mut placed =
+            PlacedJob::new(&self.scenario, &job, Programs::STREAM, trial.gpus.clone())?;
+        if let Some((planned, steering)) = placed.workload.as_planned().zip(trial.steering.clone())
+        {
+            placed.workload = Arc::new(planned.steered(steering));
+        }
+        Ok(placed)
     }
 
     /// Adds what the measurements cost, and what went wrong around them.
@@ -84,30 +123,17 @@ impl<'a> FabricBackend<'a> {
     }
 }
 
-impl PacketBackend for FabricBackend<'_> {
-    fn simulate(&self, run: &PacketRun) -> Result<Vec<Vec<Time>>, ReplayError> {
-        let mut setup = self.setup.clone();
-        for job in &run.jobs {
-            let name = format!("job of {} GPUs", job.gpus.len());
-            setup.jobs.push(Job::new(name, job.gpus.clone(), job.workload.clone()));
-        }
-        // The replay has pinned its paths already, so there is no supervisor.
-        let models = setup::models(self.scenario, &setup)
-            .map_err(|error| ReplayError::Input(error.to_string()))?;
-        let simulation = Simulation::new(setup, models)
-            .map_err(|error| ReplayError::Input(error.to_string()))?;
-        let mut options = RunOptions::default();
-        (options.threads, options.stop_at) = (Some(NonZeroUsize::MIN), Some(run.stop_at));
-        let outcome = simulation.run_watched(&options, &mut |_| match self.is_interrupted() {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        });
-        let outcome = outcome.map_err(|violation| ReplayError::Stuck(violation.to_string()))?;
-        self.simulated.fetch_add(1, Relaxed);
-        match outcome.status {
+impl Backend for Engines<'_> {
+    fn run(&self, trial: &Trial, level: Fidelity) -> Result<Vec<Vec<Time>>, ReplayError> {
+        let (status, jobs) =
+            self.simulate(trial, level).map_err(|error| match error.exit_status() {
+                2 => ReplayError::Input(error.message().to_owned()),
+                _ => ReplayError::Stuck(error.message().to_owned()),
+            })?;
+        match status {
             Status::Interrupted => Err(ReplayError::Interrupted),
             Status::Stuck(cause) => Err(ReplayError::Stuck(cause)),
-            _ => Ok(outcome.jobs.into_iter().map(|job| job.iteration_ends).collect()),
+            _ => Ok(jobs.into_iter().map(|job| job.iteration_ends).collect()),
         }
     }
 

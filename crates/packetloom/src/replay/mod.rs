@@ -1,7 +1,11 @@
-//! Replays a scenario's job log, with the packet engine to time the jobs that share links.
+//! Replays a scenario's job log, with the engines of `run` to time the jobs that share links.
 
+pub(crate) mod advice;
 mod backend;
+mod logged;
 mod moment;
+mod programs;
+mod rounds;
 mod summary;
 
 use std::path::Path;
@@ -10,15 +14,15 @@ use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use packetloom_formats::{Source, job_log, record_inputs};
+use packetloom_placement::Cluster;
 pub use packetloom_replay::*;
-use packetloom_report::ReplaySummary;
-use packetloom_topology::GpuId;
+use packetloom_report::{ReplayForecast, ReplaySummary};
 
-use self::backend::FabricBackend;
+use self::backend::Engines;
+use self::programs::Programs;
 use crate::Scenario;
 use crate::error::{Error, Result};
-use crate::scenario::{self, Class, Log};
-use crate::traffic::JobSite;
+use crate::scenario::{self, Log};
 use crate::unused::Samples;
 
 /// A scenario with its job log read, ready to be replayed.
@@ -26,6 +30,7 @@ pub struct ReplayPlan<'a> {
     scenario: &'a Scenario,
     table: &'a scenario::Replay,
     log: log::JobLog,
+    programs: Arc<Programs>,
     warnings: Vec<String>,
 }
 
@@ -37,6 +42,8 @@ pub struct ReplayControl<'a> {
     pub threads: usize,
     /// A folder in which measurements are kept for later replays.
     pub cache: Option<&'a Path>,
+    /// The time of which the results keep the running jobs.
+    pub moment_s: Option<f64>,
     /// Once this is set, the replay ends with what it has.
     pub interrupt: Option<&'a AtomicBool>,
     /// Hears which share of the jobs has finished.
@@ -48,32 +55,30 @@ pub struct ReplayControl<'a> {
 pub struct ReplayResults {
     /// The figures, with a row for each job.
     pub summary: ReplaySummary,
-    /// The GPUs of each of those jobs, in rank order.
-    gpus: Vec<Vec<GpuId>>,
+    moment: Vec<MomentJob>,
+    cost: Cost,
 }
 
 impl<'a> ReplayPlan<'a> {
     /// Reads or generates the log that `[replay]` names.
     pub fn new(scenario: &'a Scenario) -> Result<Self> {
-        let named = scenario.replay.as_ref().and_then(|table| Some((table, table.log.as_ref()?)));
-        let (table, log) = named.ok_or_else(|| {
-            Error::input("there is no job log to replay")
-                .help("name a file, or `acme` for a generated log, as LOG or as `log` in [replay]")
-        })?;
-        if scenario.balance.model.is_optimal() {
-            return Err(Error::input("`balance = \"optimal\"` is only for `packetloom loads`"));
-        }
-        let mut warnings = [scenario.warnings(), &scenario.flow_warnings()].concat();
+        let log =
+            scenario.replay.as_ref().and_then(|table| table.log.as_ref()).ok_or_else(|| {
+                Error::input("there is no job log to replay").help(
+                    "name a file, or `acme` for a generated log, as LOG or as `log` in [replay]",
+                )
+            })?;
+        let mut warnings = Vec::new();
         if !scenario.jobs.is_empty() {
             warnings.push("replay takes its jobs from the log, and ignores [[job]]".into());
         }
         if scenario.general.stop_at.is_some() {
             warnings.push("replay runs every job to its end, and ignores `stop_at`".into());
         }
-        let log = match log {
+        let (log, path) = match log {
             Log::Acme(acme) => {
                 crate::memory::check_logged_jobs(acme.jobs.into())?;
-                acme.generate(scenario.seed())
+                (acme.generate(scenario.seed()), None)
             }
             Log::File(path, format) => {
                 let (source, read) = record_inputs(|| Source::open(path));
@@ -83,59 +88,91 @@ impl<'a> ReplayPlan<'a> {
                 warnings.extend(
                     parsed.warnings.iter().map(|it| scenario.inputs.shorten(&it.to_string())),
                 );
-                parsed.value
+                (parsed.value, Some(path.as_path()))
             }
         };
-        Ok(Self { scenario, table, log, warnings })
+        if scenario.replay.as_ref().is_some_and(|it| it.settings.preempt)
+            && log.jobs.windows(2).all(|it| it[0].priority == it[1].priority)
+        {
+            warnings.push("`preempt` has no effect, because all jobs have one priority".into());
+        }
+        Self::with_log(scenario, log, path, warnings)
+    }
+
+    /// For the jobs of `log`, which came from `path` with these `warnings`.
+    pub(crate) fn with_log(
+        scenario: &'a Scenario,
+        log: log::JobLog,
+        path: Option<&Path>,
+        warnings: Vec<String>,
+    ) -> Result<Self> {
+        let table = scenario.replay.as_ref().ok_or_else(|| Error::input("there is no [replay]"))?;
+        if scenario.balance.model.is_optimal() {
+            return Err(Error::input("`balance = \"optimal\"` is only for `packetloom loads`"));
+        }
+        let mut warnings = [scenario.warnings(), &scenario.flow_warnings(), &warnings].concat();
+        let mut programs = Programs::new(scenario, table);
+        if let Some(path) = path {
+            warnings.extend(programs.add_logged(&log, path)?);
+        }
+        Ok(Self { scenario, table, log, programs: Arc::new(programs), warnings })
     }
 
     /// Replays the log.
     pub fn run(&self, control: &ReplayControl<'_>) -> Result<ReplayResults> {
+        self.carry_out(control, false)
+    }
+
+    /// Estimates what [`run`](Self::run) would cost, from a replay that measures nothing.
+    pub(crate) fn forecast(&self, control: &ReplayControl<'_>) -> Result<ReplayForecast> {
+        let ReplayResults { summary, cost, .. } = self.carry_out(control, true)?;
+        let mut forecast = ReplayForecast::default();
+        (forecast.job_count, forecast.skipped) = (summary.job_count, summary.skipped);
+        (forecast.sets, forecast.packet_hops) = (cost.sets, cost.packet_hops as u64);
+        forecast.wall_s = summary.engine.wall_s + cost.packet_hops * crate::run::SECONDS_PER_HOP;
+        (forecast.status, forecast.fidelity, forecast.warnings) =
+            (summary.status, summary.fidelity, summary.warnings);
+        Ok(forecast)
+    }
+
+    fn carry_out(&self, control: &ReplayControl<'_>, is_dry: bool) -> Result<ReplayResults> {
         let (scenario, started) = (self.scenario, Instant::now());
         let samples = Samples::default();
-        let classes = self.table.classes.iter();
-        let classes = classes.map(|class| self.traffic_class(class, samples.clone())).collect();
-        let mut replay = Replay::new(scenario.cluster()?, scenario.placement.model(), classes);
-        replay.settings = self.table.settings.clone();
-        replay.mccs = scenario.mccs.clone();
-        replay.allows_pinning = scenario.balance.model.allows_pinning();
-        replay.threads = control.threads.max(1);
-        let backend = FabricBackend::new(scenario, self.table, control)?;
+        let is_lasting = |outage: &&Outage| outage.at_s == 0.0 && outage.until_s.is_none();
+        let gone = Vec::from_iter(scenario.outages.iter().filter(is_lasting).map(|it| it.host));
+        let mut replay = self.replay(scenario.cluster()?.with_occupied(&gone), control, &samples);
+        replay.is_dry = is_dry;
+        let backend = Engines::new(self, control)?;
         let outcome = replay.run(&self.log, &backend).map_err(|error| match error {
             ReplayError::Placement(_) => {
                 Error::input(error).help("it cannot start even on the empty cluster")
             }
             _ => Error::input(error),
         })?;
-        let ReplayOutcome { mut summary, gpus, .. } = outcome;
+        let ReplayOutcome { mut summary, moment, cost, .. } = outcome;
         summary::add_inputs(self, &mut summary);
         backend.report(&mut summary);
         summary.warnings.extend(samples.unused_settings(scenario));
         summary.engine.threads = replay.threads;
         summary.engine.wall_s = started.elapsed().as_secs_f64();
-        Ok(ReplayResults { summary, gpus })
+        Ok(ReplayResults { summary, moment, cost })
     }
 
-    fn traffic_class(&self, class: &Class, samples: Samples) -> TrafficClass {
-        let (topology, seed) = (Arc::clone(&self.scenario.topology), self.scenario.seed());
-        let (traffic, mccs) = (Arc::clone(&class.traffic), self.scenario.mccs.clone());
-        let min_gpus = class.keys.min_gpus;
-        let source = move |gpus: &[GpuId]| {
-            if let Some(trace) =
-                traffic.trace().filter(|t| t.workload.ranks() as usize != gpus.len())
-            {
-                return Err(format!("its trace has {} ranks", trace.workload.ranks()));
-            }
-            let workload = JobSite { topology: &topology, gpus, seed }.workload(&*traffic, &mccs);
-            let workload = workload.map_err(|error| error.message().to_owned())?;
-            samples.add(min_gpus, &workload);
-            Ok(workload)
-        };
-        TrafficClass::new(class.keys.min_gpus, class.keys.comm_fraction, Arc::new(source))
-    }
-
-    /// The resolved keys of each `[[replay.traffic]]`.
-    fn class_keys(&self) -> &[serde_json::Value] {
-        self.scenario.resolved["replay"]["traffic"].as_array().map_or(&[], Vec::as_slice)
+    fn replay(
+        &self,
+        cluster: Cluster,
+        control: &ReplayControl<'_>,
+        samples: &Samples,
+    ) -> Replay<'a> {
+        let scenario = self.scenario;
+        let mut replay =
+            Replay::new(cluster, scenario.placement.model(), self.programs.classes(samples));
+        replay.settings = self.table.settings.clone();
+        replay.outages.clone_from(&scenario.outages);
+        replay.mccs = scenario.mccs.clone();
+        replay.allows_pinning = scenario.balance.model.allows_pinning();
+        (replay.mtu, replay.moment_s) = (scenario.nic.mtu, control.moment_s);
+        replay.threads = control.threads.max(1);
+        replay
     }
 }

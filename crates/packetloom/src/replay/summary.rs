@@ -6,6 +6,7 @@ use packetloom_report::{ReplaySummary, SCHEMA_VERSION};
 use serde_json::Value;
 
 use super::ReplayPlan;
+use crate::Scenario;
 
 /// Adds what was replayed, and how.
 pub(super) fn add_inputs(plan: &ReplayPlan<'_>, summary: &mut ReplaySummary) {
@@ -15,7 +16,11 @@ pub(super) fn add_inputs(plan: &ReplayPlan<'_>, summary: &mut ReplaySummary) {
     summary.seed = plan.scenario.seed();
     summary.policy = plan.scenario.placement.name().to_owned();
     (summary.scheduler, summary.fidelity) = (word("scheduler"), word("fidelity"));
-    summary.traffic = plan.class_keys().iter().map(describe).collect();
+    summary.traffic = assumed_traffic(plan.scenario);
+    let stating =
+        plan.log.jobs.iter().filter(|job| job.traffic.is_some() || job.comm_fraction.is_some());
+    summary.jobs_with_traffic = stating.count() as u64;
+    summary.jitter_s = plan.table.settings.jitter.unwrap_or_default().as_secs_f64();
     summary.scale = plan.scenario.scale();
     summary.approximate =
         plan.table.settings.fidelity != Fidelity::Packet || summary.scale.is_scaled();
@@ -27,6 +32,11 @@ pub(super) fn add_inputs(plan: &ReplayPlan<'_>, summary: &mut ReplaySummary) {
     summary.warnings.splice(..0, plan.warnings.iter().cloned().chain(stand_in.map(String::from)));
 }
 
+/// A line for each class.
+pub(super) fn assumed_traffic(scenario: &Scenario) -> Vec<String> {
+    scenario.resolved["replay"]["traffic"].as_array().into_iter().flatten().map(describe).collect()
+}
+
 /// "from 2 GPUs: ring allreduce for 30% of an iteration".
 fn describe(class: &Value) -> String {
     let sends = match (class.get("collective"), class.get("pattern")) {
@@ -36,8 +46,12 @@ fn describe(class: &Value) -> String {
         _ if class.get("trace").is_some() => "a trace".to_owned(),
         _ => "training".to_owned(),
     };
-    let percent = class["comm_fraction"].as_f64().unwrap_or_default() * 100.0;
-    format!("from {} GPUs: {sends} for {percent:.0}% of an iteration", class["min_gpus"])
+    let pace = match (class["comm_fraction"].as_f64(), class["compute"].as_str()) {
+        (Some(share), _) => format!("for {:.0}% of an iteration", 100.0 * share),
+        (None, Some(compute)) => format!("of {} after {compute} of compute", text(&class["size"])),
+        (None, None) => "with its own compute".to_owned(),
+    };
+    format!("from {} GPUs: {sends} {pace}", class["min_gpus"])
 }
 
 fn text(value: &Value) -> String {

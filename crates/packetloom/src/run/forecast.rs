@@ -10,7 +10,7 @@ use crate::Plan;
 use crate::error::{Error, Result};
 
 // Fitted to runs on one thread; `docs/validation/scale.md` says how, and how well they hold.
-const SECONDS_PER_HOP: f64 = 160e-9;
+pub(crate) const SECONDS_PER_HOP: f64 = 160e-9;
 const SECONDS_PER_MESSAGE: f64 = 0.5e-6;
 const SECONDS_PER_CONNECTION: f64 = 2e-6;
 const SECONDS_PER_RANK: f64 = 20e-6;

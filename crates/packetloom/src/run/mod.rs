@@ -28,6 +28,8 @@ use packetloom_units::Time;
 use crate::Plan;
 use crate::error::{Error, Result};
 
+pub(crate) use forecast::SECONDS_PER_HOP;
+
 /// How to run, and how much to keep. Nothing here changes a result.
 #[derive(Clone, Copy, Default)]
 #[non_exhaustive]

@@ -96,6 +96,19 @@ pub(crate) fn locate(plan: &Plan<'_>, error: &SetupError) -> Error {
             let at_flow = flow.and_then(|(trace, row)| trace.error_at_flow(row, &error.message));
             at_flow.map_or_else(|| placed.job.origin.error(error), Error::input)
         }
-        None => plan.scenario.document.origin(&error.key).error(error),
+        None => plan.scenario.document.origin(&as_written(plan.scenario, &error.key)).error(error),
     }
+}
+
+/// The fabric counts only its own faults, and not those of hosts.
+fn as_written(scenario: &Scenario, key: &str) -> String {
+    let mut parts = Vec::from_iter(key.split('.').map(String::from));
+    if let [table, index, ..] = &mut parts[..]
+        && table == "fault"
+        && let Some(written) =
+            index.parse().ok().and_then(|at: usize| scenario.fault_tables.get(at))
+    {
+        *index = written.to_string();
+    }
+    parts.join(".")
 }

@@ -21,6 +21,10 @@ enum Host {
 }
 
 impl HostList {
+    pub(crate) fn named(names: &[String]) -> Self {
+        Self(names.iter().cloned().map(Host::Name).collect())
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -100,6 +100,11 @@ impl Scenario {
         let rules = [
             (self.replay.is_some() && command != "replay", "[replay]", "only `replay` reads it"),
             (
+                !self.outages.is_empty() && command != "replay",
+                "`fault.host`",
+                "only `replay` and `place` read it",
+            ),
+            (
                 command == "replay" && !self.fidelity().is_exact(),
                 "`fidelity`",
                 "a replay has `replay.fidelity`",

@@ -6,6 +6,7 @@ mod ignored;
 mod inputs;
 mod job;
 mod mccs;
+mod outage;
 mod placement;
 mod replay;
 mod supervisor;
@@ -64,6 +65,10 @@ pub struct Scenario {
     pub(crate) jobs: Vec<Job>,
     pub(crate) replay: Option<Replay>,
     pub(crate) faults: Vec<Fault>,
+    /// The faults of hosts, which only a scheduler heeds.
+    pub(crate) outages: Vec<packetloom_replay::Outage>,
+    /// The place of each of the other `faults` among all that were written.
+    pub(crate) fault_tables: Vec<usize>,
     pub(crate) watch: Watch,
     pub(crate) warnings: Vec<String>,
     pub(crate) resolved: Resolved,
@@ -111,7 +116,16 @@ impl Scenario {
         let (balance, routing) = registry.balancers.section(&mut root, "ecmp")?;
         let (congestion_control, nic) = registry.congestion_controls.section(&mut root, "none")?;
         let (style, aggregation) = registry.aggregations.section(&mut root, DEFAULT_STYLE)?;
-        let faults = root.sections("fault", |table, _| table.take())?;
+        let (mut faults, mut fault_tables, mut outages) = (Vec::new(), Vec::new(), Vec::new());
+        root.sections("fault", |table, index| {
+            if table.has("host") {
+                outages.extend(outage::read(table, &topology)?);
+            } else {
+                faults.push(table.take()?);
+                fault_tables.push(index);
+            }
+            Ok(())
+        })?;
         let placement = root.section("placement", |table| {
             topology::replace_domains(table, &mut topology, &mut warnings)?;
             Placement::read(table, registry, &topology)
@@ -141,6 +155,8 @@ impl Scenario {
             congestion_control,
             replay,
             faults,
+            outages,
+            fault_tables,
             watch,
             document: document.clone(),
             inputs: Arc::new(Inputs::new(inputs)),
@@ -232,5 +248,6 @@ pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
     job::describe(catalog, registry);
     replay::describe(catalog, registry);
     catalog.keys::<Fault>("fault");
+    outage::describe(catalog);
     watch::describe(catalog);
 }

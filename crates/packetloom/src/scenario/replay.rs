@@ -25,6 +25,8 @@ pub(crate) struct Replay {
     pub(crate) log: Option<Log>,
     pub(crate) settings: ReplaySettings,
     pub(crate) classes: Vec<Class>,
+    /// Reads the traffic of each job, whose keys are known only once it is placed.
+    pub(crate) registry: Registry,
 }
 
 #[derive(Clone)]
@@ -54,13 +56,14 @@ struct LogKeys {
 pub(crate) struct ClassKeys {
     /// The smallest job that sends this. A job has the class with the largest that it reaches.
     pub(crate) min_gpus: u32,
-    /// The share of an ideal iteration that such a job spends waiting for communication.
-    pub(crate) comm_fraction: f64,
+    /// The share of an ideal iteration that such a job spends waiting for communication: 0.3 by
+    /// default. A job that has compute of its own needs none, and heeds only 0, to send nothing.
+    pub(crate) comm_fraction: Option<f64>,
 }
 
 impl Default for ClassKeys {
     fn default() -> Self {
-        Self { min_gpus: 2, comm_fraction: 0.3 }
+        Self { min_gpus: 2, comm_fraction: None }
     }
 }
 
@@ -89,14 +92,14 @@ impl Replay {
         table.fill_from(Document::parse("the default traffic", "[[traffic]]")?);
         let mut sizes = Vec::new();
         let classes = table.sections("traffic", |table, _| {
-            let class = Class::read(table, context)?;
+            let class = Class::read(table, None, context)?;
             if sizes.contains(&class.keys.min_gpus) {
                 return Err(table.origin("min_gpus").error("two classes have the same `min_gpus`"));
             }
             sizes.push(class.keys.min_gpus);
             Ok(class)
         })?;
-        Ok(Self { log, settings, classes })
+        Ok(Self { log, settings, classes, registry: context.registry.clone() })
     }
 }
 
@@ -118,20 +121,36 @@ fn read_log(table: &mut Table) -> Result<Option<Log>> {
 }
 
 impl Class {
-    fn read(table: &mut Table, context: &mut Context<'_>) -> Result<Self> {
-        let keys: ClassKeys = table.take()?;
-        if !(0.0..=1.0).contains(&keys.comm_fraction) {
+    pub(crate) const OWN_COMPUTE: &str =
+        "`comm_fraction` has no effect on jobs that have compute of their own";
+
+    /// A training job is checked at so many `gpus`, or else at the class's smallest size.
+    pub(crate) fn read(
+        table: &mut Table,
+        gpus: Option<u32>,
+        context: &mut Context<'_>,
+    ) -> Result<Self> {
+        let mut keys: ClassKeys = table.take()?;
+        if keys.comm_fraction.is_some_and(|share| !(0.0..=1.0).contains(&share)) {
             return Err(table.origin("comm_fraction").error("`comm_fraction` is from 0 to 1"));
         }
         if !traffic::is_stated(table) {
             table.fill_from(Document::parse("the default traffic", DEFAULT_TRAFFIC)?);
         }
-        // A training job is checked at the class's smallest size.
-        let traffic = traffic::read(table, Some(keys.min_gpus), context)?;
+        let traffic = traffic::read(table, gpus.or(Some(keys.min_gpus)), context)?;
+        // It is recorded last, whether or not it was written, so that a stored scenario stays as it is.
+        table.forget("comm_fraction");
+        if traffic.has_period() && keys.comm_fraction != Some(0.0) {
+            context.warnings.extend(keys.comm_fraction.take().map(|_| Self::OWN_COMPUTE.into()));
+        } else {
+            table.default_to("comm_fraction", DEFAULT_COMM_FRACTION);
+            keys.comm_fraction = table.take_key("comm_fraction")?;
+        }
         Ok(Self { keys, traffic })
     }
 }
 
+const DEFAULT_COMM_FRACTION: &str = "0.3";
 const DEFAULT_TRAFFIC: &str = "collective = 'allreduce'\nalgorithm = 'ring'";
 
 pub(super) fn describe(catalog: &mut Catalog, _: &Registry) {

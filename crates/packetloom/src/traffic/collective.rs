@@ -78,6 +78,10 @@ fn read(table: &mut Table, _: Option<u32>, context: &mut Context<'_>) -> Result<
 }
 
 impl Traffic for Collective {
+    fn has_period(&self) -> bool {
+        self.job.compute > Time::ZERO
+    }
+
     fn workload(&self, site: &JobSite<'_>) -> Result<Arc<dyn Workload>> {
         let schedule = self.job.schedule(site.gpus.len() as u32).map_err(Error::input)?;
         site.plan(&schedule.scaled(self.scale), &self.library)

@@ -12,13 +12,15 @@ use packetloom_collectives::{Layout, Library, RankLocation, Schedule, Speeds, Wo
 use packetloom_formats::Trace;
 use packetloom_placement::mccs::Mccs;
 use packetloom_topology::{GpuId, Topology};
-use packetloom_units::Time;
+use packetloom_units::{Purpose, Random, Time};
 
 use crate::Registry;
 use crate::catalog::Catalog;
 use crate::document::Table;
 use crate::error::{Error, Result};
 use crate::scenario::General;
+
+pub(crate) use pattern::line_rate;
 
 const KINDS: &[Kind] = &[collective::KIND, pattern::KIND, trace::KIND, training::KIND];
 
@@ -40,6 +42,11 @@ pub(crate) trait Traffic: Send + Sync {
     /// Whether it has no collectives, whose messages are too many to list unasked.
     fn is_point_to_point(&self) -> bool {
         self.trace().is_some_and(|trace| trace.collectives == 0)
+    }
+
+    /// Whether it iterates with compute of its own, and so has a period.
+    fn has_period(&self) -> bool {
+        false
     }
 
     /// The file that it replays.
@@ -77,7 +84,12 @@ pub(crate) struct JobSite<'a> {
     pub(crate) seed: u64,
 }
 
-impl JobSite<'_> {
+impl<'a> JobSite<'a> {
+    /// For the job whose `index` picks its random stream of the run's `seed`.
+    pub(crate) fn new(topology: &'a Topology, gpus: &'a [GpuId], seed: u64, index: u64) -> Self {
+        Self { topology, gpus, seed: Random::new(seed, Purpose::Traffic, index).next_u64() }
+    }
+
     /// The programs of `traffic` on these GPUs, with its rings in the order that `mccs` gives them.
     pub(crate) fn workload(&self, traffic: &dyn Traffic, mccs: &Mccs) -> Result<Arc<dyn Workload>> {
         let workload = traffic.workload(self)?;

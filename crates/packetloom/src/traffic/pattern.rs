@@ -94,7 +94,7 @@ impl Traffic for PatternJob {
 }
 
 /// The slowest rank's: its NIC's rate, shared where a server has more GPUs than NICs.
-fn line_rate(site: &JobSite<'_>) -> Rate {
+pub(crate) fn line_rate(site: &JobSite<'_>) -> Rate {
     let topology = site.topology;
     let rates = site.gpus.iter().map(|&gpu| {
         let host = topology.host_of_gpu(gpu);

@@ -51,12 +51,16 @@ fn read(
     }
     context.topology.iter().try_for_each(|topology| check_ranks(&trace, topology.gpu_count()))?;
     let mut library = Library::default();
-    if matches!(trace.format, Format::Chakra | Format::SimaiWorkload) {
+    if iterates(&trace) {
         let iterations = library::iterations(table)?;
         trace.schedule = trace.schedule.map(|schedule| schedule.repeated(iterations));
         library = library::read(table, context.registry)?;
     }
     Ok(Arc::new(TraceJob { trace, library }))
+}
+
+fn iterates(trace: &Trace) -> bool {
+    matches!(trace.format, Format::Chakra | Format::SimaiWorkload)
 }
 
 /// Points at the first flow that a topology of `gpus` GPUs has no room for.
@@ -82,6 +86,10 @@ struct TraceJob {
 }
 
 impl Traffic for TraceJob {
+    fn has_period(&self) -> bool {
+        iterates(&self.trace)
+    }
+
     fn ranks(&self) -> Option<u32> {
         Some(self.trace.workload.ranks())
     }

@@ -48,6 +48,10 @@ impl TrainingJob {
 }
 
 impl Traffic for TrainingJob {
+    fn has_period(&self) -> bool {
+        true
+    }
+
     fn ranks(&self) -> Option<u32> {
         self.ranks
     }

@@ -138,6 +138,13 @@ impl Placer {
         free
     }
 
+    /// The same as [`no_room`](Self::no_room), where the job may have `free[host]` of each host.
+    pub fn no_room_among(&self, request: &Request, free: &[u32]) -> PlacementError {
+        let mut restricted = self.clone();
+        restricted.cluster.set_free_counts(free);
+        restricted.no_room(request)
+    }
+
     /// The error that says why `request` does not fit now.
     pub fn no_room(&self, request: &Request) -> PlacementError {
         let (free, all) = (self.cluster.free_gpus(), self.cluster.topology().gpu_count());

@@ -32,12 +32,17 @@ impl Placer {
     pub fn propose_among(&mut self, request: &Request, free: &[u32]) -> Decision {
         let decision = self.in_one_network(request, free, PLACE);
         let Decision::Place(gpus) = decision else { return decision };
+        self.as_free_gpus(&gpus).into()
+    }
+
+    /// The GPUs that those of a [reservation](Self::reserve_among) stand for, if enough are free.
+    pub fn as_free_gpus(&self, reserved: &[GpuId]) -> Option<Vec<GpuId>> {
         let (cluster, topology) = (&self.cluster, self.cluster.topology());
-        let real = |gpu: GpuId| {
+        let real = |&gpu: &GpuId| {
             let host = topology.host_of_gpu(gpu);
             cluster.free_gpus_of(host).nth((gpu.0 - topology.gpus_of(host).start) as usize)
         };
-        gpus.into_iter().map(real).collect::<Option<Vec<_>>>().into()
+        reserved.iter().map(real).collect()
     }
 
     /// A place for a time when each host has `free[host]` GPUs. Only its hosts mean anything.

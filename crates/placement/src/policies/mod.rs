@@ -2,6 +2,7 @@
 
 mod as_logged;
 mod dps;
+mod least_slowdown;
 mod optimal;
 mod packing;
 mod room_index;
@@ -11,6 +12,7 @@ mod torbinpack;
 
 pub use as_logged::AsLogged;
 pub use dps::Dps;
+pub use least_slowdown::LeastSlowdown;
 pub use optimal::Optimal;
 pub use packing::FewestRacks;
 pub use simple::{FirstFit, RandomFit, Spread};

@@ -2,6 +2,7 @@
 
 #[path = "../../../flow/tests/flow/fixtures.rs"]
 mod fixtures;
+mod interference;
 mod mccs;
 mod online;
 mod optimal;

@@ -12,5 +12,6 @@ pub fn online_policies() -> Vec<Box<dyn PlacementModel>> {
         Box::new(SlurmBlock::default()),
         Box::new(TorBinPack::default()),
         Box::new(Dps::default()),
+        Box::new(LeastSlowdown::default()),
     ]
 }

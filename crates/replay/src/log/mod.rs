@@ -20,6 +20,8 @@ pub struct JobLog {
     pub resource: Resource,
     /// How many rows were left out, by reason.
     pub skipped: BTreeMap<String, u64>,
+    /// Each kind of traffic that its jobs state.
+    pub traffic: Vec<LoggedTraffic>,
 }
 
 /// One job of a log.
@@ -44,6 +46,29 @@ pub struct LoggedJob {
     pub host_count: Option<u32>,
     /// A job that must end before this one arrives.
     pub after: Option<Predecessor>,
+    /// Its importance; higher goes first.
+    pub priority: i32,
+    /// What it sends, if the log says: a place in [`JobLog::traffic`].
+    pub traffic: Option<usize>,
+    /// The share of an ideal iteration that it waits for communication, if the log says.
+    pub comm_fraction: Option<f64>,
+}
+
+/// What some jobs of a log send.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LoggedTraffic {
+    /// The first line that says so.
+    pub line: usize,
+    /// Traffic keys of a job, such as `collective` or `training.tp`, and their values as written.
+    pub keys: Vec<(&'static str, String)>,
+}
+
+impl LoggedTraffic {
+    /// From its parts.
+    pub fn new(line: usize, keys: Vec<(&'static str, String)>) -> Self {
+        Self { line, keys }
+    }
 }
 
 /// A job that another one follows.
@@ -91,7 +116,7 @@ impl JobLog {
         let mut jobs = Vec::from_iter(jobs);
         let origin = jobs.first().map_or(0.0, |job| job.arrival_s);
         jobs.iter_mut().for_each(|job| job.arrival_s -= origin);
-        Self { jobs, resource, skipped: BTreeMap::new() }
+        Self { jobs, resource, skipped: BTreeMap::new(), traffic: Vec::new() }
     }
 
     /// Size times duration, summed over the jobs.
@@ -123,6 +148,9 @@ impl LoggedJob {
             hosts: Vec::new(),
             host_count: None,
             after: None,
+            priority: 0,
+            traffic: None,
+            comm_fraction: None,
         }
     }
 }

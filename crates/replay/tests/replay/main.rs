@@ -8,6 +8,7 @@ mod fixtures;
 #[path = "../../../placement/tests/placement/online.rs"]
 mod online;
 mod replay;
+mod restarts;
 
 use fixtures::*;
 use online::online_policies;

@@ -12,16 +12,16 @@ use crate::{assert_near, collective, leaf_spine, online_policies};
 
 pub struct NoPackets;
 
-impl PacketBackend for NoPackets {
-    fn simulate(&self, _: &PacketRun) -> Result<Vec<Vec<Time>>, ReplayError> {
+impl Backend for NoPackets {
+    fn run(&self, _: &Trial, _: Fidelity) -> Result<Vec<Vec<Time>>, ReplayError> {
         panic!("the flow level needs no packets")
     }
 }
 
-/// Racks of four single-GPU hosts with one uplink each, and jobs that spend half their time in a ring.
+/// Racks of four single-GPU hosts with one uplink each, and jobs that spend all their time in a ring.
 pub fn replay(racks: u32, policy: &dyn PlacementModel) -> Replay<'_> {
     let ring = |gpus: &[GpuId]| Ok(collective(Operation::Allreduce, gpus.len() as u32));
-    let traffic = vec![TrafficClass::new(2, 0.5, Arc::new(ring))];
+    let traffic = vec![TrafficClass::new(2, Some(1.0), Arc::new(ring))];
     let mut replay = Replay::new(Cluster::new(leaf_spine(racks, 1, 4, 1)), policy, traffic);
     replay.settings.fidelity = Fidelity::Flow;
     replay
@@ -45,8 +45,8 @@ pub fn spans(replay: &Replay, log: &JobLog) -> Vec<(f64, f64)> {
 fn contention_moves_finishes_and_so_the_queue() {
     // The first two share both uplinks from 40 s, so their communication takes twice as long.
     let log = log(&[(0.0, 2, 100.0), (40.0, 2, 20.0), (50.0, 8, 10.0)]);
-    assert_eq!(spans(&replay(2, &Spread::default()), &log)[..2], [(0.0, 110.0), (40.0, 70.0)]);
-    assert_eq!(spans(&replay(2, &Spread::default()), &log)[2], (110.0, 135.0));
+    assert_eq!(spans(&replay(2, &Spread::default()), &log)[..2], [(0.0, 120.0), (40.0, 80.0)]);
+    assert_eq!(spans(&replay(2, &Spread::default()), &log)[2], (120.0, 160.0));
     assert_eq!(
         spans(&replay(2, &FirstFit::default()), &log),
         [(0.0, 100.0), (40.0, 60.0), (100.0, 110.0)]
@@ -59,12 +59,12 @@ fn the_outcome_describes_the_cluster_over_time() {
     let summary = replay(2, &Spread::default()).run(&log, &NoPackets).unwrap().summary;
     assert_eq!(summary.skipped_by_reason["larger than the cluster"], 1);
     assert_eq!((summary.jobs[1].racks, summary.jobs[1].shared_racks), (2, 2));
-    assert_near(summary.jobs[1].network_slowdown.unwrap(), 1.5);
-    assert_near(summary.gpu_utilization, 2.0 * (110.0 + 30.0) / (8.0 * 110.0));
-    assert_near(summary.mean_shared_racks, 2.0 * 30.0 / 110.0);
+    assert_near(summary.jobs[1].network_slowdown.unwrap(), 2.0);
+    assert_near(summary.gpu_utilization, 2.0 * (120.0 + 40.0) / (8.0 * 120.0));
+    assert_near(summary.mean_shared_racks, 2.0 * 40.0 / 120.0);
     assert_near(summary.fragmentation, 1.0);
     assert_near(summary.timeline[50].peak_uplink_load, 2.0);
-    assert_near(summary.timeline[80].mean_uplink_load, 1.0);
+    assert_near(summary.timeline[90].mean_uplink_load, 1.0);
 }
 
 #[test]
@@ -103,8 +103,21 @@ fn load_rescales_arrivals() {
 }
 
 #[test]
+fn jitter_delays_each_arrival_within_its_limits_and_the_queue_follows() {
+    let policy = FirstFit::default();
+    let mut replay = replay(2, &policy);
+    replay.settings.jitter = Some(Time::from_secs(30));
+    let log = log(&[[(0.0, 8, 1000.0), (0.0, 8, 50.0)]; 20].concat());
+    let mut jobs = replay.run(&log, &NoPackets).unwrap().summary.jobs;
+    assert!(jobs.iter().all(|job| job.arrival_s <= (job.duration_s / 10.0).min(30.0)));
+    assert!(jobs.iter().any(|job| job.arrival_s > 20.0));
+    jobs.sort_by(|a, b| a.arrival_s.total_cmp(&b.arrival_s));
+    assert!(jobs.is_sorted_by_key(|job| job.start_s));
+}
+
+#[test]
 fn observed_durations_replay_as_logged_and_shrink_when_placed_better() {
-    let mut log = log(&[(0.0, 2, 110.0), (40.0, 2, 30.0)]);
+    let mut log = log(&[(0.0, 2, 120.0), (40.0, 2, 40.0)]);
     for (job, hosts) in log.jobs.iter_mut().zip([["host0", "host4"], ["host1", "host5"]]) {
         (job.hosts, job.wait_s) = (hosts.map(String::from).to_vec(), Some(0.0));
     }
@@ -113,7 +126,7 @@ fn observed_durations_replay_as_logged_and_shrink_when_placed_better() {
         replay.settings.durations = Durations::Observed;
         replay.run(log, &NoPackets).map(|_| spans(&replay, log))
     };
-    assert_eq!(observed(&AsLogged::default(), &log), Ok(vec![(0.0, 110.0), (40.0, 70.0)]));
+    assert_eq!(observed(&AsLogged::default(), &log), Ok(vec![(0.0, 120.0), (40.0, 80.0)]));
     assert_eq!(observed(&TorBinPack::default(), &log), Ok(vec![(0.0, 100.0), (40.0, 60.0)]));
     log.jobs[1].hosts[0] = "gone".into();
     let error = observed(&AsLogged::default(), &log).unwrap_err().to_string();

@@ -13,6 +13,7 @@ mod page;
 mod replay;
 mod run;
 mod stored;
+mod study;
 mod svg;
 
 use std::path::Path;
@@ -30,7 +31,7 @@ pub struct ReadError(String);
 
 type Result<T> = std::result::Result<T, ReadError>;
 
-/// The page for the run, comparison, link loads or replay whose results are in `folder`.
+/// The page for the run, comparison, link loads, replay or study whose results are in `folder`.
 pub fn render(folder: &Path) -> Result<String> {
     #[derive(Deserialize)]
     struct Outline {
@@ -39,6 +40,7 @@ pub fn render(folder: &Path) -> Result<String> {
         command: Option<IgnoredAny>,
         mean_jct_s: Option<IgnoredAny>,
         max_load: Option<IgnoredAny>,
+        study: Option<IgnoredAny>,
     }
 
     let stored = Stored::open(folder)?;
@@ -51,7 +53,8 @@ pub fn render(folder: &Path) -> Result<String> {
         Outline { command: Some(_), .. } => comparison::page(&stored.summary()?),
         Outline { mean_jct_s: Some(_), .. } => replay::page(&stored)?,
         Outline { max_load: Some(_), .. } => loads::page(&stored.summary()?),
-        _ => return refuse("expected the results of run, compare, loads or replay"),
+        Outline { study: Some(_), .. } => study::page(&stored.summary()?),
+        _ => return refuse("expected the results of run, compare, loads, replay or study"),
     };
     Ok(page.finish())
 }

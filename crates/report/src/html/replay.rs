@@ -69,13 +69,15 @@ fn findings(summary: &Map<String, Value>) -> Vec<String> {
         times.map(|(all, wait)| format!("A job took {all} on average, of which it waited {wait}.")),
         label("gpu_utilization", Unit::Share).map(|share| format!("Jobs held {share} of the GPUs.")),
         is_approximate.then(|| match label("flow_vs_packet_error", Unit::Share) {
+            _ if text("fidelity") == Some("hybrid") => "These numbers are approximate: they are of the hybrid level.".to_owned(),
             Some(error) => format!("These numbers are approximate: where both ran, the flow level was {error} from the packet level."),
             None => "These numbers are approximate, and were not checked at packet level.".to_owned(),
         }),
+        summary.get("flow_vs_packet_coverage").and_then(Value::as_f64).filter(|&share| share < 0.9995).map(|share| format!("That check stands for {} of the GPU time on the fabric.", Unit::Share.label(share))),
         text("policy").zip(text("scheduler")).map(|(policy, queue)| format!("Jobs were placed by {policy}, from a {queue} queue.")),
         label("offered_load", Unit::Share).map(|load| format!("They asked for {load} of the cluster's GPU time.")),
         skipped.map(|rows| format!("Not replayed: {} of the log.", human::counted(rows, "row"))),
-        traffic.map(|classes| format!("A log has no traffic, so this was assumed: {}.", classes.join("; "))),
+        traffic.map(|classes| format!("Where the log has no traffic, this was assumed: {}.", classes.join("; "))),
     ];
     findings.into_iter().flatten().collect()
 }

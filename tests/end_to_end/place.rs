@@ -1,0 +1,86 @@
+//! `packetloom place`, and the policy that it uses.
+
+use serde_json::json;
+
+use crate::sandbox::{Sandbox, assert_mentions, assert_near, number};
+
+const PLACE: &str = "place cluster.toml --running running";
+
+/// Four racks of three hosts, with one uplink each.
+fn cluster(running: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("running", running);
+    sandbox.write(
+        "cluster.toml",
+        "preset = 'infiniband'
+        topology = { kind = 'leaf-spine', leaves = 4, spines = 1, hosts_per_leaf = 3, link_rate = '100Gbps' }
+        replay.traffic = [{ comm_fraction = 0.5, collective = 'allreduce', algorithm = 'ring', size = '1MiB' }]",
+    );
+    sandbox
+}
+
+#[test]
+fn a_job_goes_beside_the_neighbour_that_it_costs_the_least_and_a_run_agrees() {
+    let sandbox = cluster(
+        "name,hosts,comm_fraction\nbusy,\"host[0-1,3-4]\",0.9\ncalm,\"host[6-7,9-10]\",0.2\n",
+    );
+    let advice = sandbox.json(&format!("{PLACE} --nodes 2 --out out"));
+    assert_eq!(
+        (&advice["hostlist"], &advice["hosts"]),
+        (&json!("host[8,11]"), &json!(["host8", "host11"]))
+    );
+    let neighbour = &advice["neighbours"][0];
+    assert_eq!((&neighbour["name"], &neighbour["slowdown_before"]), (&json!("calm"), &json!(1.0)));
+    // Of two jobs on one link, each loses the product of their shares of it.
+    assert_near(&advice["slowdown"], 1.1, 0.01);
+    assert_near(&neighbour["slowdown_after"], 1.1, 0.01);
+    assert!(number(&advice["alternatives"][0]["gpus_lost"]) > 2.0 * number(&advice["gpus_lost"]));
+
+    let run = sandbox.json("run out/moment.toml --explain");
+    assert_near(&run["jobs"][0]["slowdown"], number(&neighbour["slowdown_after"]), 0.03);
+    assert_near(&run["jobs"][1]["slowdown"], number(&advice["slowdown"]), 0.03);
+    let printed = sandbox.exits(0, &format!("{PLACE} --nodes 2")).stdout;
+    assert_eq!(printed.lines().next(), Some("host[8,11]"));
+}
+
+#[test]
+fn squeue_is_read_with_its_pending_jobs_and_shared_or_draining_hosts() {
+    let sandbox =
+        cluster("JOBID NODELIST\n17 host[0-3]\n18_[1,4-9] \n19 (Priority)\n20 host3\n21 host4\n");
+    let advice = sandbox.json(&format!("{PLACE} --gpus 3 --drained host[4,7]"));
+    assert_eq!((&advice["hostlist"], &advice["slowdown"]), (&json!("host[9-11]"), &json!(1.0)));
+    assert_eq!(advice["neighbours"], json!([]));
+    assert!(!advice["alternatives"].to_string().contains("host7"));
+    let first_fit = sandbox.json(&format!("{PLACE} --gpus 2 --set placement.policy=first-fit"));
+    assert_eq!(first_fit["hostlist"], "host[5-6]");
+    assert_eq!(cluster("").json(&format!("{PLACE} --gpus 12"))["hostlist"], "host[0-11]");
+}
+
+#[test]
+fn what_cannot_be_placed_is_refused_with_the_reason() {
+    let sandbox = cluster("17 host[0-3]\n");
+    sandbox.refuses(
+        &format!("{PLACE} --gpus 8 --drained host11"),
+        &["needs 8 GPUs", "only 7", "drained"],
+    );
+    sandbox.refuses(&format!("{PLACE} --gpus 99"), &["needs 99 GPUs", "only 8"]);
+    sandbox.refuses(&format!("{PLACE} --gpus 1 --drained gpu1"), &["--drained", "`gpu1`"]);
+    cluster("17 host0\n18 cpu[1-2]\n")
+        .refuses(&format!("{PLACE} --gpus 1"), &["running:2", "`cpu1`"]);
+    cluster("17 gpu train R host0\n")
+        .refuses(&format!("{PLACE} --gpus 1"), &["running:1", "squeue -o"]);
+    let twice = cluster("name,hosts,gpus\na,host0,1\nb,host0,1\n");
+    twice.refuses(&format!("{PLACE} --gpus 1"), &["running:3", "host0"]);
+    assert_mentions(&sandbox.exits(2, PLACE).stderr, &["--gpus"]);
+}
+
+#[test]
+fn least_slowdown_loses_no_more_than_the_policies_that_it_draws_on() {
+    let rows = Sandbox::new().json(
+        "compare example:replay --command replay --seeds 2 --set replay.fidelity=flow --metric gpu_hours_lost \
+         --vary placement.policy=least-slowdown,torbinpack,slurm-tree,first-fit",
+    )["rows"]
+        .take();
+    let lost = |row: usize| number(&rows[row]["metrics"]["gpu_hours_lost"]["mean"]);
+    assert!((1..4).all(|other| lost(0) < lost(other)), "{rows}");
+}

@@ -1,0 +1,227 @@
+//! The replay's slowdowns against those of `run --explain`, on seeded sets of jobs that share links.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::path::Path;
+
+use packetloom::units::{Purpose, Random};
+use packetloom::{Document, Registry, ReplayControl, ReplayPlan, Scenario};
+
+use crate::simulate::finishes;
+use crate::{Result, Table};
+
+const SETS: u64 = 50;
+/// Of the slowest job of a set. The others have as many as take the same time alone.
+const ITERATIONS: f64 = 25.0;
+const HOSTS_PER_LEAF: usize = 12;
+
+/// A fidelity, and the median and the 90th percentile of its errors that are allowed.
+type Bound = (&'static str, f64, f64);
+const FLOW: Bound = ("flow", 0.05, 0.12);
+const HYBRID: Bound = ("hybrid", 0.03, 0.08);
+
+const FABRICS: [(&str, &str, &[Bound]); 4] = [
+    ("infiniband", "preset = 'infiniband'", &[FLOW, HYBRID]),
+    ("roce", "preset = 'roce'", &[HYBRID]),
+    ("ultra-ethernet", "preset = 'ultra-ethernet'", &[HYBRID]),
+    ("adaptive", "preset = 'infiniband'\nrouting.balance = 'adaptive'", &[FLOW]),
+];
+
+/// A job's traffic keys, with those of `[job.training]` dotted.
+type Keys = BTreeMap<&'static str, String>;
+
+struct Job {
+    hosts: Vec<usize>,
+    keys: Keys,
+}
+
+struct Set {
+    fabric: String,
+    jobs: Vec<Job>,
+}
+
+pub fn check(_: &Path, table: &mut Table) -> Result {
+    for (name, fabric, bounds) in FABRICS {
+        table.case(name, |table| {
+            let mut errors = vec![Vec::new(); bounds.len()];
+            for seed in 1..=SETS {
+                let set = Set::generate(fabric, seed)?;
+                let (solos_s, slowdowns) = set.run()?;
+                for ((fidelity, ..), errors) in bounds.iter().zip(&mut errors) {
+                    let replayed = set.replay(&solos_s, fidelity)?;
+                    errors
+                        .extend(replayed.iter().zip(&slowdowns).map(|(a, b)| (a / b - 1.0).abs()));
+                }
+            }
+            for (&(fidelity, median, tail), mut errors) in bounds.iter().zip(errors) {
+                errors.sort_by(f64::total_cmp);
+                for (name, percent, most) in [("median", 50, median), ("90th percentile", 90, tail)]
+                {
+                    let error = errors[errors.len() * percent / 100];
+                    table.between(
+                        &format!("{fidelity}: {name} error, %"),
+                        0.0..=100.0 * most,
+                        100.0 * error,
+                    );
+                }
+            }
+            Ok(())
+        });
+    }
+    Ok(())
+}
+
+impl Set {
+    /// Two to six jobs on two or three leaves. Of every six sets, one has copies of one job, and
+    /// one has different collectives with one period.
+    fn generate(fabric: &str, seed: u64) -> Result<Self> {
+        let random = &mut Random::new(seed, Purpose::Traffic, 0);
+        let (leaves, spines, rate) =
+            (pick(random, &[2, 3]), pick(random, &[1, 2]), pick(random, &[100, 200]));
+        let fabric = format!(
+            "seed = {seed}\n{fabric}\ntopology = {{ kind = 'leaf-spine', leaves = {leaves}, \
+             spines = {spines}, hosts_per_leaf = {HOSTS_PER_LEAF}, link_rate = '{rate}Gbps' }}\n"
+        );
+        let (mut set, mut taken) = (Self { fabric, jobs: Vec::new() }, vec![0; leaves]);
+        let (are_copies, have_one_period) = (seed.is_multiple_of(6), seed % 6 == 3);
+        let mut period_s = None;
+        for _ in 0..2 + random.below(5) {
+            let model = set.jobs.first().filter(|_| are_copies);
+            let ranks = model.map_or(pick(random, &[2, 2, 3, 4]), |job| job.hosts.len());
+            let first_leaf = random.below(leaves as u64) as usize;
+            let hosts = (0..ranks).map(|rank| {
+                let leaf = (first_leaf + rank * leaves.min(ranks) / ranks) % leaves;
+                taken[leaf] += 1;
+                leaf * HOSTS_PER_LEAF + taken[leaf] - 1
+            });
+            let mut job = Job { hosts: hosts.collect(), keys: Keys::new() };
+            match (model, random.below(if have_one_period { 2 } else { 3 })) {
+                (Some(model), _) => job.keys = model.keys.clone(),
+                (None, 2) => job.keys = training(random, ranks, rate),
+                (None, kind) => {
+                    let (collective, algorithm) =
+                        [("allreduce", "ring"), ("alltoall", "direct")][kind as usize];
+                    job.keys.extend([
+                        ("collective", collective.into()),
+                        ("algorithm", algorithm.into()),
+                    ]);
+                    job.keys.insert("size", format!("{}KiB", 2048 + random.below(3072)));
+                    let sending_s = set.time(&[(&job, 1)])?[0];
+                    let own_s = sending_s / (0.15 + 0.45 * random.unit());
+                    let period_s =
+                        if have_one_period { *period_s.get_or_insert(own_s) } else { own_s };
+                    job.keys.insert(
+                        "compute",
+                        format!("{:.0}ns", 1e9 * (period_s - sending_s).max(1e-6)),
+                    );
+                }
+            }
+            set.jobs.push(job);
+        }
+        Ok(set)
+    }
+
+    fn scenario(&self, jobs: &[(&Job, u32)]) -> Result<Document> {
+        let mut text = self.fabric.clone();
+        for (job, iterations) in jobs {
+            writeln!(text, "[[job]]\nhosts = {:?}\niterations = {iterations}", job.hosts)?;
+        }
+        let mut document = Document::parse("a generated set", &text)?;
+        for (index, (job, _)) in jobs.iter().enumerate() {
+            job.keys.iter().try_for_each(|(key, value)| {
+                document.set(&format!("job.job{index}.{key}={value}"))
+            })?;
+        }
+        Ok(document)
+    }
+
+    /// The seconds that `jobs` take together, each for its iterations.
+    fn time(&self, jobs: &[(&Job, u32)]) -> Result<Vec<f64>> {
+        let document = self.scenario(jobs)?;
+        finishes(&document, Scenario::resolve(&document, &Registry::default())?.seed())
+    }
+
+    /// Each job's time alone and its slowdown, at packet level.
+    fn run(&self) -> Result<(Vec<f64>, Vec<f64>)> {
+        let alone = |job, iterations| Ok(self.time(&[(job, iterations)])?[0]);
+        let periods_s = self.jobs.iter().map(|job| alone(job, 1)).collect::<Result<Vec<_>>>()?;
+        let length_s = ITERATIONS * periods_s.iter().copied().fold(0.0, f64::max);
+        let counts = periods_s.iter().map(|period_s| (length_s / period_s).round() as u32);
+        let jobs = Vec::from_iter(self.jobs.iter().zip(counts));
+        let solos_s =
+            jobs.iter().map(|&(job, count)| alone(job, count)).collect::<Result<Vec<_>>>()?;
+        let slowdowns =
+            self.time(&jobs)?.iter().zip(&solos_s).map(|(all, solo)| all / solo).collect();
+        Ok((solos_s, slowdowns))
+    }
+
+    /// A replay's slowdown includes what a job's place costs it, and `run`'s does not. So the log
+    /// has each job again, alone, and that one's slowdown is divided out.
+    fn replay(&self, solos_s: &[f64], fidelity: &str) -> Result<Vec<f64>> {
+        let columns =
+            BTreeSet::from_iter(self.jobs.iter().flat_map(|job| job.keys.keys().copied()));
+        let names = columns.iter().map(|key| key.trim_start_matches("training."));
+        let mut header =
+            format!("arrival_s,gpus,duration_s,hosts,{}\n", Vec::from_iter(names).join(","));
+        let file = tempfile::NamedTempFile::new()?;
+        let replay = |rows: &[(usize, usize, f64)], log: &mut String| -> Result<Vec<f64>> {
+            for &(arrival_s, index, duration_s) in rows {
+                let Job { hosts, keys } = &self.jobs[index];
+                let names =
+                    Vec::from_iter(hosts.iter().map(|host| format!("host{host}"))).join(" ");
+                let cells = Vec::from_iter(
+                    columns.iter().map(|key| keys.get(key).map_or("", String::as_str)),
+                );
+                writeln!(
+                    log,
+                    "{arrival_s},{},{duration_s},{names},{}",
+                    hosts.len(),
+                    cells.join(",")
+                )?;
+            }
+            std::fs::write(&file, log)?;
+            let mut document = Document::parse("a generated set", &self.fabric)?;
+            document.set("placement.policy=as-logged")?;
+            document.set(&format!("replay.fidelity={fidelity}"))?;
+            document.set(&format!("replay.log={}", file.path().display()))?;
+            let scenario = Scenario::resolve(&document, &Registry::default())?;
+            let jobs = ReplayPlan::new(&scenario)?.run(&ReplayControl::default())?.summary.jobs;
+            Ok(jobs.iter().filter_map(|job| job.network_slowdown).collect())
+        };
+        let jobs = 0..self.jobs.len();
+        let alone = replay(
+            &Vec::from_iter(jobs.clone().map(|job| (100 * job, job, 1.0))),
+            &mut header.clone(),
+        )?;
+        let together = replay(
+            &Vec::from_iter(jobs.map(|job| (0, job, solos_s[job] / alone[job]))),
+            &mut header,
+        )?;
+        Ok(together.iter().zip(alone).map(|(together, alone)| together / alone).collect())
+    }
+}
+
+/// A transformer of a few megabytes, whose gradients are reduced during the backward pass.
+fn training(random: &mut Random, ranks: usize, gbps: u64) -> Keys {
+    let forward_us = (200 + random.below(600)) * 100 / gbps;
+    let keys = [
+        ("training.layers", 4),
+        ("training.hidden", 128),
+        ("training.ffn", pick(random, &[256, 512])),
+        ("training.heads", 4),
+        ("training.kv_heads", 4),
+        ("training.vocabulary", 1024),
+        ("training.pp", if ranks == 4 { pick(random, &[1, 2]) } else { 1 }),
+        ("training.zero", pick(random, &[0, 0, 1, 3])),
+    ];
+    let mut keys = Keys::from_iter(keys.map(|(key, value)| (key, value.to_string())));
+    keys.extend([
+        ("training.forward", format!("{forward_us}us")),
+        ("training.bucket", "1MiB".into()),
+    ]);
+    keys
+}
+
+fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
+    choices[random.below(choices.len() as u64) as usize]
+}
