@@ -129,7 +129,7 @@ impl<'a> Run<'a> {
 
     /// The flow level. A job that is no schedule is one transfer of all its traffic.
     pub fn at_fair_rates(&self) -> Result<Estimate, Error> {
-        let network = Network::new(self.setup, &self.conditions).map_err(Error::Setup)?;
+        let network = Network::new(self.setup, &self.conditions, false).map_err(Error::Setup)?;
         let mut catalog = Catalog::new(&network, self.keeps_jobs_apart);
         let look = |now| self.report(Progress::Passing { round: 0, now });
         let pass = engine::run(self, &mut catalog, &Rates::default(), &look);
@@ -141,7 +141,7 @@ impl<'a> Run<'a> {
     /// # Panics
     /// If a job is no schedule.
     pub fn at_measured_rates(&self, packets: &dyn PacketLevel) -> Result<Estimate, Error> {
-        let network = Network::new(self.setup, &self.conditions).map_err(Error::Setup)?;
+        let network = Network::new(self.setup, &self.conditions, true).map_err(Error::Setup)?;
         refine::run(self, &mut Catalog::new(&network, self.keeps_jobs_apart), packets)
     }
 

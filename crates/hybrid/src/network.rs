@@ -43,7 +43,12 @@ pub(crate) struct Way {
 }
 
 impl<'a> Network<'a> {
-    pub fn new(setup: &'a Setup, conditions: &Conditions) -> Result<Self, SetupError> {
+    /// Without `loses_packets`, as at the flow level, faults with a loss are left out.
+    pub fn new(
+        setup: &'a Setup,
+        conditions: &Conditions,
+        loses_packets: bool,
+    ) -> Result<Self, SetupError> {
         let state = |link_rates: &[_], losses: &[_]| {
             let mut conditions = conditions.clone();
             conditions.link_rates = link_rates.to_vec();
@@ -52,6 +57,9 @@ impl<'a> Network<'a> {
         };
         let mut states = vec![state(&setup.lasting_rates()?, &[])];
         let with_state = |mut period: Period| {
+            if !loses_packets {
+                period.losses.clear();
+            }
             let dead = period.losses.extract_if(.., |&mut (_, loss)| loss >= AS_GOOD_AS_DOWN);
             period.black_holes.extend(dead.map(|(link, _)| link));
             let is_same = |state: &LinkState| {
