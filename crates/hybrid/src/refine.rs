@@ -23,6 +23,9 @@ const ALWAYS_AFFORDABLE: f64 = 16e6;
 /// A pass of more events takes seconds. Another is made only while so much of some job's time is uncertain.
 const LONG_PASS: u64 = 5_000_000;
 const WORTH_A_LONG_PASS: f64 = 0.01;
+/// Senders that recover slowly carry their rates from burst to burst, which no measurement sees.
+/// Over generated scenarios their jobs are about so many times as far off as the timings suggest.
+const OF_SLOW_RECOVERY: f64 = 2.0;
 
 /// The state between two passes.
 struct Refinement<'a, 'b> {
@@ -184,6 +187,9 @@ impl Refinement<'_, '_> {
             }
         } else {
             errors.iter_mut().for_each(|error| *error *= 2.0);
+        }
+        if self.packets.congestion().bytes_to_recover().get() > 0 {
+            errors.iter_mut().for_each(|error| *error *= OF_SLOW_RECOVERY);
         }
         Some(
             errors
