@@ -52,7 +52,7 @@ pub(crate) struct Rates {
     /// By period and class.
     stalls: FxHashMap<(u32, u64), Vec<Stall>>,
     /// Whether senders slow down when they meet congestion.
-    reacts: bool,
+    pub reacts: bool,
     bytes_to_recover: f64,
     /// Whether each time is made longer by its uncertainty.
     pub is_pessimistic: bool,

@@ -132,7 +132,7 @@ impl Refinement<'_, '_> {
         }
         let budget = budget(whole, one_iteration);
         let reserve = (WITH_THE_RESERVE * budget).min(most_of(whole)) - budget;
-        Selection::new(budget, reserve, self.packets.congestion().limits_rate())
+        Selection::new(budget, reserve)
     }
 
     fn learn(&mut self, experiment: &Experiment, measurement: &Measurement) {

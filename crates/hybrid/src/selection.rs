@@ -25,8 +25,6 @@ pub(crate) struct Selection {
     /// The packet-hops that may still be spent, and those that may be spent beyond them.
     budget: f64,
     reserve: f64,
-    /// Whether senders slow down when they meet congestion.
-    reacts: bool,
     measured: FxHashMap<ClassKey, u32>,
 }
 
@@ -55,8 +53,8 @@ struct Class<'a> {
 }
 
 impl Selection {
-    pub fn new(budget: f64, reserve: f64, reacts: bool) -> Self {
-        Self { budget, reserve, reacts, measured: FxHashMap::default() }
+    pub fn new(budget: f64, reserve: f64) -> Self {
+        Self { budget, reserve, measured: FxHashMap::default() }
     }
 
     pub fn spend(&mut self, hops: f64) {
@@ -71,7 +69,7 @@ impl Selection {
         catalog: &Catalog<'_>,
         rates: &Rates,
     ) -> Vec<(Experiment, f64)> {
-        let designer = Designer::new(pass, catalog, self.reacts);
+        let designer = Designer::new(pass, catalog, rates.reacts);
         let mut classes = by_class(by_routes(by_shape(pass, catalog, rates), catalog), catalog);
         let whole_value: f64 = classes.values().map(|class| class.value).sum();
         let (offered, reserve) =

@@ -107,11 +107,10 @@ impl<'a> Measurer<'a> {
     /// The programs by which `set` is timed, or would be, with what the replay found for each.
     pub fn moment(&mut self, set: &JobSet) -> Result<Vec<MomentJob>> {
         let slowdowns = self.slowdowns(std::slice::from_ref(set), None)?.concat();
-        let cycles = self.cycles(set);
-        let iterations =
-            self.method(set).map_or(self.replay.settings.iterations, |it| it.iterations);
+        let (cycles, method) = (self.cycles(set), self.method(set));
+        let iterations = method.map_or(self.replay.settings.iterations, |it| it.iterations);
         let trial = Trial::new(set, &cycles, iterations);
-        let measured = self.method(set).and_then(|it| self.measured.get(&trial.key(it.level)));
+        let measured = method.and_then(|it| self.measured.get(&trial.key(it.level)));
         let followed = || cycles.iter().map(|cycle| cycle.period_s * cycle.stretch).collect();
         let jobs = trial.into_even_jobs(&measured.cloned().unwrap_or_else(followed)).into_iter();
         Ok(jobs.zip(slowdowns).map(|(job, slowdown)| MomentJob { job, slowdown }).collect())

@@ -240,9 +240,7 @@ impl<'a> TrafficModel<'a> {
         if let Ok(workload) = (self.classes[class].source)(&job.gpus)
             && let Some(planned) = workload.as_planned()
         {
-            let counts = planned.schedule().counts();
-            ideal.work.operations =
-                (counts.computes + counts.collectives + counts.messages + counts.receives) as f64;
+            ideal.work.operations = planned.schedule().counts().operations() as f64;
             ideal.work.messages =
                 if self.counts_messages { planned.message_count() as f64 } else { 0.0 };
         }

@@ -100,6 +100,13 @@ pub struct Counts {
     pub irequires: u64,
 }
 
+impl Counts {
+    /// Computes, calls of collectives, sends and receives.
+    pub fn operations(&self) -> u64 {
+        self.computes + self.collectives + self.messages + self.receives
+    }
+}
+
 impl Schedule {
     /// How many ranks take part.
     pub fn ranks(&self) -> u32 {

@@ -1,3 +1,4 @@
+use packetloom_topology::{LinkId, Topology};
 use packetloom_units::{Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,12 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// One on the cable of `link` alone, with no effect yet.
+    pub fn on_cable(topology: &Topology, link: LinkId) -> Self {
+        let (ends, cable) = (topology.link_names(link), topology.cable_index(link));
+        Self { link: Some(ends), cable: Some(cable), ..Self::default() }
+    }
+
     /// Whether it is there from the start and never ends.
     pub fn is_lasting(&self) -> bool {
         self.at == Time::ZERO && self.until.is_none()

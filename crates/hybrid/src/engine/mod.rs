@@ -121,6 +121,14 @@ struct Machine<'a, 'b> {
     operations: transport::Operations,
 }
 
+impl<'b> Machine<'_, 'b> {
+    /// The transfers under way, and what they need of the rest.
+    fn with_context(&mut self) -> (&mut Sharing, Context<'_, 'b>) {
+        let Self { catalog, rates, queue, now, sharing, .. } = self;
+        (sharing, Context { catalog, rates, queue, now: *now })
+    }
+}
+
 /// Runs a pass. `look` is shown the time, and says whether to go on.
 pub(crate) fn run(
     run: &Run<'_>,
@@ -239,8 +247,8 @@ impl<'a, 'b> Engine<'a, 'b> {
                 return is_work;
             }
             Event::Retime { index } => {
-                let Machine { catalog, rates, queue, now, sharing, .. } = machine;
-                sharing.retime(index, &mut Context { catalog, rates, queue, now: *now });
+                let (sharing, mut context) = machine.with_context();
+                sharing.retime(index, &mut context);
                 return false;
             }
             Event::Period(index) => {

@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::queue::{Event, RankId, Step};
-use super::sharing::Context;
 use super::{Machine, Outage, SentMessage};
 use crate::catalog::{Key, Transfer, TransferId, Work};
 
@@ -223,13 +222,8 @@ impl Machine<'_, '_> {
             }
             return;
         }
-        let context = &mut Context {
-            catalog: self.catalog,
-            rates: self.rates,
-            queue: &mut self.queue,
-            now: self.now,
-        };
-        self.sharing.join(index, context);
+        let (sharing, mut context) = self.with_context();
+        sharing.join(index, &mut context);
         if let Some(window) = window {
             let version = self.sharing.running[index as usize].joins;
             self.queue.push(
@@ -264,13 +258,8 @@ impl Machine<'_, '_> {
     }
 
     fn pause(&mut self, index: u32) {
-        let context = &mut Context {
-            catalog: self.catalog,
-            rates: self.rates,
-            queue: &mut self.queue,
-            now: self.now,
-        };
-        self.sharing.leave(index, context);
+        let (sharing, mut context) = self.with_context();
+        sharing.leave(index, &mut context);
     }
 
     /// Moves every transfer that is advancing to the links' new state.
@@ -297,12 +286,10 @@ impl Machine<'_, '_> {
                 let window = call.and_then(|(plan, _)| plan.steering().window);
                 if window.is_none_or(|window| window.next_open(self.now) == self.now) {
                     // A window that is open all the time, or has opened again meanwhile, closes later.
-                    let closes = window.map(|window| window.closes_after(self.now));
-                    let close = Event::Transfer { index, version, step: Step::Close };
-                    closes
-                        .into_iter()
-                        .zip([close])
-                        .for_each(|(at, close)| self.queue.push(at, close));
+                    if let Some(window) = window {
+                        let close = Event::Transfer { index, version, step: Step::Close };
+                        self.queue.push(window.closes_after(self.now), close);
+                    }
                 } else if let Step::Close = step {
                     // The window holds back new messages only, and each piece has one under way.
                     let steps = f64::from(transfer.rounds) * f64::from(transfer.steps);
@@ -339,13 +326,8 @@ impl Machine<'_, '_> {
         }
         if running.goal < 1.0 {
             running.goal = running.goal_after(running.goal);
-            let context = &mut Context {
-                catalog: self.catalog,
-                rates: self.rates,
-                queue: &mut self.queue,
-                now: self.now,
-            };
-            return self.sharing.await_goal(index, context);
+            let (sharing, mut context) = self.with_context();
+            return sharing.await_goal(index, &mut context);
         }
         purpose.is_running = false;
         self.pause(index);

@@ -54,12 +54,7 @@ impl Experiment {
             return network.setup.faults.clone();
         }
         let state = &network.states[catalog[self.transfers[0]].key.state as usize];
-        let on = |link: LinkId| {
-            let mut fault = Fault::default();
-            fault.link = Some(network.topology().link_names(link));
-            fault.cable = Some(network.topology().cable_index(link));
-            fault
-        };
+        let on = |link| Fault::on_cable(network.topology(), link);
         // A fault acts on both directions of its cable.
         let is_first = |link: LinkId| link < network.topology().reverse(link);
         let rates = state.model.conditions().link_rates.iter().filter(|it| is_first(it.0)).map(

@@ -25,7 +25,7 @@ pub use sweep::Shard;
 pub(crate) use sweep::Sweep;
 
 /// Slurm's backfill comes round this often, so no real start is more exact.
-const JITTER: &str = "replay.jitter=30s";
+pub(crate) const JITTER: &str = "replay.jitter=30s";
 /// The most runs in one comparison.
 const MOST_RUNS: usize = 1_000_000;
 

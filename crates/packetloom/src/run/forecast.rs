@@ -63,10 +63,8 @@ impl Run<'_> {
                 });
             }
             if let Some(planned) = placed.workload.as_planned() {
-                let (counts, iterations) =
-                    (planned.schedule().counts(), share * f64::from(planned.iterations()));
-                let each = counts.computes + counts.messages + counts.receives + counts.collectives;
-                operations += each as f64 * iterations;
+                let iterations = share * f64::from(planned.iterations());
+                operations += planned.schedule().counts().operations() as f64 * iterations;
                 hops_per_iteration += (hops - hops_before) / iterations.max(1.0);
             }
         }

@@ -78,9 +78,7 @@ fn faults_in_traces(plan: &Plan<'_>) -> Result<Vec<Fault>> {
 }
 
 fn cable_down(topology: &Topology, link: LinkId) -> Fault {
-    let mut fault = Fault::default();
-    fault.link = Some(topology.link_names(link));
-    fault.cable = Some(topology.cable_index(link));
+    let mut fault = Fault::on_cable(topology, link);
     fault.down = true;
     fault
 }

@@ -6,6 +6,7 @@ use packetloom_units::{Purpose, Random};
 
 use super::grid::significant;
 use super::{Design, Runner};
+use crate::compare::JITTER;
 use crate::{Document, Result};
 
 pub(super) const DESIGN: Design = Design {
@@ -78,7 +79,7 @@ fn run(runner: &Runner, study: &mut Study) -> Result<()> {
                         log.jobs.iter().map(|job| job.size.saturating_mul(per_unit)).max();
                     let racks = largest.unwrap_or(0).div_ceil(GPUS_PER_RACK / 4).max(4);
                     document.set(&format!("topology.leaves={racks}"))?;
-                    document.set("replay.jitter=30s")?;
+                    document.set(JITTER)?;
                     log.clone()
                 }
                 _ => generated(sizes, seed),
