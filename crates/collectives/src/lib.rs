@@ -8,6 +8,7 @@ mod call;
 mod collective_job;
 mod executor;
 mod flows;
+mod gpu;
 mod layout;
 mod message;
 mod overhead;
@@ -24,6 +25,7 @@ pub use executor::CallRunner;
 pub use flows::{
     BetweenPoints, Flow, FlowError, FlowList, FlowSizes, OpenLoop, Pattern, Start, Trigger,
 };
+pub use gpu::{DataSheet, Generation, Gpu};
 pub use layout::{Layout, RankLocation, Speeds};
 pub use message::{Handshake, Message, Rank, Receivers, Slot, Sum};
 pub use plan::{Algorithm, Piece, Pipeline, Plan, Step, Transfer};

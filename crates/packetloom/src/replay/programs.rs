@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use packetloom_collectives::Operation;
+use packetloom_collectives::{Gpu, Operation};
 use packetloom_placement::mccs::Mccs;
 use packetloom_replay::{TrafficClass, TrialJob};
 use packetloom_report::Digest;
@@ -28,6 +28,7 @@ pub(super) struct Programs {
     pub classes: Vec<Class>,
     registry: Registry,
     general: General,
+    gpu: Gpu,
     topology: Arc<Topology>,
     mccs: Mccs,
     iteration_time: Time,
@@ -54,6 +55,7 @@ impl Programs {
                 .collect(),
             registry: table.registry.clone(),
             general: scenario.general.clone(),
+            gpu: scenario.gpu,
             topology: Arc::clone(&scenario.topology),
             mccs: scenario.mccs.clone(),
             iteration_time: table.settings.iteration_time,
@@ -178,7 +180,7 @@ impl Programs {
 
     pub fn context<'a>(&'a self, warnings: &'a mut Vec<String>) -> Context<'a> {
         let Self { registry, general, topology, .. } = self;
-        Context { registry, general, topology: Some(topology), warnings }
+        Context { registry, general, gpu: self.gpu, topology: Some(topology), warnings }
     }
 }
 

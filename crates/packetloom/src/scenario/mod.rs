@@ -18,6 +18,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use packetloom_aggregation::{Aggregation, AggregationModel};
+use packetloom_collectives::Gpu;
 use packetloom_fabric::config::{Fault, NicConfig, RoutingConfig, SwitchConfig};
 use packetloom_fabric::{balance::BalancerModel, congestion::CongestionModel};
 use packetloom_fabric::{switch::SwitchModel, watch::Watch};
@@ -50,6 +51,7 @@ pub(crate) const DEFAULT_STYLE: &str = "sharp";
 #[derive(Clone)]
 pub struct Scenario {
     pub(crate) general: General,
+    pub(crate) gpu: Gpu,
     pub(crate) topology: Arc<Topology>,
     pub(crate) switch: SwitchConfig,
     pub(crate) switch_model: Arc<dyn SwitchModel>,
@@ -102,6 +104,7 @@ impl Scenario {
         let mut context = Context {
             registry,
             general: &general,
+            gpu: servers.gpu,
             topology: stated.as_ref(),
             warnings: &mut warnings,
         };
@@ -138,6 +141,7 @@ impl Scenario {
         let jobs = job::expand(&jobs, &topology)?;
         Ok(Self {
             general,
+            gpu: servers.gpu,
             topology,
             placement,
             mccs,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use packetloom_collectives::Gpu;
 use packetloom_formats::{Cabling, HostMap, TopologyOptions, read_domains, read_topology};
 use packetloom_report::human;
 use packetloom_topology::{Links, ScaleUp, Server, Settings, Topology, TopologyError};
@@ -45,18 +46,29 @@ struct DomainKeys {
     domains: Option<PathBuf>,
 }
 
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+struct GpuKeys {
+    /// The model of GPU, which sets compute, `scale_up.rate` and the collective library's figures.
+    gpu: Gpu,
+}
+
 /// What every host of the topology is like.
 pub(super) struct Servers {
+    pub(super) gpu: Gpu,
     server: Server,
     scale_up: ScaleUp,
 }
 
 impl Servers {
     pub(super) fn read(root: &mut Table) -> Result<Self> {
-        Ok(Self {
-            server: root.section("server", Table::take)?,
-            scale_up: root.section("scale_up", Table::take)?,
-        })
+        let (server, GpuKeys { gpu }) =
+            root.section("server", |table| Ok((table.take()?, table.take()?)))?;
+        let scale_up = root.section("scale_up", |table| {
+            table.default_to("rate", &gpu.data_sheet().nvlink.to_string());
+            table.take()
+        })?;
+        Ok(Self { gpu, server, scale_up })
     }
 
     /// The topology, if the scenario gives a file, a kind or a size.
@@ -189,5 +201,6 @@ pub(super) fn describe(catalog: &mut Catalog, registry: &Registry) {
     catalog.keys::<Links>("topology");
     catalog.family(&registry.topologies);
     catalog.keys::<Server>("server");
+    catalog.keys::<GpuKeys>("server");
     catalog.keys::<ScaleUp>("scale_up");
 }

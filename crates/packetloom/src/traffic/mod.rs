@@ -8,7 +8,7 @@ mod training;
 
 use std::sync::Arc;
 
-use packetloom_collectives::{Layout, Library, RankLocation, Schedule, Speeds, Workload};
+use packetloom_collectives::{Gpu, Layout, Library, RankLocation, Schedule, Speeds, Workload};
 use packetloom_formats::Trace;
 use packetloom_placement::mccs::Mccs;
 use packetloom_topology::{GpuId, Topology};
@@ -70,6 +70,7 @@ type Reader = fn(&mut Table, Option<u32>, &mut Context<'_>) -> Result<Arc<dyn Tr
 pub(crate) struct Context<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) general: &'a General,
+    pub(crate) gpu: Gpu,
     /// Absent if it is still to be fitted to the jobs.
     pub(crate) topology: Option<&'a Arc<Topology>>,
     pub(crate) warnings: &'a mut Vec<String>,
