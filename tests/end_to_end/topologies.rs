@@ -1,29 +1,11 @@
 //! Inspecting, importing and exporting fabrics.
 
-use crate::sandbox::{Sandbox, assert_mentions, number, repository};
+use crate::sandbox::{Sandbox, assert_mentions, repository};
 
 fn with_example(name: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write(name, std::fs::read(repository().join("topologies").join(name)).unwrap());
     sandbox
-}
-
-#[test]
-fn cost_follows_the_price_list() {
-    let sandbox = with_example("prices.toml");
-    let fabric = "inspect leaf-spine:leaves=2,spines=1,hosts_per_leaf=3";
-    let facts = sandbox.json(fabric);
-    assert_eq!(number(&facts["cost"]), 6.0 * 1500.0 + 10.0 * 600.0 + 6.0 * 150.0 + 2.0 * 1300.0);
-    assert_eq!(number(&facts["power_w"]), 6.0 * 25.0 + 10.0 * 13.0 + 2.0 * 18.0);
-
-    let prices = sandbox.read("prices.toml");
-    let with_mine = format!("{fabric} --prices mine.toml");
-    sandbox.write("mine.toml", prices.replace("price = 1300", "price = 1000"));
-    assert_eq!(number(&sandbox.json(&with_mine)["cost"]), number(&facts["cost"]) - 600.0);
-    sandbox.write("mine.toml", prices.replacen("nic_port", "nic", 1));
-    sandbox.refuses(&with_mine, &["mine.toml:12", "nic_port"]);
-    sandbox.write("mine.toml", prices.replace("price = 600", "price = -600"));
-    sandbox.refuses(&with_mine, &["mine.toml", "`switch_port` at 400Gbps"]);
 }
 
 #[test]

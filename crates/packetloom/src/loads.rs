@@ -88,6 +88,9 @@ impl Plan<'_> {
             .zip(&loads.of_link)
             .filter(|(link, _)| model.is_between_switches(*link));
         summary.uplinks = LoadSpread::of(uplinks.map(|(_, &load)| rounded(load)).collect());
+        let cost = self.scenario.cost();
+        (summary.cost, summary.power_w) = (Some(cost.cost), Some(cost.power_w));
+        (summary.bill, summary.currency) = (crate::scenario::bill(&cost), cost.currency);
         summary.warnings = [self.scenario.warnings(), &self.scenario.flow_warnings()].concat();
         summary.warnings.extend(self.unused_settings());
         summary

@@ -38,6 +38,14 @@ pub struct LoadsSummary {
     pub lower_bound_over: String,
     /// Whether `max_load` meets `lower_bound`.
     pub proven_optimal: bool,
+    /// The price of the whole fabric: in US dollars, unless `prices` names a list in another currency.
+    pub cost: Option<f64>,
+    /// The unit of `cost`.
+    pub currency: String,
+    /// What the whole fabric draws, in watts.
+    pub power_w: Option<f64>,
+    /// The parts that add up to `cost` and `power_w`.
+    pub bill: Vec<crate::BillLine>,
     /// The loads of the links between switches.
     pub uplinks: LoadSpread,
     /// The ten most loaded links.
@@ -170,6 +178,9 @@ impl fmt::Display for LoadsSummary {
                 "Between switches: {overloaded} of {links} links overloaded; mean {mean:.2}, \
                  median {p50:.2}, p90 {p90:.2}, p99 {p99:.2}, highest {max:.2}."
             )?;
+        }
+        if let Some(cost) = crate::bill::in_words(self.cost, &self.currency, self.power_w) {
+            writeln!(f, "The fabric costs {cost}.")?;
         }
         let mut links = TextTable::new(["from", "to", "load"]).with_text_columns([1]);
         for link in self.hottest_links.iter().take(SHOWN_LINKS) {

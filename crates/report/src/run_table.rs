@@ -19,6 +19,9 @@ impl fmt::Display for Summary {
         crate::breakdown::write(f, &self.jobs)?;
         crate::aggregation::write(f, self)?;
         writeln!(f, "\nNetwork   {}", self.network)?;
+        if let Some(cost) = crate::bill::in_words(self.cost, &self.currency, self.power_w) {
+            writeln!(f, "Fabric    {cost}")?;
+        }
         for (model, counters) in &self.counters {
             let counts = counters.iter().map(|(name, &n)| format!("{name} {}", human::count(n)));
             writeln!(f, "{model:<9} {}", counts.collect::<Vec<_>>().join(", "))?;

@@ -39,6 +39,14 @@ pub struct Summary {
     pub sim_time_ns: Nanos,
     /// From the first job's start to the last one's finish, or to the end if one is unfinished.
     pub makespan_ns: Nanos,
+    /// The price of the whole fabric: in US dollars, unless `prices` names a list in another currency.
+    pub cost: Option<f64>,
+    /// The unit of `cost`.
+    pub currency: String,
+    /// What the whole fabric draws, in watts.
+    pub power_w: Option<f64>,
+    /// The parts that add up to `cost` and `power_w`.
+    pub bill: Vec<crate::BillLine>,
     /// Totals over the fabric.
     pub network: Network,
     /// Each model's own counters, by model and name; empty at the hybrid level.

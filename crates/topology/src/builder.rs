@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 use crate::graph::{Connection, Graph};
 use crate::topology::Parts;
 use crate::{
-    Cable, Device, HostId, NicId, RoutingScheme, Settings, SwitchId, Topology, TopologyError,
+    Cable, Device, Domains, HostId, NicId, RoutingScheme, Settings, SwitchId, Topology,
+    TopologyError,
 };
 
 /// Collects hosts, switches and cables. Ids and ports are numbered in the order of adding.
@@ -52,6 +53,53 @@ impl Builder {
             connections: Vec::new(),
             cables: Vec::new(),
             cable_index: FxHashMap::default(),
+        }
+    }
+
+    /// Starts with so many unconnected `copies` of `original`, which are the domains of a level
+    /// with this `name`. Its routing scheme is not kept.
+    pub(crate) fn with_copies(
+        settings: &Settings,
+        original: &Topology,
+        copies: u32,
+        name: &str,
+    ) -> Self {
+        let (mut builder, from) = (Self::new(settings), &original.parts);
+        for copy in 0..copies {
+            builder.add_copy(original, name, copy);
+        }
+        let hosts = original.host_count();
+        let levels = original.domains().levels();
+        for level in &levels[Domains::RACK_LEVEL..levels.len() - 1] {
+            let label =
+                |host: HostId| host.0 / hosts * hosts + level.domain_of(HostId(host.0 % hosts));
+            builder.add_level(level.name(), label);
+        }
+        builder.add_level(name, |host| host.0 / hosts);
+        builder.parts.assumptions.clone_from(&from.assumptions);
+        builder
+    }
+
+    fn add_copy(&mut self, original: &Topology, name: &str, copy: u32) {
+        let (parts, from) = (&mut self.parts, &original.parts);
+        let moved = |switch: SwitchId| SwitchId(copy * original.switch_count() + switch.0);
+        for host in (0..original.host_count()).map(HostId) {
+            parts.gpus.push_host(original.gpus_of(host).len() as u32);
+            parts.nics.push_host(original.nics_of(host).len() as u32);
+        }
+        parts.host_names.push_copy(&from.host_names, name, copy);
+        parts.switch_names.push_copy(&from.switch_names, name, copy);
+        parts.switch_latency.extend(from.switch_latency.iter().map(|(&id, &it)| (moved(id), it)));
+        parts.switch_buffer.extend(from.switch_buffer.iter().map(|(&id, &it)| (moved(id), it)));
+        let moved = |device| match device {
+            Device::Nic(nic) => Device::Nic(NicId(copy * original.nic_count() + nic.0)),
+            Device::Switch(switch) => Device::Switch(moved(switch)),
+        };
+        for device in original.devices() {
+            for port in original.ports(device).filter(|port| device < port.peer) {
+                let cable = Cable { rate: port.rate, latency: port.latency, loss: port.loss };
+                self.connect(moved(device), moved(port.peer), cable);
+            }
         }
     }
 

@@ -55,7 +55,7 @@ pub(crate) struct Graph {
     /// One entry per node, and one for the end.
     first_link: Vec<u32>,
     links: Vec<Link>,
-    cables: Vec<Cable>,
+    pub cables: Vec<Cable>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -63,7 +63,14 @@ impl Settings {
 
     /// The cable between two switches.
     pub fn switch_cable(&self) -> Cable {
-        Cable::new(self.links.uplink_rate.unwrap_or(self.links.link_rate), self.links.link_latency)
+        let Links { link_rate, link_latency, uplink_rate, uplink_latency, .. } = self.links;
+        Cable::new(uplink_rate.unwrap_or(link_rate), uplink_latency.unwrap_or(link_latency))
+    }
+
+    /// The cable that leaves a pod or a group.
+    pub fn core_cable(&self) -> Cable {
+        let cable = self.switch_cable();
+        Cable::new(cable.rate, self.links.core_latency.unwrap_or(cable.latency))
     }
 
     /// Refuses values that no topology can have.
@@ -109,6 +116,11 @@ pub struct Links {
     pub link_latency: Time,
     /// The rate of a link between two switches; `link_rate` by default.
     pub uplink_rate: Option<Rate>,
+    /// The delay of a link between two switches; `link_latency` by default.
+    pub uplink_latency: Option<Time>,
+    /// The delay of a link to a core, or between two groups of a dragonfly; `uplink_latency` by
+    /// default.
+    pub core_latency: Option<Time>,
     /// Where a server's NICs plug in; `rail` for the `rail` kind and `tor` otherwise by default.
     pub attach: Option<Attach>,
 }
@@ -119,6 +131,8 @@ impl Default for Links {
             link_rate: Rate::from_gbps(400),
             link_latency: Time::from_us(1),
             uplink_rate: None,
+            uplink_latency: None,
+            core_latency: None,
             attach: None,
         }
     }

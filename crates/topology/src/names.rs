@@ -43,6 +43,16 @@ impl Names {
         self.count - count
     }
 
+    /// Adds the `copy`-th copy of `names`. Numbers go on, and any other name gets a prefix.
+    pub fn push_copy(&mut self, names: &Self, prefix: &str, copy: u32) {
+        for run in &names.runs {
+            match run.numbers {
+                Some((_, count)) => self.push_numbered(&run.text, count),
+                None => self.push(format!("{prefix}{copy}-{}", run.text)),
+            };
+        }
+    }
+
     pub fn name(&self, item: u32) -> String {
         let run = &self.runs[self.runs.partition_point(|run| run.first <= item) - 1];
         match run.numbers {

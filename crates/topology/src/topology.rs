@@ -285,6 +285,11 @@ impl Topology {
         self.graph.reverse(link)
     }
 
+    /// Every kind of cable that it has, and perhaps some that it once had.
+    pub fn cable_kinds(&self) -> &[Cable] {
+        &self.graph.cables
+    }
+
     /// The same graph, after each cable has been handed to `change` with one of its two links.
     pub fn with_cables(mut self, change: impl Fn(LinkId, &mut Cable)) -> Self {
         self.graph.change_cables(change);

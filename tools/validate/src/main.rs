@@ -8,6 +8,7 @@ mod job_logs;
 mod mccs;
 mod nccl;
 mod ns3;
+mod prices;
 mod released;
 mod replay;
 mod replayed_sets;
@@ -37,6 +38,7 @@ const ON_REQUEST: &str = "replayed-sets";
 const SUITES: &[(&str, Suite)] = &[
     ("samples", samples::check),
     ("fabrics", fabrics::check),
+    ("prices", prices::check),
     ("job-logs", job_logs::check),
     ("runs", runs::check),
     ("released", released::check),

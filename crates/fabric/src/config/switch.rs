@@ -11,7 +11,8 @@ pub struct SwitchConfig {
     pub flow_control: FlowControl,
     /// The time from a frame's arrival until it can leave.
     pub latency: Time,
-    /// Each switch's packet memory. By default 1 MiB per port and lane, and at least 32 MiB.
+    /// Each switch's packet memory. By default 1 MiB per port and lane, at least 32 MiB, and two
+    /// round trips more for each lane of a link too long for that.
     pub buffer: Option<Bytes>,
     /// Forwards a packet once its header is in, unless the switch has a port faster than the
     /// one on which it arrives.
@@ -83,7 +84,7 @@ pub struct PfcConfig {
     /// A fixed threshold for resuming. By default `resume_gap` below the one for pausing.
     pub resume_below: Option<Bytes>,
     /// The share of the free buffer that one lane may take. It grows in step with the rate of a
-    /// port that is faster than the NICs, up to 1.
+    /// port that is faster than the NICs, up to 1, which is also that of a long link.
     pub alpha: f64,
     /// How far below the pause threshold a lane resumes. By default three packets.
     pub resume_gap: Option<Bytes>,

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use packetloom_topology::{Device, NicId, Port as Cable, Topology};
+use packetloom_topology::{Device, NicId, Port as Cable, SwitchId, Topology};
 use packetloom_units::{Bytes, Rate, Time};
 
 use crate::config::{FlowControl, Recovery, Setup, SwitchConfig};
@@ -18,6 +18,9 @@ const ALPHA_OF_FIXED_THRESHOLD: f64 = 16.0;
 /// Queues and delay targets are sized for a route of so many links, the longest of a three-tier Clos.
 /// The fabric's own longest route would let a link that nothing uses retune every port.
 pub(crate) const REFERENCE_HOPS: u64 = 6;
+
+/// A lane's part of the default buffer. It holds two round trips of any link but a long one.
+const USUAL_LANE: u64 = 1 << 20;
 
 /// Works out the link layer's sizes. Both ends of a cable ask it, and so agree.
 pub(crate) struct Sizing {
@@ -38,6 +41,8 @@ pub(crate) struct Sizing {
     pub(crate) virtual_lane_bits: u8,
     pub(crate) lane_bits: u8,
     pub(crate) classes: u8,
+    /// What each device with long links has for them, besides the usual buffer.
+    long_link_buffers: BTreeMap<Device, u64>,
 }
 
 /// How one device's buffer is divided.
@@ -94,7 +99,7 @@ impl Sizing {
     pub(crate) fn new(setup: &Setup, feedback: Feedback, classes: u8, virtual_lanes: u8) -> Self {
         let Setup { topology, switch, nic, .. } = setup;
         let bits_for = |count: u8| u32::from(count).next_power_of_two().ilog2() as u8;
-        Self {
+        let mut sizing = Self {
             topology: topology.clone(),
             switch: switch.clone(),
             nic_latency: nic.latency,
@@ -109,6 +114,37 @@ impl Sizing {
             virtual_lane_bits: bits_for(virtual_lanes),
             lane_bits: bits_for(virtual_lanes) + bits_for(classes),
             classes,
+            long_link_buffers: BTreeMap::new(),
+        };
+        sizing.long_link_buffers = sizing.find_long_links();
+        sizing
+    }
+
+    fn find_long_links(&self) -> BTreeMap<Device, u64> {
+        let topology = &self.topology;
+        let switches = (0..topology.switch_count()).map(|id| self.entering(SwitchId(id).into()));
+        let at_ends = switches.fold(self.nic_latency * 2, Time::max);
+        // Most fabrics have none, and need no look at each port.
+        let may_be_long = topology.cable_kinds().iter().any(|cable| {
+            cable.rate.bytes_in((cable.latency.saturating_add(at_ends)).saturating_mul(4)).get()
+                > USUAL_LANE
+        });
+        let devices = topology.devices().take(if may_be_long { usize::MAX } else { 0 });
+        let buffers = devices.map(|device| {
+            let round_trips = topology.ports(device).map(|it| self.round_trip_bytes(device, &it));
+            let lanes = round_trips.map(|round_trip| self.long_lane(device, round_trip));
+            (device, lanes.sum::<u64>() * self.lanes)
+        });
+        buffers.filter(|&(_, bytes)| bytes > 0).collect()
+    }
+
+    /// What the default buffer adds for each lane of a link that holds `round_trip` bytes.
+    fn long_lane(&self, device: Device, round_trip: u64) -> u64 {
+        let is_long = round_trip > USUAL_LANE / 2 && self.stated_buffer(device).is_none();
+        if is_long {
+            self.least_headroom(round_trip.saturating_mul(2)).min(LARGEST_LANE)
+        } else {
+            0
         }
     }
 
@@ -163,12 +199,19 @@ impl Sizing {
     }
 
     pub(crate) fn buffer_size(&self, device: Device) -> Bytes {
-        let stated = match device {
-            Device::Switch(id) => self.switch.buffer.or(self.topology.switch_buffer(id)),
-            Device::Nic(_) => None,
-        };
-        let usual = || Bytes::from_mib(self.lanes_of(device).max(32));
-        stated.unwrap_or_else(usual).min(Bytes::new(1 << 44))
+        let for_long_links = self.long_link_buffers.get(&device).copied().unwrap_or(0);
+        Bytes::new(self.common_buffer(device) + for_long_links)
+    }
+
+    /// Without what is there for long links.
+    fn common_buffer(&self, device: Device) -> u64 {
+        let usual = || USUAL_LANE * self.lanes_of(device).max(32);
+        self.stated_buffer(device).map_or_else(usual, Bytes::get).min(1 << 44)
+    }
+
+    fn stated_buffer(&self, device: Device) -> Option<Bytes> {
+        let Device::Switch(id) = device else { return None };
+        self.switch.buffer.or(self.topology.switch_buffer(id))
     }
 
     fn lanes_of(&self, device: Device) -> u64 {
@@ -225,7 +268,10 @@ impl Sizing {
 
     /// The buffer that `receiver` gives each lane of a link that holds `round_trip` bytes.
     pub(crate) fn credit_buffer(&self, receiver: Device, round_trip: u64) -> u32 {
-        let share = || self.buffer_size(receiver).get() / self.lanes_of(receiver);
+        let share = || {
+            self.common_buffer(receiver) / self.lanes_of(receiver)
+                + self.long_lane(receiver, round_trip)
+        };
         let usual = || self.least_headroom(round_trip.saturating_mul(2)).min(share());
         let size = self.switch.credit.buffer.map_or_else(usual, Bytes::get);
         size.clamp(self.largest_packet().into(), LARGEST_LANE) as u32
@@ -235,6 +281,9 @@ impl Sizing {
         let SwitchConfig { pfc, lossy, trim, ecn, flow_control, .. } = &self.switch;
         let packet = u64::from(self.largest_packet());
         let speed_up = (cable.rate.as_bps() as f64 / self.nic_rate.as_bps() as f64).max(1.0);
+        // To keep its egress busy until a resume acts, a long lane must hold a round trip.
+        let is_long = self.long_lane(device, self.round_trip_bytes(device, cable)) > 0;
+        let speed_up = if is_long { f64::MAX } else { speed_up };
         let queue = self.queue_limit(device, cable);
         let (fixed, alpha) = match flow_control {
             FlowControl::Lossy => (queue, lossy.alpha),

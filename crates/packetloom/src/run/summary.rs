@@ -34,6 +34,9 @@ pub(super) fn of(run: &Run<'_>, outcome: &Outcome, wall: Duration) -> Summary {
     (summary.scale, summary.approximate) = (scenario.scale(), scenario.is_approximate());
     summary.sim_time_ns = Nanos(outcome.end);
     summary.makespan_ns = Nanos(last_finish.unwrap_or_default().saturating_sub(first_start));
+    let cost = scenario.cost();
+    (summary.cost, summary.power_w) = (Some(cost.cost), Some(cost.power_w));
+    (summary.bill, summary.currency) = (crate::scenario::bill(&cost), cost.currency);
     summary.network = network(&outcome.totals);
     summary.jobs = (jobs.iter().zip(&outcome.jobs).zip(run.simulation.bounds()))
         .map(|((placed, outcome), &bound)| job(&scenario.topology, placed, outcome, bound))

@@ -8,6 +8,7 @@ mod job;
 mod mccs;
 mod outage;
 mod placement;
+mod prices;
 mod replay;
 mod supervisor;
 mod topology;
@@ -25,7 +26,7 @@ use packetloom_fabric::{switch::SwitchModel, watch::Watch};
 use packetloom_formats::record_inputs;
 use packetloom_placement::mccs::Mccs;
 use packetloom_report::{Digest, Fidelity, OutputFolder, Scale};
-use packetloom_topology::Topology;
+use packetloom_topology::{Topology, facts::PriceList};
 
 use crate::catalog::Catalog;
 use crate::document::{Finished, Resolved};
@@ -40,6 +41,7 @@ use inputs::Inputs;
 pub(crate) use inputs::short_name;
 pub(crate) use job::Job;
 pub(crate) use placement::Placement;
+pub(crate) use prices::{bill, price_list};
 pub(crate) use replay::{Class, Log, Replay};
 pub(crate) use supervisor::MccsFactory;
 pub use supervisor::SupervisorFactory;
@@ -53,6 +55,7 @@ pub struct Scenario {
     pub(crate) general: General,
     pub(crate) gpu: Gpu,
     pub(crate) topology: Arc<Topology>,
+    prices: PriceList,
     pub(crate) switch: SwitchConfig,
     pub(crate) switch_model: Arc<dyn SwitchModel>,
     pub(crate) routing: RoutingConfig,
@@ -98,6 +101,7 @@ impl Scenario {
     fn read(document: &Document, registry: &Registry) -> Result<Self> {
         let mut root = document.to_table();
         let general = General::read(&mut root, registry)?;
+        let prices = prices::read(&mut root)?;
         let mut warnings = document.warnings.clone();
         let servers = topology::Servers::read(&mut root)?;
         let stated = servers.stated_topology(&mut root, registry, &mut warnings)?;
@@ -143,6 +147,7 @@ impl Scenario {
             general,
             gpu: servers.gpu,
             topology,
+            prices,
             placement,
             mccs,
             aggregation,
@@ -237,6 +242,7 @@ fn as_toml(mut resolved: Resolved) -> String {
 /// Lists the keys of every table.
 pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
     general::describe(catalog, registry);
+    prices::describe(catalog);
     topology::describe(catalog, registry);
     catalog.keys::<SwitchConfig>("switch");
     catalog.family(&registry.switches);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use packetloom_collectives::Gpu;
 use packetloom_formats::{Cabling, HostMap, TopologyOptions, read_domains, read_topology};
 use packetloom_report::human;
-use packetloom_topology::{Links, ScaleUp, Server, Settings, Topology, TopologyError};
+use packetloom_topology::{Links, ScaleUp, Server, Settings, Sites, Topology, TopologyError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -125,21 +125,33 @@ impl Servers {
         };
         settings.check().map_err(located)?;
         let topology = match source {
-            Source::Kind(kind) => kind.build(&settings).map_err(located)?,
+            Source::Kind(kind, sites) => {
+                let site = kind.build(&settings).map_err(located)?;
+                sites.join(site, &settings).map_err(located)?
+            }
             Source::File(path, mut options) => {
-                options.settings = settings;
+                options.settings = settings.clone();
                 let parsed = read_topology(&path, &options).map_err(Error::input)?;
                 warnings.extend(parsed.warnings.iter().map(ToString::to_string));
                 parsed.value
             }
         };
         warnings.extend_from_slice(topology.assumptions());
+        warnings.extend(idle_latencies(&settings.links, &topology));
         Ok(Arc::new(topology))
     }
 }
 
+/// A warning for each tier's latency that no link has.
+fn idle_latencies(links: &Links, topology: &Topology) -> Vec<String> {
+    let is_idle = |latency| topology.cable_kinds().iter().all(|cable| cable.latency != latency);
+    let keys = [("uplink_latency", links.uplink_latency), ("core_latency", links.core_latency)];
+    let idle = keys.into_iter().filter(|(_, latency)| latency.is_some_and(is_idle));
+    idle.map(|(key, _)| format!("`topology.{key}` has no effect on this fabric")).collect()
+}
+
 enum Source {
-    Kind(Arc<dyn packetloom_topology::TopologyModel>),
+    Kind(Arc<dyn packetloom_topology::TopologyModel>, Sites),
     File(PathBuf, Box<TopologyOptions>),
 }
 
@@ -152,8 +164,13 @@ impl Source {
         }
         table.anchor_path("file")?;
         let Some(path) = table.take::<FileKeys>()?.file else {
-            return Ok(Self::Kind(registry.topologies.choose(table, DEFAULT_KIND)?.model));
+            let kind = registry.topologies.choose(table, DEFAULT_KIND)?.model;
+            return Ok(Self::Kind(kind, table.take()?));
         };
+        if table.has("sites") {
+            let error = table.origin("sites").error("`sites` copies a `kind`, and not a file");
+            return Err(error.help("write every site and its long links into the file"));
+        }
         let mut options = TopologyOptions::default();
         options.format = table.parse_key("format")?;
         table.anchor_path("host_map")?;
@@ -199,6 +216,7 @@ pub(super) fn describe(catalog: &mut Catalog, registry: &Registry) {
     catalog.keys::<ImportKeys>("topology");
     catalog.keys::<DomainKeys>("placement");
     catalog.keys::<Links>("topology");
+    catalog.keys::<Sites>("topology");
     catalog.family(&registry.topologies);
     catalog.keys::<Server>("server");
     catalog.keys::<GpuKeys>("server");

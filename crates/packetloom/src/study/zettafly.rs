@@ -1,11 +1,11 @@
 //! Zettafly and three rivals of equal size, under uniform, adversarial and allreduce traffic.
 
 use packetloom_report::{Study, Summary};
-use packetloom_topology::facts::{Facts, PriceList};
+use packetloom_topology::facts::Facts;
 use packetloom_units::{Rate, Time};
 
 use super::{Design, Runner, list};
-use crate::{Document, Error, Result, Scenario};
+use crate::{Document, Result, Scenario};
 
 pub(super) const DESIGN: Design = Design {
     name: "zettafly",
@@ -88,7 +88,7 @@ fn run(runner: &Runner, study: &mut Study) -> Result<()> {
         let run = |keys: &str, stop_at| runner.run(&fabric.scenario(runner, keys, stop_at, seed)?);
         let allreduce = "collective = 'allreduce', algorithm = 'halving-doubling', size = '2MiB'";
         match measure {
-            Measure::Size => size(&fabric.scenario(runner, allreduce, None, seed)?),
+            Measure::Size => Ok(size(&fabric.scenario(runner, allreduce, None, seed)?)),
             Measure::Uniform => open_loop(run, "pattern = 'uniform'", 0.3),
             Measure::Shift => {
                 open_loop(run, &format!("pattern = 'shift', offset = {}", fabric.unit), 0.1)
@@ -145,9 +145,8 @@ impl Fabric {
     }
 }
 
-fn size(scenario: &Scenario) -> Result<Vec<f64>> {
-    let prices: PriceList = toml::from_str(packetloom_data::PRICES).map_err(Error::failure)?;
-    let cost = prices.cost(scenario.topology()).map_err(Error::failure)?;
+fn size(scenario: &Scenario) -> Vec<f64> {
+    let cost = scenario.cost();
     let facts = Facts::of(scenario.topology());
     let counts = [
         facts.tiers[0].ports,
@@ -156,11 +155,11 @@ fn size(scenario: &Scenario) -> Result<Vec<f64>> {
         facts.diameter,
         facts.non_blocking_nics,
     ];
-    Ok(counts
+    counts
         .map(f64::from)
         .into_iter()
         .chain([cost.cost_per_endpoint, cost.power_w_per_endpoint])
-        .collect())
+        .collect()
 }
 
 /// The throughput of `pattern`, and the median and the 99th percentile of its latency at `load`.

@@ -6,7 +6,11 @@ use packetloom_units::Rate;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Device, NicId, Topology, TopologyError};
+use super::reach::{Reach, Reaches};
+use crate::{Device, Topology, TopologyError};
+
+/// Of a price or a power, so that every total is finite.
+const MOST: f64 = 1e15;
 
 /// What ports and cables cost at each rate.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -28,12 +32,16 @@ pub struct PricesAtRate {
     pub rate: Rate,
     /// One port's share of a switch.
     pub switch_port: Price,
-    /// One port of a NIC.
+    /// A NIC whose ports have this rate together.
     pub nic_port: Price,
-    /// A cable within a rack: from a server to the only leaf that it is on.
+    /// A cable from a NIC to a leaf whose servers all fit in one rack.
     pub copper_cable: Price,
-    /// Any other cable, with both its transceivers.
+    /// Any other cable from a NIC, or one from a leaf to a spine; `optical_cable` by default.
+    pub short_optical_cable: Option<Price>,
+    /// Any other cable between switches, with both its transceivers.
     pub optical_cable: Price,
+    /// The optics of a link that takes over 10 µs; `optical_cable` by default.
+    pub long_haul_cable: Option<Price>,
 }
 
 /// The price and power of one part.
@@ -85,16 +93,60 @@ pub struct BillLine {
 enum Part {
     NicPort,
     SwitchPort,
-    CopperCable,
-    OpticalCable,
+    Cable(Reach),
+}
+
+impl PricesAtRate {
+    /// The part's key, and its price.
+    fn of(&self, part: Part) -> (&'static str, Price) {
+        let or_optical = |price: Option<Price>| price.unwrap_or(self.optical_cable);
+        match part {
+            Part::NicPort => ("nic_port", self.nic_port),
+            Part::SwitchPort => ("switch_port", self.switch_port),
+            Part::Cable(Reach::Rack) => ("copper_cable", self.copper_cable),
+            Part::Cable(Reach::Pod) => {
+                ("short_optical_cable", or_optical(self.short_optical_cable))
+            }
+            Part::Cable(Reach::Campus) => ("optical_cable", self.optical_cable),
+            Part::Cable(Reach::LongHaul) => ("long_haul_cable", or_optical(self.long_haul_cable)),
+        }
+    }
+
+    fn check(&self) -> Result<(), TopologyError> {
+        let cables = [Reach::Rack, Reach::Campus, Reach::Pod, Reach::LongHaul].map(Part::Cable);
+        for part in [Part::NicPort, Part::SwitchPort].into_iter().chain(cables) {
+            let (key, Price { price, watts }) = self.of(part);
+            if ![price, watts].iter().all(|number| (0.0..=MOST).contains(number)) {
+                let message =
+                    format!("`{key}` at {} needs a price and watts from 0 to {MOST:e}", self.rate);
+                return Err(TopologyError::new(message));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl PriceList {
-    /// Prices `topology`. Fails if the list is empty or has a number that is not a price.
+    /// Refuses a list that is empty, has a rate twice, or has a number that is not a price.
+    pub fn check(&self) -> Result<(), TopologyError> {
+        if self.at.is_empty() || self.at.iter().any(|row| row.rate == Rate::ZERO) {
+            return Err(TopologyError::new("a price list needs rows, with rates above zero"));
+        }
+        for (index, row) in self.at.iter().enumerate() {
+            if self.at[..index].iter().any(|earlier| earlier.rate == row.rate) {
+                return Err(TopologyError::new(format!("two rows are for {}", row.rate)));
+            }
+            row.check()?;
+        }
+        Ok(())
+    }
+
+    /// Prices `topology`. Fails only if the list fails its [check](Self::check).
     pub fn cost(&self, topology: &Topology) -> Result<Cost, TopologyError> {
+        self.check()?;
         let lines =
             parts(topology).into_iter().map(|((part, rate), count)| self.line(part, rate, count));
-        let bill: Vec<_> = lines.collect::<Result<_, _>>()?;
+        let bill: Vec<_> = lines.collect();
         let total =
             |of: fn(&BillLine) -> f64| bill.iter().map(of).fold(0.0, |sum, line| sum + line);
         let (cost, power_w) = (total(|line| line.cost), total(|line| line.power_w));
@@ -109,47 +161,29 @@ impl PriceList {
         })
     }
 
-    fn line(&self, part: Part, rate: Rate, count: u64) -> Result<BillLine, TopologyError> {
-        let rows = || self.at.iter().filter(|row| row.rate > Rate::ZERO);
-        let fast_enough = rows().filter(|row| row.rate >= rate).min_by_key(|row| row.rate);
-        let row = fast_enough.or_else(|| rows().max_by_key(|row| row.rate));
-        let row = row.ok_or_else(|| TopologyError::new("the price list has no row with a rate"))?;
-        let (part, each) = match part {
-            Part::NicPort => ("nic_port", row.nic_port),
-            Part::SwitchPort => ("switch_port", row.switch_port),
-            Part::CopperCable => ("copper_cable", row.copper_cable),
-            Part::OpticalCable => ("optical_cable", row.optical_cable),
-        };
-        if ![each.price, each.watts].iter().all(|number| (0.0..f64::INFINITY).contains(number)) {
-            let message = format!("`{part}` at {} needs a price and watts of 0 or more", row.rate);
-            return Err(TopologyError::new(message));
-        }
+    fn line(&self, part: Part, rate: Rate, count: u64) -> BillLine {
+        let fast_enough = self.at.iter().filter(|row| row.rate >= rate).min_by_key(|row| row.rate);
+        let row = fast_enough.or_else(|| self.at.iter().max_by_key(|row| row.rate));
+        let row = row.expect("a checked list has a row");
+        let (part, each) = row.of(part);
         let units = count as f64 * rate.as_bps().div_ceil(row.rate.as_bps()) as f64;
-        Ok(BillLine { part, rate, count, cost: units * each.price, power_w: units * each.watts })
+        BillLine { part, rate, count, cost: units * each.price, power_w: units * each.watts }
     }
 }
 
 fn parts(topology: &Topology) -> BTreeMap<(Part, Rate), u64> {
-    let mut counts = BTreeMap::new();
+    let (mut counts, reaches) = (BTreeMap::new(), Reaches::new(topology));
+    let mut count = |part, rate| *counts.entry((part, rate)).or_default() += 1;
     for device in topology.devices() {
-        let (port_part, cable_part) = match device {
-            Device::Nic(nic) if is_on_one_leaf(topology, nic) => (Part::NicPort, Part::CopperCable),
-            Device::Nic(_) => (Part::NicPort, Part::OpticalCable),
-            Device::Switch(_) => (Part::SwitchPort, Part::OpticalCable),
-        };
-        for port in topology.ports(device) {
-            *counts.entry((port_part, port.rate)).or_default() += 1;
-            if device < port.peer {
-                *counts.entry((cable_part, port.rate)).or_default() += 1;
-            }
+        let rates = topology.ports(device).map(|port| port.rate);
+        match device {
+            Device::Nic(_) if topology.port_count(device) == 0 => {}
+            Device::Nic(_) => count(Part::NicPort, rates.sum()),
+            Device::Switch(_) => rates.for_each(|rate| count(Part::SwitchPort, rate)),
+        }
+        for port in topology.ports(device).filter(|port| device < port.peer) {
+            count(Part::Cable(reaches.of(device, &port)), port.rate);
         }
     }
     counts
-}
-
-/// Whether all cables of the server that holds `nic` go to one device.
-fn is_on_one_leaf(topology: &Topology, nic: NicId) -> bool {
-    let nics = topology.nics_of(topology.host_of_nic(nic));
-    let mut peers = nics.flat_map(|nic| topology.graph.peers(nic));
-    peers.next().is_none_or(|first| peers.all(|peer| peer == first))
 }

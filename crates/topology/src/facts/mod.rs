@@ -3,6 +3,7 @@
 mod bisection;
 mod cost;
 mod non_blocking;
+mod reach;
 
 use packetloom_units::Rate;
 use serde::Serialize;

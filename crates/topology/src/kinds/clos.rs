@@ -42,6 +42,10 @@ impl Clos {
     }
 
     pub fn build(self, settings: &Settings) -> Result<Topology, TopologyError> {
+        self.builder(settings)?.build()
+    }
+
+    pub fn builder(self, settings: &Settings) -> Result<Builder, TopologyError> {
         let per_pod = u64::from(self.planes) * u64::from(self.spines.switches);
         let spines = per_pod * u64::from(self.pods());
         let cores = per_pod * u64::from(self.cores.switches);
@@ -55,27 +59,28 @@ impl Clos {
             self.edge.add_level(&mut builder, "pod", self.leaves_per_pod);
         }
         builder.route_by(self);
-        builder.build()
+        Ok(builder)
     }
 
     /// Lower tiers first, so that every switch's ports lead down in slot order and then up.
     fn connect_tiers(&self, builder: &mut Builder, settings: &Settings) {
-        let mut connect = |lower: u32, first_upper: u32, uplinks: Uplinks| {
+        let mut connect = |lower: u32, first_upper: u32, uplinks: Uplinks, cable| {
             for port in 0..uplinks.ports() {
                 let upper = SwitchId(first_upper + port / uplinks.bundle);
-                builder.connect(SwitchId(lower), upper, settings.switch_cable());
+                builder.connect(SwitchId(lower), upper, cable);
             }
         };
         for leaf in 0..self.leaf_count() {
             let pod = leaf / self.edge.copies / self.leaves_per_pod;
             let plane = leaf % self.edge.copies / self.twins();
             let first_spine = (pod * self.planes + plane) * self.spines.switches;
-            connect(leaf, self.leaf_count() + first_spine, self.spines);
+            connect(leaf, self.leaf_count() + first_spine, self.spines, settings.switch_cable());
         }
         for spine in 0..self.spine_count() {
             let first_core = spine % self.spines_per_pod() * self.cores.switches;
             let all_below = self.leaf_count() + self.spine_count();
-            connect(self.leaf_count() + spine, all_below + first_core, self.cores);
+            let (spine, first_core) = (self.leaf_count() + spine, all_below + first_core);
+            connect(spine, first_core, self.cores, settings.core_cable());
         }
     }
 

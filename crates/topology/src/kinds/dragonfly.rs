@@ -63,7 +63,7 @@ impl TopologyModel for Dragonfly {
         }
         for ends in global_cables(groups, ports) {
             let [a, b] = ends.map(|(group, port)| SwitchId(group * size + port % size));
-            builder.connect(a, b, settings.switch_cable());
+            builder.connect(a, b, settings.core_cable());
         }
         edge.add_level(&mut builder, "group", size);
         builder.route_by(Scheme { edge, size });

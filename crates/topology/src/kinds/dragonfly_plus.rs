@@ -47,7 +47,7 @@ impl TopologyModel for DragonflyPlus {
         let mut builder = groups.builder(settings, 0, u64::from(count * side * side / 2))?;
         for ends in global_cables(count, side * side) {
             let [a, b] = ends.map(|(group, port)| groups.spine_with(group, port));
-            builder.connect(a, b, settings.switch_cable());
+            builder.connect(a, b, settings.core_cable());
         }
         builder.route_by(Scheme(groups));
         builder.build()

@@ -55,6 +55,27 @@ pub(super) fn thinned(key: &str, ratio: f64, ports: u32) -> Result<u32, Topology
     Err(refusal(key, ratio, &rule, [below, above.filter(|_| above != below)]))
 }
 
+/// A spine's ports to leaves and to cores, at a `ratio` of that many to one. The first are `usual`,
+/// or else the fewest more, in steps of `step`, that leave a whole number of the second.
+pub(super) fn spine_ports(
+    ratio: f64,
+    (usual, step): (u32, u32),
+    radix: u32,
+) -> Result<(u32, u32), TopologyError> {
+    let splits = || {
+        let downs = (usual..radix).step_by(step as usize);
+        downs.flat_map(|down| (1..=down.min(radix - down)).rev().map(move |up| (down, up)))
+    };
+    let ratio_of = |(down, up): (u32, u32)| f64::from(down) / f64::from(up);
+    splits().find(|&split| (ratio_of(split) - ratio).abs() < 1e-3).ok_or_else(|| {
+        let ratios = || splits().map(|split| (ratio_of(split) * 1e3).round() / 1e3);
+        let below = ratios().filter(|&other| other < ratio).reduce(f64::max);
+        let above = ratios().filter(|&other| other > ratio).reduce(f64::min);
+        let rule = format!("at least 1 and split a spine's {radix} ports into whole numbers");
+        refusal("core_oversubscription", ratio, &rule, [below, above])
+    })
+}
+
 fn refusal<T: ToString>(key: &str, value: T, rule: &str, nearest: [Option<T>; 2]) -> TopologyError {
     let nearest: Vec<_> = nearest.iter().flatten().map(T::to_string).collect();
     let advice = match nearest.as_slice() {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::clos::{Clos, Uplinks};
 use super::edge::Edge;
-use super::limits::{MAX_RADIX, one_of, thinned, within};
+use super::limits::{MAX_RADIX, one_of, spine_ports, thinned, within};
 use crate::{Attach, Settings, Slots, Topology, TopologyError, TopologyModel};
 
 /// A Clos in which the same NIC of neighbouring servers shares a leaf. It has as few tiers as hold
@@ -22,6 +22,8 @@ pub struct Rail {
     pub planes: u32,
     /// A leaf's ports to NICs per uplink.
     pub oversubscription: f64,
+    /// A spine's ports to leaves per port to a core. Pods grow if that leaves no whole number.
+    pub core_oversubscription: f64,
     /// Whether every NIC has two ports in a plane, on twin leaves under the same spines.
     pub dual_tor: bool,
     /// Whether each rail is a fabric of its own, so that only the scale-up domain joins them.
@@ -31,7 +33,15 @@ pub struct Rail {
 impl Rail {
     /// One plane with full bisection.
     pub fn new(servers: u32, radix: u32) -> Self {
-        Self { servers, radix, planes: 1, oversubscription: 1.0, dual_tor: false, rail_only: false }
+        Self {
+            servers,
+            radix,
+            planes: 1,
+            oversubscription: 1.0,
+            core_oversubscription: 1.0,
+            dual_tor: false,
+            rail_only: false,
+        }
     }
 }
 
@@ -61,7 +71,11 @@ impl TopologyModel for Rail {
         clos.planes = self.planes;
         clos.edge.copies = self.planes * self.twins();
         clos.edge.hosts = self.servers;
-        clos.build(&settings)
+        let mut builder = clos.builder(&settings)?;
+        if clos.cores.switches == 0 && self.core_oversubscription != 1.0 {
+            builder.assume("This fabric needs no cores, so `core_oversubscription` has no effect.");
+        }
+        builder.build()
     }
 }
 
@@ -72,6 +86,12 @@ impl Rail {
         let block = if settings.links.attach == Some(Attach::Rail) { nics } else { 1 };
         let under_spine = half / self.twins();
         let per_pod = if under_spine < block { under_spine } else { under_spine / block * block };
+        let split = |step: u32| {
+            let ports = (per_pod * self.twins(), step * self.twins());
+            spine_ports(self.core_oversubscription, ports, self.radix)
+        };
+        let (down, up) = split(block).or_else(|_| split(1))?;
+        let per_pod = down / self.twins();
         let most_leaves =
             u64::from((self.radix * per_pod).max(self.radix / self.twins()) / block * block);
         self.check_servers(most_leaves * u64::from(half) / u64::from(nics))?;
@@ -84,7 +104,7 @@ impl Rail {
         } else if edge.leaves * self.twins() <= self.radix {
             Clos::two_tier(edge, self.bundled(uplinks, edge.leaves * self.twins()))
         } else {
-            let cores = self.bundled(per_pod * self.twins(), edge.leaves.div_ceil(per_pod));
+            let cores = self.bundled(up, edge.leaves.div_ceil(per_pod));
             Clos {
                 leaves_per_pod: per_pod,
                 cores,

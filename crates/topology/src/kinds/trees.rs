@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::clos::{Clos, Uplinks};
 use super::edge::Edge;
-use super::limits::{MAX_RADIX, even_radix, thinned, within};
+use super::limits::{MAX_RADIX, even_radix, spine_ports, thinned, within};
 use crate::{Settings, Topology, TopologyError, TopologyModel};
 
 /// A three-tier fat tree of `radix`³/4 endpoints.
@@ -17,12 +17,14 @@ pub struct FatTree {
     pub radix: u32,
     /// A leaf's endpoints per uplink. The endpoints stay; uplinks, spines and cores go.
     pub oversubscription: f64,
+    /// A spine's ports to leaves per port to a core. Pods grow if that leaves no whole number.
+    pub core_oversubscription: f64,
 }
 
 impl FatTree {
     /// A fat tree with full bisection.
     pub fn new(radix: u32) -> Self {
-        Self { radix, oversubscription: 1.0 }
+        Self { radix, oversubscription: 1.0, core_oversubscription: 1.0 }
     }
 }
 
@@ -38,8 +40,9 @@ impl TopologyModel for FatTree {
         let half = self.radix / 2;
         let spines = Uplinks::single(thinned("oversubscription", self.oversubscription, half)?);
         let edge = Edge::new(settings, (self.radix * half).into(), half.into())?;
-        let cores = Uplinks::single(half);
-        Clos { edge, planes: 1, leaves_per_pod: half, spines, cores }.build(settings)
+        let (leaves_per_pod, up) = spine_ports(self.core_oversubscription, (half, 1), self.radix)?;
+        let cores = Uplinks::single(up);
+        Clos { edge, planes: 1, leaves_per_pod, spines, cores }.build(settings)
     }
 }
 

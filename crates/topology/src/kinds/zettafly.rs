@@ -60,7 +60,7 @@ impl TopologyModel for Zettafly {
             for &GlobalPort { region, port } in ports {
                 for group in region * size.built_groups..(region + 1) * size.built_groups {
                     let spine = groups.spine_with(group, port);
-                    builder.connect(spine, SwitchId(router), settings.switch_cable());
+                    builder.connect(spine, SwitchId(router), settings.core_cable());
                 }
             }
         }

@@ -32,6 +32,10 @@ fn oversubscription_is_given_for_each_tier_below_the_top() {
         ratios(&with(FatTree::new(8), |m| m.oversubscription = 2.0)),
         [Some(2.0), Some(1.0), None]
     );
+    assert_eq!(
+        ratios(&with(FatTree::new(8), |m| m.core_oversubscription = 4.0)),
+        [Some(1.0), Some(4.0), None]
+    );
     assert_eq!(ratios(&with(Zettafly::new(8, 5), |m| m.taper = 4.0)), [Some(1.0), Some(4.0), None]);
 }
 
@@ -45,6 +49,20 @@ fn the_largest_non_blocking_region_is_the_largest_full_clos() {
     assert_eq!(nics(&Zettafly::new(8, 4)), 16);
     assert_eq!(nics(&DragonflyPlus::new(8)), 16);
     assert_eq!(nics(&with(Rail::new(40, 8), |rail| rail.planes = 2)), 40);
+}
+
+#[test]
+fn pods_grow_until_their_spines_split_seven_to_one() {
+    let model = with(Rail::new(4 * 224, 64), |rail| rail.core_oversubscription = 7.0);
+    let topology = build_with(&model, 8, Attach::Rail);
+    let Facts { tiers, bisection_ratio, .. } = Facts::of(&topology);
+    assert_eq!((tiers[1].ports, tiers[1].oversubscription), (64, Some(7.0)));
+    assert_eq!(topology.domains().levels()[2].count(), 4);
+    assert!((bisection_ratio - 1.0 / 7.0).abs() < 1e-9);
+
+    let impossible = with(FatTree::new(8), |tree| tree.core_oversubscription = 5.5);
+    let error = impossible.build(&Default::default()).unwrap_err();
+    assert!(error.message.ends_with("are 5 and 6"), "{error}");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod deadlock;
 mod facts;
 mod kinds;
 mod routes;
+mod sites;
 
 use std::sync::Arc;
 
@@ -32,6 +33,8 @@ fn every_kind() -> Vec<Box<dyn TopologyModel>> {
         Box::new(Star::new(5)),
         Box::new(LeafSpine::new(5, 3, 2)),
         Box::new(FatTree::new(4)),
+        Box::new(with(FatTree::new(4), |tree| tree.core_oversubscription = 3.0)),
+        Box::new(with(Rail::new(29, 8), |rail| rail.core_oversubscription = 3.0)),
         Box::new(Rail::new(5, 8)),
         Box::new(with(Rail::new(21, 8), |rail| rail.planes = 2)),
         Box::new(with(Rail::new(19, 8), |rail| rail.dual_tor = true)),

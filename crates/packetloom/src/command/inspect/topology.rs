@@ -4,37 +4,29 @@ use std::fmt::{self, Display};
 use std::path::Path;
 use std::sync::Arc;
 
-use packetloom_formats::{Source, export};
+use packetloom_formats::export;
 use packetloom_report::{TextTable, human};
-use packetloom_topology::facts::{Cost, Facts, PriceList};
+use packetloom_topology::facts::{Cost, Facts};
 use packetloom_topology::{Routes, ScaleUp, Topology};
 use serde::Serialize;
 
 use super::InspectOptions;
 use super::exports::{self, Writer};
+use crate::scenario::price_list;
 use crate::{Error, Result, Scenario};
 
 /// Also writes the exports that `options` asks for.
 pub(super) fn inspect(scenario: &Scenario, options: &InspectOptions) -> Result<TopologyFacts> {
-    let facts = TopologyFacts::new(scenario.topology(), options.cost(scenario.topology())?);
+    let facts = TopologyFacts::new(scenario.topology(), options.cost(scenario)?);
     let inputs = Vec::from_iter(scenario.input_files().into_iter().chain(options.prices.clone()));
     exports::write(&Vec::from_iter(options.exports()), scenario.topology(), &inputs)?;
     Ok(facts)
 }
 
 impl InspectOptions {
-    fn cost(&self, topology: &Topology) -> Result<Cost> {
-        let source = match &self.prices {
-            Some(path) => Source::open(path).map_err(Error::input)?,
-            None => Source::from_text("prices.toml", packetloom_data::PRICES),
-        };
-        let prices: PriceList = toml::from_str(source.text()).map_err(|error| {
-            let before = &source.text().as_bytes()[..error.span().map_or(0, |span| span.start)];
-            Error::input(
-                source.error_at(before.split(|&byte| byte == b'\n').count(), error.message()),
-            )
-        })?;
-        prices.cost(topology).map_err(|error| Error::input(source.error(error.message)))
+    fn cost(&self, scenario: &Scenario) -> Result<Cost> {
+        let Some(path) = &self.prices else { return Ok(scenario.cost()) };
+        price_list(Some(path))?.cost(scenario.topology()).map_err(Error::input)
     }
 
     pub(super) fn exports(&self) -> impl Iterator<Item = (&Path, Writer)> {
