@@ -45,6 +45,8 @@ pub enum Format {
     FlowSizes,
     /// A config file of the ns-3 RDMA model.
     Ns3Config,
+    /// Packetloom's own computes, sends and collectives with dependencies.
+    Workload,
 }
 
 /// What the files of a format describe.
@@ -64,7 +66,7 @@ pub enum Content {
 }
 
 /// Each format with its name, in the order of the enum.
-const FORMATS: [(Format, &str, Content); 17] = [
+const FORMATS: [(Format, &str, Content); 18] = [
     (Format::HtsimMatrix, "htsim-cm", Content::Trace),
     (Format::Goal, "goal", Content::Trace),
     (Format::Ns3Flows, "ns3-flows", Content::Trace),
@@ -82,6 +84,7 @@ const FORMATS: [(Format, &str, Content); 17] = [
     (Format::Sacct, "sacct", Content::JobLog),
     (Format::FlowSizes, "flow-sizes", Content::FlowSizes),
     (Format::Ns3Config, "ns3-config", Content::Scenario),
+    (Format::Workload, "workload", Content::Trace),
 ];
 
 impl Format {
@@ -161,6 +164,7 @@ fn by_keyword(lines: &[&str]) -> Option<Format> {
             "connections" if has_number => Format::HtsimMatrix,
             "tiers" | "podsize" if has_number => Format::HtsimTopology,
             "num_ranks" if has_number => Format::Goal,
+            crate::workload::KEYWORD if is_workload(line) => Format::Workload,
             "topology_file" | "flow_file" | "cc_mode" | "enable_qcn" => Format::Ns3Config,
             "switchname" | "blockname" | "blocksizes" | "ringname" => Format::SlurmTopology,
             "include" if line.split_ascii_whitespace().count() == 2 => Format::SlurmTopology,
@@ -179,6 +183,11 @@ fn by_keyword(lines: &[&str]) -> Option<Format> {
             _ => return None,
         })
     })
+}
+
+/// A table's title may start with the same word.
+fn is_workload(line: &str) -> bool {
+    line.to_ascii_lowercase().trim_end_matches('s').ends_with("rank")
 }
 
 /// Tables. One tell-tale column is enough, so that the reader can say which others are missing.

@@ -11,6 +11,7 @@ pub mod htsim;
 pub mod job_log;
 pub mod limits;
 pub mod ns3;
+pub mod workload;
 
 mod aicb;
 mod chakra;

@@ -9,7 +9,7 @@ use packetloom_topology::Topology;
 use packetloom_units::{Bytes, Time};
 
 use crate::htsim::{self, FailedUplink, StartUnit};
-use crate::{Error, Format, Parsed, Result, Source, aicb, chakra, flow_csv, goal, ns3};
+use crate::{Error, Format, Parsed, Result, Source, aicb, chakra, flow_csv, goal, ns3, workload};
 
 /// Reads the trace at `path`.
 pub fn read_trace(path: &Path, options: &TraceOptions) -> Result<Parsed<Trace>> {
@@ -67,6 +67,9 @@ impl Trace {
             Format::Goal => {
                 let schedule = goal::read_for(source, options.topology.as_deref())?;
                 Self::of_schedule(source.name(), Format::Goal, schedule, options)
+            }
+            Format::Workload => {
+                Self::of_schedule(source.name(), format, workload::read(source)?, options)
             }
             other => Err(source.error(format!("expected a trace, found a file of format {other}"))),
         }

@@ -8,6 +8,7 @@ use packetloom_formats::{
 
 pub const MATRIX: &str = include_str!("../../../../traces/gather-then-scatter.cm");
 pub const GOAL: &str = include_str!("../../../../traces/pipeline.goal");
+pub const WORKLOAD: &str = include_str!("../../../../traces/two-stages.workload");
 pub const SIMAI: &str = include_str!("../../../../traces/two-stages.simai.txt");
 pub const NS3_FLOWS: &str = include_str!("../../../../traces/dumbbell-flows.txt");
 pub const CSV: &str = include_str!("../../../../traces/incast.csv");
@@ -24,13 +25,14 @@ pub const JOB_CSV: &str = include_str!("../../../../traces/jobs.csv");
 pub const SWF: &str = include_str!("../../../../traces/jobs.swf");
 pub const SACCT: &str = include_str!("../../../../traces/jobs.sacct");
 
-pub const ALL: [(Format, &str); 17] = [
+pub const ALL: [(Format, &str); 18] = [
     (Format::JobCsv, JOB_CSV),
     (Format::Swf, SWF),
     (Format::Sacct, SACCT),
     (Format::Ns3Config, NS3_CONFIG),
     (Format::HtsimMatrix, MATRIX),
     (Format::Goal, GOAL),
+    (Format::Workload, WORKLOAD),
     (Format::SimaiWorkload, SIMAI),
     (Format::Ns3Flows, NS3_FLOWS),
     (Format::FlowCsv, CSV),

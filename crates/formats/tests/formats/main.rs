@@ -17,3 +17,4 @@ mod plain_topologies;
 mod saved_files;
 mod simai;
 mod slurm_topologies;
+mod workloads;

@@ -60,7 +60,7 @@ fn read(
 }
 
 fn iterates(trace: &Trace) -> bool {
-    matches!(trace.format, Format::Chakra | Format::SimaiWorkload)
+    matches!(trace.format, Format::Chakra | Format::SimaiWorkload | Format::Workload)
 }
 
 /// Points at the first flow that a topology of `gpus` GPUs has no room for.
