@@ -57,7 +57,7 @@ mod traffic;
 mod unused;
 
 #[cfg(feature = "cli")]
-pub use cli::main;
+pub use cli::{main, main_with_arguments};
 pub use document::Document;
 pub use error::{Error, Result};
 pub use loads::LoadsResults;

@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use packetloom_topology::reduction::Resources;
 use packetloom_topology::{Domains, GpuId, HostId, Topology};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::bit_set::BitSet;
-use crate::{Allocation, JobId, networks};
+use crate::{Allocation, JobId, PlacementError, Request, networks};
 use packetloom_flow::{Conditions, FlowModel};
 
 /// The state that a policy reads. Only a [`Placer`](crate::Placer) changes it.
@@ -250,6 +251,19 @@ impl Cluster {
     /// The first `gpus` free GPUs of one host.
     pub fn take_from(&self, host: HostId, gpus: u32) -> Option<Vec<GpuId>> {
         (self.free_on(host) >= gpus).then(|| self.free_gpus_of(host).take(gpus as usize).collect())
+    }
+
+    /// Fails unless `gpus` are as many as `request` needs, each free and given once.
+    pub fn check(&self, request: &Request, gpus: &[GpuId]) -> Result<(), PlacementError> {
+        let error = |problem: String| Err(PlacementError::new(request, problem));
+        if gpus.len() != request.gpus as usize {
+            return error(format!("needs {} GPUs, but was given {}", request.gpus, gpus.len()));
+        }
+        let mut seen = FxHashSet::with_capacity_and_hasher(gpus.len(), FxBuildHasher);
+        match gpus.iter().find(|&&gpu| !self.is_free(gpu) || !seen.insert(gpu)) {
+            Some(gpu) => error(format!("was given GPU {}, which is not free", gpu.0)),
+            None => Ok(()),
+        }
     }
 
     /// The hosts of `gpus`, each once, in rank order.

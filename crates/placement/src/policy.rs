@@ -26,6 +26,12 @@ pub trait PlacementModel: Debug + Send + Sync {
     fn minimizes_load(&self) -> bool {
         false
     }
+
+    /// Tells it from a policy of the same name and keys that may decide otherwise, so that a
+    /// comparison does not take that one's stored runs for its own.
+    fn revision(&self) -> &str {
+        ""
+    }
 }
 
 /// Chooses GPUs for jobs as they come. It is `Clone` so that replay can look ahead on a copy.

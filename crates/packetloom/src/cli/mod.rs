@@ -20,6 +20,7 @@ mod run;
 mod study;
 mod terminal;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -40,13 +41,19 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// }
 /// ```
 pub fn main(registry: Registry) -> ExitCode {
+    ExitCode::from(main_with_arguments(registry, std::env::args_os().collect()))
+}
+
+/// The same with these `arguments`, of which the first names the program. Returns the exit status.
+/// It takes over the process's signals, so it is for a program that does nothing else.
+pub fn main_with_arguments(registry: Registry, arguments: Vec<OsString>) -> u8 {
     let mut group = ProcessGroup::join();
     out_of_memory::guard();
-    let result = match Cli::try_parse() {
+    let result = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli.command.execute(registry, &mut group).map_err(Failure::from),
         Err(usage) => answer(&usage, &mut group),
     };
-    ExitCode::from(group.finish(result))
+    group.finish(result)
 }
 
 /// Answers `--help`, or a mistake in the command line.

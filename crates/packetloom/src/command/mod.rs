@@ -29,7 +29,7 @@ pub use compare::{CompareOptions, compare};
 pub use examples::{Example, example, examples};
 pub use inspect::{
     DomainLevel, FlowSizeFacts, InspectOptions, Inspection, JobLogFacts, ScenarioFacts,
-    TopologyFacts, TraceFacts, inspect,
+    TopologyFacts, TraceFacts, inspect, inspect_scenario,
 };
 pub use loads::loads;
 pub use models::{ModelList, models, schema};

@@ -27,7 +27,11 @@ impl<T: ?Sized> Clone for Family<T> {
     fn clone(&self) -> Self {
         Self {
             role: self.role,
-            models: self.models.iter().map(|model| Model { ..*model }).collect(),
+            models: self
+                .models
+                .iter()
+                .map(|model| Model { read: model.read.clone(), ..*model })
+                .collect(),
         }
     }
 }
@@ -47,8 +51,10 @@ pub(crate) struct Role {
 
 struct Model<T: ?Sized> {
     description: Description,
-    read: fn(&mut Table) -> Result<Arc<T>>,
+    read: Arc<Reader<T>>,
 }
+
+type Reader<T> = dyn Fn(&mut Table) -> Result<Arc<T>> + Send + Sync;
 
 /// A model's name and parameters, whatever its trait.
 #[derive(Clone, Copy)]
@@ -85,10 +91,11 @@ impl<T: ?Sized> Family<T> {
     pub(super) fn add<M: Config>(
         &mut self,
         name: &'static str,
-        read: fn(&mut Table) -> Result<Arc<T>>,
+        read: impl Fn(&mut Table) -> Result<Arc<T>> + Send + Sync + 'static,
     ) {
         self.models.retain(|model| model.description.name != name);
-        self.models.push(Model { description: Description { name, schema: M::json_schema }, read });
+        let description = Description { name, schema: M::json_schema };
+        self.models.push(Model { description, read: Arc::new(read) });
     }
 
     /// Reads this family's table: the choice, and the keys `C` that all its models share.
@@ -116,7 +123,8 @@ impl<T: ?Sized> Family<T> {
             return Err(error.help(suggestion(name, &names)));
         }
         let mut chosen = None;
-        for &Model { description: Description { name: own, .. }, read } in &self.models {
+        for model in &self.models {
+            let (own, read) = (model.description.name, &*model.read);
             if name.as_deref() == Some(own) {
                 let model =
                     if self.role.is_inline { read(table) } else { table.section(own, read) }?;

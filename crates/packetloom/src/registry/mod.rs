@@ -89,6 +89,20 @@ impl Registry {
         self
     }
 
+    /// Adds a `placement.policy` that is made already, and has no parameters.
+    pub fn with_placement_instance(
+        mut self,
+        name: &'static str,
+        model: Arc<dyn PlacementModel>,
+    ) -> Self {
+        /// A policy that the calling program supplies.
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        struct NoKeys {}
+
+        self.placements.add::<NoKeys>(name, move |_| Ok(Arc::clone(&model)));
+        self
+    }
+
     /// Adds an `aggregation.style`. Its parameters are in `[aggregation.NAME]`.
     pub fn with_aggregation<M: AggregationModel + Config>(mut self, name: &'static str) -> Self {
         self.aggregations.add::<M>(name, |table| Ok(Arc::new(table.take::<M>()?)));

@@ -4,12 +4,14 @@
 //! one begins or stops sending, those that send share the links max-min fairly.
 
 mod shared_links;
+mod tenant;
 
 use packetloom_collectives::Workload;
 use packetloom_flow::{FlowModel, Footprint};
 use packetloom_units::{Purpose, Random, mix};
 
 use self::shared_links::SharedLinks;
+pub use self::tenant::Tenant;
 
 /// The iterations that are followed in all, where the jobs are too many for each to have its own.
 const ITERATIONS_OF_A_SET: usize = 192;

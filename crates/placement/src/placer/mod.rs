@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use packetloom_topology::{GpuId, HostId};
-use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::{Allocation, Cluster, Decision, JobId, PlacementModel, Policy, Request};
 
@@ -87,17 +86,9 @@ impl Placer {
 
     /// Starts a job on exactly `gpus`, in rank order.
     pub fn start(&mut self, request: Request, gpus: Vec<GpuId>) -> Result<Arc<Allocation>> {
-        let error = |problem: String| Err(PlacementError::new(&request, problem));
-        if gpus.len() != request.gpus as usize {
-            return error(format!("needs {} GPUs, but was given {}", request.gpus, gpus.len()));
-        }
-        let mut seen = FxHashSet::with_capacity_and_hasher(gpus.len(), FxBuildHasher);
-        if let Some(gpu) = gpus.iter().find(|&&gpu| !self.cluster.is_free(gpu) || !seen.insert(gpu))
-        {
-            return error(format!("was given GPU {}, which is not free", gpu.0));
-        }
+        self.cluster.check(&request, &gpus)?;
         if self.cluster.is_running(request.id) {
-            return error("has the id of a job that is running".into());
+            return Err(PlacementError::new(&request, "has the id of a job that is running"));
         }
         let job = Arc::new(Allocation { request, gpus });
         self.cluster.start(Arc::clone(&job));

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use packetloom_flow::{Demand, FlowModel, Footprint};
-use packetloom_topology::GpuId;
+use packetloom_flow::{Demand, FlowModel};
 use packetloom_units::Time;
-use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{FewestRacks, FirstFit, SlurmBlock, SlurmTree, TorBinPack};
-use crate::interference::{self, Pace, Sender, slowdown};
+use crate::interference::Tenant;
 use crate::{Allocation, Cluster, Decision, JobId, PlacementModel, Policy, Request};
 
 /// A later candidate that loses anything must save this share of the job's own GPUs. A smaller gain is within the
@@ -19,7 +17,6 @@ use crate::{Allocation, Cluster, Decision, JobId, PlacementModel, Policy, Reques
 const LEAST_GAIN: f64 = 0.01;
 /// What rounding leaves of none.
 const NO_LOSS: f64 = 1e-6;
-const ITERATIONS: u32 = 48;
 /// The place of `slurm-block` among the advisers.
 const BLOCK: usize = 3;
 
@@ -65,12 +62,6 @@ struct Chooser {
     /// The running jobs that use the fabric.
     senders: BTreeMap<JobId, Arc<Tenant>>,
     max_wait: Time,
-}
-
-struct Tenant {
-    gpus: f64,
-    footprint: Footprint,
-    pace: Pace,
 }
 
 impl Policy for Chooser {
@@ -124,7 +115,7 @@ impl Policy for Chooser {
         let demand = job.request.workload.clone().map(Demand::of);
         let tenant =
             demand.and_then(|it| Tenant::of(&job.request, &it, &job.gpus, cluster.flow_model()));
-        if let Some(tenant) = tenant.filter(|it| !it.footprint.links.is_empty()) {
+        if let Some(tenant) = tenant.filter(Tenant::uses_fabric) {
             self.senders.insert(job.request.id, Arc::new(tenant));
         }
     }
@@ -145,32 +136,13 @@ impl Chooser {
     /// The GPU-hours that each hour of `job` would lose: its own, and what it adds to those of the
     /// jobs on its links.
     fn loss(&self, job: &Tenant, model: &FlowModel) -> f64 {
-        if job.footprint.links.is_empty() {
+        if !job.uses_fabric() {
             return 0.0;
         }
-        let links = FxHashSet::from_iter(job.footprint.links.iter().map(|&(link, _)| link));
-        let meets =
-            |other: &&Tenant| other.footprint.links.iter().any(|(link, _)| links.contains(link));
-        let neighbours = Vec::from_iter(self.senders.values().map(Arc::as_ref).filter(meets));
-        lost_by(&[&neighbours[..], &[job]].concat(), model) - lost_by(&neighbours, model)
-    }
-}
-
-fn lost_by(jobs: &[&Tenant], model: &FlowModel) -> f64 {
-    let senders = Vec::from_iter(jobs.iter().map(|job| Sender::new(&job.footprint, job.pace, 0.0)));
-    let cycles =
-        interference::cycles(model, &senders, interference::affordable(ITERATIONS, jobs.len()));
-    let each = jobs.iter().zip(cycles);
-    each.map(|(job, cycle)| job.gpus * (1.0 - 1.0 / slowdown(cycle.period_s, job.pace.ideal_s)))
-        .sum()
-}
-
-impl Tenant {
-    /// `None` if its ranks could not reach each other from `gpus`.
-    fn of(request: &Request, demand: &Demand, gpus: &[GpuId], model: &FlowModel) -> Option<Self> {
-        let traffic = model.traffic(demand, gpus).ok()?;
-        let at_line_rate = || model.sending_seconds(&traffic.flows).max(traffic.scale_up_s);
-        let pace = request.pace.unwrap_or_else(|| Pace::of_program(demand, at_line_rate()));
-        Some(Self { gpus: gpus.len() as f64, footprint: model.footprint(&traffic), pace })
+        let meets = job.meets();
+        let neighbours =
+            Vec::from_iter(self.senders.values().map(Arc::as_ref).filter(|it| meets(it)));
+        let lost_by = |jobs: &[&Tenant]| Tenant::gpus_lost(jobs, &Tenant::slowdowns(jobs, model));
+        lost_by(&[&neighbours[..], &[job]].concat()) - lost_by(&neighbours)
     }
 }

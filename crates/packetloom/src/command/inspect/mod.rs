@@ -18,6 +18,8 @@ use crate::{Document, Error, Result, Scenario};
 pub use facts::{FlowSizeFacts, JobLogFacts, ScenarioFacts, TraceFacts};
 pub use topology::{DomainLevel, TopologyFacts};
 
+const NO_TOPOLOGY: &str = "prices and exports need a topology, which this input is not";
+
 /// How to [`inspect()`] an input. The paths are only for a topology.
 #[derive(Clone, Debug, Default)]
 #[cfg_attr(feature = "cli", derive(clap::Args), group(skip))]
@@ -70,31 +72,49 @@ pub fn inspect(input: String, options: InspectOptions, env: &Environment) -> Res
     if !options.set.is_empty() && !matches!(content, Content::Topology | Content::Scenario) {
         env.warn(["--set has no effect, because this is neither a topology nor a scenario"]);
     }
-    let resolve = |mut document, topology| -> Result<Scenario> {
-        let set = options.set.clone();
+    Ok(match content {
+        Content::Topology => {
+            let scenario = options.resolve(Document::default(), Some(input.clone()), env)?;
+            Inspection::Topology(Box::new(topology::inspect(&scenario, &options)?))
+        }
+        _ if options.needs_topology() => return Err(Error::input(NO_TOPOLOGY)),
+        Content::Trace => Inspection::Trace(facts::of_trace(path, format, env)?),
+        Content::JobLog => Inspection::JobLog(facts::of_job_log(path, format, env)?),
+        Content::FlowSizes => Inspection::FlowSizes(facts::of_flow_sizes(path, env)?),
+        Content::Scenario => inspect_scenario(super::open(path)?, options, env)?,
+        _ => return Err(Error::input(format!("{input}: this kind of file cannot be inspected"))),
+    })
+}
+
+/// The same for a scenario that is in no file.
+pub fn inspect_scenario(
+    scenario: Document,
+    options: InspectOptions,
+    env: &Environment,
+) -> Result<Inspection> {
+    if options.needs_topology() {
+        return Err(Error::input(NO_TOPOLOGY));
+    }
+    Ok(Inspection::Scenario(facts::of_scenario(options.resolve(scenario, None, env)?)))
+}
+
+impl InspectOptions {
+    fn needs_topology(&self) -> bool {
+        self.prices.is_some() || self.exports().next().is_some()
+    }
+
+    fn resolve(
+        &self,
+        mut document: Document,
+        topology: Option<String>,
+        env: &Environment,
+    ) -> Result<Scenario> {
+        let (format, set) = (self.format, self.set.clone());
         Overrides { topology, format, set, ..Overrides::default() }.apply(&mut document)?;
         let scenario = Scenario::resolve(&document, &env.registry)?;
         env.warn(scenario.ignored_tables().iter().chain(scenario.warnings()));
         Ok(scenario)
-    };
-    Ok(match content {
-        Content::Topology => {
-            let scenario = resolve(Document::default(), Some(input.clone()))?;
-            Inspection::Topology(Box::new(topology::inspect(&scenario, &options)?))
-        }
-        _ if options.prices.is_some() || options.exports().next().is_some() => {
-            return Err(Error::input(
-                "prices and exports need a topology, which this input is not",
-            ));
-        }
-        Content::Trace => Inspection::Trace(facts::of_trace(path, format, env)?),
-        Content::JobLog => Inspection::JobLog(facts::of_job_log(path, format, env)?),
-        Content::FlowSizes => Inspection::FlowSizes(facts::of_flow_sizes(path, env)?),
-        Content::Scenario => {
-            Inspection::Scenario(facts::of_scenario(resolve(super::open(path)?, None)?))
-        }
-        _ => return Err(Error::input(format!("{input}: this kind of file cannot be inspected"))),
-    })
+    }
 }
 
 fn content_of(input: &str) -> Result<Content> {
