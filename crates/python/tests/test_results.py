@@ -53,7 +53,7 @@ def test_a_missing_table_says_why(racks):
         assert result.flows.empty and "bytes" in result.flows
     with pytest.raises(AttributeError, match="it has hosts, links"):
         result.table("rows")
-    assert packetloom.run(racks, out=False).tables == ["jobs"]
+    assert packetloom.run(racks, out=False).tables == ["bill", "jobs"]
 
 
 def test_a_result_opens_again(scenario, command):
