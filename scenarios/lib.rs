@@ -12,6 +12,8 @@ pub const EXAMPLES: &[(&str, &str)] = examples!(
     "transports",
     "incast",
     "training",
+    "llama3-405b",
+    "deepseek-v3",
     "h100-infiniband",
     "aggregation",
     "mccs-testbed",

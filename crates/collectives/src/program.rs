@@ -180,6 +180,8 @@ pub enum Activity {
     Data,
     /// Expert-parallel collectives.
     Expert,
-    /// Communication of a kind that a trace does not state.
+    /// Context-parallel exchanges.
+    Context,
+    /// Communication of a kind that a trace does not state, or waiting for the host.
     Other,
 }

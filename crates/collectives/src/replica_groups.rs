@@ -56,7 +56,7 @@ impl ReplicaGroups {
 }
 
 /// The sets of every `stride`-th rank.
-fn strided(ranks: &[Rank], stride: usize) -> Vec<Vec<Rank>> {
+pub(crate) fn strided(ranks: &[Rank], stride: usize) -> Vec<Vec<Rank>> {
     let set = |first| ranks[first..].iter().step_by(stride).copied().collect();
     (0..stride.min(ranks.len())).map(set).collect()
 }

@@ -8,6 +8,7 @@ pub mod flow_sizes;
 pub mod goal;
 pub mod hostlist;
 pub mod htsim;
+pub mod hugging_face;
 pub mod job_log;
 pub mod limits;
 pub mod ns3;

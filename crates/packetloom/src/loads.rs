@@ -174,6 +174,7 @@ fn job_load(job: &PlacedJob, times: Times, cluster: &Cluster) -> JobLoad {
     load.gpus = job.gpus.len() as u32;
     load.hosts = cluster.hosts_of(&job.gpus).iter().map(|host| host.0).collect();
     load.racks = cluster.racks_of(&job.gpus).len() as u32;
+    load.training = job.job.traffic.training(load.gpus, Some(time)).unwrap_or_default();
     (load.solo_ns, load.time_ns) = (Nanos(solo), Nanos(time));
     load.slowdown =
         if solo == Time::ZERO { 1.0 } else { rounded(time.as_secs_f64() / solo.as_secs_f64()) };

@@ -1,4 +1,4 @@
-//! Warnings about what a scenario asks of its collectives, and no call can use.
+//! Warnings about what a scenario asks for in vain: settings that no call can use, and jobs that could not run.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use packetloom_aggregation::Aggregation;
 use packetloom_collectives::{PlannedSchedule, Workload};
 
+use crate::plan::PlacedJob;
 use crate::scenario::DEFAULT_STYLE;
 use crate::{Plan, Scenario};
 
@@ -16,7 +17,11 @@ const STORED_KEYS: [&str; 3] = ["style", "latency", "check"];
 impl Plan<'_> {
     pub(crate) fn unused_settings(&self) -> Vec<String> {
         let jobs = self.jobs.iter().map(|placed| (placed.job.name.as_str(), &*placed.workload));
-        warnings(self.scenario, &Vec::from_iter(jobs), |name| format!("job \"{name}\""))
+        let name = |name| format!("job \"{name}\"");
+        let problems = self.jobs.iter().filter_map(|PlacedJob { job, .. }| {
+            Some((job.name.as_str(), job.traffic.problem(job.gpus)?))
+        });
+        [sentences(problems, name), warnings(self.scenario, &Vec::from_iter(jobs), name)].concat()
     }
 }
 
@@ -49,22 +54,29 @@ fn warnings<K: Copy>(
     workloads: &[(K, &dyn Workload)],
     name: impl Fn(K) -> String,
 ) -> Vec<String> {
-    let mut alike: IndexMap<String, Vec<K>> = IndexMap::new();
-    for &(key, workload) in workloads {
-        if let Some(problem) = workload.as_planned().and_then(algorithm_problem) {
-            alike.entry(problem).or_default().push(key);
-        }
-    }
-    let sentence = |(problem, keys): (String, Vec<K>)| match keys.len() - 1 {
-        0 => format!("{} {problem}", name(keys[0])),
-        more => format!("{}, like {more} more, {problem}", name(keys[0])),
-    };
-    let mut warnings = Vec::from_iter(alike.into_iter().map(sentence));
+    let problems = workloads.iter().filter_map(|&(key, workload)| {
+        Some((key, workload.as_planned().and_then(algorithm_problem)?))
+    });
+    let mut warnings = sentences(problems, name);
     if states_aggregation(scenario) && !workloads.iter().any(|(_, it)| it.has_sums()) {
         let reason = "no job sums in the network, which takes `algorithm = \"in-network\"`";
         warnings.push(format!("[aggregation] has no effect: {reason}"));
     }
     warnings
+}
+
+/// One for each distinct problem.
+fn sentences<K: Copy>(
+    problems: impl Iterator<Item = (K, String)>,
+    name: impl Fn(K) -> String,
+) -> Vec<String> {
+    let mut alike: IndexMap<String, Vec<K>> = IndexMap::new();
+    problems.for_each(|(key, problem)| alike.entry(problem).or_default().push(key));
+    let sentence = |(problem, keys): (String, Vec<K>)| match keys.len() - 1 {
+        0 => format!("{} {problem}", name(keys[0])),
+        more => format!("{}, like {more} more, {problem}", name(keys[0])),
+    };
+    alike.into_iter().map(sentence).collect()
 }
 
 fn algorithm_problem(planned: &PlannedSchedule) -> Option<String> {

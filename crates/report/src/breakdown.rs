@@ -24,17 +24,21 @@ pub struct Breakdown {
     pub data: Nanos,
     /// Waiting for expert-parallel collectives.
     pub expert: Nanos,
-    /// Waiting for communication whose kind a trace does not state.
+    /// Waiting for the keys and values of other context-parallel ranks.
+    pub context: Nanos,
+    /// Waiting for communication whose kind a trace does not state, or for `host_time`.
     pub other: Nanos,
 }
 
 /// A table of the jobs that have a breakdown, if any has.
 pub(crate) fn write(f: &mut fmt::Formatter<'_>, jobs: &[JobSummary]) -> fmt::Result {
-    let mut table =
-        TextTable::new(["job", "compute", "tensor", "pipeline", "data", "expert", "other"]);
+    let mut table = TextTable::new([
+        "job", "compute", "tensor", "pipeline", "data", "expert", "context", "other",
+    ]);
     let mut is_empty = true;
     for job in slowest(jobs, JOBS_SHOWN) {
-        let Some(Breakdown { compute, tensor, pipeline, data, expert, other }) = job.breakdown_ns
+        let Some(Breakdown { compute, tensor, pipeline, data, expert, context, other }) =
+            job.breakdown_ns
         else {
             continue;
         };
@@ -42,7 +46,7 @@ pub(crate) fn write(f: &mut fmt::Formatter<'_>, jobs: &[JobSummary]) -> fmt::Res
         table.row(
             [job.name.clone()]
                 .into_iter()
-                .chain([compute, tensor, pipeline, data, expert, other].map(cell)),
+                .chain([compute, tensor, pipeline, data, expert, context, other].map(cell)),
         );
         is_empty = false;
     }

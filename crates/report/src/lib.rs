@@ -28,6 +28,7 @@ mod scale;
 mod study;
 mod summary;
 mod text_table;
+mod training;
 
 pub use advice::{Advice, Choice, Neighbour};
 pub use aggregation::{Fallback, JobAggregation, SlotUse};
@@ -49,3 +50,4 @@ pub use scale::Scale;
 pub use study::{Study, StudyRow, StudyTable};
 pub use summary::{Engine, JobSummary, Network, Percentiles, SCHEMA_VERSION, Status, Summary};
 pub use text_table::TextTable;
+pub use training::TrainingFigures;

@@ -113,6 +113,9 @@ pub struct JobLoad {
     pub solo_ns: Nanos,
     /// `time_ns / solo_ns`.
     pub slowdown: f64,
+    /// For a training job: its throughput and its memory.
+    #[serde(flatten)]
+    pub training: crate::TrainingFigures,
 }
 
 impl LoadSpread {
@@ -186,11 +189,17 @@ impl fmt::Display for LoadsSummary {
         for link in self.hottest_links.iter().take(SHOWN_LINKS) {
             links.row([&link.from, &link.to, &format!("{:.3}", link.load)]);
         }
-        let mut jobs = TextTable::new(["job", "GPUs", "racks", "alone", "together", "slowdown"]);
+        let trains = self.jobs.iter().any(|job| job.training.mfu.is_some());
+        let figures = |it: crate::TrainingFigures| it.cells().into_iter().filter(move |_| trains);
+        let headings = ["job", "GPUs", "racks", "alone", "together", "slowdown"].into_iter();
+        let mut jobs = TextTable::new(headings.chain(figures(Default::default()).map(|it| it.0)));
         for job in self.jobs.iter().take(SHOWN_JOBS) {
             let (solo, time) = (human::time(job.solo_ns.0), human::time(job.time_ns.0));
             let (gpus, racks) = (job.gpus.to_string(), job.racks.to_string());
-            jobs.row([&job.name, &gpus, &racks, &solo, &time, &format!("{:.2}×", job.slowdown)]);
+            let cells =
+                [job.name.clone(), gpus, racks, solo, time, format!("{:.2}×", job.slowdown)];
+            let more = figures(job.training).map(|(_, cell)| cell.unwrap_or_else(|| "-".into()));
+            jobs.row(cells.into_iter().chain(more));
         }
         if !self.hottest_links.is_empty() {
             write!(f, "\n{links}")?;

@@ -100,6 +100,7 @@ fn job_cells(job: &JobSummary) -> Vec<(&'static str, Option<String>)> {
     let percentile = |times: &Option<Percentiles>, pick: fn(&Percentiles) -> Nanos| {
         times.as_ref().map(|times| human::time(pick(times).0))
     };
+    let [tokens, mfu] = job.training.cells();
     vec![
         ("job", Some(job.name.clone())),
         ("GPUs", Some(job.gpus.to_string())),
@@ -111,6 +112,8 @@ fn job_cells(job: &JobSummary) -> Vec<(&'static str, Option<String>)> {
         ("× bound", job.over_bound().map(|ratio| format!("{ratio:.2}"))),
         ("× alone", job.slowdown.map(|slowdown| format!("{slowdown:.2}"))),
         ("iteration", mean_iteration.map(human::time)),
+        tokens,
+        mfu,
         ("message p50", percentile(&job.completion_ns, |times| times.p50)),
         ("p99", percentile(&job.completion_ns, |times| times.p99)),
         ("packet p50", percentile(&job.latency_ns, |times| times.p50)),

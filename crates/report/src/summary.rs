@@ -172,6 +172,9 @@ pub struct JobSummary {
     /// For a training job or trace: where an iteration's time goes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub breakdown_ns: Option<crate::Breakdown>,
+    /// For a training job: its throughput and its memory.
+    #[serde(flatten)]
+    pub training: crate::TrainingFigures,
     /// For a job that sums in the network: what came of that; null at the hybrid level.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub aggregation: Option<Option<crate::JobAggregation>>,

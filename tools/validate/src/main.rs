@@ -31,8 +31,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 /// Adds its rows to the table, given the folder of references.
 type Suite = fn(&Path, &mut Table) -> Result;
 
-/// The suite that runs only when it is named, as it takes longer than all the others.
-const ON_REQUEST: &str = "replayed-sets";
+/// The suites that run only when they are named, as each takes longer than all the others.
+const ON_REQUEST: &[&str] = &["replayed-sets"];
 
 #[rustfmt::skip]
 const SUITES: &[(&str, Suite)] = &[
@@ -43,7 +43,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("runs", runs::check),
     ("released", released::check),
     ("replay", replay::check),
-    (ON_REQUEST, replayed_sets::check),
+    ("replayed-sets", replayed_sets::check),
     ("aggregation", aggregation::check),
     ("htsim", htsim::check),
     ("ns3", ns3::check),
@@ -76,8 +76,9 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let mut table = Table::new(only);
-    let is_wanted =
-        |name| chosen.iter().any(|one| one == name) || (chosen.is_empty() && name != ON_REQUEST);
+    let is_wanted = |name| {
+        chosen.iter().any(|one| one == name) || (chosen.is_empty() && !ON_REQUEST.contains(&name))
+    };
     for &(name, suite) in SUITES.iter().filter(|(name, _)| is_wanted(*name)) {
         table.suite(name, |table| suite(&folder, table));
     }

@@ -86,6 +86,13 @@ impl Table {
         );
     }
 
+    /// A figure that has no limit, and only must exist.
+    #[allow(dead_code)]
+    pub fn show(&mut self, measure: &str, found: f64) {
+        let cells = [String::new(), number(found), String::new(), "any".into()];
+        self.push(measure, cells, found.is_finite());
+    }
+
     /// Whether something was checked, and all of it held.
     pub fn passes(&self) -> bool {
         self.failures == 0 && !self.rows.is_empty()

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Training;
+use super::split::Split;
 use super::transformer::{Block, BlockKind};
 
 /// Megatron's bucket holds this many weights, or [`WEIGHTS_PER_REPLICA`] each if that is more.
@@ -20,20 +20,21 @@ pub(super) struct Bucket {
 
 /// The buckets of stage `number`, in the order of its blocks. They fill from the last block, as
 /// the gradients become ready.
-pub(super) fn of_stage(blocks: &[Block], training: &Training, dp: u32, number: u32) -> Vec<Bucket> {
+pub(super) fn of_stage(split: &Split<'_>, blocks: &[Block], number: u32) -> Vec<Bucket> {
+    let training = split.training;
     // A later stage reduces while the earlier ones still compute, so Megatron does not split it.
-    let is_whole = training.zero < 2 && (number > 0 || !training.overlap);
+    let is_whole = training.zero < 2 && (number > 0 || !training.overlap || split.is_dual());
     let enough = match training.bucket {
         _ if is_whole => f64::INFINITY,
         Some(size) => size.get() as f64 / training.gradient_bytes(),
-        None => USUAL_WEIGHTS.max(WEIGHTS_PER_REPLICA * f64::from(dp)),
+        None => USUAL_WEIGHTS.max(WEIGHTS_PER_REPLICA * f64::from(split.dp * training.cp)),
     };
     let ending_at = |end| Bucket { blocks: end..end, ..Bucket::default() };
     let (mut buckets, mut open) = (Vec::new(), ending_at(blocks.len()));
     for (index, block) in blocks.iter().enumerate().rev() {
-        let weights = block.weights / f64::from(training.tp);
+        let weights = split.weights(block);
         match block.part {
-            BlockKind::Experts => open.experts += weights / f64::from(training.ep),
+            BlockKind::Experts => open.experts += weights,
             _ => open.dense += weights,
         }
         open.blocks.start = index;

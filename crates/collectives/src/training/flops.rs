@@ -17,13 +17,17 @@ const TERA: u64 = 1000 * GIGA;
 
 impl Flops {
     /// From 10¹² operations per second.
-    pub(crate) const fn from_tera(tera: u32) -> Self {
+    pub const fn from_tera(tera: u32) -> Self {
         Self((tera as u64).saturating_mul(TERA))
     }
 
     /// How long so many operations take.
     pub fn time_for(self, operations: f64) -> Time {
         Time::from_secs_f64(operations / self.0 as f64)
+    }
+
+    pub(super) fn per_second(self) -> f64 {
+        self.0 as f64
     }
 
     /// A slower speed is taken for a number whose unit was forgotten.

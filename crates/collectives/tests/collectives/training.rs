@@ -1,8 +1,10 @@
 //! Training jobs against the closed forms of each kind of parallelism.
 
-use packetloom_collectives::Activity;
-use packetloom_collectives::training::{Preset, Training};
-use packetloom_units::{Bytes, Rate, Time};
+use packetloom_collectives::training::{
+    Dispatch, Efficiency, Flops, PipelineSchedule, Precision, Preset, Recompute, Training,
+};
+use packetloom_collectives::{Activity, Gpu};
+use packetloom_units::{Bytes, Purpose, Random, Rate, Time};
 
 use crate::network::{Network, Outcome, Record};
 
@@ -14,10 +16,11 @@ const EMBEDDING: u64 = 512 * 256 * 2;
 const WEIGHTS: u64 = 4 * (ATTENTION + FEED_FORWARD) + 2 * EMBEDDING;
 /// Three allreduces of 32 bits a token, over four ranks.
 const LOSS: u64 = 3 * 128 * 4 * 2 * 3 / 4;
+const DUALPIPE: PipelineSchedule = PipelineSchedule::Dualpipe;
 
 fn small(change: impl FnOnce(&mut Training)) -> Training {
     let mut training = Training::default();
-    training.model = Preset::Gpt3_175b;
+    training.model = Preset::Gpt3_175b.into();
     (training.layers, training.hidden, training.ffn) = (Some(4), Some(256), Some(1024));
     (training.heads, training.vocabulary, training.sequence) = (Some(8), Some(512), Some(128));
     (training.forward, training.bucket) = (Some(Time::from_ms(1)), Some(Bytes::from_mib(2)));
@@ -39,12 +42,9 @@ fn sending(bytes: u64) -> Time {
 #[test]
 fn presets_have_their_published_sizes() {
     use Preset::*;
-    for (model, billions) in
-        [(Gpt3_175b, 174.6), (Llama3_8b, 8.0), (Llama3_70b, 70.6), (Mixtral8x7b, 46.7)]
-    {
-        let mut training = Training::default();
-        training.model = model;
-        assert_eq!((training.parameters() as f64 / 1e8).round() / 10.0, billions);
+    let dense = [(Gpt3_175b, 174.6), (Llama3_8b, 8.0), (Llama3_70b, 70.6), (Llama3_405b, 405.8)];
+    for (model, billions) in dense.into_iter().chain([(Mixtral8x7b, 46.7), (DeepseekV3, 670.9)]) {
+        assert_eq!((model.transformer().parameters() as f64 / 1e8).round() / 10.0, billions);
     }
 }
 
@@ -59,9 +59,11 @@ fn four_stages_and_eight_microbatches_take_33_ms_and_48_messages() {
 
 #[test]
 fn compute_is_six_operations_a_weight_and_token_plus_attention() {
-    let outcome = run(Network::FREE, |job| job.forward = None);
+    let outcome = run(Network::FREE, |job| {
+        (job.forward, job.gpu_flops) = (None, Some(Flops::from_tera(500)))
+    });
     let forward = 128 * (WEIGHTS - EMBEDDING + 4 * 4 * 128 * 256);
-    assert_eq!(outcome.finish, Time::from_secs_f64(forward as f64 / 500e12) * 3);
+    assert_eq!(outcome.finish, Time::from_secs_f64(3.0 * forward as f64 / 500e12));
 }
 
 #[test]
@@ -193,4 +195,205 @@ fn a_split_that_does_not_fit_is_refused() {
     assert_eq!(error(None, |job| job.pp = 5), "pp (5) cannot exceed the 4 layers");
     assert_eq!(error(None, |job| job.tp = 0), "tp must be at least 1");
     assert_eq!(error(None, |job| job.ep = 2), "ep (2) must divide experts (1)");
+    let cases: [(fn(&mut Training), &str); 8] = [
+        (|job| (job.pp, job.vpp) = (4, 2), "pp × vpp (4 × 2) cannot exceed"),
+        (|job| job.cp = 3, "cp (3) must divide sequence (128)"),
+        (|job| (job.dp, job.global_batch) = (Some(4), Some(6)), "must be a multiple of dp"),
+        (|job| (job.microbatches, job.global_batch) = (Some(4), Some(6)), "makes 6 microbatches"),
+        (|job| job.schedule = DUALPIPE, "an even pp"),
+        (|job| (job.schedule, job.pp, job.microbatches) = (DUALPIPE, 4, Some(6)), "2 × pp (8)"),
+        (|job| (job.gpu, job.precision) = (Gpu::A100, Precision::Fp8), "A100 has no FP8"),
+        (|job| (job.tp, job.cp, job.pp) = (8, 128, u32::MAX), "above the limit"),
+    ];
+    for (change, words) in cases {
+        assert!(error(None, change).contains(words), "{}", error(None, change));
+    }
+}
+
+#[test]
+fn interleaving_divides_the_bubble_and_multiplies_the_messages() {
+    for (pp, vpp, microbatches) in [(4, 2, 8), (2, 4, 2), (3, 2, 9), (4, 2, 9), (4, 4, 11)] {
+        let outcome = run(Network::FREE, |job| {
+            (job.layers, job.pp, job.vpp) = (Some(pp * vpp), pp, vpp);
+            job.global_batch = Some(microbatches);
+        });
+        let turns = u64::from(microbatches * vpp + pp - 1);
+        assert_eq!(outcome.finish, Time::from_ms(3) * turns / u64::from(vpp), "{pp} {vpp}");
+        assert_eq!(outcome.sent().count() as u32, 2 * microbatches * (pp * vpp - 1));
+    }
+}
+
+#[test]
+fn dualpipe_has_its_published_bubble_and_sums_each_stage_over_both_copies() {
+    for (pp, microbatches) in [(2, 4), (4, 8), (8, 20), (6, 30)] {
+        let outcome = run(Network::FREE, |job| {
+            (job.schedule, job.pp, job.microbatches) = (DUALPIPE, pp, Some(microbatches));
+            // Attention is next to nothing, so that the weight gradients are half of the backward pass.
+            (job.layers, job.sequence) = (Some(pp), Some(1));
+        });
+        // (pp / 2 - 1) (F&B + B - 3 W), where F&B is 3 ms, B 2 ms and W 1 ms.
+        let expected = f64::from(3 * microbatches + (pp / 2 - 1) * 2);
+        let found = 1e3 * outcome.finish.as_secs_f64();
+        assert!((found / expected - 1.0).abs() < 1e-3, "{pp}: {found} for {expected}");
+    }
+    let outcome = run(Network::USUAL, |job| (job.schedule, job.pp) = (DUALPIPE, 2));
+    assert_eq!(outcome.bytes_from(0), 4 * ACTIVATION + 2 * WEIGHTS);
+}
+
+#[test]
+fn dualpipe_hides_the_all_to_alls_that_one_pass_at_a_time_waits_for() {
+    let network = Network { rate: Rate::MAX, latency: Time::from_us(50), ..Network::USUAL };
+    let [plain, dual] = [PipelineSchedule::OneForwardOneBackward, DUALPIPE].map(|schedule| {
+        let outcome = run(network, |job| {
+            (job.schedule, job.pp, job.microbatches) = (schedule, 2, Some(40));
+            (job.experts, job.ep) = (Some(2), 2);
+        });
+        outcome.spent[&Activity::Expert]
+    });
+    assert!(dual < plain / 4, "{dual} and {plain}");
+}
+
+#[test]
+fn context_parallelism_passes_keys_and_values_round_and_sums_gradients_over_its_ranks() {
+    for cp in [2, 4] {
+        let outcome = run(Network::USUAL, |job| (job.cp, job.kv_heads) = (cp as u32, Some(8)));
+        let held = 2 * ACTIVATION / cp;
+        assert_eq!(outcome.bytes_from(0), 4 * 3 * (cp - 1) * held + 4 * WEIGHTS * (cp - 1) / cp);
+        assert!(outcome.spent.contains_key(&Activity::Context));
+    }
+}
+
+#[test]
+fn full_recomputation_repeats_each_layers_forward_pass_with_its_collectives() {
+    let with = |recompute, network| {
+        run(network, |job| {
+            (job.tp, job.recompute) = (4, recompute);
+            (job.forward, job.gpu_flops) = (None, Some(Flops::from_tera(1)));
+        })
+    };
+    let seconds = |recompute| with(recompute, Network::FREE).finish.as_secs_f64();
+    let scores = 4 * 4 * 128 * 256;
+    for (recompute, again) in
+        [(Recompute::Selective, scores), (Recompute::Full, scores + 4 * (ATTENTION + FEED_FORWARD))]
+    {
+        let more = seconds(recompute) - seconds(Recompute::None);
+        assert!((more * 4e12 / (128 * again) as f64 - 1.0).abs() < 1e-6);
+    }
+    let sent = |recompute| with(recompute, Network::USUAL).bytes_from(0);
+    assert_eq!(sent(Recompute::Full) - sent(Recompute::None), 4 * 4 * ACTIVATION * 3 / 4);
+}
+
+#[test]
+fn overlapped_tensor_parallelism_waits_only_for_the_embedding_and_the_output() {
+    let network = Network { rate: Rate::MAX, ..Network::USUAL };
+    let outcome = run(network, |job| (job.tp, job.tp_overlap) = (2, true));
+    assert_eq!(outcome.finish, Time::from_ms(3) + network.latency * (2 + 1 + 3 * 2));
+}
+
+#[test]
+fn a_slow_host_sets_the_pace_and_a_quick_one_changes_nothing() {
+    for (each, whole) in [(Time::from_ms(2), 8), (Time::from_us(100), 3)] {
+        let outcome = run(Network::FREE, |job| job.host_time = Some(each));
+        assert_eq!(outcome.finish, Time::from_ms(whole));
+    }
+}
+
+#[test]
+fn deepep_sends_a_token_once_to_each_server_and_on_its_own_rail() {
+    let across = |dispatch, precision| {
+        let outcome = run(Network::USUAL, |job| {
+            // A token visits every expert, so it needs both servers.
+            (job.experts, job.top_k, job.ep) = (Some(16), Some(16), 16);
+            (job.dispatch, job.precision) = (Some(dispatch), precision);
+        });
+        // The rings of the gradients do not leave the server from rank 1.
+        let far = outcome.sent().filter(|message| message.src == 1 && message.dst >= 8);
+        let far = Vec::from_iter(far);
+        (far.iter().all(|it| it.dst == 9), far.iter().map(|it| it.bytes.get()).sum::<u64>())
+    };
+    assert_eq!(across(Dispatch::Alltoall, Precision::Bf16), (false, 4 * 4 * 8 * ACTIVATION));
+    for (precision, there) in
+        [(Precision::Bf16, ACTIVATION), (Precision::Fp8, ACTIVATION * 33 / 64)]
+    {
+        let (is_on_its_rail, bytes) = across(Dispatch::Deepep, precision);
+        assert!(is_on_its_rail && bytes.abs_diff(4 * 2 * (there + ACTIVATION)) <= 32, "{bytes}");
+    }
+}
+
+#[test]
+fn a_large_layer_computes_at_the_matrices_share_of_the_peak() {
+    for (gpu, precision) in
+        [(Gpu::A100, Precision::Bf16), (Gpu::H100, Precision::Fp8), (Gpu::B200, Precision::Bf16)]
+    {
+        let change = |job: &mut Training| {
+            (job.gpu, job.precision, job.forward) = (gpu, precision, None);
+            (job.hidden, job.ffn, job.microbatch_size) = (Some(1 << 20), Some(1 << 20), 4096);
+        };
+        let at_peak = small(change).iteration(None).unwrap().at_peak.as_secs_f64();
+        let mfu = at_peak / run(Network::FREE, change).finish.as_secs_f64();
+        let Efficiency { matrix, fp8, .. } = Efficiency::of(gpu);
+        let limit = if precision == Precision::Fp8 { 2.0 * fp8 } else { matrix };
+        assert!((0.97..1.0).contains(&(mfu / limit)), "{gpu:?}: {mfu}");
+    }
+}
+
+#[test]
+fn the_optimiser_steps_after_the_reduction_and_only_through_its_own_shard() {
+    let compute = |zero, microbatches| {
+        let outcome = run(Network::FREE, |job| {
+            (job.dp, job.zero, job.microbatches, job.forward) =
+                (Some(4), zero, Some(microbatches), None);
+        });
+        outcome.finish.as_secs_f64()
+    };
+    let [whole, shard] = [0, 1].map(|zero| 2.0 * compute(zero, 1) - compute(zero, 2));
+    let rate = Efficiency::of(Gpu::H100).memory * 3.35e12;
+    assert!((whole * rate / (34 * WEIGHTS / 2) as f64 - 1.0).abs() < 1e-4);
+    assert!((whole / shard - 4.0).abs() < 1e-3);
+}
+
+#[test]
+fn memory_is_megatrons_bytes_for_each_weight_and_the_microbatches_under_way() {
+    let memory =
+        |change: &dyn Fn(&mut Training)| small(change).iteration(None).unwrap().memory.get();
+    let sharded = |zero| memory(&|job| (job.dp, job.zero) = (Some(4), zero));
+    // From 18 bytes a weight to 6 + 12 / 4, and then to 2 + 16 / 4.
+    assert_eq!([1, 2].map(|zero| (sharded(0) - sharded(zero)) / (WEIGHTS / 2)), [9, 12]);
+    let piped = |microbatches, recompute| {
+        memory(&|job| {
+            (job.pp, job.microbatches, job.recompute) = (4, Some(microbatches), recompute);
+            (job.microbatch_size, job.vocabulary) = (100, Some(128));
+        })
+    };
+    // Korthikanti et al. count 34 bytes for each value, two of them for dropout's masks.
+    assert_eq!(piped(4, Recompute::None) - piped(3, Recompute::None), 100 * 32 * ACTIVATION / 2);
+    assert_eq!(piped(40, Recompute::None), piped(4, Recompute::None));
+    assert!(piped(4, Recompute::Full) < piped(4, Recompute::Selective));
+    assert!(piped(4, Recompute::Selective) < piped(4, Recompute::None));
+}
+
+#[test]
+fn every_schedule_finishes_all_its_compute_under_random_delays() {
+    for seed in 0..300 {
+        let mut random = Random::new(seed, Purpose::Traffic, 0);
+        let mut below = |count: u32| (random.next_u64() % u64::from(count)) as u32;
+        let mut job = small(|job| (job.experts, job.shared_experts) = (Some(16), Some(1)));
+        (job.tp, job.cp, job.dp, job.ep) = (1 + below(2), 1 + below(2), Some(2), 1 + below(2));
+        (job.pp, job.vpp, job.zero) = (1 + below(4), 1 + below(3), below(4) as u8);
+        (job.layers, job.microbatches) = (Some(job.pp * job.vpp + below(3)), Some(1 + below(9)));
+        (job.overlap, job.tp_overlap, job.tied) = (below(2) > 0, below(2) > 0, Some(below(2) > 0));
+        (job.etp, job.node_limit) = (Some(1 + below(job.tp)), Some(below(2)));
+        job.recompute = [Recompute::None, Recompute::Full][below(2) as usize];
+        job.backward = Some(Time::from_ms(2));
+        if job.pp.is_multiple_of(2) && below(2) > 0 {
+            (job.schedule, job.vpp, job.zero) = (DUALPIPE, 1, job.zero % 2);
+            job.microbatches = Some(2 * (job.pp + below(3)));
+        }
+        let schedule = job.schedule(None).unwrap();
+        let network = Network { jitter: Time::from_ms(1), seed, ..Network::USUAL };
+        let outcome = network.run_schedule(&schedule);
+        outcome.completed();
+        let passes = u64::from(schedule.ranks() * job.microbatches.unwrap());
+        assert_eq!(outcome.spent[&Activity::Compute], Time::from_ms(3) * passes, "{job:?}");
+    }
 }

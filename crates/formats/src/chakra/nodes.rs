@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use packetloom_collectives::training::Training;
+use packetloom_collectives::training::Flops;
 use packetloom_collectives::{Activity, Call, Op, Operation, Rank};
 use packetloom_units::{Bytes, Rate, Time};
 use prost::Message;
@@ -71,6 +71,8 @@ pub(super) struct Ends {
 const GPU_STREAM: u32 = 0;
 const CPU_STREAM: u32 = 1;
 
+/// For a node that states only its arithmetic: about what an H100 sustains.
+const GPU_SPEED: Flops = Flops::from_tera(500);
 /// For a node that states only the bytes it touches: the 3.35 TB/s of an H100.
 const MEMORY_RATE: Rate = Rate::from_gbps(26_800);
 
@@ -269,7 +271,7 @@ fn kind_of(
 fn roofline(node: &wire::Node) -> Result<Time, String> {
     let operations: u64 = node.integer("num_ops")?.unwrap_or(0);
     let bytes = Bytes::new(node.integer("tensor_size")?.unwrap_or(0));
-    let computing = Training::default().gpu_flops.time_for(operations as f64);
+    let computing = GPU_SPEED.time_for(operations as f64);
     Ok(computing.max(MEMORY_RATE.time_to_send(bytes)))
 }
 

@@ -105,6 +105,7 @@ fn job(topology: &Topology, placed: &PlacedJob, outcome: &JobOutcome, bound: Tim
     job.bound_ns = Nanos(bound);
     job.iteration_ns = iterations.map(Nanos).collect();
     job.breakdown_ns = breakdown(outcome);
+    job.training = placed.job.traffic.training(job.gpus, job.duration()).unwrap_or_default();
     job
 }
 
@@ -117,6 +118,7 @@ fn breakdown(outcome: &JobOutcome) -> Option<Breakdown> {
             Activity::Pipeline => &mut parts.pipeline,
             Activity::Data => &mut parts.data,
             Activity::Expert => &mut parts.expert,
+            Activity::Context => &mut parts.context,
             _ => &mut parts.other,
         } = Nanos(time / outcome.iteration_ends.len().max(1) as u64);
     }

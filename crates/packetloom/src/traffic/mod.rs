@@ -11,6 +11,7 @@ use std::sync::Arc;
 use packetloom_collectives::{Gpu, Layout, Library, RankLocation, Schedule, Speeds, Workload};
 use packetloom_formats::Trace;
 use packetloom_placement::mccs::Mccs;
+use packetloom_report::TrainingFigures;
 use packetloom_topology::{GpuId, Topology};
 use packetloom_units::{Purpose, Random, Time};
 
@@ -47,6 +48,16 @@ pub(crate) trait Traffic: Send + Sync {
     /// Whether it iterates with compute of its own, and so has a period.
     fn has_period(&self) -> bool {
         false
+    }
+
+    /// What it achieves on so many GPUs if it takes `duration`, if it trains a model.
+    fn training(&self, _gpus: u32, _duration: Option<Time>) -> Option<TrainingFigures> {
+        None
+    }
+
+    /// Why it could not really run on so many GPUs, as a phrase that follows the job's name.
+    fn problem(&self, _gpus: u32) -> Option<String> {
+        None
     }
 
     /// The file that it replays.

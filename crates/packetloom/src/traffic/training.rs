@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use packetloom_collectives::training::Training;
-use packetloom_collectives::{Library, Schedule, Workload};
+use packetloom_collectives::training::{Iteration, Model, Training};
+use packetloom_collectives::{Library, Workload};
+use packetloom_formats::hugging_face;
+use packetloom_report::{TrainingFigures, human};
+use packetloom_units::Time;
 
 use super::{Context, JobSite, Kind, Traffic, library};
 use crate::document::Table;
-use crate::error::{Origin, Result};
+use crate::error::{Error, Origin, Result};
 
 pub(super) const KIND: Kind =
     Kind { key: "training", read, describe: |catalog| catalog.keys::<Training>("job.training") };
@@ -28,23 +31,33 @@ fn read(
     context: &mut Context<'_>,
 ) -> Result<Arc<dyn Traffic>> {
     let mut job = TrainingJob {
-        training: table.section("training", Table::take)?,
+        training: table.section("training", |table| read_keys(table, context))?,
         ranks: None,
         iterations: library::iterations(table)?,
         library: library::read(table, context.registry)?,
         scale: context.general.scale,
         origin: table.origin("training"),
     };
-    let ranks = job.schedule(gpus)?.ranks();
-    job.ranks = (job.training.dp.is_some() || !table.has("hosts")).then_some(ranks);
+    // Otherwise its hosts decide its size, and it is checked once it has them.
+    if gpus.or(job.training.dp).is_some() || !table.has("hosts") {
+        let iteration = job.training.iteration(gpus).map_err(|error| job.origin.error(error))?;
+        job.ranks = Some(iteration.ranks);
+    }
     Ok(Arc::new(job))
 }
 
-impl TrainingJob {
-    fn schedule(&self, gpus: Option<u32>) -> Result<Schedule> {
-        let schedule = self.training.schedule(gpus).map_err(|error| self.origin.error(error))?;
-        Ok(schedule.repeated(self.iterations).scaled(self.scale))
+fn read_keys(table: &mut Table, context: &mut Context<'_>) -> Result<Training> {
+    if let Some(Model::File(_)) = table.take_key("model")? {
+        table.anchor_path("model")?;
     }
+    let mut training: Training = table.take()?;
+    training.gpu = context.gpu;
+    if let Model::File(path) = &training.model {
+        let parsed = hugging_face::read(path).map_err(Error::input)?;
+        context.warnings.extend(parsed.warnings.iter().map(ToString::to_string));
+        training.read = Some(parsed.value);
+    }
+    Ok(training)
 }
 
 impl Traffic for TrainingJob {
@@ -57,6 +70,31 @@ impl Traffic for TrainingJob {
     }
 
     fn workload(&self, site: &JobSite<'_>) -> Result<Arc<dyn Workload>> {
-        site.plan(&self.schedule(Some(site.gpus.len() as u32))?, &self.library)
+        let schedule = self.training.schedule_for(&site.layout());
+        let schedule = schedule.map_err(|error| self.origin.error(error))?;
+        site.plan(&schedule.repeated(self.iterations).scaled(self.scale), &self.library)
+    }
+
+    fn training(&self, gpus: u32, duration: Option<Time>) -> Option<TrainingFigures> {
+        let iteration = self.training.iteration(Some(gpus)).ok()?;
+        let done = f64::from(self.iterations) * self.scale;
+        let rate = duration.filter(|&time| time > Time::ZERO).map(|time| done / time.as_secs_f64());
+        let mut figures = TrainingFigures::default();
+        figures.tokens_per_s = rate.map(|rate| rate * iteration.tokens);
+        figures.mfu = rate.map(|rate| rate * iteration.at_peak.as_secs_f64());
+        figures.memory_bytes = Some(iteration.memory.get());
+        figures.fits_memory = Some(iteration.memory <= iteration.capacity);
+        Some(figures)
+    }
+
+    fn problem(&self, gpus: u32) -> Option<String> {
+        let Iteration { memory, capacity, .. } = self.training.iteration(Some(gpus)).ok()?;
+        let [needed, held] = [memory, capacity].map(|size| human::bytes(size.get()));
+        (memory > capacity).then(|| {
+            format!(
+                "does not fit in memory: it needs about {needed} on a GPU that has {held}; raise \
+                 `tp`, `pp` or `zero`, or set `recompute`"
+            )
+        })
     }
 }
