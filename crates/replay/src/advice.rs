@@ -87,16 +87,16 @@ impl Replay<'_> {
             contention.settle(&traffic_model);
             let own_set =
                 contention.take_changed().into_iter().find(|set| set.iter().any(|it| it.id == id));
-            let moment = own_set.map(|set| measurer.moment(&set)).transpose()?.unwrap_or_default();
+            let moment =
+                own_set.map(|set| measurer.mean_moment(&set)).transpose()?.unwrap_or_default();
             let after = BTreeMap::from_iter(moment.iter().map(|it| (it.job.id, it.slowdown)));
             choice.slowdown = after.get(&id).copied().unwrap_or(1.0);
             choice.gpus_lost = f64::from(wanted.size) * (1.0 - 1.0 / choice.slowdown);
 
             let neighbours = contention.neighbours(id);
             let met = before.iter().filter(|set| set.iter().any(|it| neighbours.contains(&it.id)));
-            let met = Vec::from_iter(met.cloned());
-            let slowdowns = measurer.slowdowns(&met, None)?.concat();
-            for (job, before) in met.iter().flat_map(|set| set.iter()).zip(slowdowns) {
+            let met = met.map(|set| measurer.mean_moment(set)).collect::<Result<Vec<_>>>()?;
+            for MomentJob { job, slowdown: before } in met.into_iter().flatten() {
                 if neighbours.contains(&job.id) {
                     let (logged, after) = (running[job.id.0 as usize].0, after[&job.id]);
                     choice.gpus_lost += f64::from(logged.size) * (1.0 / before - 1.0 / after);

@@ -98,7 +98,7 @@ impl<'a> Sampler<'a> {
                 Some(Method { level, iterations })
                     .filter(|it| it.packet_hops(set) <= share * budget)
             }),
-            level => Some(Method { level, iterations }),
+            level => Some(Method::at(level, iterations, set)),
         }
     }
 
@@ -152,11 +152,13 @@ impl<'a> Sampler<'a> {
         [summary.flow_vs_packet_error, summary.flow_vs_packet_bias, summary.flow_vs_packet_worst] =
             [error, bias, worst].map(|value| (!sample.is_empty()).then_some(value));
         summary.flow_vs_packet_samples = all_draws;
+        let at_hybrid = sample.iter().filter(|(_, method, _)| method.level == Fidelity::Hybrid);
+        summary.flow_vs_hybrid_samples = at_hybrid.map(|&(.., draws)| draws).sum();
         summary.flow_vs_packet_coverage =
             (self.all_s > 0.0).then(|| self.affordable_s / self.all_s);
         if self.settings.fidelity == Fidelity::Sampled && error > NOTABLE_ERROR {
             summary.warnings.push(format!(
-                "the flow level is {:.0}% from the packets here, so these figures are not to be \
+                "the flow level is {:.0}% from its check here, so these figures are not to be \
                  trusted: use a higher `--fidelity`",
                 100.0 * error
             ));

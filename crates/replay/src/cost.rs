@@ -7,6 +7,8 @@ use crate::{Fidelity, trial};
 const HOPS_PER_MESSAGE: f64 = 3.0;
 /// The hybrid level simulates about so many packet-hops for the root of those of one iteration.
 const HYBRID_HOPS: f64 = 3000.0;
+/// It sets out to simulate all of a run with fewer packet-hops than this.
+const LEAST_HYBRID_HOPS: f64 = 8e6;
 /// Setting up a run at the flow level costs about one step for so many links.
 const LINKS_PER_STEP: f64 = 10.0;
 
@@ -19,6 +21,13 @@ pub(crate) struct Method {
 }
 
 impl Method {
+    /// At `level`, but as packets where the hybrid level would save little and only add its error.
+    pub fn at(level: Fidelity, iterations: u32, set: &JobSet) -> Self {
+        let exact = Self { level: Fidelity::Packet, iterations };
+        let is_small = level == Fidelity::Hybrid && exact.packet_hops(set) <= LEAST_HYBRID_HOPS;
+        if is_small { exact } else { Self { level, iterations } }
+    }
+
     /// About how many packet-hops the trials of `set` simulate.
     pub fn packet_hops(self, set: &JobSet) -> f64 {
         let once = set.iter().map(|job| job.packet_hops + HOPS_PER_MESSAGE * job.work.messages);

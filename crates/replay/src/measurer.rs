@@ -17,6 +17,9 @@ use crate::{Backend, Cost, Fidelity, MomentJob, Replay, ReplaySettings, Result};
 const LOOKAHEAD_STEPS: usize = 500;
 /// No set gets more than one in so many of the steps that the flow level may take.
 const FEWEST_SHARES: usize = 10;
+/// The phases at which jobs of one period are timed, where theirs are not known. It is prime, so
+/// that each pair of up to so many jobs meets at evenly spaced offsets.
+const PHASES: u32 = 7;
 
 pub(crate) struct Measurer<'a> {
     replay: &'a Replay<'a>,
@@ -32,6 +35,8 @@ pub(crate) struct Measurer<'a> {
     steps_of_a_set: f64,
     /// Whether a set that has programs of its own was timed by its phases.
     has_simplified: bool,
+    /// Which of the [`PHASES`] jobs start at, in place of their own times.
+    phase: Option<u32>,
 }
 
 /// The trials of one set: of all its jobs together, and then of each in its ideal place.
@@ -55,6 +60,7 @@ impl<'a> Measurer<'a> {
             care: 1,
             steps_of_a_set,
             has_simplified: false,
+            phase: None,
         }
     }
 
@@ -104,6 +110,35 @@ impl<'a> Measurer<'a> {
         Ok(both.map(|((set, _), trials)| self.best_known(set, trials.as_ref())).collect())
     }
 
+    /// The same as [`moment`](Self::moment), where it is not known when the jobs began. Jobs of one
+    /// period keep their offset, so their slowdowns are the means over all offsets. The programs
+    /// are those of the offset that comes nearest.
+    pub fn mean_moment(&mut self, set: &JobSet) -> Result<Vec<MomentJob>> {
+        let stated = set.iter().filter(|job| job.pace.is_stated).map(|job| job.sender().alone_s());
+        let mut periods_s = Vec::from_iter(stated);
+        periods_s.sort_by(f64::total_cmp);
+        let iterations = f64::from(self.replay.settings.iterations);
+        if periods_s.windows(2).all(|pair| (pair[1] - pair[0]) * iterations > pair[0]) {
+            return self.moment(set);
+        }
+        let at_phase = |phase| {
+            self.phase = Some(phase);
+            self.moment(set)
+        };
+        let moments = (0..PHASES).map(at_phase).collect::<Result<Vec<_>>>();
+        self.phase = None;
+        let moments = moments?;
+        let mean =
+            |job: usize| moments.iter().map(|it| it[job].slowdown).sum::<f64>() / f64::from(PHASES);
+        let means = Vec::from_iter((0..set.len()).map(mean));
+        let distance = |moment: &Vec<MomentJob>| -> f64 {
+            moment.iter().zip(&means).map(|(job, mean)| (job.slowdown - mean).abs()).sum()
+        };
+        let nearest = moments.into_iter().min_by(|a, b| distance(a).total_cmp(&distance(b)));
+        let jobs = nearest.into_iter().flatten().zip(&means);
+        Ok(jobs.map(|(it, &slowdown)| MomentJob { slowdown, ..it }).collect())
+    }
+
     /// The programs by which `set` is timed, or would be, with what the replay found for each.
     pub fn moment(&mut self, set: &JobSet) -> Result<Vec<MomentJob>> {
         let slowdowns = self.slowdowns(std::slice::from_ref(set), None)?.concat();
@@ -139,12 +174,16 @@ impl<'a> Measurer<'a> {
         let settings = &self.replay.settings;
         match settings.fidelity {
             Fidelity::Flow | Fidelity::Sampled => self.flow_method(set),
-            level => Some(Method { level, iterations: settings.iterations }),
+            level => Some(Method::at(level, settings.iterations, set)),
         }
     }
 
     fn cycles(&self, set: &JobSet) -> Vec<Cycle> {
-        let senders = Vec::from_iter(set.iter().map(|job| job.sender()));
+        let mut senders = Vec::from_iter(set.iter().map(|job| job.sender()));
+        for (place, sender) in (0..).zip(&mut senders) {
+            let step = |phase| (f64::from(phase) + 0.5) / f64::from(PHASES);
+            sender.phase = self.phase.map(|phase| (f64::from(place) * step(phase)).fract());
+        }
         let iterations = interference::affordable(self.replay.settings.iterations, set.len());
         interference::cycles(self.replay.cluster.flow_model(), &senders, self.care * iterations)
     }

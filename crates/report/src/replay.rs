@@ -99,6 +99,8 @@ pub struct ReplaySummary {
     pub flow_vs_packet_worst: Option<f64>,
     /// The draws of a set of jobs on which those three rest.
     pub flow_vs_packet_samples: u32,
+    /// How many of those were too large for packets, and ran at the hybrid level.
+    pub flow_vs_hybrid_samples: u32,
     /// For what share of the GPU time of jobs that use the fabric they stand. The rest was
     /// in sets of jobs too large for `replay.sample_hops`.
     pub flow_vs_packet_coverage: Option<f64>,

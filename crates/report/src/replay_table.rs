@@ -66,7 +66,7 @@ impl ReplaySummary {
         let measurements = human::counted(self.packet_measurements, "packet-level measurement");
         match (self.fidelity != "packet", self.packet_measurements) {
             _ if self.fidelity == "hybrid" => {
-                writeln!(f, "Approximate: timed at the hybrid level.")?
+                writeln!(f, "Approximate: timed at the hybrid level, and small sets as packets.")?
             }
             (true, 0) => writeln!(f, "Approximate: timed by the flow-level model alone.")?,
             (true, _) => writeln!(
@@ -88,9 +88,14 @@ impl ReplaySummary {
             return Ok(());
         };
         let (error, bias, worst) = (percent(error), bias * 100.0, percent(worst));
+        let check = match self.flow_vs_hybrid_samples {
+            0 => "the packets'",
+            all if all == self.flow_vs_packet_samples => "the hybrid level's",
+            _ => "those of packets and of the hybrid level",
+        };
         writeln!(
             f,
-            "Flow-level slowdowns are {error} from the packets' on average (bias {bias:+.1}%, worst {worst}, in {}).",
+            "Flow-level slowdowns are {error} from {check} on average (bias {bias:+.1}%, worst {worst}, in {}).",
             human::counted(self.flow_vs_packet_samples.into(), "sample")
         )
     }

@@ -1,11 +1,13 @@
-//! The replay's slowdowns against those of `run --explain`, on seeded sets of jobs that share links.
+//! The slowdowns of `replay` and `place` against those of `run --explain`, on seeded sets of jobs that share links.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
 
+use packetloom::command::{self, Environment, PlaceOptions};
 use packetloom::units::{Purpose, Random};
 use packetloom::{Document, Registry, ReplayControl, ReplayPlan, Scenario};
+use tempfile::NamedTempFile;
 
 use crate::simulate::finishes;
 use crate::{Result, Table};
@@ -30,6 +32,9 @@ const FABRICS: [(&str, &str, &[Bound]); 4] = [
 /// A job's traffic keys, with those of `[job.training]` dotted.
 type Keys = BTreeMap<&'static str, String>;
 
+/// A job's arrival in seconds, its index and its duration.
+type Row = (usize, usize, f64);
+
 struct Job {
     hosts: Vec<usize>,
     keys: Keys,
@@ -37,38 +42,64 @@ struct Job {
 
 struct Set {
     fabric: String,
+    hosts: usize,
     jobs: Vec<Job>,
 }
 
 pub fn check(_: &Path, table: &mut Table) -> Result {
     for (name, fabric, bounds) in FABRICS {
         table.case(name, |table| {
-            let mut errors = vec![Vec::new(); bounds.len()];
+            let mut errors = vec![[Vec::new(), Vec::new()]; bounds.len()];
             for seed in 1..=SETS {
                 let set = Set::generate(fabric, seed)?;
                 let (solos_s, slowdowns) = set.run()?;
                 for ((fidelity, ..), errors) in bounds.iter().zip(&mut errors) {
-                    let replayed = set.replay(&solos_s, fidelity)?;
-                    errors
-                        .extend(replayed.iter().zip(&slowdowns).map(|(a, b)| (a / b - 1.0).abs()));
+                    let alone = set.alone(fidelity)?;
+                    let mut together = vec![set.replay(&solos_s, &alone, fidelity)?];
+                    // The run has jobs of one period in step, and `place` averages over their offsets.
+                    if !has_one_period(seed) {
+                        together.push(set.place(fidelity)?);
+                    }
+                    for (together, errors) in together.iter().zip(errors) {
+                        let predicted =
+                            together.iter().zip(&alone).map(|(it, alone)| Some((*it)? / alone));
+                        errors.extend(
+                            predicted
+                                .zip(&slowdowns)
+                                .filter_map(|(it, run)| Some((it? / run - 1.0).abs())),
+                        );
+                    }
                 }
             }
-            for (&(fidelity, median, tail), mut errors) in bounds.iter().zip(errors) {
-                errors.sort_by(f64::total_cmp);
-                for (name, percent, most) in [("median", 50, median), ("90th percentile", 90, tail)]
-                {
-                    let error = errors[errors.len() * percent / 100];
-                    table.between(
-                        &format!("{fidelity}: {name} error, %"),
-                        0.0..=100.0 * most,
-                        100.0 * error,
-                    );
+            for (&bound, errors) in bounds.iter().zip(errors) {
+                for (command, errors) in ["replay", "place"].into_iter().zip(errors) {
+                    add_rows(table, command, bound, errors);
                 }
             }
             Ok(())
         });
     }
     Ok(())
+}
+
+fn add_rows(
+    table: &mut Table,
+    command: &str,
+    (fidelity, median, tail): Bound,
+    mut errors: Vec<f64>,
+) {
+    errors.sort_by(f64::total_cmp);
+    for (name, percent, most) in [("median", 50, median), ("90th percentile", 90, tail)] {
+        let (row, error) = (
+            format!("{command} at {fidelity}: {name} error, %"),
+            errors[errors.len() * percent / 100],
+        );
+        table.between(&row, 0.0..=100.0 * most, 100.0 * error);
+    }
+}
+
+fn has_one_period(seed: u64) -> bool {
+    seed.is_multiple_of(3)
 }
 
 impl Set {
@@ -82,7 +113,8 @@ impl Set {
             "seed = {seed}\n{fabric}\ntopology = {{ kind = 'leaf-spine', leaves = {leaves}, \
              spines = {spines}, hosts_per_leaf = {HOSTS_PER_LEAF}, link_rate = '{rate}Gbps' }}\n"
         );
-        let (mut set, mut taken) = (Self { fabric, jobs: Vec::new() }, vec![0; leaves]);
+        let (mut set, mut taken) =
+            (Self { fabric, hosts: leaves * HOSTS_PER_LEAF, jobs: Vec::new() }, vec![0; leaves]);
         let (are_copies, have_one_period) = (seed.is_multiple_of(6), seed % 6 == 3);
         let mut period_s = None;
         for _ in 0..2 + random.below(5) {
@@ -155,49 +187,67 @@ impl Set {
         Ok((solos_s, slowdowns))
     }
 
-    /// A replay's slowdown includes what a job's place costs it, and `run`'s does not. So the log
-    /// has each job again, alone, and that one's slowdown is divided out.
-    fn replay(&self, solos_s: &[f64], fidelity: &str) -> Result<Vec<f64>> {
+    /// A replay's slowdown includes what a job's place costs it, and `run`'s does not. This is
+    /// each job's with no neighbours, to be divided out.
+    fn alone(&self, fidelity: &str) -> Result<Vec<f64>> {
+        let rows = (0..self.jobs.len()).map(|job| (100 * job, job, 1.0));
+        Ok(self.replay_rows(&Vec::from_iter(rows), fidelity)?.into_iter().flatten().collect())
+    }
+
+    fn replay(&self, solos_s: &[f64], alone: &[f64], fidelity: &str) -> Result<Vec<Option<f64>>> {
+        let rows = (0..self.jobs.len()).map(|job| (0, job, solos_s[job] / alone[job]));
+        self.replay_rows(&Vec::from_iter(rows), fidelity)
+    }
+
+    fn replay_rows(&self, rows: &[Row], fidelity: &str) -> Result<Vec<Option<f64>>> {
+        let (log, mut document) = (self.log(rows)?, self.cluster(fidelity)?);
+        document.set("placement.policy=as-logged")?;
+        document.set(&format!("replay.log={}", log.path().display()))?;
+        let scenario = Scenario::resolve(&document, &Registry::default())?;
+        let jobs = ReplayPlan::new(&scenario)?.run(&ReplayControl::default())?.summary.jobs;
+        Ok(jobs.iter().map(|job| job.network_slowdown).collect())
+    }
+
+    /// What `place` predicts for the last job, on the only hosts that are free, and for its neighbours.
+    fn place(&self, fidelity: &str) -> Result<Vec<Option<f64>>> {
+        let (new, running) = self.jobs.split_last().ok_or("a set has jobs")?;
+        let log = self.log(&Vec::from_iter((0..running.len()).map(|job| (0, job, 1.0))))?;
+        let mut document = self.cluster(fidelity)?;
+        for (key, value) in &new.keys {
+            document.set(&format!("replay.traffic.0.{key}={value}"))?;
+        }
+        let others = (0..self.hosts).filter(|host| !new.hosts.contains(host));
+        document.set(&format!("placement.occupied={:?}", Vec::from_iter(others)))?;
+        let mut options = PlaceOptions::default();
+        (options.gpus, options.running) =
+            ((new.hosts.len() as u32).try_into().ok(), Some(log.path().into()));
+        let best = command::place(document, options, &Environment::default())?.best;
+        let of_job = |job: usize| best.neighbours.iter().find(|it| it.name == format!("job{job}"));
+        let neighbours = (0..running.len()).map(|job| of_job(job).map(|it| it.slowdown_after));
+        Ok(neighbours.chain([Some(best.slowdown)]).collect())
+    }
+
+    fn cluster(&self, fidelity: &str) -> Result<Document> {
+        let mut document = Document::parse("a generated set", &self.fabric)?;
+        document.set(&format!("replay.fidelity={fidelity}"))?;
+        Ok(document)
+    }
+
+    fn log(&self, rows: &[Row]) -> Result<NamedTempFile> {
         let columns =
             BTreeSet::from_iter(self.jobs.iter().flat_map(|job| job.keys.keys().copied()));
-        let names = columns.iter().map(|key| key.trim_start_matches("training."));
-        let mut header =
-            format!("arrival_s,gpus,duration_s,hosts,{}\n", Vec::from_iter(names).join(","));
-        let file = tempfile::NamedTempFile::new()?;
-        let replay = |rows: &[(usize, usize, f64)], log: &mut String| -> Result<Vec<f64>> {
-            for &(arrival_s, index, duration_s) in rows {
-                let Job { hosts, keys } = &self.jobs[index];
-                let names =
-                    Vec::from_iter(hosts.iter().map(|host| format!("host{host}"))).join(" ");
-                let cells = Vec::from_iter(
-                    columns.iter().map(|key| keys.get(key).map_or("", String::as_str)),
-                );
-                writeln!(
-                    log,
-                    "{arrival_s},{},{duration_s},{names},{}",
-                    hosts.len(),
-                    cells.join(",")
-                )?;
-            }
-            std::fs::write(&file, log)?;
-            let mut document = Document::parse("a generated set", &self.fabric)?;
-            document.set("placement.policy=as-logged")?;
-            document.set(&format!("replay.fidelity={fidelity}"))?;
-            document.set(&format!("replay.log={}", file.path().display()))?;
-            let scenario = Scenario::resolve(&document, &Registry::default())?;
-            let jobs = ReplayPlan::new(&scenario)?.run(&ReplayControl::default())?.summary.jobs;
-            Ok(jobs.iter().filter_map(|job| job.network_slowdown).collect())
-        };
-        let jobs = 0..self.jobs.len();
-        let alone = replay(
-            &Vec::from_iter(jobs.clone().map(|job| (100 * job, job, 1.0))),
-            &mut header.clone(),
-        )?;
-        let together = replay(
-            &Vec::from_iter(jobs.map(|job| (0, job, solos_s[job] / alone[job]))),
-            &mut header,
-        )?;
-        Ok(together.iter().zip(alone).map(|(together, alone)| together / alone).collect())
+        let names = Vec::from_iter(columns.iter().map(|key| key.trim_start_matches("training.")));
+        let mut log = format!("name,arrival_s,gpus,duration_s,hosts,{}\n", names.join(","));
+        for &(arrival_s, index, duration_s) in rows {
+            let Job { hosts, keys } = &self.jobs[index];
+            let names = Vec::from_iter(hosts.iter().map(|host| format!("host{host}"))).join(" ");
+            let cells = columns.iter().map(|key| keys.get(key).map_or("", String::as_str));
+            let (gpus, cells) = (hosts.len(), Vec::from_iter(cells).join(","));
+            writeln!(log, "job{index},{arrival_s},{gpus},{duration_s},{names},{cells}")?;
+        }
+        let file = NamedTempFile::new()?;
+        std::fs::write(&file, log)?;
+        Ok(file)
     }
 }
 

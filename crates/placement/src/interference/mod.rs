@@ -32,6 +32,8 @@ pub struct Sender<'a> {
     pub pace: Pace,
     /// When it started. Jobs of stated periods that started together begin in step.
     pub since_s: f64,
+    /// For a job of a stated period: the share of that after which it begins, whenever it started.
+    pub phase: Option<f64>,
 }
 
 /// The compute of one iteration.
@@ -78,7 +80,7 @@ pub fn affordable(iterations: u32, jobs: usize) -> u32 {
 impl<'a> Sender<'a> {
     /// From its parts.
     pub fn new(footprint: &'a Footprint, pace: Pace, since_s: f64) -> Self {
-        Self { footprint, pace, since_s }
+        Self { footprint, pace, since_s, phase: None }
     }
 
     /// Its iteration with the fabric to itself.
@@ -142,6 +144,7 @@ fn out_of_step(jobs: &[Sender], seed: u64) -> Vec<Cycle> {
     let mut starts: Vec<(f64, f64)> = Vec::new();
     for (job, cycle) in jobs.iter().zip(&mut cycles).filter(|(job, _)| job.pace.is_stated) {
         let known = starts.iter().find(|start| start.0 == job.since_s).map(|start| start.1);
+        let known = job.phase.map(|phase| phase * cycle.period_s).or(known);
         cycle.start_s = known.unwrap_or_else(|| {
             let start_s = if starts.is_empty() { 0.0 } else { cycle.period_s * random.unit() };
             starts.push((job.since_s, start_s));
