@@ -18,6 +18,7 @@ mod design;
 mod engine;
 mod estimate;
 mod fingerprint;
+mod folding;
 mod group;
 mod measure;
 mod network;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use packetloom_collectives::PlannedSchedule;
 use packetloom_fabric::{JobOutcome, Status};
 use packetloom_flow::{Demand, FlowModel, Footprint, Loads, Routing, Traffic};
 use packetloom_placement::Cluster;
@@ -96,28 +95,22 @@ impl Plan<'_> {
         summary
     }
 
-    /// From the jobs' programs, run at fair rates: together, and each as if alone. Of very many
-    /// iterations, the first stand for the rest.
+    /// From the jobs' programs, run at fair rates: together, and each as if alone.
     fn fair_times(&self) -> Result<Vec<Times>> {
         let mut scenario = self.scenario.clone();
         scenario.general.stop_at = None;
         let plan = Plan::of(&scenario, self.jobs.clone());
         let durations = |are_apart| -> Result<Vec<Time>> {
             let estimate = plan.at_fair_rates(are_apart, &Control::default())?;
-            let duration = |(placed, outcome): (&PlacedJob, &JobOutcome)| {
-                let (start, ends) = (placed.job.start, &outcome.iteration_ends);
-                let iterations =
-                    placed.workload.as_planned().map_or(1, PlannedSchedule::iterations);
-                match (outcome.finish, ends.last(), &estimate.status) {
-                    (Some(finish), ..) => Ok(finish - start),
-                    (.., Status::Stuck(cause)) => {
-                        Err(placed.job.origin.error(format!("the jobs cannot finish: {cause}")))
-                    }
-                    (_, Some(&last), _) => {
-                        Ok((last - start).scaled(f64::from(iterations) / ends.len() as f64))
-                    }
-                    _ => Err(placed.job.origin.error("the job would not finish within 200 days")),
+            let duration = |(placed, outcome): (&PlacedJob, &JobOutcome)| match (
+                outcome.finish,
+                &estimate.status,
+            ) {
+                (Some(finish), _) => Ok(finish - placed.job.start),
+                (_, Status::Stuck(cause)) => {
+                    Err(placed.job.origin.error(format!("the jobs cannot finish: {cause}")))
                 }
+                _ => Err(placed.job.origin.error("the job would not finish within 200 days")),
             };
             self.jobs.iter().zip(&estimate.jobs).map(duration).collect()
         };

@@ -21,6 +21,7 @@
 mod builder;
 mod critical_path;
 mod error;
+mod fold;
 mod graph;
 mod group_call;
 mod planned;

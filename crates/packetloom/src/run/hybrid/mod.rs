@@ -1,6 +1,7 @@
 //! Hands a plan to the engine that advances it a transfer at a time.
 
 mod cache;
+mod flow_level;
 
 use packetloom_fabric::congestion::CongestionModel;
 use packetloom_fabric::{Models, Outcome, Setup, Simulation, Status};
@@ -25,16 +26,6 @@ struct Packets<'a> {
 }
 
 impl Plan<'_> {
-    /// Runs the jobs' programs at the flow level, where links are shared fairly. With `are_apart`,
-    /// each job has the fabric to itself. Every pair of ranks that talk must have a route. With no
-    /// `stop_at`, a long run ends once every job has shown its iterations.
-    pub(crate) fn at_fair_rates(&self, are_apart: bool, control: &Control<'_>) -> Result<Estimate> {
-        let setup = setup::of(self, control)?;
-        let mut run = self.by_transfers(&setup, control)?;
-        (run.keeps_jobs_apart, run.is_a_sample) = (are_apart, run.stop_at.is_none());
-        run.at_fair_rates().map_err(|error| self.locate(error))
-    }
-
     fn by_transfers<'a>(&self, setup: &'a Setup, control: &Control<'a>) -> Result<hybrid::Run<'a>> {
         let mut run = hybrid::Run::new(setup, self.scenario.flow_conditions());
         // A supervisor that refuses the balancer has already refused a run, and `loads` goes without it.
