@@ -34,6 +34,7 @@ mod report;
 mod sandbox;
 mod scenario_fuzz;
 mod scenarios;
+mod search;
 mod sites;
 mod study;
 mod topologies;

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use packetloom_report::{
     Advice, Bandwidths, Comparison, Forecast, LoadsSummary, ReplayForecast, ReplayInterval,
-    ReplayJob, ReplaySummary, Study, Summary,
+    ReplayJob, ReplaySummary, Search, Study, Summary,
 };
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
@@ -49,6 +49,7 @@ fn the_page_of_fields_is_current() {
         field_table::<Summary>("`run`"),
         field_table::<Forecast>("`run --dry-run`"),
         field_table::<Comparison>("`compare`"),
+        field_table::<Search>("`search`"),
         field_table::<Bandwidths>("`collective`"),
         field_table::<LoadsSummary>("`loads`"),
         field_table::<ReplaySummary>("`replay`"),

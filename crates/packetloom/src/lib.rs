@@ -52,6 +52,7 @@ mod registry;
 pub mod replay;
 mod run;
 mod scenario;
+mod search;
 mod study;
 mod traffic;
 mod unused;

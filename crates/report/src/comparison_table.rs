@@ -178,7 +178,7 @@ fn note(row: &ComparisonRow, is_significant: Option<bool>) -> String {
     doubt.into_iter().chain(incomplete).chain(skipped).collect::<Vec<_>>().join("; ")
 }
 
-fn with_interval(metric: &str, mean: f64, half_width: Option<f64>) -> String {
+pub(crate) fn with_interval(metric: &str, mean: f64, half_width: Option<f64>) -> String {
     let interval = half_width.map(|half| format!(" ± {}", quantity(metric, half)));
     quantity(metric, mean) + &interval.unwrap_or_default()
 }
@@ -192,7 +192,7 @@ pub(crate) fn is_seconds(metric: &str) -> bool {
     metric.ends_with("_s") && !metric.ends_with("_per_s")
 }
 
-fn quantity(metric: &str, value: f64) -> String {
+pub(crate) fn quantity(metric: &str, value: f64) -> String {
     if is_nanoseconds(metric) {
         human::time(Time::from_ns(1).scaled(value))
     } else if is_seconds(metric) {

@@ -42,12 +42,8 @@ impl Args {
             let error = Error::input("--fidelity is for `--command run`");
             return Err(error.help("a replay takes --set replay.fidelity=…"));
         }
-        let document = |path| self.level.apply(self.common.document(path)?);
-        if self.scenarios.is_empty() {
-            return Ok(vec![("(defaults)".to_owned(), document(None)?)]);
-        }
-        let paths = self.scenarios.iter();
-        paths.map(|path| Ok((path.display().to_string(), document(Some(path))?))).collect()
+        let documents = self.common.labelled_documents(&self.scenarios)?.into_iter();
+        documents.map(|(label, document)| Ok((label, self.level.apply(document)?))).collect()
     }
 }
 

@@ -17,6 +17,7 @@ mod process_group;
 mod replay;
 mod report;
 mod run;
+mod search;
 mod study;
 mod terminal;
 
@@ -92,6 +93,8 @@ enum Command {
     Run(run::Args),
     /// Rank scenarios and settings over paired seeds.
     Compare(compare::Args),
+    /// Find the best of many variations within limits, and the front of cost against speed.
+    Search(search::Args),
     /// Work out link loads and job times in the flow-level model, with no packets.
     Loads(loads::Args),
     /// Schedule a job log on a cluster, with contention slowing its jobs.
@@ -128,6 +131,7 @@ impl Command {
         match self {
             Self::Run(args) => run::execute(args, registry, group),
             Self::Compare(args) => compare::execute(args, registry),
+            Self::Search(args) => search::execute(args, registry),
             Self::Loads(args) => loads::execute(args, registry),
             Self::Replay(args) => replay::execute(args, registry),
             Self::Place(args) => place::execute(args, registry),

@@ -69,4 +69,15 @@ impl CommonOptions {
         self.overrides.apply(&mut document)?;
         Ok(document)
     }
+
+    /// The same for each of `paths`, with a label for it.
+    pub(super) fn labelled_documents(&self, paths: &[PathBuf]) -> Result<Vec<(String, Document)>> {
+        if paths.is_empty() {
+            return Ok(vec![("(defaults)".to_owned(), self.document(None)?)]);
+        }
+        paths
+            .iter()
+            .map(|path| Ok((path.display().to_string(), self.document(Some(path))?)))
+            .collect()
+    }
 }

@@ -79,9 +79,7 @@ pub fn compare(
         env.warn(check_level(metric, &levels, &jobs)?);
     }
     let folder = env.folder(&[RUNS_FILE], &Vec::from_iter(inputs))?;
-    let runs = env.out.as_ref().map(|out| out.join(RUNS_FOLDER));
-    let store =
-        runs.map(|runs| Store::at(&runs).map_err(|error| Error::input(unwritable(&runs, &error))));
+    let store = env.stored_runs()?;
     if folder.is_some() {
         Variant::shorten_paths(&mut variants);
     }
@@ -92,28 +90,27 @@ pub fn compare(
         metrics.push(command.default_metric().to_owned());
     }
     env.monitor().started()?;
-    let warnings = Mutex::new(BTreeSet::new());
+    let warnings = Warnings::default();
     let cache = env.measurements();
     let mut comparison = Sweep {
         registry: &env.registry,
         command,
+        is_screen: false,
         variants: &variants,
         seeds,
         metrics: &metrics,
         shard,
-        store: store.transpose()?,
+        store: store.as_ref(),
         cache: cache.as_deref(),
         threads: env.threads_or_all(),
         interrupt: &env.cancel,
         on_progress: &|done, all| {
             env.monitor().progress(done as f64 / all as f64, &format_args!("{done} of {all} runs"))
         },
-        on_warning: &|warning| {
-            drop(warnings.lock().map(|mut seen| seen.insert(warning.to_owned())))
-        },
+        on_warning: &|warning| warnings.add(warning),
     }
     .run()?;
-    env.warn(warnings.into_inner().unwrap_or_default().iter().take(WARNINGS_SHOWN));
+    env.warn(warnings.into_first_few());
     comparison.rank(highest_first);
     // A shard that is not the last to finish has nothing to add to the runs that it stored.
     let folder = folder.filter(|_| shard.is_none() || comparison.missing_runs() == 0);
@@ -121,6 +118,30 @@ pub fn compare(
         folder.write(RUNS_FILE, |file| comparison.write_csv(file))
     })?;
     Ok(comparison)
+}
+
+impl Environment {
+    /// Where finished runs are kept, if results are stored.
+    pub(super) fn stored_runs(&self) -> Result<Option<Store>> {
+        let Some(runs) = self.out.as_ref().map(|out| out.join(RUNS_FOLDER)) else {
+            return Ok(None);
+        };
+        Store::at(&runs).map(Some).map_err(|error| Error::input(unwritable(&runs, &error)))
+    }
+}
+
+/// The warnings of many runs, each once.
+#[derive(Default)]
+pub(super) struct Warnings(Mutex<BTreeSet<String>>);
+
+impl Warnings {
+    pub(super) fn add(&self, warning: &str) {
+        drop(self.0.lock().map(|mut seen| seen.insert(warning.to_owned())));
+    }
+
+    pub(super) fn into_first_few(self) -> Vec<String> {
+        self.0.into_inner().unwrap_or_default().into_iter().take(WARNINGS_SHOWN).collect()
+    }
 }
 
 /// Refuses a `metric` that no row's level knows, and gives a warning if only some do.

@@ -15,6 +15,7 @@ mod place;
 mod replay;
 mod report;
 pub(crate) mod run;
+mod search;
 mod study;
 
 use std::fmt::Display;
@@ -39,6 +40,7 @@ pub use place::{PlaceOptions, place};
 pub use replay::{ReplayOptions, dry_replay, replay};
 pub use report::report;
 pub use run::{RunOptions, dry_run, run};
+pub use search::{SearchOptions, search};
 pub use study::{StudyList, StudyOptions, studies, study};
 
 use crate::{Registry, Result};

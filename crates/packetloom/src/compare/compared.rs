@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::atomic::AtomicBool;
 
 use packetloom_report::Fidelity;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{Control, Error, Plan, ReplayControl, ReplayPlan, Result, Scenario};
 
@@ -31,6 +31,8 @@ pub(super) struct RunSettings<'a> {
     pub(super) times_alone: bool,
     /// Whether one needs the rest of what `--explain` adds.
     pub(super) explains: bool,
+    /// Whether `run` is only estimated, at the flow level.
+    pub(super) is_screen: bool,
 }
 
 impl Compared {
@@ -51,9 +53,19 @@ impl Compared {
 
     /// What the command prints with `--json`.
     pub(super) fn result(self, scenario: &Scenario, settings: &RunSettings<'_>) -> Result<Value> {
-        let &RunSettings { threads, interrupt, cache, times_alone, explains } = settings;
+        let &RunSettings { threads, interrupt, cache, times_alone, explains, is_screen } = settings;
         let interrupt = Some(interrupt);
         let result = match self {
+            Self::Run if is_screen => {
+                let control = Control { threads: Some(threads), interrupt, ..Control::default() };
+                let plan = Plan::new(scenario);
+                match plan.and_then(|plan| plan.summary_at_fair_rates(times_alone, &control)) {
+                    Err(error) if error.exit_status() == 2 => {
+                        Ok(json!({ "refused": error.message() }))
+                    }
+                    summary => serde_json::to_value(summary?),
+                }
+            }
             Self::Run => {
                 let control = Control {
                     threads: Some(threads),

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 ///
 /// In a list, a name or an index picks one item; otherwise the rest of the field is averaged over
 /// all of them. A field of `network` or `engine` needs no prefix.
-pub(super) fn value(result: &Value, field: &str) -> Result<Option<f64>> {
+pub(crate) fn value(result: &Value, field: &str) -> Result<Option<f64>> {
     let is_job =
         |name: &str| result["jobs"].as_array().is_some_and(|jobs| pick(jobs, name).is_some());
     let is_other =

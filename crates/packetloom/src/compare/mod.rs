@@ -11,6 +11,7 @@ use std::path::Path;
 use packetloom_report::{
     Comparison, ComparisonRow, Estimate, SCHEMA_VERSION, Sample, Scale, Status,
 };
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::document::split_outside_brackets;
@@ -18,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::{Document, Registry, Scenario};
 
 pub use compared::Compared;
-pub(crate) use field::level_needed;
+pub(crate) use field::{level_needed, value as field_value};
 pub(crate) use statistics::mean_and_interval;
 pub(crate) use store::Store;
 pub use sweep::Shard;
@@ -32,9 +33,9 @@ const MOST_RUNS: usize = 1_000_000;
 /// One row of a comparison: a scenario with one value for each varied key.
 #[derive(Clone)]
 pub(crate) struct Variant {
-    scenario: String,
-    values: Vec<(String, String)>,
-    document: Document,
+    pub(crate) scenario: String,
+    pub(crate) values: Vec<(String, String)>,
+    pub(crate) document: Document,
 }
 
 impl Variant {
@@ -136,8 +137,12 @@ fn parse_variation(text: &str) -> Result<(&str, Vec<&str>)> {
 }
 
 /// What a comparison keeps of one run's `result`.
-fn sample(result: &Value, seed: u64, metrics: &[String]) -> Result<Sample> {
-    let status = serde_json::from_value(result["status"].clone()).unwrap_or(Status::Complete);
+pub(crate) fn sample(result: Option<&Value>, seed: u64, metrics: &[String]) -> Result<Sample> {
+    let status = |result: &Value| Status::deserialize(&result["status"]).unwrap_or_default();
+    let Some(result) = result.filter(|result| status(result) != Status::Interrupted) else {
+        return Ok(Sample::new(seed, result.map(status), vec![None; metrics.len()]));
+    };
+    let status = status(result);
     let value = |metric: &String| {
         // A run that was cut short would seem the fastest.
         let is_meaningful = match status {
@@ -182,7 +187,8 @@ fn summarise(
     comparison
 }
 
-fn estimate(own: &[Sample], first_row: &[Sample], metric: usize) -> Estimate {
+/// One `metric` of the runs `own`, and its difference from those of `first_row`.
+pub(crate) fn estimate(own: &[Sample], first_row: &[Sample], metric: usize) -> Estimate {
     let values: Vec<f64> = own.iter().filter_map(|run| run.values[metric]).collect();
     let difference =
         |(run, base): (&Sample, &Sample)| Some(run.values[metric]? - base.values[metric]?);

@@ -5,8 +5,8 @@ use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use packetloom_kernel::par_map;
-use packetloom_report::{Comparison, Digest, Fidelity, Sample, Scale, Status};
-use serde_json::Value;
+use packetloom_report::{Comparison, Digest, Fidelity, Scale, Status};
+use serde_json::{Value, json};
 
 use super::compared::{Compared, RunSettings};
 use super::store::Store;
@@ -38,14 +38,17 @@ impl FromStr for Shard {
 }
 
 /// A comparison to be made.
+#[derive(Clone, Copy)]
 pub(crate) struct Sweep<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) command: Compared,
+    /// Whether `run` is only estimated, at the flow level. Bad input is then a result too.
+    pub(crate) is_screen: bool,
     pub(crate) variants: &'a [Variant],
     pub(crate) seeds: usize,
     pub(crate) metrics: &'a [String],
     pub(crate) shard: Option<Shard>,
-    pub(crate) store: Option<Store>,
+    pub(crate) store: Option<&'a Store>,
     /// Where all the runs keep their measurements.
     pub(crate) cache: Option<&'a Path>,
     pub(crate) threads: usize,
@@ -63,33 +66,50 @@ struct Common {
     inputs: Digest,
 }
 
+/// Turns the result of a run with some seed, if that has been made, into what is kept of it.
+pub(crate) type Keep<'a, T> = &'a (dyn Fn(Option<&Value>, u64) -> Result<T> + Sync);
+
 impl Sweep<'_> {
     /// Makes the runs that are this shard's and are not stored yet. The first error ends them all.
     pub(crate) fn run(&self) -> Result<Comparison> {
-        let common: Vec<Common> =
-            self.variants.iter().map(|v| self.common(v)).collect::<Result<_>>()?;
-        let runs = self.variants.len() * self.seeds;
-        let workers = self.threads.min(runs.div_ceil(self.shard.map_or(1, |shard| shard.count)));
-        let done = AtomicUsize::new(0);
-        let samples = par_map(workers, 0..runs, |index| {
-            let sample = self.sample(index, &common, self.threads / workers);
-            (self.on_progress)(done.fetch_add(1, Relaxed) + 1, runs);
-            sample.inspect_err(|_| self.interrupt.store(true, Relaxed))
-        });
-        let samples: Vec<Sample> = samples.into_iter().collect::<Result<_>>()?;
-        let mut by_variant = vec![Vec::new(); self.variants.len()];
-        for (index, mut sample) in samples.into_iter().enumerate() {
-            if sample.status.is_none() && self.shard.is_some() {
-                // Another shard may have finished it meanwhile.
-                sample = self.sample(index, &common, 1)?;
-            }
-            by_variant[index % self.variants.len()].push(sample);
-        }
+        let common = self.common()?;
+        let samples = self.make(&common, &|result, seed| sample(result, seed, self.metrics))?;
         let scales = Vec::from_iter(common.iter().map(|common| common.scale));
-        let mut comparison = summarise(self.variants, &scales, self.metrics, &by_variant);
+        let mut comparison = summarise(self.variants, &scales, self.metrics, &samples);
         comparison.rows.iter_mut().zip(&common).for_each(|(row, it)| row.fidelity = it.fidelity);
         comparison.command = self.command.name().to_owned();
         Ok(comparison)
+    }
+
+    /// The same, with what `keep` makes of each run: by variant, and then by seed.
+    pub(crate) fn collect<T: Send>(&self, keep: Keep<'_, T>) -> Result<Vec<Vec<T>>> {
+        self.make(&self.common()?, keep)
+    }
+
+    fn make<T: Send>(&self, common: &[Common], keep: Keep<'_, T>) -> Result<Vec<Vec<T>>> {
+        let runs = self.variants.len() * self.seeds;
+        let workers = self.threads.min(runs.div_ceil(self.shard.map_or(1, |shard| shard.count)));
+        let kept = |index, threads| {
+            let (result, seed) = self.result(index, common, threads)?;
+            result.iter().for_each(|result| self.warn_of(result));
+            Ok((keep(result.as_ref(), seed)?, result.is_some()))
+        };
+        let done = AtomicUsize::new(0);
+        let all = par_map(workers, 0..runs, |index| {
+            let kept: Result<_> = kept(index, self.threads / workers);
+            (self.on_progress)(done.fetch_add(1, Relaxed) + 1, runs);
+            kept.inspect_err(|_| self.interrupt.store(true, Relaxed))
+        });
+        let all: Vec<_> = all.into_iter().collect::<Result<_>>()?;
+        let mut by_variant = Vec::from_iter(self.variants.iter().map(|_| Vec::new()));
+        for (index, (mut run, is_made)) in all.into_iter().enumerate() {
+            if !is_made && self.shard.is_some() {
+                // Another shard may have finished it meanwhile.
+                run = kept(index, 1)?.0;
+            }
+            by_variant[index % self.variants.len()].push(run);
+        }
+        Ok(by_variant)
     }
 
     fn explains(&self) -> bool {
@@ -102,28 +122,35 @@ impl Sweep<'_> {
             .any(|metric| metric.ends_with(".slowdown") || metric.ends_with(".solo_ns"))
     }
 
-    fn common(&self, variant: &Variant) -> Result<Common> {
-        let scenario = variant.resolve(self.registry)?;
-        let depth = u8::from(self.times_alone()) | u8::from(self.explains()) << 1;
-        let mut inputs = Store::first_key().and(self.command.name().as_bytes()).and(&[depth]);
-        if self.store.is_some() {
-            inputs = scenario.digest(inputs).map_err(Error::input)?;
-        }
-        let fidelity = self.command.fidelity(&scenario);
-        Ok(Common { first_seed: scenario.seed(), scale: scenario.scale(), fidelity, inputs })
+    fn common(&self) -> Result<Vec<Common>> {
+        let depth = [self.times_alone(), self.explains(), self.is_screen];
+        let depth = depth.iter().rfold(0, |bits, &bit| bits << 1 | u8::from(bit));
+        let of_variant = |variant: &Variant| {
+            let scenario = variant.resolve(self.registry)?;
+            let mut inputs = Store::first_key().and(self.command.name().as_bytes()).and(&[depth]);
+            if self.store.is_some() {
+                inputs = scenario.digest(inputs).map_err(Error::input)?;
+            }
+            let fidelity = self.command.fidelity(&scenario);
+            Ok(Common { first_seed: scenario.seed(), scale: scenario.scale(), fidelity, inputs })
+        };
+        par_map(self.threads, self.variants, of_variant).into_iter().collect()
     }
 
-    /// Runs are numbered seed by seed, so that an interrupted comparison has whole pairs.
-    fn sample(&self, index: usize, common: &[Common], threads: usize) -> Result<Sample> {
+    /// With its seed. Runs are numbered seed by seed, so that an interrupted comparison has whole pairs.
+    fn result(
+        &self,
+        index: usize,
+        common: &[Common],
+        threads: usize,
+    ) -> Result<(Option<Value>, u64)> {
         let (row, nth_seed) = (index % self.variants.len(), index / self.variants.len());
         let seed = common[row].first_seed.wrapping_add(nth_seed as u64);
         let key = common[row].inputs.and(&seed.to_le_bytes());
-        if let Some(result) = self.store.as_ref().and_then(|store| store.get(key)) {
-            return self.keep(&result, seed);
-        }
+        let stored = self.store.and_then(|store| store.get(key));
         let is_ours = self.shard.is_none_or(|shard| index % shard.count == shard.index);
-        if !is_ours || self.interrupt.load(Relaxed) {
-            return Ok(Sample::new(seed, None, vec![None; self.metrics.len()]));
+        if stored.is_some() || !is_ours || self.interrupt.load(Relaxed) {
+            return Ok((stored, seed));
         }
         let mut variant = self.variants[row].clone();
         variant.document.set(&format!("seed={seed}"))?;
@@ -136,26 +163,22 @@ impl Sweep<'_> {
                 cache: self.cache,
                 times_alone: self.times_alone(),
                 explains: self.explains(),
+                is_screen: self.is_screen,
             },
         )?;
-        let sample = self.keep(&result, seed);
-        let is_cut_short = self.interrupt.load(Relaxed) && result["status"] != "complete";
-        if is_cut_short {
-            return sample.map(|_| {
-                Sample::new(seed, Some(Status::Interrupted), vec![None; self.metrics.len()])
-            });
+        if self.interrupt.load(Relaxed) && result["status"] != "complete" {
+            return Ok((Some(json!({ "status": Status::Interrupted })), seed));
         }
-        if let Some(store) = &self.store {
+        if let Some(store) = self.store {
             store
                 .put(key, &result)
                 .map_err(|error| Error::failure(format!("cannot store a run: {error}")))?;
         }
-        sample
+        Ok((Some(result), seed))
     }
 
-    fn keep(&self, result: &Value, seed: u64) -> Result<Sample> {
+    fn warn_of(&self, result: &Value) {
         let warnings = result["warnings"].as_array().into_iter().flatten();
         warnings.chain([&result["stuck"]]).filter_map(Value::as_str).for_each(self.on_warning);
-        sample(result, seed, self.metrics)
     }
 }

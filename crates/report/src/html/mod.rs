@@ -12,6 +12,7 @@ mod loads;
 mod page;
 mod replay;
 mod run;
+mod search;
 mod stored;
 mod study;
 mod svg;
@@ -41,6 +42,7 @@ pub fn render(folder: &Path) -> Result<String> {
         mean_jct_s: Option<IgnoredAny>,
         max_load: Option<IgnoredAny>,
         study: Option<IgnoredAny>,
+        front: Option<IgnoredAny>,
     }
 
     let stored = Stored::open(folder)?;
@@ -54,7 +56,8 @@ pub fn render(folder: &Path) -> Result<String> {
         Outline { mean_jct_s: Some(_), .. } => replay::page(&stored)?,
         Outline { max_load: Some(_), .. } => loads::page(&stored.summary()?),
         Outline { study: Some(_), .. } => study::page(&stored.summary()?),
-        _ => return refuse("expected the results of run, compare, loads, replay or study"),
+        Outline { front: Some(_), .. } => search::page(&stored.summary()?),
+        _ => return refuse("expected the results of run, compare, search, loads, replay or study"),
     };
     Ok(page.finish())
 }

@@ -1,0 +1,77 @@
+//! Combinations that cannot be run, or that break a limit whatever a run would show.
+
+use indexmap::IndexMap;
+use packetloom_report::Dropped;
+use serde_json::json;
+
+use super::goal::{Goal, is_known_without_a_run};
+use crate::compare::{Variant, field_value};
+use crate::{Error, Plan, Result, Scenario};
+
+/// Why a combination is no candidate.
+pub(super) enum Refusal {
+    Impossible(Error),
+    BeyondALimit(String),
+}
+
+impl Refusal {
+    fn reason(&self) -> &str {
+        match self {
+            Self::Impossible(error) => error.message(),
+            Self::BeyondALimit(reason) => reason,
+        }
+    }
+}
+
+/// The plan of `scenario`, if its fabric meets the limits and its jobs can be placed.
+pub(super) fn admit<'a>(scenario: &'a Scenario, goal: &Goal) -> Result<Plan<'a>, Refusal> {
+    let cost = scenario.cost();
+    let known = json!({ "cost": cost.cost, "power_w": cost.power_w });
+    for (_, limit) in goal.limits.iter().filter(|it| is_known_without_a_run(&it.1.field)) {
+        let value = field_value(&known, &limit.field).ok().flatten();
+        if value.is_some_and(|value| !limit.allows(value, 0.0)) {
+            return Err(Refusal::BeyondALimit(format!("it breaks the limit {limit}")));
+        }
+    }
+    Plan::new(scenario).map_err(Refusal::Impossible)
+}
+
+/// The commonest reason first. Reasons that differ only in their numbers are one.
+pub(super) fn count(refusals: &[(&Variant, Refusal)]) -> Vec<Dropped> {
+    let mut counts = IndexMap::<String, Dropped>::new();
+    for (variant, refusal) in refusals {
+        let kind =
+            refusal.reason().replace(|it: char| it.is_ascii_digit() || ".,".contains(it), "");
+        let example = || Dropped::new(refusal.reason(), variant.values.iter().cloned().collect());
+        counts.entry(kind).or_insert_with(example).count += 1;
+    }
+    let mut counts = Vec::from_iter(counts.into_values());
+    counts.sort_by_key(|dropped| std::cmp::Reverse(dropped.count));
+    counts
+}
+
+/// If nothing is possible, the scenario or a `--vary` is wrong, and the first error shows where.
+pub(super) fn first_error(refusals: &[(&Variant, Refusal)], all: usize) -> Option<Error> {
+    let errors = Vec::from_iter(refusals.iter().filter_map(|(_, refusal)| match refusal {
+        Refusal::Impossible(error) => Some(error),
+        Refusal::BeyondALimit(_) => None,
+    }));
+    errors.first().filter(|_| errors.len() == all).map(|&error| error.clone())
+}
+
+/// A warning for each value that is impossible in every combination, as a mistyped one is.
+pub(super) fn impossible_values(all: &[Variant], refusals: &[(&Variant, Refusal)]) -> Vec<String> {
+    let mut left = IndexMap::<&(String, String), usize>::new();
+    all.iter().flat_map(|it| &it.values).for_each(|value| *left.entry(value).or_default() += 1);
+    let mut warnings = Vec::new();
+    for (variant, refusal) in refusals.iter().filter(|it| matches!(it.1, Refusal::Impossible(_))) {
+        for pair @ (key, value) in &variant.values {
+            left[&pair] -= 1;
+            if left[&pair] == 0 {
+                let reason = refusal.reason();
+                warnings.push(format!("no combination with {key}={value} is possible: {reason}"));
+            }
+        }
+    }
+    warnings
+}

@@ -1,0 +1,127 @@
+//! `packetloom search`.
+
+use serde_json::{Value, json};
+
+use crate::sandbox::{Sandbox, assert_mentions, assert_near, number};
+
+/// A ring that shares only a roomy uplink with a gather. The flow level does not see PFC's pauses.
+const VICTIM: &str = "
+topology = { kind = 'leaf-spine', leaves = 2, spines = 1, hosts_per_leaf = 8, link_rate = '100Gbps', uplink_rate = '400Gbps' }
+switch = { flow_control = 'pfc', buffer = '2MiB' }
+[[job]]
+name = 'gather'
+hosts = [8, 0, 1, 2, 3, 9, 10, 11, 12]
+collective = 'gather'
+size = '32MiB'
+[[job]]
+name = 'victim'
+hosts = [4, 13]
+collective = 'allreduce'
+algorithm = 'ring'
+size = '8MiB'
+";
+const SPACE: &str = "victim.toml --vary nic.congestion_control=none,hpcc \
+    --vary topology.uplink_rate=25Gbps,50Gbps,400Gbps --vary topology.link_rate=25Gbps,100Gbps";
+const FINISH: &str = "jobs.victim.finish_ns";
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("victim.toml", VICTIM);
+    sandbox
+}
+
+fn mean(row: &Value, field: &str) -> f64 {
+    number(&row["metrics"][field]["mean"])
+}
+
+fn rows(result: &Value, list: &str) -> Vec<Value> {
+    result[list].as_array().unwrap().clone()
+}
+
+#[test]
+fn the_winner_and_the_front_are_those_of_running_everything_as_packets() {
+    let sandbox = sandbox();
+    let all =
+        rows(&sandbox.json(&format!("compare {SPACE} --metric {FINISH} --metric cost")), "rows");
+    let fastest_within = |cost: f64| {
+        let affordable = all.iter().filter(|row| mean(row, "cost") <= cost);
+        affordable.map(|row| mean(row, FINISH)).fold(f64::MAX, f64::min)
+    };
+    let truth = |found: &Value| all.iter().find(|row| row["values"] == found["values"]).unwrap();
+    let search = sandbox.json(&format!("search {SPACE} --minimize {FINISH}"));
+    assert!(mean(truth(&search["best"]), FINISH) <= 1.02 * fastest_within(f64::MAX));
+    for point in rows(&search, "front") {
+        assert_eq!(mean(&point, FINISH), mean(truth(&point), FINISH));
+        assert!(mean(&point, FINISH) <= 1.02 * fastest_within(mean(&point, "cost")));
+    }
+    assert_eq!([&search["candidates"], &search["evaluated"]["flow"]], [12, 12]);
+    assert!(number(&search["evaluated"]["packet"]) < 12.0);
+
+    let is_far_out = |row: &Value| mean(truth(row), FINISH) > 1.5 * number(&row["screened"]);
+    assert!(rows(&search, "rows").iter().any(is_far_out), "the flow level is right everywhere");
+}
+
+#[test]
+fn long_runs_are_confirmed_at_the_hybrid_level() {
+    let options =
+        "--set scale=30 --set job.*.iterations=40 --vary nic.congestion_control=none,hpcc";
+    let search = sandbox().json(&format!("search victim.toml {options} --minimize {FINISH}"));
+    assert_eq!(search["evaluated"], json!({ "flow": 2, "hybrid": 2 }));
+    assert_eq!(search["best"]["values"], json!({ "nic.congestion_control": "hpcc" }));
+    assert!(number(&search["margin"]) > number(&search["margin_error"]), "{search}");
+}
+
+#[test]
+fn limits_hold_and_impossible_combinations_are_counted_by_reason() {
+    let sandbox = sandbox();
+    let base =
+        "search victim.toml --vary topology.spines=1,2,4 --vary topology.hosts_per_leaf=2,4,8";
+    let cost = number(&sandbox.json("loads victim.toml --set topology.spines=2")["cost"]);
+    let printed = sandbox
+        .exits(0, &format!("{base} --minimize makespan_ns --subject-to cost<={cost} --json"));
+    let search = printed.json();
+    let counts = Vec::from_iter(rows(&search, "dropped").iter().map(|it| number(&it["count"])));
+    assert_eq!((counts, &search["evaluated"]["flow"]), (vec![6.0, 1.0], &json!(2)));
+    assert!(mean(&search["best"], "cost") <= cost);
+    assert_mentions(
+        &printed.stderr,
+        &["no combination with topology.hosts_per_leaf=2 is possible"],
+    );
+
+    let cheapest = |limit| {
+        let options = format!("--minimize cost --subject-to {FINISH}<={limit}");
+        sandbox.json(&format!("search {SPACE} {options}"))["best"].take()
+    };
+    assert_eq!(cheapest("1s")["values"]["topology.link_rate"], "25Gbps");
+    assert!(mean(&cheapest("1.5ms"), FINISH) <= 1.5e6);
+    assert_eq!(cheapest("1us"), Value::Null);
+}
+
+#[test]
+fn shards_and_threads_change_nothing_and_the_winner_runs_again() {
+    let (sandbox, search) =
+        (sandbox(), format!("search {SPACE} --set scale=0.1 --minimize {FINISH}"));
+    let first = sandbox.json(&format!("{search} --shard 1/2 --out out"));
+    assert_eq!((&first["best"], &first["missing_runs"]), (&Value::Null, &json!(6)));
+    assert!(!sandbox.path("out/summary.json").exists());
+    let whole = sandbox.json(&format!("{search} --threads 1"));
+    assert_eq!(sandbox.json(&format!("{search} --shard 2/2 --out out --threads 3")), whole);
+    assert_eq!(sandbox.rows("out/search.csv").len(), 12);
+    let run = sandbox.json("run out/scenario.toml");
+    assert_near(&run["jobs"][1]["finish_ns"], mean(&whole["best"], FINISH), 1e-12);
+    sandbox.exits(0, "report out");
+    assert_mentions(&sandbox.read("out/report.html"), &["The front of cost against", "<svg"]);
+}
+
+#[test]
+fn a_question_that_cannot_be_answered_is_refused() {
+    let refuses = |options: &str, phrases: &[&str]| {
+        sandbox().refuses(&format!("search victim.toml {options}"), phrases)
+    };
+    refuses("--vary seed=1,2", &["--minimize"]);
+    refuses("--vary nic.mut=1KiB,2KiB --minimize cost", &["mtu"]);
+    refuses("--minimize makespan", &["did you mean `makespan_ns`?"]);
+    refuses("--minimize drops", &["flow level", "compare"]);
+    refuses("--minimize cost --subject-to drops<=0", &["--fidelity packet"]);
+    refuses("--minimize cost --subject-to cost=5", &["FIELD<=X"]);
+}
