@@ -224,3 +224,20 @@ fn links_that_stand_for_others_under_spraying_give_each_its_own_bytes() {
         }
     }
 }
+
+/// A pipeline's time is linear in its microbatches, so two short runs give that of a long one.
+#[test]
+fn a_job_that_is_folded_takes_as_long_as_shorter_ones_imply() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "job.toml",
+        "topology = { kind = 'star', hosts = 4 }\nserver.gpus = 4\n[[job]]\ngpus = 16
+        training = { model = 'llama3-8b', tp = 4, pp = 2, sequence = 1024 }",
+    );
+    let time = |microbatches: u32| {
+        let loads = format!("loads job.toml --set job.training.microbatches={microbatches}");
+        sandbox.json(&loads)["jobs"][0]["time_ns"].take()
+    };
+    let [few, more] = [8, 16].map(|microbatches| number(&time(microbatches)));
+    assert_near(&time(808), few + 100.0 * (more - few), 0.002);
+}

@@ -84,3 +84,15 @@ fn least_slowdown_loses_no_more_than_the_policies_that_it_draws_on() {
     let lost = |row: usize| number(&rows[row]["metrics"]["gpu_hours_lost"]["mean"]);
     assert!((1..4).all(|other| lost(0) < lost(other)), "{rows}");
 }
+
+/// Two jobs that each send for a share `f` of one period overlap for `f²` of it on average, and
+/// that part takes twice as long. In step they would lose `f`.
+#[test]
+fn jobs_of_one_period_are_not_taken_to_be_in_step() {
+    let sandbox = cluster("17 host[0,3]\n");
+    let traffic = "collective=allreduce,algorithm=ring,size=64MiB,compute=12.8ms";
+    let options = format!("--set replay.traffic=[{{{traffic}}}] --drained host[2,5-11] --gpus 2");
+    let advice = sandbox.json(&format!("{PLACE} {options}"));
+    assert_near(&advice["slowdown"], 1.0 + 0.3 * 0.3, 0.02);
+    assert_near(&advice["neighbours"][0]["slowdown_after"], 1.0 + 0.3 * 0.3, 0.02);
+}
