@@ -125,3 +125,19 @@ fn a_question_that_cannot_be_answered_is_refused() {
     refuses("--minimize cost --subject-to drops<=0", &["--fidelity packet"]);
     refuses("--minimize cost --subject-to cost=5", &["FIELD<=X"]);
 }
+
+#[test]
+fn a_layout_that_does_not_fit_in_memory_cannot_win() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "job.toml",
+        "scale = 0.01\ntopology = { kind = 'star', hosts = 1 }\nserver.gpus = 8\n[[job]]\ngpus = 8
+        training = { model = 'llama3-8b', global_batch = 8, zero = 0 }",
+    );
+    let search = "search job.toml --vary job.training.tp=1,8 --maximize jobs.tokens_per_s";
+    let found = sandbox.json(search);
+    assert_eq!(found["best"]["values"]["job.training.tp"], "8");
+    assert_mentions(found["dropped"][0]["reason"].as_str().unwrap(), &["does not fit"]);
+    let regardless = sandbox.json(&format!("{search} --subject-to jobs.fits_memory>=0"));
+    assert_eq!(regardless["evaluated"]["flow"], 2);
+}

@@ -58,12 +58,11 @@ impl Compared {
         let result = match self {
             Self::Run if is_screen => {
                 let control = Control { threads: Some(threads), interrupt, ..Control::default() };
-                let plan = Plan::new(scenario);
-                match plan.and_then(|plan| plan.summary_at_fair_rates(times_alone, &control)) {
+                match screen(scenario, times_alone, &control) {
                     Err(error) if error.exit_status() == 2 => {
                         Ok(json!({ "refused": error.message() }))
                     }
-                    summary => serde_json::to_value(summary?),
+                    result => Ok(result?),
                 }
             }
             Self::Run => {
@@ -91,6 +90,18 @@ impl Compared {
         };
         result.map_err(Error::failure)
     }
+}
+
+/// The flow level's summary of a run, and whether only packets could check it. The hybrid level can
+/// skip nothing of a pattern, and would simulate about all of a small run and only add its error.
+fn screen(scenario: &Scenario, times_alone: bool, control: &Control<'_>) -> Result<Value> {
+    let plan = Plan::new(scenario)?;
+    let summary = plan.summary_at_fair_rates(times_alone, control)?;
+    let hops = summary.network.data_packet_hops as f64;
+    let has_pattern = plan.jobs.iter().any(|job| job.workload.as_planned().is_none());
+    let mut result = json!(summary);
+    result["needs_packets"] = json!(has_pattern || packetloom_hybrid::budget(hops, 0.0) >= hops);
+    Ok(result)
 }
 
 impl FromStr for Compared {

@@ -1,12 +1,12 @@
 //! Combinations that cannot be run, or that break a limit whatever a run would show.
 
 use indexmap::IndexMap;
-use packetloom_report::Dropped;
+use packetloom_report::{Dropped, human};
 use serde_json::json;
 
-use super::goal::{Goal, is_known_without_a_run};
+use super::goal::Goal;
 use crate::compare::{Variant, field_value};
-use crate::{Error, Plan, Result, Scenario};
+use crate::{Error, Result, Scenario};
 
 /// Why a combination is no candidate.
 pub(super) enum Refusal {
@@ -23,17 +23,28 @@ impl Refusal {
     }
 }
 
-/// The plan of `scenario`, if its fabric meets the limits and its jobs can be placed.
-pub(super) fn admit<'a>(scenario: &'a Scenario, goal: &Goal) -> Result<Plan<'a>, Refusal> {
+/// Whether the fabric of `scenario` meets the limits.
+pub(super) fn check_limits(scenario: &Scenario, goal: &Goal) -> Result<(), Refusal> {
     let cost = scenario.cost();
     let known = json!({ "cost": cost.cost, "power_w": cost.power_w });
-    for (_, limit) in goal.limits.iter().filter(|it| is_known_without_a_run(&it.1.field)) {
+    for (_, limit) in &goal.limits {
         let value = field_value(&known, &limit.field).ok().flatten();
         if value.is_some_and(|value| !limit.allows(value, 0.0)) {
             return Err(Refusal::BeyondALimit(format!("it breaks the limit {limit}")));
         }
     }
-    Plan::new(scenario).map_err(Refusal::Impossible)
+    Ok(())
+}
+
+/// Why a training job of `scenario` could not run on its GPUs, if one could not.
+pub(super) fn lack_of_memory(scenario: &Scenario) -> Option<Refusal> {
+    scenario.jobs.iter().find_map(|job| {
+        let figures =
+            job.traffic.training(job.gpus, None).filter(|it| it.fits_memory == Some(false))?;
+        let (name, needed) = (&job.name, human::bytes(figures.memory_bytes?));
+        let reason = format!("job \"{name}\" does not fit in a GPU's memory, as it needs {needed}");
+        Some(Refusal::Impossible(Error::input(reason)))
+    })
 }
 
 /// The commonest reason first. Reasons that differ only in their numbers are one.

@@ -74,7 +74,7 @@ impl Goal {
 }
 
 /// Whether `field` follows from the fabric and the placement alone.
-pub(super) fn is_known_without_a_run(field: &str) -> bool {
+fn is_known_without_a_run(field: &str) -> bool {
     let last = field.rsplit('.').next().unwrap_or_default();
     ["cost", "power_w", "gpus", "racks", "memory_bytes", "fits_memory"].contains(&last)
 }

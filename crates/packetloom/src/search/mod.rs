@@ -53,7 +53,7 @@ struct Run {
     sample: Sample,
     error: f64,
     refusal: Option<String>,
-    packet_hops: f64,
+    needs_packets: bool,
 }
 
 /// The screen's sweep, and what to call as each stage begins.
@@ -73,16 +73,18 @@ impl<'a> Space<'a> {
     ) -> Result<Self> {
         let checked = par_map(threads, all, |variant| {
             let scenario = variant.resolve(registry).map_err(Refusal::Impossible)?;
-            let plan = dropped::admit(&scenario, goal)?;
-            // The hybrid level can skip nothing of a pattern or a list of flows.
-            let needs_packets = plan.jobs.iter().any(|job| job.workload.as_planned().is_none());
-            Ok((if needs_packets { Fidelity::Packet } else { level }, scenario.input_files()))
+            dropped::check_limits(&scenario, goal)?;
+            Ok((dropped::lack_of_memory(&scenario), scenario.input_files()))
         });
+        // Memory is only estimated. Where nothing fits, the user knows better, and has a warning.
+        let heeds_memory = checked.iter().any(|it| matches!(it, Ok((None, _))))
+            && !goal.limits.iter().any(|(_, limit)| limit.field.contains("memory"));
         let (mut candidates, mut refusals, mut inputs) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (variant, checked) in all.iter().zip(checked) {
             inputs.extend(variant.document.files().iter().cloned());
             match checked {
-                Ok((level, files)) => {
+                Ok((Some(refusal), _)) if heeds_memory => refusals.push((variant, refusal)),
+                Ok((_, files)) => {
                     candidates.push(Candidate { variant, level });
                     inputs.extend(files);
                 }
@@ -141,11 +143,7 @@ impl Searcher<'_> {
             if let Some(reason) = runs.iter().find_map(|run| run.refusal.as_ref()) {
                 space.refusals.push((candidate.variant, Refusal::Impossible(Error::input(reason))));
             } else {
-                // The hybrid level would simulate about all of a small run, and only add its error.
-                if runs
-                    .iter()
-                    .all(|run| packetloom_hybrid::budget(run.packet_hops, 0.0) >= run.packet_hops)
-                {
+                if runs.iter().all(|run| run.needs_packets) {
                     candidate.level = Fidelity::Packet;
                 }
                 space.candidates.push(candidate);
@@ -164,9 +162,7 @@ impl Searcher<'_> {
             sample,
             error: jobs.map(error).fold(0.0, f64::max),
             refusal: refusal.map(Into::into),
-            packet_hops: result
-                .and_then(|it| it["network"]["data_packet_hops"].as_f64())
-                .unwrap_or(f64::MAX),
+            needs_packets: result.is_some_and(|it| it["needs_packets"] == true),
         })
     }
 }
