@@ -10,6 +10,7 @@ pub const EXAMPLES: &[(&str, &str)] = examples!(
     "neighbours",
     "zettafly",
     "transports",
+    "mrc",
     "incast",
     "training",
     "llama3-405b",

@@ -24,6 +24,7 @@ mod memory;
 mod moved_results;
 #[cfg(feature = "mpi")]
 mod mpi;
+mod mrc;
 mod output;
 mod pcie_servers;
 mod place;
@@ -36,6 +37,7 @@ mod scenario_fuzz;
 mod scenarios;
 mod search;
 mod sites;
+mod slow_gpus;
 mod study;
 mod topologies;
 mod transports;

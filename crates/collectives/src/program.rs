@@ -130,6 +130,12 @@ pub trait Transport {
     /// Asks for [`RankProgram::on_wake`] at `time`, or at once if that has passed.
     fn wake_at(&mut self, time: Time, token: u64);
 
+    /// Asks for [`RankProgram::on_wake`] once this rank's GPU has done work that usually takes
+    /// `duration`. The `token` also picks its jitter, so each operation should have its own.
+    fn compute(&mut self, duration: Time, token: u64) {
+        self.wake_at(self.now().saturating_add(duration), token);
+    }
+
     /// Tells `rank` something that a trace treats as instant. It uses no link: it takes no time
     /// within a scale-up domain, and the run's signal delay between two.
     fn notify(&mut self, rank: Rank, token: u64);

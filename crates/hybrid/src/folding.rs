@@ -18,7 +18,9 @@ impl Run<'_> {
         });
         let plans = Vec::from_iter(plans);
         // A supervisor counts a job's collectives, and may hold any of them back.
-        if self.supervisor.is_some() || plans.iter().all(Option::is_none) {
+        // Slow GPUs and jitter would stretch the collectives that are folded into a compute.
+        let is_steady = self.setup.compute.is_empty();
+        if self.supervisor.is_some() || !is_steady || plans.iter().all(Option::is_none) {
             return Ok(vec![None; plans.len()]);
         }
         let network = Network::new(self.setup, &self.conditions, false).map_err(Error::Setup)?;

@@ -82,6 +82,11 @@ impl Scenario {
                 "the flow-level model has no round trips, and leaves out `nic.window`".into(),
             );
         }
+        if !self.compute.is_empty() && self.flow_routing() == Routing::Optimal {
+            warnings.push(
+                "optimal routing runs no programs, and leaves out slow GPUs and jitter".into(),
+            );
+        }
         if self.routing.paths == Paths::Ugal && self.flow_routing() != Routing::Optimal {
             warnings.push("the flow-level model has no queues, and routes `ugal` minimally".into());
         }

@@ -23,12 +23,22 @@ pub struct Limit {
     /// For back-pressure: the congested link that it spread from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub began_at: Option<[String; 2]>,
+    /// For a straggler: the name of its host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 impl Limit {
     /// A cause that involves no link and no other job.
     pub fn new(cause: Cause) -> Self {
-        Self { cause, gain_ns: None, link: None, shared_with: Vec::new(), began_at: None }
+        Self {
+            cause,
+            gain_ns: None,
+            link: None,
+            shared_with: Vec::new(),
+            began_at: None,
+            host: None,
+        }
     }
 }
 
@@ -57,8 +67,10 @@ pub enum Cause {
     AggregationSlots,
     /// A switch's aggregation unit could not take its packets any faster.
     AggregationRate,
-    /// One rank computes for much longer than the others.
+    /// One rank computes for much longer than the others, or its GPU is slow.
     Straggler,
+    /// Compute takes longer at random, and ranks wait for the last.
+    Jitter,
     /// Its ranks compute for most of the time.
     Compute,
     /// Its traffic stays in scale-up domains.

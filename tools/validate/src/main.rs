@@ -6,6 +6,7 @@ mod fabrics;
 mod htsim;
 mod job_logs;
 mod mccs;
+mod mrc;
 mod nccl;
 mod ns3;
 mod prices;
@@ -48,6 +49,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("htsim", htsim::check),
     ("ns3", ns3::check),
     ("nccl", nccl::check),
+    ("mrc", mrc::check),
     ("mccs", mccs::check),
     ("training", training_traces::check),
 ];

@@ -121,7 +121,7 @@ impl Executor {
                 let duration = duration.scaled(self.planned.scale());
                 if duration > Time::ZERO {
                     self.busy_streams.extend(op.stream.map(|stream| (stream, VecDeque::new())));
-                    transport.wake_at(transport.now().saturating_add(duration), token.into());
+                    transport.compute(duration, token.into());
                 }
                 duration == Time::ZERO
             }

@@ -6,6 +6,7 @@
 mod adaptive;
 mod ecmp;
 mod flowlet;
+mod path_set;
 mod spray;
 
 use std::fmt::Debug;
@@ -23,6 +24,7 @@ use crate::stats::Counters;
 pub use adaptive::Adaptive;
 pub use ecmp::Ecmp;
 pub use flowlet::Flowlet;
+pub use path_set::PathSet;
 pub use spray::Spray;
 
 /// A way of balancing, with its parameters.
@@ -81,8 +83,20 @@ pub trait EntropyChooser: Send {
     /// The entropy of the next packet.
     fn next(&mut self) -> u16;
 
+    /// The entropy of a packet that is sent because nothing has been heard for a while.
+    fn next_after_silence(&mut self) -> u16 {
+        self.next()
+    }
+
     /// A packet that was sent with `entropy` has been acknowledged.
     fn on_ack(&mut self, _entropy: u16, _is_marked: bool) {}
+
+    /// A packet that was sent with `entropy` asked for an ACK, but another's ACK has covered it.
+    /// Its own is late, or was lost on the way back.
+    fn on_unanswered(&mut self, _entropy: u16) {}
+
+    /// An ACK with `entropy` has come back, however late. It may be for another port's packet.
+    fn on_answer(&mut self, _entropy: u16) {}
 
     /// A packet that was sent with `entropy` has vanished: it was neither acknowledged nor trimmed.
     fn on_vanished(&mut self, _entropy: u16) {}
@@ -91,6 +105,9 @@ pub trait EntropyChooser: Send {
     fn takes_turn(&mut self) -> bool {
         true
     }
+
+    /// Adds its own statistics, as its queue pair closes.
+    fn report(&self, _counters: &mut Counters) {}
 }
 
 /// A packet that can leave by several ports, and what the switch knows of them.

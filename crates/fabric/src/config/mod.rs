@@ -1,5 +1,6 @@
 //! What a run is given: a scenario's tables, as types.
 
+mod compute;
 mod fault;
 mod nic;
 mod routing;
@@ -7,6 +8,7 @@ mod setup;
 mod switch;
 mod watch;
 
+pub use compute::{ComputeDelays, Slowdown};
 pub(crate) use fault::Condition;
 pub use fault::Fault;
 pub use nic::{NicConfig, Recovery};

@@ -30,6 +30,10 @@ pub struct NicConfig {
     pub retries: u32,
     /// Whether each of those is twice as long as the last. An InfiniBand or RoCE NIC's are not.
     pub backoff: bool,
+    /// Under selective recovery on a fabric that drops or trims: a packet is lost after so many round
+    /// trips, or twice the longest yet. If nothing is heard for that long, the sender probes by
+    /// sending its last packet again, up to eight times before a timeout. By default it never does.
+    pub probe_round_trips: Option<f64>,
 }
 
 impl Default for NicConfig {
@@ -45,6 +49,7 @@ impl Default for NicConfig {
             timeout: None,
             retries: 15,
             backoff: true,
+            probe_round_trips: None,
         }
     }
 }

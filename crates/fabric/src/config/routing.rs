@@ -13,13 +13,21 @@ pub struct RoutingConfig {
     pub paths: Paths,
     /// How long after a link goes down, or comes back, all routes have changed to match.
     pub convergence: Time,
+    /// If false, routes are static, and senders must leave a dead path by themselves. The flow and
+    /// hybrid levels then take `convergence` as the time that they need.
+    pub reroute: bool,
     /// How `ugal` decides.
     pub ugal: UgalConfig,
 }
 
 impl Default for RoutingConfig {
     fn default() -> Self {
-        Self { paths: Paths::Minimal, convergence: Time::from_us(100), ugal: UgalConfig::default() }
+        Self {
+            paths: Paths::Minimal,
+            convergence: Time::from_us(100),
+            reroute: true,
+            ugal: UgalConfig::default(),
+        }
     }
 }
 

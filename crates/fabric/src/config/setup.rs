@@ -7,7 +7,7 @@ use packetloom_kernel::END_OF_TIME;
 use packetloom_topology::{GpuId, Topology};
 use packetloom_units::{Bytes, Rate, Time};
 
-use super::{Fault, FlowControl, NicConfig, RoutingConfig, SwitchConfig, Watch};
+use super::{ComputeDelays, Fault, FlowControl, NicConfig, RoutingConfig, SwitchConfig, Watch};
 use crate::packet::MOST_LANES;
 
 /// A byte's time must fit 32 bits of picoseconds.
@@ -33,6 +33,8 @@ pub struct Setup {
     pub jobs: Vec<Job>,
     /// What goes wrong.
     pub faults: Vec<Fault>,
+    /// Slow GPUs, and jitter.
+    pub compute: ComputeDelays,
     /// How long a trigger takes between two scale-up domains. By default the delay of the shortest
     /// link that leaves a NIC of a job. A shorter time slows the run.
     pub signal_delay: Option<Time>,
@@ -142,6 +144,7 @@ impl Setup {
             routing: RoutingConfig::default(),
             jobs: Vec::new(),
             faults: Vec::new(),
+            compute: ComputeDelays::default(),
             signal_delay: None,
             records_links: true,
             checks_routes: true,
@@ -182,6 +185,9 @@ impl Setup {
             "nic.timeout",
             "at least 1ns",
         )?;
+        let probes_in_time =
+            self.nic.probe_round_trips.is_none_or(|it| (1.0..=1000.0).contains(&it));
+        require(probes_in_time, "nic.probe_round_trips", "from 1 to 1000")?;
         require(self.nic.retries <= 1000, "nic.retries", "at most 1000")
     }
 

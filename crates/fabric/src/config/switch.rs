@@ -171,13 +171,22 @@ pub struct EcnConfig {
     pub max: Option<Bytes>,
     /// The chance of a mark at `max`. It rises in a straight line from 0 at `min`.
     pub probability: f64,
+    /// Whether a port that leads to a NIC marks too. No other path avoids that link.
+    pub last_hop: bool,
     /// Other values for the ports of certain rates.
     pub by_rate: Vec<EcnCurve>,
 }
 
 impl Default for EcnConfig {
     fn default() -> Self {
-        Self { enabled: None, min: None, max: None, probability: 0.2, by_rate: Vec::new() }
+        Self {
+            enabled: None,
+            min: None,
+            max: None,
+            probability: 0.2,
+            last_hop: true,
+            by_rate: Vec::new(),
+        }
     }
 }
 

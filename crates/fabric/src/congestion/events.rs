@@ -1,5 +1,6 @@
 //! What a controller is told. To script one in a test, start from `default()` and set fields.
 
+use packetloom_topology::{NicId, ecmp};
 use packetloom_units::{Bytes, Rate, Time};
 
 use crate::packet::{Header, HopRecord, Packet};
@@ -13,6 +14,10 @@ pub struct Path {
     pub now: Time,
     /// The rate at which its NIC can send it.
     pub line_rate: Rate,
+    /// For an [entropy chooser](crate::balance::EntropyChooser): how many its queue pair has.
+    pub ports: u32,
+    /// For such a chooser: the ways on from the switch at its port.
+    pub uplinks: Uplinks,
     /// From the start of a full packet until its ACK is back.
     pub round_trip: Time,
     /// The same for this route made up to six links with copies of its shortest, as switches size
@@ -32,6 +37,24 @@ pub struct Path {
     pub ack_every: u32,
     /// Whether a full queue trims packets, so that losses are reported at once.
     pub switches_trim: bool,
+}
+
+/// The ports by which a NIC's leaf reaches one destination.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Uplinks {
+    /// How many there are.
+    pub count: usize,
+    /// The leaf's port to that NIC.
+    pub port: usize,
+    pub(crate) salt: u64,
+    pub(crate) dst: NicId,
+}
+
+impl Uplinks {
+    /// Which of them a packet with `entropy` takes.
+    pub fn of(&self, entropy: u16) -> usize {
+        ecmp::pick(self.salt, entropy, self.dst, self.count)
+    }
 }
 
 /// An acknowledgement.

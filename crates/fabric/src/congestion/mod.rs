@@ -28,7 +28,7 @@ use crate::stats::Counters;
 pub use dcqcn::Dcqcn;
 pub use dcqcn_ns3::DcqcnNs3;
 pub use dctcp::Dctcp;
-pub use events::{Ack, Loss, LossCause, Path, Sent};
+pub use events::{Ack, Loss, LossCause, Path, Sent, Uplinks};
 pub use hpcc::Hpcc;
 pub use nscc::Nscc;
 pub use swift::Swift;

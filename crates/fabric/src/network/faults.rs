@@ -178,12 +178,23 @@ pub(crate) struct RouteHistory {
 }
 
 impl RouteHistory {
-    pub(super) fn new(topology: &Arc<Topology>, faults: &Faults, convergence: Time) -> Self {
-        let outages = faults.0.values().flatten().filter(|fault| fault.down);
+    /// Unless they `reroute`, routes avoid only what is down from the start.
+    pub(super) fn new(
+        topology: &Arc<Topology>,
+        faults: &Faults,
+        convergence: Time,
+        reroute: bool,
+    ) -> Self {
+        let is_heeded = |fault: &Fault| reroute || fault.at == Time::ZERO;
+        let outages = faults.0.values().flatten().filter(|fault| fault.down && is_heeded(fault));
         let times: BTreeSet<Time> = outages.flat_map(edges).chain([Time::ZERO]).collect();
         let era = |time: Time| {
             let start = if time == Time::ZERO { time } else { time.saturating_add(convergence) };
-            (start, faults.links_down(|fault| is_active(fault, time)), OnceLock::new())
+            (
+                start,
+                faults.links_down(|fault| is_heeded(fault) && is_active(fault, time)),
+                OnceLock::new(),
+            )
         };
         let never_up = faults.links_down(Fault::is_lasting);
         let (eras, lasting) =

@@ -17,7 +17,7 @@ use packetloom_kernel::cores;
 use packetloom_topology::{GpuId, HostId, NicId, Topology};
 use packetloom_units::Bytes;
 
-use crate::config::{Job, Setup, SetupError};
+use crate::config::{Job, RoutingConfig, Setup, SetupError};
 use crate::congestion::CongestionModel;
 use crate::packet::{Flag, Kind, Packet};
 
@@ -69,7 +69,8 @@ impl Network {
         let topology = setup.topology.clone();
         let threads = if setup.threads > 1 { setup.threads.min(cores()) } else { 1 };
         let faults = Faults::new(&topology, &setup.faults)?;
-        let routes = RouteHistory::new(&topology, &faults, setup.routing.convergence);
+        let RoutingConfig { convergence, reroute, .. } = setup.routing;
+        let routes = RouteHistory::new(&topology, &faults, convergence, reroute);
         let (virtual_lanes, route_warnings) = route_checks::settle(&mut setup, routes.lasting());
         let classes = setup.classes(virtual_lanes)?;
         let sizing = Sizing::new(&setup, congestion.feedback(), classes, virtual_lanes);

@@ -1,13 +1,13 @@
 //! Which NICs join two GPUs, and how long the way between them is when it is idle.
 
-use packetloom_topology::{Device, GpuId, NicId, Port as Cable};
+use packetloom_topology::{Device, GpuId, NicId, Port as Cable, PortId, ecmp};
 use packetloom_units::{Bytes, Rate, Time};
 use smallvec::SmallVec;
 
 use super::Network;
 use super::sizing::REFERENCE_HOPS;
 use crate::config::FlowControl;
-use crate::congestion::Path;
+use crate::congestion::{Path, Uplinks};
 use crate::stats::Counters;
 
 /// One link of a route.
@@ -54,6 +54,8 @@ impl Network {
         let mut path = Path {
             now,
             line_rate: self.rate_of(src),
+            ports: 1,
+            uplinks: Uplinks::default(),
             round_trip: self.transport.longest_round_trip,
             reference_round_trip: self.transport.longest_round_trip,
             longest_round_trip: self.transport.longest_round_trip,
@@ -68,6 +70,13 @@ impl Network {
             self.measure(&mut path, (src, dst), entropy);
         }
         path
+    }
+
+    /// Those of the switch at one port of `src`.
+    pub(crate) fn uplinks(&self, (src, port): (NicId, PortId), dst: NicId) -> Uplinks {
+        let Cable { peer, peer_port, .. } = self.topology.port(src.into(), port);
+        let count = self.routes.lasting().next_hops(peer, dst).len();
+        Uplinks { count, port: peer_port.index(), salt: ecmp::salt(self.seed, peer), dst }
     }
 
     /// Lets a congestion control's counters appear, though no queue pair may have had a controller.

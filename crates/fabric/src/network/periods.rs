@@ -24,10 +24,11 @@ pub struct Period {
 }
 
 impl Setup {
-    /// Its periods in order, the first from time 0.
+    /// Its periods in order, the first from time 0. Senders that leave dead paths by themselves
+    /// count as routes that converge.
     pub fn periods(&self) -> Result<Vec<Period>, SetupError> {
         let faults = Faults::new(&self.topology, &self.faults)?;
-        let routes = RouteHistory::new(&self.topology, &faults, self.routing.convergence);
+        let routes = RouteHistory::new(&self.topology, &faults, self.routing.convergence, true);
         let starts: BTreeSet<Time> =
             self.faults.iter().flat_map(edges).chain(routes.changes()).collect();
         let period = |start| {

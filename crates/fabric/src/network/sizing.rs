@@ -295,6 +295,7 @@ impl Sizing {
         let resume_gap = pfc.resume_gap.map_or(3 * packet, Bytes::get).min(LARGEST_LANE);
         let resume_ceiling =
             pfc.resume_below.map_or(ceiling.saturating_sub(resume_gap), Bytes::get);
+        let marks = self.marks && (ecn.last_hop || matches!(cable.peer, Device::Switch(_)));
         let curve = ecn.curve(cable.rate, queue);
         Limits {
             ceiling,
@@ -304,7 +305,7 @@ impl Sizing {
             resume_gap,
             blur: if self.can_starve { 4 * packet } else { 0 },
             headroom: self.headroom(device, cable).min(buffer.headroom_cap) as u32,
-            mark_above: if self.marks { curve.min.get() } else { u64::MAX },
+            mark_above: if marks { curve.min.get() } else { u64::MAX },
             mark_all_above: curve.max.get(),
             mark_chance_per_byte: curve.probability / (curve.max - curve.min).get().max(1) as f64,
         }

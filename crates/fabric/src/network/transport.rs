@@ -13,6 +13,9 @@ const USUAL_ACK_EVERY: u32 = 8;
 /// long, so a timeout near the round trip would resend what is only late.
 const LOSSLESS_TIMEOUT: Time = Time::from_ns(4096 << 20);
 
+/// Probes in a row before the first timeout. Each takes another path, which may be broken too.
+const PROBES: u32 = 8;
+
 pub(crate) struct TransportRules {
     pub(crate) feedback: Feedback,
     pub(crate) ack_every: u32,
@@ -26,6 +29,9 @@ pub(crate) struct TransportRules {
     pub(crate) timeout: Option<Time>,
     pub(crate) retries: u32,
     pub(crate) backoff: bool,
+    /// How many come before those.
+    pub(crate) probes: u32,
+    probe_round_trips: Option<f64>,
     pub(crate) window: Bytes,
     is_lossless: bool,
     /// 2 where a packet may take a detour, and else 1.
@@ -57,6 +63,7 @@ impl TransportRules {
         let longest_round_trip = hop.saturating_mul(most_hops);
         let is_lossless = switch.flow_control.is_lossless();
         let timeout = nic.timeout.or(is_lossless.then_some(LOSSLESS_TIMEOUT));
+        let probe_round_trips = nic.probe_round_trips.filter(|_| is_selective && !is_lossless);
         let usual_ack_every = if feedback.reads_acks { 1 } else { USUAL_ACK_EVERY };
         Self {
             feedback,
@@ -68,6 +75,8 @@ impl TransportRules {
             timeout,
             retries: nic.retries,
             backoff: nic.backoff,
+            probes: probe_round_trips.map_or(0, |_| PROBES),
+            probe_round_trips,
             window: nic.window.unwrap_or(Bytes::MAX),
             is_lossless,
             legs,
@@ -88,6 +97,13 @@ impl TransportRules {
 
     /// Under selective recovery, a packet is lost once one sent so much later has arrived.
     pub(crate) fn reordering_on(&self, path: &Path) -> Time {
+        if let Some(round_trips) = self.probe_round_trips {
+            return path
+                .round_trip
+                .scaled(round_trips)
+                .saturating_mul(self.legs)
+                .max(Time::from_ns(1));
+        }
         let queueing = if self.reorders { self.queueing_on(path) } else { Time::ZERO };
         path.round_trip.saturating_add(queueing).saturating_mul(self.legs)
     }

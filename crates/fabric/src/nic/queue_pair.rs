@@ -50,7 +50,7 @@ pub(super) struct QueuePair {
     waiting_since: Time,
     /// How long that wait may last, before any backoff.
     timeout: Time,
-    /// Timeouts, and NAKs that sent it back, since it last made progress.
+    /// Probes and timeouts, and NAKs that sent it back, since it last made progress.
     retries: u32,
     rewinds: u32,
     scoreboard: Option<Box<Scoreboard>>,
@@ -112,6 +112,7 @@ impl QueuePair {
 
     pub(super) fn close(&mut self, stats: &mut Stats) {
         self.pacer.retire(self.connection.job, stats);
+        self.spraying.report(&mut stats.counters);
         (self.state, self.turn, self.scoreboard, self.spraying) = Default::default();
     }
 
@@ -206,7 +207,7 @@ impl QueuePair {
             || self.flight.bytes >= self.pacer.window;
         self.unasked = if asks { 0 } else { self.unasked + 1 };
         let port = self.last_port;
-        let entropy = self.spraying.next_entropy(port).unwrap_or(self.entropy);
+        let entropy = self.spraying.next_entropy(port, self.retries).unwrap_or(self.entropy);
         if let Some(scoreboard) = &mut self.scoreboard {
             cold_path();
             scoreboard.on_sent(number, Transmission { payload, entropy, port, asks }, now);
@@ -307,6 +308,7 @@ impl QueuePair {
             if !is_matched {
                 spraying.on_ack(reply);
             }
+            spraying.on_answer(reply);
             payload
         } else {
             let acked_bytes = self.send_queue.payload_before(self.acked);
@@ -352,35 +354,40 @@ impl QueuePair {
     #[inline]
     pub(super) fn deadline(&self, rules: &TransportRules) -> Option<Time> {
         let timeout = || {
+            let Some(retries) = self.retries.checked_sub(rules.probes) else {
+                return self.scoreboard.as_ref().map_or(self.timeout, |board| board.reordering());
+            };
             let (doublings, spread_share) =
-                if rules.backoff { (self.retries.min(10), 4) } else { (0, 256) };
+                if rules.backoff { (retries.min(10), 4) } else { (0, 256) };
             let timeout = self.timeout.saturating_mul(1 << doublings);
-            let spread = mix(u64::from(self.id) << 32 | u64::from(self.retries)) >> 56;
-            timeout.saturating_add(
-                timeout / (256 * spread_share) * spread * u64::from(self.retries > 0),
-            )
+            let spread = mix(u64::from(self.id) << 32 | u64::from(retries)) >> 56;
+            timeout.saturating_add(timeout / (256 * spread_share) * spread * u64::from(retries > 0))
         };
         self.awaits_ack().then(|| self.waiting_since.saturating_add(timeout()))
     }
 
     pub(super) fn on_timeout(&mut self, io: &mut NicContext<'_>) {
-        let waited = io.context.now() - self.waiting_since;
-        io.context.stats().note_timeout(self.connection.job, waited);
-        let now = io.context.now();
+        let (now, rules) = (io.context.now(), &io.network.transport);
+        let cause = if self.retries < rules.probes {
+            io.context.stats().counters.add("nic", "probes", 1);
+            LossCause::Gap
+        } else {
+            io.context.stats().note_timeout(self.connection.job, now - self.waiting_since);
+            LossCause::Timeout
+        };
         let lost = match self.scoreboard {
             Some(_) => self.give_up(|it, flight, lost| it.probe(now, flight, lost)),
             None => self.go_back(),
         };
         // No ACK is awaited now, so the next packet may go whatever the window.
         (self.unasked, self.rewinds) = (self.flight.packets, 0);
-        self.on_loss(LossCause::Timeout, lost, now);
+        self.on_loss(cause, lost, now);
         self.retries += 1;
         if let Some(handle) =
-            self.send_queue.first_handle().filter(|_| self.retries > io.network.transport.retries)
+            self.send_queue.first_handle().filter(|_| self.retries > rules.probes + rules.retries)
         {
             self.state = State::Failed;
-            let cause =
-                format!("its {} retries were exhausted with no ACK", io.network.transport.retries);
+            let cause = format!("its {} retries were exhausted with no ACK", rules.retries);
             io.tasks.add_now(Task::Failed(handle, cause.into()), io.context);
         }
     }

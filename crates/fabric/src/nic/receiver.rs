@@ -10,6 +10,10 @@ use crate::envelope::{Announcement, Envelope};
 use crate::packet::{Flag, Kind, Packet, distance};
 use crate::tasks::Task;
 
+/// For a sender that probes, an ACK repeats so many earlier arrivals, as a bitmap would. Otherwise
+/// one lost ACK would make the paths of all its packets seem broken.
+const REPEATED: usize = 32;
+
 pub(super) struct Receiver {
     pub(super) queue_pair: u32,
     /// Every packet below this has arrived.
@@ -149,9 +153,12 @@ impl Receiver {
         let ack = (is_owed || wants_ack(packet, io)).then(|| {
             let mut ack = self.ack(packet, io);
             let is_early = |&early: &u32| distance(early, self.expected).is_some();
-            for early in state.unreported.drain(..).filter(is_early) {
+            state.unreported.retain(is_early);
+            for &early in &state.unreported {
                 ack.extend().lists_mut().arrived_early.push(early);
             }
+            let repeated = if io.network.transport.probes > 0 { REPEATED } else { 0 };
+            state.unreported.drain(..state.unreported.len().saturating_sub(repeated));
             ack
         });
         self.reordering = Some(state);

@@ -91,6 +91,10 @@ impl Scoreboard {
         self.forget_found();
     }
 
+    pub(super) fn reordering(&self) -> Time {
+        self.reordering
+    }
+
     /// Allows packets to be at least `time` out of order.
     pub(super) fn allow_reordering(&mut self, time: Time) {
         self.reordering = self.reordering.max(time);

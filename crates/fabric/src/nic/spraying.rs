@@ -9,6 +9,7 @@ use crate::balance::{BalancerModel, EntropyChooser};
 use crate::congestion::Path;
 use crate::network::Network;
 use crate::packet::Packet;
+use crate::stats::Counters;
 
 /// A chooser for each port of the NIC, or one for them all, or none.
 #[derive(Default)]
@@ -28,11 +29,13 @@ impl Spraying {
         } else {
             1
         };
-        let path = Path { line_rate: path.line_rate / ports.max(1) as u64, ..*path };
+        let path =
+            Path { line_rate: path.line_rate / ports.max(1) as u64, ports: ports as u32, ..*path };
         let stream = mix(u64::from(src.0) << 32 | u64::from(dst.0)) ^ u64::from(entropy);
         let chooser = |port| {
             let random = Random::new(network.seed, Purpose::Hashing, stream ^ port << 16);
-            balancer.at_sender(&path, random)
+            let uplinks = network.uplinks((src, PortId(port as u16)), dst);
+            balancer.at_sender(&Path { uplinks, ..path }, random)
         };
         Self((0..ports as u64).map_while(chooser).collect())
     }
@@ -52,18 +55,28 @@ impl Spraying {
     }
 
     #[inline]
-    pub(super) fn next_entropy(&mut self, port: u16) -> Option<u16> {
-        self.at(port).map(|chooser| chooser.next())
+    pub(super) fn next_entropy(&mut self, port: u16, retries: u32) -> Option<u16> {
+        self.at(port).map(|it| if retries == 0 { it.next() } else { it.next_after_silence() })
     }
 
     /// `reply` says that a packet has arrived. Returns whether that is the packet which it answers.
     pub(super) fn on_arrived(&mut self, sent: Transmission, reply: &Packet) -> bool {
         let is_answered = sent.entropy == reply.entropy();
         // One that asked, and is covered by another's ACK, may have a broken way back.
-        if let Some(chooser) = self.at(sent.port).filter(|_| is_answered || !sent.asks) {
-            chooser.on_ack(sent.entropy, is_answered && reply.is_marked());
+        match self.at(sent.port) {
+            Some(chooser) if sent.asks && !is_answered => chooser.on_unanswered(sent.entropy),
+            Some(chooser) => chooser.on_ack(sent.entropy, is_answered && reply.is_marked()),
+            None => {}
         }
         is_answered
+    }
+
+    pub(super) fn on_answer(&mut self, reply: &Packet) {
+        self.0.iter_mut().for_each(|chooser| chooser.on_answer(reply.entropy()));
+    }
+
+    pub(super) fn report(&self, counters: &mut Counters) {
+        self.0.iter().for_each(|chooser| chooser.report(counters));
     }
 
     /// For an ACK whose packet has no record, and so no known port.

@@ -200,6 +200,11 @@ impl Transport for RankTransport<'_> {
         );
     }
 
+    fn compute(&mut self, duration: Time, token: u64) {
+        let setup = &self.server.network.setup;
+        self.wake_at(setup.compute_end((self.job, self.rank), token, self.now(), duration), token);
+    }
+
     fn notify(&mut self, rank: Rank, token: u64) {
         self.server.notify(self.job, rank, token, self.context);
     }

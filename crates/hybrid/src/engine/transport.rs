@@ -47,6 +47,11 @@ impl Transport for RankTransport<'_, '_, '_> {
             .push(time.max(self.machine.now), Event::Wake(self.id_of(self.rank), token));
     }
 
+    fn compute(&mut self, duration: Time, token: u64) {
+        let setup = self.machine.catalog.network.setup;
+        self.wake_at(setup.compute_end((self.job, self.rank), token, self.now(), duration), token);
+    }
+
     fn notify(&mut self, rank: Rank, token: u64) {
         let network = self.machine.catalog.network;
         let gpus = &network.setup.jobs[self.job as usize].gpus;

@@ -3,14 +3,14 @@
 use std::cmp::Ordering;
 
 use packetloom_report::{Cause, Limit, Nanos};
-use packetloom_topology::LinkId;
+use packetloom_topology::{HostId, LinkId};
 
 use super::estimates::{Estimates, LARGE};
 use super::evidence::{Evidence, JobView};
 use super::remedy::Remedy;
 use super::reruns::Reruns;
-use super::sentences;
 use super::suspects::{self, CauseLevel, Suspect};
+use super::{sentences, slow_compute};
 
 /// A cause that costs less than this share of a job's time is not what limits it.
 pub(super) const MATERIAL: f64 = 0.05;
@@ -30,6 +30,7 @@ pub(super) struct Diagnosis {
     pub(super) gain: f64,
     pub(super) link: Option<LinkId>,
     pub(super) began_at: Option<LinkId>,
+    pub(super) host: Option<HostId>,
     pub(super) others: Vec<usize>,
     /// What follows "limited by", with the figures that show it.
     pub(super) reason: String,
@@ -38,7 +39,15 @@ pub(super) struct Diagnosis {
 impl Diagnosis {
     pub(super) fn new(cause: Cause, reason: impl Into<String>) -> Self {
         let reason = reason.into();
-        Self { cause, gain: 0.0, link: None, began_at: None, others: Vec::new(), reason }
+        Self {
+            cause,
+            gain: 0.0,
+            link: None,
+            began_at: None,
+            host: None,
+            others: Vec::new(),
+            reason,
+        }
     }
 
     pub(super) fn gaining(self, gain: f64) -> Self {
@@ -55,13 +64,25 @@ impl Diagnosis {
         limit.gain_ns = Some(Nanos(sentences::to_time(self.gain)));
         limit.link = self.link.map(|link| evidence.topology.link_names(link));
         limit.began_at = self.began_at.map(|link| evidence.topology.link_names(link));
+        limit.host = self.host.map(|host| evidence.topology.host_name(host));
         limit.shared_with =
             self.others.iter().map(|&job| evidence.summary.jobs[job].name.clone()).collect();
         limit
     }
 }
 
-pub(super) fn of(view: &JobView<'_>, reruns: &mut Reruns<'_>) -> Diagnosis {
+/// The job's largest cause, and a slow GPU if that is a lesser one: it is the easiest to mend.
+pub(super) fn of(view: &JobView<'_>, reruns: &mut Reruns<'_>) -> (Diagnosis, Option<Diagnosis>) {
+    let found = largest(view, reruns);
+    let slow = slow_compute::slow_gpu(view).filter(|slow| slow.reason != found.reason);
+    let slow = slow.and_then(|slow| {
+        let gain = view.attempt().gain_in(reruns.attempt(&[Remedy::NoSlowGpus], view.job)?);
+        (gain > 0.0).then(|| slow.gaining(gain))
+    });
+    (found, slow)
+}
+
+fn largest(view: &JobView<'_>, reruns: &mut Reruns<'_>) -> Diagnosis {
     let mut estimates = Estimates::new(view);
     let (imbalance, material) = (estimates.imbalance(), MATERIAL * view.duration());
     let least = imbalance.gain.max(material);

@@ -84,7 +84,12 @@ impl<'a> Estimates<'a> {
         self.view.duration() - self.compute - self.bubble
     }
 
-    /// The same, if its NICs stay as fast as they are.
+    /// The same for a change to the GPUs. They may do their compute while links are busy.
+    pub(super) fn beyond_compute(&self) -> f64 {
+        self.view.duration() - self.compute
+    }
+
+    /// The same as `in_network`, if its NICs stay as fast as they are.
     pub(super) fn above_bound(&self) -> f64 {
         let bound = self.view.summary().finish_ns.map(|_| self.view.summary().bound_ns.0);
         self.in_network().min(self.view.duration() - bound.unwrap_or_default().as_ns_f64())
@@ -129,12 +134,12 @@ impl<'a> Estimates<'a> {
         } else {
             let (topology, rank) = (view.evidence.topology, self.longest_rank);
             let host = view.gpus().get(rank).map(|&gpu| topology.host_of_gpu(gpu));
-            let host = host.map(|host| topology.host_name(host)).unwrap_or_default();
+            let name = host.map(|host| topology.host_name(host)).unwrap_or_default();
             let [longest, median] = [self.compute, self.median_compute].map(sentences::time);
             let reason = format!(
-                "a straggler: rank {rank} on {host} computes for {longest}, the median rank for {median}"
+                "a straggler: rank {rank} on {name} computes for {longest}, the median rank for {median}"
             );
-            Diagnosis::new(Cause::Straggler, reason).gaining(excess)
+            Diagnosis { host, ..Diagnosis::new(Cause::Straggler, reason).gaining(excess) }
         };
         let gain = self.beside(found.gain, [self.link, self.scale_up]);
         found.gaining(gain)

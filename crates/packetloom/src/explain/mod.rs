@@ -10,13 +10,13 @@ mod links;
 mod remedy;
 mod reruns;
 mod sentences;
+mod slow_compute;
 mod suspects;
 
 use packetloom_report::{Nanos, Status};
 
 use crate::error::Result;
 use crate::{Control, Plan, Results};
-use diagnosis::Diagnosis;
 use evidence::{Evidence, SoloRun};
 use reruns::Reruns;
 
@@ -30,8 +30,8 @@ impl Plan<'_> {
         let explained = reruns.decide_on_first_process(|reruns| {
             let evidence = Evidence::new(self, results, &solos);
             let diagnose = |job| diagnosis::of(&evidence.about(job), reruns);
-            let diagnoses: Vec<Diagnosis> = (0..solos.len()).map(diagnose).collect();
-            let limits = diagnoses.iter().map(|diagnosis| diagnosis.to_limit(&evidence));
+            let diagnoses = Vec::from_iter((0..solos.len()).map(diagnose));
+            let limits = diagnoses.iter().map(|(largest, _)| largest.to_limit(&evidence));
             (Vec::from_iter(limits), sentences::findings(&evidence, &diagnoses))
         });
         if reruns.was_interrupted() {

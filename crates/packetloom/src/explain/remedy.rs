@@ -26,6 +26,8 @@ pub(super) enum Remedy {
     NoOutages,
     UsualRates,
     NoLossyLinks,
+    NoSlowGpus,
+    NoJitter,
     NoWindow,
     AmpleSlots,
     NoAggregationRate,
@@ -57,6 +59,8 @@ impl Remedy {
                 scenario.faults.retain(|fault| fault.loss.is_none());
                 scenario.topology = recabled(&scenario.topology, |_, cable| cable.loss = 0.0);
             }
+            Self::NoSlowGpus => scenario.compute.slowdowns.clear(),
+            Self::NoJitter => scenario.compute.jitter = 0.0,
             Self::NoWindow => scenario.nic.window = None,
             Self::AmpleSlots => {
                 let units = &mut scenario.aggregation;

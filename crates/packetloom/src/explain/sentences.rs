@@ -10,20 +10,28 @@ use super::evidence::{Evidence, SLOWED};
 /// Of more jobs than this, only those that lost most are described.
 const JOBS_DESCRIBED: usize = 8;
 
-pub(super) fn findings(evidence: &Evidence<'_>, diagnoses: &[Diagnosis]) -> Vec<String> {
+pub(super) fn findings(
+    evidence: &Evidence<'_>,
+    diagnoses: &[(Diagnosis, Option<Diagnosis>)],
+) -> Vec<String> {
     let mut jobs: Vec<_> = evidence.summary.jobs.iter().zip(diagnoses).collect();
     let loss = |job: &JobSummary| job.over_bound().unwrap_or(f64::INFINITY);
     jobs.sort_by(|a, b| loss(b.0).total_cmp(&loss(a.0)));
     let (described, rest) = jobs.split_at(jobs.len().min(JOBS_DESCRIBED));
-    let describe = |(job, diagnosis): &(&JobSummary, &Diagnosis)| {
-        format!(
-            "{} {}. It was limited by {}.{}",
-            job.name,
-            outcome(job, jobs.len()),
-            diagnosis.reason,
-            gain(job, diagnosis).unwrap_or_default()
-        )
-    };
+    let describe =
+        |&(job, (diagnosis, lesser)): &(&JobSummary, &(Diagnosis, Option<Diagnosis>))| {
+            let lesser = lesser.as_ref().map(|lesser| {
+                format!(" It also had {}.{}", lesser.reason, gain(job, lesser).unwrap_or_default())
+            });
+            format!(
+                "{} {}. It was limited by {}.{}{}",
+                job.name,
+                outcome(job, jobs.len()),
+                diagnosis.reason,
+                gain(job, diagnosis).unwrap_or_default(),
+                lesser.unwrap_or_default()
+            )
+        };
     let mut findings: Vec<String> = described.iter().map(describe).collect();
     if let Some((next, _)) = rest.first() {
         let distance = next.over_bound().map(|ratio| format!(", none over {ratio:.2}× its bound"));

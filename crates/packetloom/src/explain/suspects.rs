@@ -7,7 +7,7 @@ use super::diagnosis::Diagnosis;
 use super::estimates::Estimates;
 use super::evidence::{JobView, highest};
 use super::remedy::Remedy;
-use super::{links, sentences};
+use super::{links, sentences, slow_compute};
 
 /// Other jobs act through back-pressure if it blocked the job for this share of what they cost it.
 const BLOCKED_SHARE: f64 = 0.25;
@@ -54,6 +54,13 @@ pub(super) fn admitted(view: &JobView<'_>, estimates: &Estimates<'_>) -> Vec<Sus
         (Defect, outage(view), vec![Remedy::NoOutages], all),
         (Defect, slow_link(view), vec![Remedy::UsualRates], all),
         (Defect, lossy_link(view), vec![Remedy::NoLossyLinks], above_bound),
+        (
+            Defect,
+            slow_compute::slow_gpu(view),
+            vec![Remedy::NoSlowGpus],
+            estimates.beyond_compute(),
+        ),
+        (Defect, slow_compute::jitter(view), vec![Remedy::NoJitter], estimates.beyond_compute()),
         (Shortage, window(view), vec![Remedy::NoWindow], idle),
         (Shortage, slow_scale_up(view), vec![Remedy::FastScaleUp], all),
         (Shortage, aggregation_rate(view), vec![Remedy::NoAggregationRate], idle),

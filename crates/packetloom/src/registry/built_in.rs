@@ -32,6 +32,7 @@ pub(super) fn add_to(registry: Registry) -> Registry {
         .with_congestion_control::<congestion::Nscc>("nscc")
         .with_balancer::<balance::Ecmp>("ecmp")
         .with_balancer::<balance::Spray>("spray")
+        .with_balancer::<balance::PathSet>("path-set")
         .with_balancer::<balance::Flowlet>("flowlet")
         .with_balancer::<balance::Adaptive>("adaptive")
         .with_balancer::<crate::cluster::OptimalBalance>("optimal")
@@ -59,4 +60,5 @@ pub(super) fn add_to(registry: Registry) -> Registry {
         .with_preset("infiniband", include_str!("../../presets/infiniband.toml"))
         .with_preset("roce", include_str!("../../presets/roce.toml"))
         .with_preset("ultra-ethernet", include_str!("../../presets/ultra-ethernet.toml"))
+        .with_preset("mrc", include_str!("../../presets/mrc.toml"))
 }

@@ -40,7 +40,7 @@ impl<'a> Engines<'a> {
     pub fn new(plan: &'a ReplayPlan, control: &'a ReplayControl<'a>) -> Result<Self> {
         let mut scenario = plan.scenario.clone();
         scenario.faults.retain(|fault| fault.is_lasting());
-        scenario.watch = Default::default();
+        (scenario.watch, scenario.compute) = Default::default();
         // The replay has pinned the paths already, and it knew of the jobs outside the trial.
         (scenario.mccs.flow_assignment, scenario.mccs.traffic_scheduling) =
             (FlowAssignment::None, false);

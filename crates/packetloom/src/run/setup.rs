@@ -23,6 +23,7 @@ pub(crate) fn of(plan: &Plan<'_>, control: &Control<'_>) -> Result<Setup> {
     setup.jobs = plan.jobs.iter().map(|placed| job(placed, control)).collect();
     setup.faults = scenario.faults.clone();
     setup.faults.extend(faults_in_traces(plan)?);
+    setup.compute = scenario.compute.clone();
     setup.records_links = control.records_links;
     setup.threads = control.threads_around();
     if let Some(folder) = control.scratch {

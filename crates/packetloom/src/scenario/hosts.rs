@@ -25,6 +25,10 @@ impl HostList {
         Self(names.iter().cloned().map(Host::Name).collect())
     }
 
+    pub(crate) fn of_index(index: u64) -> Self {
+        Self(vec![Host::Index(index)])
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

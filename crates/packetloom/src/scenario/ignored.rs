@@ -105,6 +105,11 @@ impl Scenario {
                 "only `replay` and `place` read it",
             ),
             (
+                !self.compute.is_empty() && command == "replay",
+                "`fault.compute_slowdown` or `server.compute_jitter`",
+                "only `run` and `loads` delay compute",
+            ),
+            (
                 command == "replay" && !self.fidelity().is_exact(),
                 "`fidelity`",
                 "a replay has `replay.fidelity`",

@@ -1,12 +1,12 @@
 //! A scenario, checked and with every default filled in.
 
 mod general;
+mod host_faults;
 mod hosts;
 mod ignored;
 mod inputs;
 mod job;
 mod mccs;
-mod outage;
 mod placement;
 mod prices;
 mod replay;
@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use packetloom_aggregation::{Aggregation, AggregationModel};
 use packetloom_collectives::Gpu;
-use packetloom_fabric::config::{Fault, NicConfig, RoutingConfig, SwitchConfig};
+use packetloom_fabric::config::{ComputeDelays, Fault, NicConfig, RoutingConfig, SwitchConfig};
 use packetloom_fabric::{balance::BalancerModel, congestion::CongestionModel};
 use packetloom_fabric::{switch::SwitchModel, watch::Watch};
 use packetloom_formats::record_inputs;
@@ -70,7 +70,8 @@ pub struct Scenario {
     pub(crate) jobs: Vec<Job>,
     pub(crate) replay: Option<Replay>,
     pub(crate) faults: Vec<Fault>,
-    /// The faults of hosts, which only a scheduler heeds.
+    pub(crate) compute: ComputeDelays,
+    /// The hosts that go down, which only a scheduler heeds.
     pub(crate) outages: Vec<packetloom_replay::Outage>,
     /// The place of each of the other `faults` among all that were written.
     pub(crate) fault_tables: Vec<usize>,
@@ -124,9 +125,11 @@ impl Scenario {
         let (congestion_control, nic) = registry.congestion_controls.section(&mut root, "none")?;
         let (style, aggregation) = registry.aggregations.section(&mut root, DEFAULT_STYLE)?;
         let (mut faults, mut fault_tables, mut outages) = (Vec::new(), Vec::new(), Vec::new());
+        let mut compute = ComputeDelays::default();
+        compute.jitter = servers.compute_jitter;
         root.sections("fault", |table, index| {
-            if table.has("host") {
-                outages.extend(outage::read(table, &topology)?);
+            if host_faults::is_one(table) {
+                outages.extend(host_faults::read(table, &topology, &mut compute)?);
             } else {
                 faults.push(table.take()?);
                 fault_tables.push(index);
@@ -164,6 +167,7 @@ impl Scenario {
             congestion_control,
             replay,
             faults,
+            compute,
             outages,
             fault_tables,
             watch,
@@ -258,6 +262,6 @@ pub(crate) fn describe(catalog: &mut Catalog, registry: &Registry) {
     job::describe(catalog, registry);
     replay::describe(catalog, registry);
     catalog.keys::<Fault>("fault");
-    outage::describe(catalog);
+    host_faults::describe(catalog);
     watch::describe(catalog);
 }

@@ -51,24 +51,34 @@ struct DomainKeys {
 struct GpuKeys {
     /// The model of GPU, which sets compute, `scale_up.rate` and the collective library's figures.
     gpu: Gpu,
+    /// Each compute operation takes longer by a random share, exponentially distributed with this
+    /// mean, such as 0.02.
+    compute_jitter: f64,
 }
 
 /// What every host of the topology is like.
 pub(super) struct Servers {
     pub(super) gpu: Gpu,
+    pub(super) compute_jitter: f64,
     server: Server,
     scale_up: ScaleUp,
 }
 
 impl Servers {
     pub(super) fn read(root: &mut Table) -> Result<Self> {
-        let (server, GpuKeys { gpu }) =
+        let (server, GpuKeys { gpu, compute_jitter }) =
             root.section("server", |table| Ok((table.take()?, table.take()?)))?;
+        if !(0.0..=1.0).contains(&compute_jitter) {
+            let origin = root.origin("server.compute_jitter");
+            return Err(origin
+                .error("`compute_jitter` must be from 0 to 1")
+                .help("write 0.02 for 2%"));
+        }
         let scale_up = root.section("scale_up", |table| {
             table.default_to("rate", &gpu.data_sheet().nvlink.to_string());
             table.take()
         })?;
-        Ok(Self { gpu, server, scale_up })
+        Ok(Self { gpu, compute_jitter, server, scale_up })
     }
 
     /// The topology, if the scenario gives a file, a kind or a size.

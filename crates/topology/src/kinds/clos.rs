@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::edge::Edge;
+use super::limits::within;
 use crate::{Builder, RoutingScheme, Rules, Settings, Slots, SwitchId, Topology, TopologyError};
 
 /// Pods of leaves, each joined to all of the pod's spines. The `i`-th spines of all pods share a
@@ -39,6 +40,12 @@ impl Clos {
     /// One pod in one plane, with no cores.
     pub fn two_tier(edge: Edge, spines: Uplinks) -> Self {
         Self { edge, planes: 1, leaves_per_pod: edge.leaves, spines, cores: Uplinks::default() }
+    }
+
+    /// So many copies of what is one plane so far.
+    pub fn in_planes(self, planes: u32) -> Result<Self, TopologyError> {
+        within("planes", planes, 1..=64)?;
+        Ok(Self { edge: Edge { copies: self.edge.copies * planes, ..self.edge }, planes, ..self })
     }
 
     pub fn build(self, settings: &Settings) -> Result<Topology, TopologyError> {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::clos::{Clos, Uplinks};
 use super::edge::Edge;
-use super::limits::{MAX_RADIX, one_of, spine_ports, thinned, within};
+use super::limits::{MAX_RADIX, one_of, spine_ports, thinned};
 use crate::{Attach, Settings, Slots, Topology, TopologyError, TopologyModel};
 
 /// A Clos in which the same NIC of neighbouring servers shares a leaf. It has as few tiers as hold
@@ -56,7 +56,6 @@ impl TopologyModel for Rail {
         settings.check()?;
         let rule = format!("even and from 4 to {MAX_RADIX}");
         one_of("radix", self.radix, 4..=MAX_RADIX, &rule, |radix| radix.is_multiple_of(2))?;
-        within("planes", self.planes, 1..=64)?;
         let uplinks = thinned("oversubscription", self.oversubscription, self.radix / 2)?;
         let mut settings = settings.clone();
         let attach = *settings.links.attach.get_or_insert(Attach::Rail);
@@ -68,10 +67,9 @@ impl TopologyModel for Rail {
                 return Err(TopologyError::at("topology.attach", message));
             }
         };
-        clos.planes = self.planes;
-        clos.edge.copies = self.planes * self.twins();
+        clos.edge.copies = self.twins();
         clos.edge.hosts = self.servers;
-        let mut builder = clos.builder(&settings)?;
+        let mut builder = clos.in_planes(self.planes)?.builder(&settings)?;
         if clos.cores.switches == 0 && self.core_oversubscription != 1.0 {
             builder.assume("This fabric needs no cores, so `core_oversubscription` has no effect.");
         }

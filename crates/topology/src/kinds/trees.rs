@@ -19,12 +19,14 @@ pub struct FatTree {
     pub oversubscription: f64,
     /// A spine's ports to leaves per port to a core. Pods grow if that leaves no whole number.
     pub core_oversubscription: f64,
+    /// Separate copies of the fabric. Every NIC has a port of `link_rate` in each.
+    pub planes: u32,
 }
 
 impl FatTree {
     /// A fat tree with full bisection.
     pub fn new(radix: u32) -> Self {
-        Self { radix, oversubscription: 1.0, core_oversubscription: 1.0 }
+        Self { radix, oversubscription: 1.0, core_oversubscription: 1.0, planes: 1 }
     }
 }
 
@@ -42,7 +44,9 @@ impl TopologyModel for FatTree {
         let edge = Edge::new(settings, (self.radix * half).into(), half.into())?;
         let (leaves_per_pod, up) = spine_ports(self.core_oversubscription, (half, 1), self.radix)?;
         let cores = Uplinks::single(up);
-        Clos { edge, planes: 1, leaves_per_pod, spines, cores }.build(settings)
+        Clos { edge, planes: 1, leaves_per_pod, spines, cores }
+            .in_planes(self.planes)?
+            .build(settings)
     }
 }
 
@@ -57,12 +61,14 @@ pub struct LeafSpine {
     pub spines: u32,
     /// Servers per leaf.
     pub hosts_per_leaf: u32,
+    /// Separate copies of the fabric. Every NIC has a port of `link_rate` in each.
+    pub planes: u32,
 }
 
 impl LeafSpine {
     /// From its three counts.
     pub fn new(leaves: u32, spines: u32, hosts_per_leaf: u32) -> Self {
-        Self { leaves, spines, hosts_per_leaf }
+        Self { leaves, spines, hosts_per_leaf, planes: 1 }
     }
 }
 
@@ -78,7 +84,7 @@ impl TopologyModel for LeafSpine {
         within("spines", self.spines, u32::from(self.leaves > 1)..=MAX_RADIX)?;
         within("hosts_per_leaf", self.hosts_per_leaf, 1..=u16::MAX.into())?;
         let edge = Edge::of_servers(settings, self.leaves.into(), self.hosts_per_leaf)?;
-        Clos::two_tier(edge, Uplinks::single(self.spines)).build(settings)
+        Clos::two_tier(edge, Uplinks::single(self.spines)).in_planes(self.planes)?.build(settings)
     }
 }
 
