@@ -76,7 +76,7 @@ fn it_follows_presets_balancers_and_switch_models() {
         "--set job.a.algorithm=in-network",
         "--set job.a.algorithm=tree --set job.b.collective=alltoall --set job.b.algorithm=direct",
     ] {
-        agree(RINGS, options, 0.05);
+        agree(RINGS, &format!("--seed 2 {options}"), 0.05);
     }
 }
 
@@ -108,7 +108,7 @@ fn a_job_goes_on_for_a_while_after_its_window_closes() {
 #[test]
 fn it_follows_links_that_slow_down_and_that_fail() {
     let fault = "--set fault.link=[leaf0,spine0] --set fault.at=7ms --set fault.until=40ms";
-    agree(RINGS, &format!("{fault} --set fault.rate=10Gbps"), 0.05);
+    agree(RINGS, &format!("--seed 2 {fault} --set fault.rate=10Gbps"), 0.05);
     // A host's only link is down, and its peers wait for a timeout of 4.3 s.
     let outage = format!("{fault} --set fault.link=[host0,leaf0] --set fault.down=true");
     let [exact, _] = agree(RINGS, &outage, 0.1);

@@ -31,8 +31,10 @@ fn a_simai_file_without_nvlink_has_none() {
 #[test]
 fn no_algorithm_takes_a_short_cut_and_loads_counts_the_same_bytes() {
     let sandbox = Sandbox::new();
-    sandbox
-        .write_ideal_with("s.toml", "[[job]]\ngpus = 8\ncollective = 'allreduce'\nsize = '1MiB'");
+    sandbox.write_ideal_with(
+        "s.toml",
+        "[[job]]\ngpus = 8\ncollective = 'allreduce'\nsize = '1MiB'\nprotocol = 'simple'",
+    );
     for algorithm in ["ring", "tree", "halving-doubling", "direct", "hierarchical"] {
         for nics in [2, 4] {
             let keys = format!("{PCIE} --set server.nics={nics} --set job.algorithm={algorithm}");

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use packetloom_collectives::algorithms::Auto;
 use packetloom_collectives::{
-    Call, CollectiveJob, Layout, Library, Message, Operation, Rank, Receivers, Speeds, Tuning,
-    Workload,
+    Call, CollectiveJob, Layout, Library, Message, Operation, Protocol, Rank, Receivers, Speeds,
+    Tuning, Workload,
 };
 use packetloom_fabric::{Job, Setup};
 use packetloom_topology::reduction::Resources;
@@ -142,6 +142,9 @@ fn groups_of(index: u32, job: &Job, topology: &Topology, payload: u64) -> Vec<Gr
     let mut tuning = planned.map(|planned| *planned.tuning()).unwrap_or_default();
     // The collective has been launched already, and this is one channel of it.
     (tuning.launch_latency, tuning.channels) = (Some(Time::ZERO), Some(1));
+    if tuning.protocol == Protocol::Auto {
+        tuning.protocol = Protocol::Simple;
+    }
     let group = |((connection, leader), ring): ((u32, Rank), BTreeMap<Rank, Rank>)| {
         let around = std::iter::successors(Some(leader), |rank| ring.get(rank).copied());
         let ranks: Vec<Rank> = around.take(ring.len()).collect();

@@ -7,8 +7,8 @@ use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Algorithm;
 use crate::algorithms::Auto;
+use crate::{Algorithm, Gpu, LibraryConfig};
 
 /// One collective, as every member of its communicator calls it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,13 +64,16 @@ pub struct Library {
 }
 
 /// The settings that all algorithms share.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Tuning {
-    /// Parallel rings or trees, each with connections of its own. By default one for each NIC
-    /// that the ranks of a scale-up domain have, or up to four within a single domain.
+    /// Whose figures the library goes by.
+    pub gpu: Gpu,
+    /// What it costs on these servers, unless a setting below says otherwise.
+    pub config: LibraryConfig,
+    /// Parallel rings or trees, each with connections of its own. By default as many as NCCL's.
     pub channels: Option<u32>,
-    /// The largest message of a pipelined algorithm, and the size of a connection's eight slots.
+    /// The size of each of a connection's eight slots, which bounds a pipelined algorithm's messages.
     pub chunk: Bytes,
     /// How ranks tell each other that data has arrived. It decides the defaults of what follows.
     pub protocol: Protocol,
@@ -80,7 +83,7 @@ pub struct Tuning {
     pub step_latency: Option<Time>,
     /// From calling a collective to its first step. By default NCCL's figure for the protocol.
     pub launch_latency: Option<Time>,
-    /// How fast a GPU reduces or copies what it sends. By default 80% of its scale-up rate.
+    /// How fast a GPU reduces or copies what it sends. By default `config`'s share of its scale-up rate.
     pub copy_rate: Option<Rate>,
     /// Decides which members of a skewed all-to-all are popular.
     pub seed: u64,
@@ -91,7 +94,7 @@ pub struct Tuning {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Protocol {
-    /// For a ring or a tree, whichever an estimate finds fastest for the size. Otherwise `simple`.
+    /// For a ring or a tree, whichever NCCL's estimate finds fastest. Otherwise `simple`.
     Auto,
     /// A memory fence and a flag after each slice: the full bandwidth, and the longest steps.
     Simple,
@@ -150,19 +153,16 @@ impl Default for Library {
 impl Tuning {
     /// The most channels that a collective can have.
     pub const MAX_CHANNELS: u32 = 256;
-
-    /// Left to itself, NCCL runs two channels where we have one (`graph/connect.cc`).
-    pub(crate) fn copies_of_a_channel(&self) -> u64 {
-        if self.channels.is_some() { 1 } else { 2 }
-    }
 }
 
 impl Default for Tuning {
     fn default() -> Self {
         Self {
+            gpu: Gpu::default(),
+            config: LibraryConfig::default(),
             channels: None,
             chunk: Bytes::from_kib(512),
-            protocol: Protocol::Simple,
+            protocol: Protocol::Auto,
             step_latency: None,
             launch_latency: None,
             copy_rate: None,

@@ -6,7 +6,9 @@
 pub mod algorithms;
 mod call;
 mod collective_job;
+mod config;
 mod executor;
+mod figures;
 mod flows;
 mod gpu;
 mod layout;
@@ -17,10 +19,12 @@ mod program;
 mod replica_groups;
 mod schedule;
 mod steering;
+mod style;
 pub mod training;
 
 pub use call::{Call, Library, Operation, Protocol, Tuning};
 pub use collective_job::CollectiveJob;
+pub use config::LibraryConfig;
 pub use executor::CallRunner;
 pub use flows::{
     BetweenPoints, Flow, FlowError, FlowList, FlowSizes, OpenLoop, Pattern, Start, Trigger,
@@ -32,7 +36,8 @@ pub use plan::{Algorithm, Piece, Pipeline, Plan, Step, Transfer};
 pub use program::{Activity, ComputeBound, Milestone, RankProgram, Transport, Workload};
 pub use replica_groups::ReplicaGroups;
 pub use schedule::{
-    CommunicatorId, Counts, CriticalPath, GroupCall, IdleTiming, Op, OpId, PlannedSchedule,
-    PortTime, Schedule, ScheduleBuilder, ScheduleError, Script,
+    CommunicatorId, Counts, CriticalPath, GroupCall, IdleTiming, LoneCall, Op, OpId,
+    PlannedSchedule, PortTime, Schedule, ScheduleBuilder, ScheduleError, Script,
 };
 pub use steering::{Boundary, Steering, Window};
+pub use style::Choice;

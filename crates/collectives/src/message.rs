@@ -16,6 +16,9 @@ pub struct Message {
     pub dst: Rank,
     /// The payload. An empty message still crosses the network, as one header.
     pub bytes: Bytes,
+    /// How much of that is no data, but a protocol's flags. It is negative within a scale-up domain
+    /// whose switch sums or multicasts, and so moves more data than the ports carry.
+    pub padding: i32,
     /// For the receiving program to match on.
     pub tag: u64,
     /// Which of the connections from `src` to `dst` carries it. Messages on one connection arrive
@@ -106,6 +109,7 @@ impl Message {
             src,
             dst,
             bytes,
+            padding: 0,
             tag: 0,
             connection: 0,
             closes_connection: false,
@@ -117,5 +121,11 @@ impl Message {
             slot: None,
             sum: None,
         }
+    }
+
+    /// Its payload without the [padding](Self::padding).
+    #[inline]
+    pub fn data(&self) -> Bytes {
+        Bytes::new(self.bytes.get().saturating_add_signed(-i64::from(self.padding)))
     }
 }

@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use packetloom_units::Bytes;
 
-use crate::overhead::Style;
-use crate::{Call, Layout, Operation, Protocol, Rank, Sum, Tuning};
+use crate::style::Style;
+use crate::{Call, Layout, Operation, Rank, Sum, Tuning};
 
 /// A way to carry out collectives.
 pub trait Algorithm: Debug + Send + Sync {
@@ -94,6 +94,10 @@ pub struct Step {
     /// where no receive holds a sender back. A step that then receives nothing also waits for its
     /// receivers to call the collective, once their slots are full.
     pub awaits_acks: bool,
+    /// Whether its sends pass on what the step before has received. LL and LL128 do that line by line.
+    pub relays: bool,
+    /// How many shards it has to gather into its message, one after another.
+    pub(crate) shards: u32,
 }
 
 /// One message of a step.
@@ -159,9 +163,21 @@ impl Pipeline {
         let uncut_message = size.get() / grain / u64::from(channels);
         let to_fill = (uncut_message / SMALLEST_SLICE).clamp(1, u64::from(depth.max(1)));
         let to_fit = uncut_message.div_ceil(tuning.chunk.get().max(1));
-        let pieces = to_fill.max(to_fit).min(MAX_PIECES_PER_CHANNEL);
-        let least = CHUNKS_PER_STEP * tuning.copies_of_a_channel();
-        let lanes = pieces.min((2 * u64::from(depth)).clamp(least, MAX_LANES_PER_CHANNEL));
+        let style = Style::plain(channels, tuning);
+        let lanes = (2 * u64::from(depth)).max(CHUNKS_PER_STEP * u64::from(style.copies));
+        Self::cut(size, channels, blocks, [to_fill.max(to_fit), lanes], style)
+    }
+
+    /// Into at least so many `pieces` on each channel, with up to `lanes` of them under way.
+    pub(crate) fn cut(
+        size: Bytes,
+        channels: u32,
+        blocks: u32,
+        [pieces, lanes]: [u64; 2],
+        style: Style,
+    ) -> Self {
+        let (grain, pieces) = (u64::from(blocks.max(1)), pieces.clamp(1, MAX_PIECES_PER_CHANNEL));
+        let lanes = lanes.clamp(1, MAX_LANES_PER_CHANNEL).min(pieces);
         // A last round with idle lanes would leave the links idle too.
         let pieces_per_channel = pieces.next_multiple_of(lanes);
         let count = pieces_per_channel * u64::from(channels);
@@ -172,21 +188,22 @@ impl Pipeline {
             channels,
             pieces_per_channel: pieces_per_channel as u32,
             lanes_per_channel: lanes as u32,
-            style: Style { is_ring: false, protocol: tuning.protocol },
+            style,
         }
     }
 
     /// For an algorithm that gives its own meaning to `pieces` pieces on each channel, with
     /// `window` of them under way.
     pub fn windowed(channels: u32, pieces: u32, window: u32) -> Self {
+        let channels = channels.clamp(1, Tuning::MAX_CHANNELS);
         Self {
             size: 0,
             grain: 1,
             even_size: Some(0),
-            channels: channels.clamp(1, Tuning::MAX_CHANNELS),
+            channels,
             pieces_per_channel: pieces,
             lanes_per_channel: window.clamp(1, MAX_LANES_PER_CHANNEL as u32).min(pieces),
-            style: Style { is_ring: false, protocol: Protocol::Simple },
+            style: Style::plain(channels, &Tuning::default()),
         }
     }
 
@@ -270,7 +287,7 @@ impl Step {
     pub(crate) fn clear(&mut self) {
         self.sends.clear();
         self.receives.clear();
-        self.awaits_acks = false;
+        (self.awaits_acks, self.relays, self.shards) = (false, false, 0);
     }
 }
 

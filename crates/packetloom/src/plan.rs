@@ -85,7 +85,8 @@ impl PlacedJob {
         index: u64,
         gpus: Vec<GpuId>,
     ) -> Result<Self> {
-        let site = JobSite::new(&scenario.topology, &gpus, scenario.seed(), index);
+        let site = JobSite::new(&scenario.topology, &gpus, scenario.seed(), index)
+            .with_library(scenario.gpu, scenario.general.library);
         let workload = site.workload(&*job.traffic, &scenario.mccs);
         let workload = workload.map_err(|error| error.at(&job.origin))?;
         let dealt =

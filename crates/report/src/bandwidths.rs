@@ -34,7 +34,7 @@ pub struct Bandwidths {
 }
 
 /// One size. Bandwidths are in 10⁹ bytes per second, and 0 where no time passes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct BandwidthRow {
@@ -48,6 +48,12 @@ pub struct BandwidthRow {
     /// That, weighted so that it can be compared with a link's rate.
     #[serde(rename = "busbw_GBps")]
     pub bus_bandwidth: f64,
+    /// The algorithm that ran.
+    pub algorithm: String,
+    /// Its protocol.
+    pub protocol: String,
+    /// Its channels.
+    pub channels: u32,
 }
 
 impl Bandwidths {
@@ -66,6 +72,7 @@ impl BandwidthRow {
             time_us: time.as_us_f64(),
             algorithm_bandwidth: bandwidth,
             bus_bandwidth: bandwidth * bus_factor,
+            ..Self::default()
         }
     }
 }
@@ -76,17 +83,22 @@ impl fmt::Display for Bandwidths {
         let caveats = [self.fidelity.caveat(), self.scale.caveat()];
         caveats.iter().flatten().try_for_each(|caveat| writeln!(f, "# {caveat}"))?;
         writeln!(f, "#")?;
-        writeln!(f, "#       size         count      type       time    algbw    busbw")?;
+        writeln!(
+            f,
+            "#       size         count      type       time    algbw    busbw  algorithm  protocol  channels"
+        )?;
         writeln!(f, "#        (B)    (elements)                 (us)   (GB/s)   (GB/s)")?;
         // nccl-tests counts the floats of one shard, where the buffer is made of shards.
         let is_whole =
             matches!(&*self.collective, "allreduce" | "broadcast" | "reduce" | "sendrecv");
         let shards = if is_whole { 1 } else { u64::from(self.gpus.max(1)) };
         for row in &self.rows {
-            let BandwidthRow { size_bytes: size, time_us, algorithm_bandwidth, bus_bandwidth } =
-                row;
+            let BandwidthRow {
+                size_bytes: size, time_us, algorithm_bandwidth, bus_bandwidth, ..
+            } = row;
             write!(f, "{size:>12}  {:>12}     float", size / 4 / shards)?;
-            writeln!(f, " {time_us:>10.1} {algorithm_bandwidth:>8.2} {bus_bandwidth:>8.2}")?;
+            write!(f, " {time_us:>10.1} {algorithm_bandwidth:>8.2} {bus_bandwidth:>8.2}")?;
+            writeln!(f, "  {:>9}  {:>8}  {:>8}", row.algorithm, row.protocol, row.channels)?;
         }
         if self.rows.is_empty() {
             return Ok(());

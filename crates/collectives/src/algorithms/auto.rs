@@ -1,15 +1,15 @@
-//! The choice of an algorithm by operation, size and layout.
+//! NCCL's choice of an algorithm, a protocol and channels for each call.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::estimate::Estimate;
-use super::{Direct, Domains, Ring, Tree};
+use super::{Direct, Domains, nvls, pat, ring, tree};
+use crate::style::Family;
 use crate::{Algorithm, Call, Layout, Operation, Plan, Tuning};
 
-/// Chooses among NCCL's usual algorithms. An allreduce takes a tree or a ring, whichever a
-/// latency-bandwidth estimate finds faster; other operations take a ring if they can, and
-/// otherwise go direct.
+/// Chooses as NCCL does: of `ring`, `tree`, `nvls` and `pat`, whichever its estimate finds fastest
+/// for the call. An operation that has no ring goes `direct`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -21,12 +21,17 @@ impl Algorithm for Auto {
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
-        if call.operation == Operation::Allreduce && tree_is_faster(call, group, tuning) {
-            Tree::default().plan(call, group, tuning)
-        } else if Ring::default().supports(call.operation) {
-            Ring::default().plan(call, group, tuning)
-        } else {
-            Direct::default().plan(call, group, tuning)
+        if !ring::Ring::default().supports(call.operation) {
+            return Direct::default().plan(call, group, tuning);
+        }
+        let domains = Domains::new(group);
+        let families = candidates(call.operation, &domains, tuning);
+        let chosen = Estimate::new(call, &domains, group.speeds(), tuning).best(&families);
+        match chosen.0.family {
+            Family::Tree => tree::plan(call, domains, chosen, tuning),
+            Family::Nvls | Family::NvlsTree => nvls::plan(call, group, &domains, chosen, tuning),
+            Family::Pat => pat::plan(call, domains, chosen, tuning),
+            _ => ring::plan(call, domains, chosen, tuning),
         }
     }
 
@@ -35,9 +40,21 @@ impl Algorithm for Auto {
     }
 }
 
-fn tree_is_faster(call: &Call, group: &Layout, tuning: &Tuning) -> bool {
-    let domains = Domains::new(group);
-    let estimate = Estimate { call, domains: &domains, speeds: group.speeds(), tuning };
-    let [tree, ring] = [false, true].map(|is_ring| estimate.seconds(estimate.best(is_ring)));
-    domains.count() > 1 && group.members() > 2 && tree < ring
+fn candidates(operation: Operation, domains: &Domains, tuning: &Tuning) -> Vec<Family> {
+    // With a stated latency, which is the same for every algorithm, only rings and trees compete.
+    let is_nccl = tuning.step_latency.is_none();
+    let mut families = vec![Family::Ring];
+    match operation {
+        Operation::Allreduce if domains.members() > 2 => {
+            families.extend((is_nccl || domains.count() > 1).then_some(Family::Tree));
+            if is_nccl && tuning.config.nvls && domains.largest() > 2 {
+                families.extend(nvls::family(domains));
+            }
+        }
+        Operation::Allgather | Operation::ReduceScatter if is_nccl && domains.largest() == 1 => {
+            families.push(Family::Pat);
+        }
+        _ => {}
+    }
+    families
 }

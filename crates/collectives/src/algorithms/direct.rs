@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::USUAL_DEPTH;
 use super::domains::Domains;
 use crate::plan::fraction;
+use crate::style::{Family, Style};
 use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
 
 /// With so many connections for each port, no port has more than a quarter above its share.
@@ -50,19 +51,26 @@ impl Algorithm for Direct {
         };
         if call.operation == Operation::Sendrecv {
             return Box::new(ToNext {
-                pipeline: Pipeline::new(call.size, channels, 1, 2 * USUAL_DEPTH, tuning),
+                pipeline: as_sends(Pipeline::new(call.size, channels, 1, 2 * USUAL_DEPTH, tuning)),
                 peers,
             });
         } else if call.operation == Operation::Alltoall {
             let edges = share_edges(call, members, tuning.seed);
-            let channels = channels.clamp(1, Tuning::MAX_CHANNELS);
-            return Box::new(Shifts { peers, channels, edges, returning: call.returning });
+            let pipeline = Pipeline::windowed(channels, members - 1, peers.window);
+            let copies = Style::plain(channels, tuning).copies;
+            let pipeline = as_sends(pipeline.styled(Style { copies, ..pipeline.style() }));
+            return Box::new(Shifts { peers, pipeline, edges, returning: call.returning });
         }
         let is_whole = matches!(call.operation, Operation::Broadcast | Operation::Reduce);
         let blocks = if is_whole { 1 } else { members };
-        let pipeline = Pipeline::new(call.size, channels, blocks, USUAL_DEPTH, tuning);
+        let pipeline = as_sends(Pipeline::new(call.size, channels, blocks, USUAL_DEPTH, tuning));
         Box::new(Batches { call: *call, pipeline, peers })
     }
+}
+
+/// NCCL has no kernel of its own for these, but makes them of sends and receives.
+fn as_sends(pipeline: Pipeline) -> Pipeline {
+    pipeline.styled(Style { family: Family::Direct, ..pipeline.style() })
 }
 
 struct Peers {
@@ -100,7 +108,7 @@ impl Peers {
 /// An all-to-all. Piece `k` is the exchange with the members `k + 1` places away.
 struct Shifts {
     peers: Peers,
-    channels: u32,
+    pipeline: Pipeline,
     /// Where each member's share of a buffer starts, and where the last ends.
     edges: Vec<u64>,
     returning: bool,
@@ -108,7 +116,7 @@ struct Shifts {
 
 impl Plan for Shifts {
     fn pipeline(&self) -> Pipeline {
-        Pipeline::windowed(self.channels, self.peers.members - 1, self.peers.window)
+        self.pipeline
     }
 
     fn steps(&self) -> u32 {
@@ -119,7 +127,7 @@ impl Plan for Shifts {
         let (dst, src) = self.peers.around(member, piece.index + 1);
         let owner = if self.returning { member } else { dst } as usize;
         let share = piece.narrowed(self.edges[owner]..self.edges[owner + 1]);
-        let data = share.blocks(piece.channel..piece.channel + 1, self.channels);
+        let data = share.blocks(piece.channel..piece.channel + 1, self.pipeline.channels());
         self.peers.send(member, dst, Transfer::new(0, 0, data, false), step);
         self.peers.receive(src, step);
     }

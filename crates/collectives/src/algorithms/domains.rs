@@ -1,8 +1,6 @@
 //! A group's members by scale-up domain, and the NIC by which each channel enters a domain.
 
-use packetloom_units::Bytes;
-
-use crate::{Layout, RankLocation, Tuning};
+use crate::{Layout, RankLocation};
 
 /// The members of a group, domain by domain. Each channel lines up a domain's members starting
 /// from another NIC, which spreads the channels over the rails.
@@ -10,6 +8,10 @@ pub(crate) struct Domains {
     locations: Vec<RankLocation>,
     domains: Vec<Domain>,
     links_per_member: u32,
+    /// The most members of a domain and of a host, and the fewest entries of a domain.
+    largest: u32,
+    most_on_a_host: u32,
+    entries: u32,
     /// Of each member: its domain, and its index among that domain's members.
     places: Vec<(u32, u32)>,
 }
@@ -39,7 +41,17 @@ impl Domains {
                 places[member as usize] = (number, index);
             }
         }
-        Self { locations, domains, links_per_member: group.links_per_member(), places }
+        let mut hosts = Vec::from_iter(locations.iter().map(|location| location.host));
+        hosts.sort_unstable();
+        Self {
+            links_per_member: group.links_per_member(),
+            largest: domains.iter().map(|it| it.members.len() as u32).max().unwrap_or(1),
+            most_on_a_host: hosts.chunk_by(u32::eq).map(|it| it.len() as u32).max().unwrap_or(1),
+            entries: domains.iter().map(|it| it.entries.len() as u32).min().unwrap_or(1),
+            locations,
+            domains,
+            places,
+        }
     }
 
     /// Makes every channel enter `member`'s domain at that member.
@@ -61,20 +73,25 @@ impl Domains {
     }
 
     pub fn largest(&self) -> u32 {
-        (0..self.count()).map(|domain| self.size(domain)).max().unwrap_or(1)
+        self.largest
+    }
+
+    pub fn most_on_a_host(&self) -> u32 {
+        self.most_on_a_host
+    }
+
+    /// The members with NICs of their own, in the domain that has fewest.
+    pub fn entries(&self) -> u32 {
+        self.entries
+    }
+
+    pub fn links_per_member(&self) -> u32 {
+        self.links_per_member
     }
 
     /// The NIC ports of the domain that has fewest.
     pub fn nics(&self) -> u32 {
-        self.domains.iter().map(|domain| domain.entries.len() as u32).min().unwrap_or(1)
-            * self.links_per_member
-    }
-
-    /// Within one domain there are no NICs to spread over, but a large buffer needs more pieces
-    /// under way than one channel has, in order to fill so fast a link.
-    pub fn channels(&self, size: Bytes, tuning: &Tuning) -> u32 {
-        let within_one = (size.get() >> 24).clamp(1, 4) as u32;
-        tuning.channels.unwrap_or(if self.count() > 1 { self.nics() } else { within_one })
+        self.entries * self.links_per_member
     }
 
     pub fn location(&self, member: u32) -> &RankLocation {

@@ -44,39 +44,55 @@ impl Algorithm for Hierarchical {
             } else {
                 (equal_rows(&group.gather(|location| location.rack)), ring)
             };
-        let width = rows[0].len();
-        let root = rows.iter().flatten().position(|&member| member == call.root).unwrap_or(0);
-        let (root_row, root_column) = ((root / width) as u32, (root % width) as u32);
-        let plan_rows = |operation| {
-            let call = Call { root: root_column, ..Call::new(operation, call.size) };
-            let plan = |row: &Vec<u32>| within.plan(&call, &group.select(row.clone()), tuning);
-            Stage { is_across: false, only_row: None, plans: rows.iter().map(plan).collect() }
-        };
-        let plan_column = |column| {
-            let members = group.select(rows.iter().map(|row| row[column]));
-            let call =
-                Call { root: root_row, ..Call::new(call.operation, call.size / width as u64) };
-            chosen.unwrap_or(ring).plan(&call, &members, tuning)
-        };
-
-        let mut stages = Vec::new();
-        if call.operation != Operation::Allgather {
-            stages.push(plan_rows(Operation::ReduceScatter));
-        }
-        let plans = (0..width).map(plan_column).collect();
-        stages.push(Stage { is_across: true, only_row: None, plans });
-        if call.operation == Operation::Reduce {
-            stages.push(Stage { only_row: Some(root_row), ..plan_rows(Operation::Gather) });
-        } else if call.operation != Operation::ReduceScatter {
-            stages.push(plan_rows(Operation::Allgather));
-        }
-        let (channels, depth) = (
-            tuning.channels.unwrap_or(if chosen.is_some() { 1 } else { group.links_per_member() }),
-            USUAL_DEPTH * stages.len() as u32,
-        );
-        let pipeline = Pipeline::new(call.size, channels, group.members(), depth, tuning);
-        Box::new(Grid::new(&rows, stages, pipeline))
+        let stages =
+            if matches!(call.operation, Operation::Allreduce | Operation::Reduce) { 3 } else { 2 };
+        let channels =
+            tuning.channels.unwrap_or(if chosen.is_some() { 1 } else { group.links_per_member() });
+        let pipeline =
+            Pipeline::new(call.size, channels, group.members(), USUAL_DEPTH * stages, tuning);
+        let across =
+            |call: &Call, column: &Layout| chosen.unwrap_or(ring).plan(call, column, tuning);
+        grid(call, group, &rows, (within, &across), pipeline, tuning)
     }
+}
+
+/// Plans one column's part of a call.
+type Across<'a> = &'a dyn Fn(&Call, &Layout) -> Box<dyn Plan>;
+
+/// The stages of `call` among `rows` of one length: `within` each, and `across` them for each shard.
+pub(super) fn grid(
+    call: &Call,
+    group: &Layout,
+    rows: &[Vec<u32>],
+    (within, across): (&dyn Algorithm, Across<'_>),
+    pipeline: Pipeline,
+    tuning: &Tuning,
+) -> Box<dyn Plan> {
+    let width = rows[0].len();
+    let root = rows.iter().flatten().position(|&member| member == call.root).unwrap_or(0);
+    let (root_row, root_column) = ((root / width) as u32, (root % width) as u32);
+    let plan_rows = |operation| {
+        let call = Call { root: root_column, ..Call::new(operation, call.size) };
+        let plan = |row: &Vec<u32>| within.plan(&call, &group.select(row.clone()), tuning);
+        Stage { is_across: false, only_row: None, plans: rows.iter().map(plan).collect() }
+    };
+    let plan_column = |column| {
+        let call = Call { root: root_row, ..Call::new(call.operation, call.size / width as u64) };
+        across(&call, &group.select(rows.iter().map(|row| row[column])))
+    };
+
+    let mut stages = Vec::new();
+    if call.operation != Operation::Allgather {
+        stages.push(plan_rows(Operation::ReduceScatter));
+    }
+    let plans = (0..width).map(plan_column).collect();
+    stages.push(Stage { is_across: true, only_row: None, plans });
+    if call.operation == Operation::Reduce {
+        stages.push(Stage { only_row: Some(root_row), ..plan_rows(Operation::Gather) });
+    } else if call.operation != Operation::ReduceScatter {
+        stages.push(plan_rows(Operation::Allgather));
+    }
+    Box::new(Grid::new(rows, stages, pipeline))
 }
 
 /// Cuts sets of members into rows of one length, the longest that divides them all.

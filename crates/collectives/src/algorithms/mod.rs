@@ -1,12 +1,15 @@
 //! The built-in collective algorithms.
 
 mod auto;
+mod chunks;
 mod direct;
 mod domains;
 mod estimate;
 mod halving_doubling;
 mod hierarchical;
 mod in_network;
+mod nvls;
+mod pat;
 mod ring;
 mod tree;
 
@@ -16,6 +19,8 @@ pub(crate) use domains::Domains;
 pub use halving_doubling::HalvingDoubling;
 pub use hierarchical::Hierarchical;
 pub use in_network::InNetwork;
+pub use nvls::Nvls;
+pub use pat::Pat;
 pub use ring::Ring;
 pub use tree::Tree;
 

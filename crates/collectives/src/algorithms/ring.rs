@@ -3,10 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::chunks;
 use super::domains::{Domains, Place, wrap};
 use super::estimate::Estimate;
-use super::{PIECES_PER_HOP, USUAL_DEPTH};
 use crate::plan::sends_step_by_step;
+use crate::style::{Family, Style};
 use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
 
 /// Each rank sends to the next. A ring passes through each scale-up domain once, in rank order,
@@ -23,26 +24,30 @@ impl Algorithm for Ring {
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
-        let (domains, members) = (Domains::new(group), group.members());
-        let (blocks, depth) = match call.operation {
-            Operation::Broadcast | Operation::Reduce => (1, PIECES_PER_HOP * members),
-            _ => (members, USUAL_DEPTH),
-        };
-        let style = Estimate { call, domains: &domains, speeds: group.speeds(), tuning }.best(true);
-        let channels = domains.channels(call.size, tuning);
-        let pipeline = Pipeline::new(call.size, channels, blocks, depth, tuning).styled(style);
-        let (mut places, mut starts) = (Vec::new(), Vec::new());
-        for domain in 0..domains.count() {
-            starts.push(places.len() as u32);
-            places.extend((0..domains.size(domain)).map(|offset| Place { domain, offset }));
-        }
-        let ring = |channel| places.iter().map(move |&place| (place, channel));
-        let rings = (0..pipeline.channels())
-            .flat_map(ring)
-            .map(|(place, channel)| domains.member(place, channel))
-            .collect();
-        Box::new(RingPlan { call: *call, pipeline, members, domains, places, rings, starts })
+        let domains = Domains::new(group);
+        let chosen = Estimate::new(call, &domains, group.speeds(), tuning).best(&[Family::Ring]);
+        plan(call, domains, chosen, tuning)
     }
+}
+
+pub(super) fn plan(
+    call: &Call,
+    domains: Domains,
+    chosen: (Style, u32),
+    tuning: &Tuning,
+) -> Box<dyn Plan> {
+    let (members, pipeline) = (domains.members(), chunks::pipeline(call, chosen, &domains, tuning));
+    let (mut places, mut starts) = (Vec::new(), Vec::new());
+    for domain in 0..domains.count() {
+        starts.push(places.len() as u32);
+        places.extend((0..domains.size(domain)).map(|offset| Place { domain, offset }));
+    }
+    let ring = |channel| places.iter().map(move |&place| (place, channel));
+    let rings = (0..pipeline.channels())
+        .flat_map(ring)
+        .map(|(place, channel)| domains.member(place, channel))
+        .collect();
+    Box::new(RingPlan { call: *call, pipeline, members, domains, places, rings, starts })
 }
 
 struct RingPlan {
@@ -119,6 +124,7 @@ impl Plan for RingPlan {
             piece,
         ));
         step.receives.push(self.domains.location(self.member_at(position + lap, piece)).rank);
+        step.relays = index > 0;
     }
 }
 
@@ -133,7 +139,7 @@ impl RingPlan {
         } else if index == 1 && self.ahead(member, 1, piece) != first {
             let transfer = Transfer::new(0, 0, piece.data.clone(), reduces);
             step.sends.push(self.to_next(member, piece, transfer));
-            step.awaits_acks = true;
+            (step.awaits_acks, step.relays) = (true, member != first);
         }
     }
 

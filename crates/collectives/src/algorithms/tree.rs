@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::PIECES_PER_HOP;
+use super::chunks;
 use super::domains::{Domains, Place};
 use super::estimate::Estimate;
+use crate::style::{Family, Style};
 use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
 
 /// Two binary trees over the scale-up domains, each carrying half of the data. A domain that
@@ -21,24 +22,36 @@ impl Algorithm for Tree {
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
-        let mut domains = Domains::new(group);
-        let channels = domains.channels(call.size, tuning);
-        let style =
-            Estimate { call, domains: &domains, speeds: group.speeds(), tuning }.best(false);
-        let mut hops = height(&domains);
-        if call.operation == Operation::Allreduce {
-            hops *= 2;
-        } else {
-            domains.enter_at(call.root);
-        }
-        Box::new(TreePlan {
-            operation: call.operation,
-            pipeline: Pipeline::new(call.size, channels, 1, PIECES_PER_HOP * hops, tuning)
-                .styled(style),
-            root_domain: domains.place(call.root, 0).domain,
-            domains,
-        })
+        let domains = Domains::new(group);
+        let chosen = Estimate::new(call, &domains, group.speeds(), tuning).best(&[Family::Tree]);
+        plan(call, domains, chosen, tuning)
     }
+}
+
+pub(super) fn plan(
+    call: &Call,
+    domains: Domains,
+    chosen: (Style, u32),
+    tuning: &Tuning,
+) -> Box<dyn Plan> {
+    let pipeline = chunks::pipeline(call, chosen, &domains, tuning);
+    with(call, domains, pipeline)
+}
+
+/// The trees for the pieces of `pipeline`.
+pub(super) fn with(call: &Call, mut domains: Domains, pipeline: Pipeline) -> Box<dyn Plan> {
+    let links = if call.operation.has_root() { 1 } else { domains.nics() };
+    if call.operation.has_root() {
+        domains.enter_at(call.root);
+    }
+    Box::new(TreePlan {
+        operation: call.operation,
+        pipeline,
+        root_domain: domains.place(call.root, 0).domain,
+        links,
+        alternates: call.operation.has_root() || !pipeline.channels().is_multiple_of(2 * links),
+        domains,
+    })
 }
 
 /// The hops from the root to the farthest member.
@@ -51,6 +64,10 @@ struct TreePlan {
     pipeline: Pipeline,
     domains: Domains,
     root_domain: u32,
+    /// The ports over which the channels are dealt.
+    links: u32,
+    /// Whether a channel's pieces take the two trees in turn, as it has no twin for the other.
+    alternates: bool,
 }
 
 /// Wait for the children's sums.
@@ -89,10 +106,12 @@ impl Plan for TreePlan {
                 step.sends.extend(parent.filter(|_| goes_up).map(|peer| transfer(peer, COLLECT)));
                 step.receives.extend(parent.filter(|_| comes_down).map(rank));
                 step.awaits_acks = !comes_down;
+                step.relays = self.children(place, piece).next().is_some();
             }
             SPREAD if comes_down => {
                 step.sends.extend(self.children(place, piece).map(|peer| transfer(peer, EXCHANGE)));
                 step.awaits_acks = !goes_up;
+                step.relays = goes_up || self.parent(place, piece).is_some();
             }
             _ => {}
         }
@@ -128,7 +147,7 @@ impl TreePlan {
     fn label(&self, place: Place, piece: &Piece) -> u32 {
         match (place.domain + self.domains.count() - self.root_domain) % self.domains.count() {
             0 => 0,
-            label => (label - 1 + tree_of(piece)) % self.last_label() + 1,
+            label => (label - 1 + self.tree_of(piece)) % self.last_label() + 1,
         }
     }
 
@@ -136,14 +155,15 @@ impl TreePlan {
     fn head(&self, label: u32, piece: &Piece) -> Place {
         let from_root = match label {
             0 => 0,
-            _ => (label - 1 + self.last_label() - tree_of(piece)) % self.last_label() + 1,
+            _ => (label - 1 + self.last_label() - self.tree_of(piece)) % self.last_label() + 1,
         };
         Place { domain: (from_root + self.root_domain) % self.domains.count(), offset: 0 }
     }
-}
 
-fn tree_of(piece: &Piece) -> u32 {
-    (piece.index + piece.channel) % 2
+    fn tree_of(&self, piece: &Piece) -> u32 {
+        let turn = if self.alternates { piece.index } else { 0 };
+        (turn + piece.channel / self.links + piece.channel % self.links) % 2
+    }
 }
 
 /// Labels are in search-tree order, so a label's trailing zeros are its height above the leaves.

@@ -80,6 +80,23 @@ impl RankCall {
         kinds.into_values().for_each(|(number, piece, count)| visit_alike(number, &piece, count));
     }
 
+    /// Whether `peer` shares the rank's scale-up domain.
+    #[inline(always)]
+    pub fn is_local(&self, peer: Rank) -> bool {
+        self.domains.get(peer as usize) == Some(&self.domains[self.rank as usize])
+    }
+
+    /// The bytes and the padding of the message for `transfer`. The network sums bare data.
+    #[inline(always)]
+    pub(super) fn payload(&self, transfer: &Transfer) -> (Bytes, i32) {
+        let data = transfer.bytes().get();
+        let padding = match transfer.sum {
+            Some(_) => 0,
+            None => self.overhead.encoding.padding(data, || self.is_local(transfer.to)),
+        };
+        (Bytes::new(data.saturating_add_signed(padding.into())), padding)
+    }
+
     /// Puts the step at `slot` into `step`, and returns its channel.
     #[inline]
     pub(super) fn fill(&self, step: &mut Step, pipeline: &Pipeline, slot: Slot) -> u32 {
@@ -105,7 +122,9 @@ impl RankCall {
         let connection = self.first_connection.wrapping_add(channel);
         let pin = || self.steering.pinned(self.rank, transfer.to, connection);
         let pin = transfer.sum.is_none().then(pin).flatten();
+        let (bytes, padding) = self.payload(transfer);
         Message {
+            padding,
             tag: self.tag,
             slot: Some(Slot { piece, step: transfer.step }),
             connection: pin.map_or(connection, |(connection, _)| connection),
@@ -116,7 +135,7 @@ impl RankCall {
             sum: transfer
                 .sum
                 .map(|sum| Sum { turn: sum.turn.wrapping_add(self.first_turn), ..sum }),
-            ..Message::new(self.rank, transfer.to, transfer.bytes())
+            ..Message::new(self.rank, transfer.to, bytes)
         }
     }
 }

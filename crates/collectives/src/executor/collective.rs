@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::lane::{Arrivals, Io, Lane, Shared};
 use super::{RankCall, Token, copier::Copier, slots::Slots};
-use crate::{Handshake, Pipeline, Rank, Slot, Step, Transport, Tuning};
+use crate::{Handshake, Pipeline, Rank, Slot, Step, Transport};
 
 /// Reading lanes ahead gains 6% on an all-to-all. More than this could cost more than their misses.
 const MOST_WARMED_LANES: usize = 128;
@@ -29,8 +29,8 @@ struct ActiveCall {
 }
 
 impl Collectives {
-    pub fn new(tuning: &Tuning) -> Self {
-        let (early, copier) = (FxHashMap::default(), Copier::new(tuning.chunk));
+    pub fn new() -> Self {
+        let (early, copier) = (FxHashMap::default(), Copier::default());
         let shared = Shared { early, unacked: 0, copier, scratch: Step::default() };
         Self { running: Vec::new(), shared, unanswered: Vec::new() }
     }

@@ -1,15 +1,17 @@
-//! The GPU's work on each step of its collectives, before the step's messages can leave.
+//! The work of the GPU and of its host on each step of a collective, before the step's messages can leave.
 
 use packetloom_units::{Bytes, Rate, Time};
 
 use super::RankCall;
-use crate::{Transfer, overhead::Overhead};
+use crate::{Step, Transfer, overhead};
 
-/// One GPU, which all collectives of its rank share.
+/// One GPU and its part of the host, which all collectives of its rank share.
+#[derive(Default)]
 pub(super) struct Copier {
-    chunk: Bytes,
-    /// When it will have copied all that it has begun.
+    /// When the GPU will have copied all that it has begun.
     free_at: Time,
+    /// When the host will have posted all that it has been given for the network.
+    posted_at: Time,
     last_slice: LastCopy,
     last_send: LastCopy,
 }
@@ -23,47 +25,50 @@ struct LastCopy {
 
 impl LastCopy {
     #[inline(always)]
-    fn time_to_copy(&mut self, overhead: &Overhead, bytes: Bytes) -> Time {
-        if self.case != (overhead.rate, bytes) {
-            *self = Self { case: (overhead.rate, bytes), time: overhead.time_to_copy(bytes) };
+    fn time_to_copy(&mut self, rate: Option<Rate>, bytes: Bytes) -> Time {
+        if self.case != (rate, bytes) {
+            *self = Self { case: (rate, bytes), time: overhead::time_to_copy(rate, bytes) };
         }
         self.time
     }
 }
 
 impl Copier {
-    pub fn new(chunk: Bytes) -> Self {
-        let (last_slice, last_send) = Default::default();
-        Self { chunk, free_at: Time::ZERO, last_slice, last_send }
-    }
-
-    /// How long the first slice of `sends` takes at its channel's share of the rate. A slice is
-    /// passed on only once it is copied whole; of a longer message, the first chunk.
+    /// How long the first slice of `sends` takes at its channel's share of the rate.
     #[inline]
     pub fn slice_time(&mut self, call: &RankCall, sends: &[Transfer], channels: u32) -> Time {
-        let slice = sends.first().map_or(Bytes::ZERO, Transfer::bytes).min(self.chunk);
-        self.last_slice.time_to_copy(&call.overhead, slice.saturating_mul(channels.into()))
+        self.last_slice.time_to_copy(call.overhead.slice_rate, call.overhead.slice(sends, channels))
     }
 
-    /// When `sends`, whose data is there `now`, can leave.
+    /// When the sends of `step`, whose data is there `now`, can leave.
     #[inline]
-    pub fn prepare(
-        &mut self,
-        call: &RankCall,
-        sends: &[Transfer],
-        channels: u32,
-        now: Time,
-    ) -> Time {
-        let (overhead, home) = (&call.overhead, call.domains[call.rank as usize]);
-        let stays = |send: &Transfer| call.domains.get(send.to as usize) == Some(&home);
-        let mut copied = now.saturating_add(self.slice_time(call, sends, channels));
-        let mut limited =
-            sends.iter().filter(|send| overhead.limits_network || stays(send)).peekable();
-        if limited.peek().is_some() {
-            copied = copied.max(self.free_at);
-            let work = limited.map(|send| self.last_send.time_to_copy(overhead, send.bytes()));
-            self.free_at = work.fold(self.free_at.max(now), Time::saturating_add);
+    pub fn prepare(&mut self, call: &RankCall, step: &Step, channels: u32, now: Time) -> Time {
+        let overhead = &call.overhead;
+        let (mut copying, mut posting) = (None::<Time>, None::<Time>);
+        for send in &step.sends {
+            let is_local = call.is_local(send.to);
+            if is_local || overhead.forwards {
+                let work = self.last_send.time_to_copy(overhead.rate, send.bytes());
+                copying = Some(copying.unwrap_or(overhead.occupancy).saturating_add(work));
+            }
+            if !is_local && send.sum.is_none() {
+                let work = overhead.time_to_post(send.bytes());
+                posting = Some(posting.unwrap_or_default().saturating_add(work));
+            }
         }
-        copied.saturating_add(overhead.step)
+        let mut copied = now;
+        if overhead.waits_for_slice(step, posting.is_some()) {
+            copied = now.saturating_add(self.slice_time(call, &step.sends, channels));
+        }
+        if let Some(work) = copying {
+            copied = copied.max(self.free_at);
+            self.free_at = self.free_at.max(now).saturating_add(work);
+        }
+        let ready = copied.saturating_add(overhead.latency(step, posting.is_some()));
+        let Some(work) = posting.filter(|&work| work > Time::ZERO) else { return ready };
+        // A step's own latency overlaps its wait for the host.
+        let turn = self.posted_at.max(now);
+        self.posted_at = turn.saturating_add(work);
+        ready.max(turn)
     }
 }

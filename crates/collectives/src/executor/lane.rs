@@ -159,8 +159,8 @@ impl Lane {
     /// When the step that has just been worked out can go on.
     #[inline(always)]
     fn sending_time(&self, io: &mut Io<'_>) -> Time {
-        let Shared { copier, scratch: Step { sends, .. }, .. } = io.shared;
-        let (call, channels) = (io.call, io.pipeline.channels());
+        let Shared { copier, scratch: step, .. } = io.shared;
+        let (call, sends, channels) = (io.call, &step.sends, io.pipeline.channels());
         let due = match self.state {
             _ if sends.is_empty() => return io.now,
             State::New => {
@@ -169,7 +169,7 @@ impl Lane {
                 let copying = copier.slice_time(call, sends, channels).saturating_mul(ahead.into());
                 io.now.saturating_add(call.overhead.launch.saturating_add(copying))
             }
-            State::Due => copier.prepare(call, sends, channels, io.now),
+            State::Due => copier.prepare(call, step, channels, io.now),
             _ => io.now,
         };
         call.steering.window.map_or(due, |window| window.next_open(due))

@@ -69,7 +69,7 @@ impl Executor {
             busy_streams: FxHashMap::default(),
             unacked: 0,
             matcher: Matcher::default(),
-            collectives: Collectives::new(planned.tuning()),
+            collectives: Collectives::new(),
             revisions: Revisions::default(),
             breakdown: TimeBreakdown::default(),
             graph,

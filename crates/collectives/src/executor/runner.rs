@@ -19,7 +19,7 @@ pub struct CallRunner {
 impl CallRunner {
     /// For `rank` of `planned`.
     pub fn new(planned: &PlannedSchedule, rank: Rank) -> Self {
-        let (collectives, turns) = (Collectives::new(planned.tuning()), FxHashMap::default());
+        let (collectives, turns) = (Collectives::new(), FxHashMap::default());
         Self { planned: planned.clone(), rank, collectives, turns }
     }
 

@@ -37,7 +37,7 @@ impl Slots {
         let (sends, mut fits) = (sends.iter().filter(|send| send.sum.is_none()), true);
         for send in sends.clone() {
             let connection = self.0.entry((send.to, channel)).or_default();
-            let filled = connection.filled + send.bytes().get();
+            let filled = connection.filled + call.payload(send).0.get();
             if filled > room / PARTS_BEFORE_ASKING && !connection.has_asked {
                 let (src, dst, rail, tag) = (call.rank, send.to, send.rail, call.tag);
                 let about = Subject::Channel(channel);
@@ -48,7 +48,7 @@ impl Slots {
             fits &= filled <= room || connection.is_answered;
         }
         for send in sends.filter(|_| fits) {
-            self.0.entry((send.to, channel)).or_default().filled += send.bytes().get();
+            self.0.entry((send.to, channel)).or_default().filled += call.payload(send).0.get();
         }
         fits
     }

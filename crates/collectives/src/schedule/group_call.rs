@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use packetloom_units::{Rate, Time};
+use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
 
 use super::Graph;
 use crate::executor::RankCall;
-use crate::{Call, CommunicatorId, Message, Piece, PlannedSchedule, Rank, Step, Transfer};
+use crate::overhead::{Overhead, time_to_copy};
+use crate::style::Family;
+use crate::{Call, Choice, CommunicatorId, Message, Piece, PlannedSchedule, Rank, Step, Transfer};
 
 /// A plan with more steps than this is a ring, in which every member sends in every step.
 const MOST_STEPS_FOLLOWED: u32 = 32;
@@ -31,10 +33,6 @@ pub struct IdleTiming {
     pub unloaded: Time,
     /// For how long a member's link idles at the start and the end: the launch, and filling the pipeline.
     pub fill: Time,
-    /// How fast a GPU copies what it sends within its scale-up domain.
-    pub copy_rate: Option<Rate>,
-    /// Whether that also limits what it sends to the network.
-    pub limits_network: bool,
     /// Whether it is a ring or a chain, whose connections all go at the pace of the slowest.
     pub is_ring: bool,
     /// The steps of each piece.
@@ -43,6 +41,25 @@ pub struct IdleTiming {
     pub channels: u32,
     /// How many times its pieces under way are replaced by the next.
     pub rounds: u32,
+    overhead: Overhead,
+}
+
+impl IdleTiming {
+    pub(super) fn with(overhead: Overhead) -> Self {
+        Self { overhead, ..Self::default() }
+    }
+
+    /// The seconds for which a GPU is busy with so many `messages`, of so much `data` in all.
+    pub fn copying(&self, data: Bytes, messages: u64, is_remote: bool) -> f64 {
+        let Overhead { rate, forwards, occupancy, .. } = self.overhead;
+        let work = time_to_copy(rate, data).saturating_add(occupancy.saturating_mul(messages));
+        if is_remote && !forwards { 0.0 } else { work.as_secs_f64() }
+    }
+
+    /// The same for its host, if they go to the network: for each of them, in the mean.
+    pub fn posting(&self, data: Bytes, messages: u64) -> f64 {
+        self.overhead.time_to_post(data / messages.max(1)).as_secs_f64()
+    }
 }
 
 /// When a member first and last sends one piece, and when it is done with it.
@@ -78,6 +95,19 @@ impl PlannedSchedule {
         self.iterations() > 1 && self.graph(rank).is_some_and(drains)
     }
 
+    /// What was chosen for `call`.
+    pub fn choice(&self, call: GroupCall) -> Choice {
+        let plans = &self.communicator(call.communicator).1.plans[call.group as usize];
+        plans[call.kind as usize].pipeline().style().choice(self.library().requested)
+    }
+
+    /// The first call of its first group, if it has any.
+    pub fn first_call(&self) -> Option<GroupCall> {
+        let communicator = CommunicatorId(0);
+        let calls = &self.schedule().data.communicators.first()?.calls;
+        (!calls.is_empty()).then_some(GroupCall { communicator, group: 0, kind: 0 })
+    }
+
     /// Visits what `rank` sends in `call`, with the number of messages that each stands for.
     pub fn messages_of(&self, call: GroupCall, rank: Rank, visit: impl FnMut(Message, u64)) {
         self.call_in_kind(rank, call.communicator, call.kind as usize).for_each_message(visit);
@@ -85,26 +115,38 @@ impl PlannedSchedule {
 
     /// An estimate from the way of its first piece, where a lone message takes its `delay`.
     pub fn idle_timing(&self, call: GroupCall, delay: &dyn Fn(&Message) -> Time) -> IdleTiming {
+        IdleTiming::of(&self.calls_of(call), delay)
+    }
+
+    /// Each member's part in `call`.
+    pub(super) fn calls_of(&self, call: GroupCall) -> Vec<RankCall> {
         let of_rank = |&rank: &Rank| self.call_in_kind(rank, call.communicator, call.kind as usize);
-        let calls = Vec::from_iter(self.members(call.communicator, call.group).iter().map(of_rank));
+        self.members(call.communicator, call.group).iter().map(of_rank).collect()
+    }
+}
+
+impl IdleTiming {
+    pub(super) fn of(calls: &[RankCall], delay: &dyn Fn(&Message) -> Time) -> Self {
         let (plan, overhead) = (&calls[0].plan, calls[0].overhead);
         let (pipeline, steps) = (plan.pipeline(), plan.steps());
         if steps == 0 || pipeline.lanes() == 0 {
             return IdleTiming::default();
         }
         let piece = pipeline.piece(0);
-        let hop = |call: &RankCall, transfer: &Transfer| {
-            let message = call.message(transfer, 0, piece.channel);
-            let slice = transfer.bytes().min(self.tuning().chunk);
-            let copying = overhead.time_to_copy(slice.saturating_mul(pipeline.channels().into()));
-            let landing = if self.is_remote(&message) { overhead.landing } else { Time::ZERO };
-            [overhead.step, copying, landing]
+        let hop = |call: &RankCall, step: &Step, transfer: &Transfer| {
+            let crosses = !call.is_local(transfer.to);
+            let slice = overhead.slice(&step.sends, pipeline.channels());
+            let copies = overhead.waits_for_slice(step, crosses);
+            let copying =
+                if copies { time_to_copy(overhead.slice_rate, slice) } else { Time::ZERO };
+            let landing = if crosses { overhead.landing } else { Time::ZERO };
+            [overhead.latency(step, crosses), copying, landing]
                 .into_iter()
-                .fold(delay(&message), Time::saturating_add)
+                .fold(delay(&call.message(transfer, 0, piece.channel)), Time::saturating_add)
         };
         let passages = match steps {
-            ..=MOST_STEPS_FOLLOWED => follow(&calls, &piece, hop),
-            _ => vec![around_a_ring(&calls, &piece, hop)],
+            ..=MOST_STEPS_FOLLOWED => follow(calls, &piece, hop),
+            _ => vec![around_a_ring(calls, &piece, hop)],
         };
         let whole = passages.iter().map(|passage| passage.end).max().unwrap_or_default();
         let senders = || passages.iter().filter_map(|passage| Some((passage.sends?, passage.end)));
@@ -127,9 +169,8 @@ impl PlannedSchedule {
         IdleTiming {
             unloaded: unloaded.saturating_add(overhead.launch),
             fill: fill.saturating_add(overhead.launch),
-            copy_rate: overhead.rate,
-            limits_network: overhead.limits_network,
-            is_ring: pipeline.style().is_ring,
+            overhead,
+            is_ring: pipeline.style().family == Family::Ring,
             steps,
             channels: pipeline.channels(),
             rounds: pipeline.rounds(),
@@ -141,7 +182,7 @@ impl PlannedSchedule {
 fn follow(
     calls: &[RankCall],
     piece: &Piece,
-    hop: impl Fn(&RankCall, &Transfer) -> Time,
+    hop: impl Fn(&RankCall, &Step, &Transfer) -> Time,
 ) -> Vec<Passage> {
     let index_of = FxHashMap::from_iter(calls.iter().map(|call| call.rank).zip(0usize..));
     let mut passages = vec![Passage::default(); calls.len()];
@@ -159,7 +200,7 @@ fn follow(
                 let now = passage.end;
                 for transfer in &step.sends {
                     let Some(&to) = index_of.get(&transfer.to) else { continue };
-                    let arrival = now.saturating_add(hop(call, transfer));
+                    let arrival = now.saturating_add(hop(call, &step, transfer));
                     let (count, last) = arrived.entry((to, transfer.step)).or_default();
                     (*count, *last) = (*count + 1, arrival.max(*last));
                     passage.sends = Some((passage.sends.map_or(now, |(first, _)| first), now));
@@ -182,14 +223,14 @@ fn follow(
 fn around_a_ring(
     calls: &[RankCall],
     piece: &Piece,
-    hop: impl Fn(&RankCall, &Transfer) -> Time,
+    hop: impl Fn(&RankCall, &Step, &Transfer) -> Time,
 ) -> Passage {
     let (steps, mut step) = (calls[0].plan.steps(), Step::default());
     let mut total = Time::ZERO;
     for call in calls {
         step.clear();
         call.plan.step(call.member, piece, steps / 2, &mut step);
-        let longest = step.sends.iter().map(|transfer| hop(call, transfer)).max();
+        let longest = step.sends.iter().map(|transfer| hop(call, &step, transfer)).max();
         total = total.saturating_add(longest.unwrap_or_default());
     }
     let mean = total / calls.len() as u64;

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::plans::{CommunicatorPlans, indices_by_rank, plan_all};
 use super::{Action, Communicator, Graph, Schedule, ScheduleError};
 use crate::executor::{Executor, RankCall};
+use crate::style::Style;
 use crate::{
     CommunicatorId, ComputeBound, Layout, Library, Message, Operation, Protocol, Rank,
     RankLocation, RankProgram, Steering, Tuning, Workload, overhead,
@@ -200,7 +201,8 @@ impl PlannedSchedule {
         let rail = Some(first + nic % nics).filter(|&rail| rail != first);
         // A schedule with a rendezvous of its own is not NCCL's, and so has no slots.
         let is_nccl = self.planned.schedule.data.rendezvous_above.is_none();
-        let window = overhead::window(Protocol::Simple, self.tuning()).filter(|_| is_nccl);
+        let style = Style { protocol: Protocol::Simple, ..Style::plain(1, self.tuning()) };
+        let window = overhead::window(style, self.tuning()).filter(|_| is_nccl);
         Some(Message { tag, row, rail, window, ..message })
     }
 
@@ -276,7 +278,7 @@ impl Workload for PlannedSchedule {
             let key = (message.dst, message.connection, message.rail, kind);
             let place = *places.entry(key).or_insert(totals.len());
             if place == totals.len() {
-                totals.push(Message { bytes: Bytes::ZERO, row: None, ..message });
+                totals.push(Message { bytes: Bytes::ZERO, padding: 0, row: None, ..message });
             }
             let total = &mut totals[place].bytes;
             *total = total.saturating_add(message.bytes.saturating_mul(repeats));

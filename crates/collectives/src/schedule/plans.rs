@@ -109,8 +109,8 @@ fn plan_call(call: &Call, group: &Layout, library: &Library) -> Arc<dyn Plan> {
 
 fn overheads_of(plans: &[Arc<dyn Plan>], group: &Layout, library: &Library) -> Vec<Overhead> {
     let domains = Domains::new(group);
-    let overhead = |style| Overhead::new(style, &domains, group.speeds(), &library.tuning);
-    plans.iter().map(|plan| overhead(plan.pipeline().style())).collect()
+    let overhead = |pipeline| Overhead::new(pipeline, &domains, group.speeds(), &library.tuning);
+    plans.iter().map(|plan| overhead(plan.pipeline())).collect()
 }
 
 /// The distinct calls, and which of them each call is.

@@ -33,8 +33,9 @@ fn a_ring_sends_the_closed_form_and_keeps_its_link_busy() {
     let outcome = Network::USUAL.run(&*ring);
     assert!((0..8).all(|rank| outcome.bytes_from(rank) == 176_160_768));
     // The launch, the first step's latency and copy, and the last hop are all that is not hidden.
+    // Each of two channels copies a slice of 768 KiB, at 82.4% of 450 GB/s between them.
     let exposed = Time::from_ns(8_400 + 4_000 + 2_000)
-        + Rate::from_gbps(2880).time_to_send(Bytes::from_kib(512));
+        + Rate::from_bps(2_966_400_000_000).time_to_send(Bytes::from_kib(2 * 768));
     assert_eq!(outcome.completed(), Time::from_ps(3_523_215_360) + exposed);
 }
 

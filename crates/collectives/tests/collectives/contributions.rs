@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use packetloom_collectives::algorithms::{Auto, Direct, HalvingDoubling, Hierarchical, Ring, Tree};
+use packetloom_collectives::algorithms::{Direct, HalvingDoubling, Hierarchical, Nvls, Ring, Tree};
 use packetloom_collectives::{
     Algorithm, Call, CollectiveJob, Layout, Library, Operation, Piece, Plan, RankLocation, Step,
     Transfer, Tuning,
@@ -55,11 +55,12 @@ fn hierarchical_allreduce_moves_the_same_bytes_under_any_delays() {
     assert_eq!(Vec::from_iter(totals), [2 * 11 * 1_000_003]);
 }
 
+/// PAT's messages name no bytes of the buffer, so it has a test of its own.
 fn algorithms() -> [Arc<dyn Algorithm>; 8] {
     let mut narrow = Direct::default();
     narrow.window = 2;
     [
-        Arc::new(Auto::default()),
+        Arc::new(Nvls::default()),
         Arc::new(Ring::default()),
         Arc::new(Tree::default()),
         Arc::new(HalvingDoubling::default()),
@@ -99,7 +100,7 @@ fn check(call: &Call, layout: &Layout, library: &Library, seed: u64) -> u64 {
         let slot = message.slot.unwrap();
         let key = (message.src, message.dst, slot.piece, slot.step);
         let transfer = &transfers[&key];
-        assert_eq!(message.bytes, transfer.bytes());
+        assert_eq!(message.data(), transfer.bytes());
         if let Record::Sent(_) = record {
             in_flight.insert(key, buffers.part(message.src, &transfer.data).to_vec());
         } else {

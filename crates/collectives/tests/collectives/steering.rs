@@ -32,7 +32,7 @@ fn every_rank_turns_its_ring_at_the_same_collective() {
         let mut collectives = BTreeMap::<_, (u64, BTreeSet<_>)>::new();
         for sent in outcome.sent() {
             let (bytes, hops) = collectives.entry(sent.tag).or_default();
-            *bytes += sent.bytes.get();
+            *bytes += sent.data().get();
             hops.insert((sent.dst / 2 + 3 - sent.src / 2) % 3);
         }
         assert!(collectives.values().all(|(bytes, hops)| (*bytes, hops.len()) == (10_000_030, 2)));

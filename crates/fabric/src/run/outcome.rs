@@ -128,6 +128,9 @@ impl Outcome {
                 (stats.totals.payload_bytes_delivered, "delivered"),
             )?;
         }
+        let padding: i64 = stats.jobs.iter().map(|job| job.padding).sum();
+        let delivered = &mut stats.totals.payload_bytes_delivered;
+        *delivered = delivered.saturating_add_signed(-padding);
         let was_stopped = finished.ending != Ending::Drained && !(is_complete && is_quiet);
         let end = if was_stopped { finished.progress.now } else { stats.last_active };
         let jobs = network.setup.jobs.iter().zip(stats.jobs);

@@ -68,6 +68,8 @@ pub(crate) struct JobStats {
     pub(crate) messages_sent: u64,
     pub(crate) listed_messages_sent: u64,
     pub(crate) bytes_sent: u64,
+    /// Of the messages that were delivered.
+    pub(crate) padding: i64,
     /// Of its parts of the sums that have ended.
     pub(crate) bytes_summed: u64,
     /// The last delivery, or end of compute.
@@ -124,6 +126,7 @@ impl Stats {
     pub(crate) fn note_delivered(&mut self, envelope: &Envelope, now: Time, setup: &Setup) {
         let job = self.job(envelope.job);
         job.messages_delivered += 1;
+        job.padding += i64::from(envelope.message.padding);
         if setup.jobs[envelope.job as usize].is_warm_at(envelope.started) {
             job.completion.record(now - envelope.started);
         }
@@ -255,6 +258,7 @@ impl JobStats {
         self.messages_sent += other.messages_sent;
         self.listed_messages_sent += other.listed_messages_sent;
         self.bytes_sent = self.bytes_sent.saturating_add(other.bytes_sent);
+        self.padding += other.padding;
         self.bytes_summed = self.bytes_summed.saturating_add(other.bytes_summed);
         self.last_work = self.last_work.max(other.last_work);
         for (index, ended) in other.iterations.into_iter().enumerate() {

@@ -23,7 +23,7 @@ pub(crate) struct Footprint<'a> {
     places: FxHashMap<Resource, usize>,
     volume: Volume,
     heaviest: f64,
-    /// The longest that a connection's window makes it take.
+    /// The longest that a connection's window makes it take, or a host that posts its messages.
     windowed: f64,
     /// The fewest messages on a connection within a scale-up domain, and on one across the fabric.
     in_series: [Option<u64>; 2],
@@ -37,6 +37,8 @@ pub(crate) struct Footprint<'a> {
 pub(crate) struct Connection {
     pub total: Message,
     pub messages: u64,
+    /// Without their padding.
+    data: Bytes,
     packets: f64,
 }
 
@@ -59,6 +61,7 @@ pub(super) fn transfer(
         }
     }
 
+    footprint.volume.payload *= key.work.data_per_byte();
     let Footprint { state, gpus, timing, mut loads, volume, heaviest, windowed, .. } = footprint;
     loads.retain(|load| load.seconds > 0.0);
     let (mut fill, mut latency) = (timing.fill.as_secs_f64(), Time::ZERO);
@@ -143,10 +146,11 @@ pub(crate) fn connections(catalog: &Catalog<'_>, key: Key, rank: Rank) -> Vec<Co
         let identity = (message.dst, message.connection, message.rail, message.sum.is_some());
         let place = *places.entry(identity).or_insert(all.len());
         if place == all.len() {
-            all.push(Connection { total: message, messages: 0, packets: 0.0 });
-            all[place].total.bytes = Bytes::ZERO;
+            all.push(Connection { total: message, messages: 0, data: Bytes::ZERO, packets: 0.0 });
+            (all[place].total.bytes, all[place].total.padding) = (Bytes::ZERO, 0);
         }
-        let Connection { total, messages, packets } = &mut all[place];
+        let Connection { total, messages, data, packets } = &mut all[place];
+        *data = data.saturating_add(message.data().saturating_mul(count));
         total.bytes = total.bytes.saturating_add(message.bytes.saturating_mul(count));
         *messages += count;
         *packets += count as f64 * message.bytes.get().div_ceil(mtu).max(1) as f64;
@@ -206,20 +210,22 @@ impl<'a> Footprint<'a> {
         let mut flows: Vec<Flow> = Vec::new();
         let mut on_links: Vec<(LinkId, f64)> = Vec::new();
         let (mut remote_bytes, mut packets, mut byte_hops) = (0.0, 0.0, 0.0);
+        // The last message leaves without waiting for its own turn to end.
+        let (mut posting, mut last_post) = (0.0, 0.0);
         for connection in connections {
             let (message, way) = (&connection.total, network.way(self.gpus, &connection.total));
             let bytes = message.bytes.get() as f64;
             self.count(connection, way.nics.is_some());
-            let copied =
-                self.timing.copy_rate.filter(|_| way.nics.is_none() || self.timing.limits_network);
-            if let Some(rate) = copied {
+            let copying =
+                self.timing.copying(connection.data, connection.messages, way.nics.is_some());
+            if copying > 0.0 {
                 let own = network.topology().link_count() + 2 * way.gpus.0.0;
                 let on_port = if way.nics.is_none() {
                     bytes / network.capacity(self.state, own)
                 } else {
                     0.0
                 };
-                self.load(own, (8.0 * bytes / rate.as_bps() as f64 - on_port).max(0.0));
+                self.load(own, (copying - on_port).max(0.0));
             }
             for ports in network.scale_up_hops(way) {
                 self.volume.scale_up_bytes += bytes;
@@ -229,6 +235,10 @@ impl<'a> Footprint<'a> {
             }
             let Some(nics) = way.nics else { continue };
             (remote_bytes, packets) = (remote_bytes + bytes.max(1.0), packets + connection.packets);
+            if message.sum.is_none() {
+                last_post = self.timing.posting(connection.data, connection.messages);
+                posting += last_post * connection.messages as f64;
+            }
             if let Some(window) = message.window.filter(|_| message.sum.is_none()) {
                 let round_trip = 2.0 * network.idle_time(way, Bytes::ZERO).as_secs_f64();
                 self.windowed =
@@ -245,6 +255,7 @@ impl<'a> Footprint<'a> {
                 );
             }
         }
+        self.windowed = self.windowed.max(posting - last_post);
         model.route(&flows, &mut |link, bytes| on_links.push((link, bytes)));
         byte_hops += on_links.iter().map(|&(_, bytes)| bytes).sum::<f64>();
         self.volume.packets += packets;
@@ -260,7 +271,7 @@ impl<'a> Footprint<'a> {
     fn count(&mut self, connection: &Connection, is_remote: bool) {
         let (message, bytes) = (&connection.total, connection.total.bytes.get() as f64);
         self.volume.messages += connection.messages as f64;
-        self.volume.payload += bytes * self.share_received(message);
+        self.volume.payload += connection.data.get() as f64 * self.share_received(message);
         self.volume.summed_bytes += if message.sum.is_some() { bytes } else { 0.0 };
         self.heaviest = self.heaviest.max(bytes.max(1.0));
         let fewest = &mut self.in_series[usize::from(is_remote)];

@@ -106,6 +106,8 @@ pub(crate) enum Work {
         src: Rank,
         dst: Rank,
         bytes: Bytes,
+        /// The bits of an `f32`: its data for each of its bytes, some of which may be flags.
+        data: u32,
         rail: Option<u16>,
         window: u32,
         connection: u32,
@@ -283,11 +285,17 @@ impl Work {
         let dropped = size.checked_ilog2().unwrap_or(0).saturating_sub(2);
         let (bytes, window) =
             (Bytes::new(size >> dropped << dropped), message.window.map_or(0, u32::from));
-        Self::Message { src, dst, bytes, rail, window, connection, path }
+        let data = ((message.data().get().max(1) as f64 / size.max(1) as f64) as f32).to_bits();
+        Self::Message { src, dst, bytes, data, rail, window, connection, path }
+    }
+
+    /// The data for each byte of its messages, beyond what their own padding says.
+    pub fn data_per_byte(self) -> f64 {
+        if let Self::Message { data, .. } = self { f32::from_bits(data).into() } else { 1.0 }
     }
 
     pub fn message(self) -> Option<Message> {
-        let Self::Message { src, dst, bytes, rail, window, connection, path } = self else {
+        let Self::Message { src, dst, bytes, rail, window, connection, path, .. } = self else {
             return None;
         };
         let mut message = Message::new(src, dst, bytes);

@@ -79,14 +79,16 @@ pub fn collective(
     let mut done = 0.0;
     for size in sizes {
         env.monitor().progress(done / total.get().max(1) as f64, &size);
-        let summary = Plan::new(&at_size(size)?)?.run(&control)?.summary;
+        let scenario = at_size(size)?;
+        let plan = Plan::new(&scenario)?;
+        let summary = plan.run(&control)?.summary;
         if summary.status != Status::Complete {
             table.status = summary.status;
             let cause = summary.stuck.as_deref().unwrap_or(summary.status.name());
             env.monitor().unfinished(&format!("{size} did not finish: {cause}"));
             break;
         }
-        table.rows.push(options.row(size.scaled(first.general.scale), &summary));
+        table.rows.push(options.row(size.scaled(first.general.scale), &plan, &summary));
         done += size.get() as f64;
     }
     env.deliver(&table, folder, |_| Ok(()))?;
@@ -149,9 +151,16 @@ impl CollectiveOptions {
         }
     }
 
-    fn row(&self, size: Bytes, summary: &Summary) -> BandwidthRow {
+    fn row(&self, size: Bytes, plan: &Plan<'_>, summary: &Summary) -> BandwidthRow {
         let time = summary.makespan_ns.0 / self.iters.get().into();
-        BandwidthRow::new(size, time, self.operation.bus_factor(summary.jobs[0].gpus))
+        let mut row =
+            BandwidthRow::new(size, time, self.operation.bus_factor(summary.jobs[0].gpus));
+        let planned = plan.jobs[0].workload.as_planned();
+        if let Some(choice) = planned.and_then(|it| Some(it.choice(it.first_call()?))) {
+            row.algorithm = choice.algorithm.unwrap_or("auto").into();
+            (row.protocol, row.channels) = (choice.protocol.to_string(), choice.channels);
+        }
+        row
     }
 }
 

@@ -39,6 +39,8 @@ pub(super) fn add_to(registry: Registry) -> Registry {
         .with_algorithm::<algorithms::Auto>("auto")
         .with_algorithm::<algorithms::Ring>("ring")
         .with_algorithm::<algorithms::Tree>("tree")
+        .with_algorithm::<algorithms::Nvls>("nvls")
+        .with_algorithm::<algorithms::Pat>("pat")
         .with_algorithm::<algorithms::HalvingDoubling>("halving-doubling")
         .with_algorithm::<algorithms::Direct>("direct")
         .with_algorithm::<algorithms::Hierarchical>("hierarchical")

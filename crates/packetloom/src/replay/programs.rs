@@ -69,7 +69,8 @@ impl Programs {
             let source = move |gpus: &[GpuId]| {
                 let class = &programs.classes[index];
                 let site =
-                    JobSite::new(&programs.topology, gpus, programs.general.seed, Self::STREAM);
+                    JobSite::new(&programs.topology, gpus, programs.general.seed, Self::STREAM)
+                        .with_library(programs.gpu, programs.general.library);
                 let workload = programs.paced(class, gpus.len() as u32, 1.0, None, 1);
                 let workload =
                     workload.and_then(|traffic| site.workload(&*traffic, &programs.mccs));

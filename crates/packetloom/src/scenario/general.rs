@@ -1,5 +1,6 @@
 //! The keys at the top level of a scenario.
 
+use packetloom_collectives::LibraryConfig;
 use packetloom_report::Fidelity;
 use packetloom_units::Time;
 use schemars::JsonSchema;
@@ -9,6 +10,7 @@ use crate::catalog::Catalog;
 use crate::document::{Table, suggestion};
 use crate::error::Result;
 use crate::registry::Role;
+use crate::traffic::library;
 use crate::{Document, Registry};
 
 /// Rises when a key changes its meaning or goes away.
@@ -32,6 +34,8 @@ pub(crate) struct General {
     pub(crate) scale: f64,
     /// How long a trace's trigger takes to reach another server; by default one link's latency.
     pub(crate) signal_delay: Option<Time>,
+    #[serde(skip)]
+    pub(crate) library: LibraryConfig,
 }
 
 impl Default for General {
@@ -43,6 +47,7 @@ impl Default for General {
             fidelity: Fidelity::Packet,
             scale: 1.0,
             signal_delay: None,
+            library: LibraryConfig::default(),
         }
     }
 }
@@ -62,7 +67,7 @@ impl General {
         if general.scale <= 0.0 {
             return Err(root.origin("scale").error("`scale` must be above zero"));
         }
-        Ok(general)
+        Ok(Self { library: root.section("library", library::read_config)?, ..general })
     }
 }
 

@@ -1,8 +1,8 @@
-//! The keys that choose and tune a job's collective algorithm.
+//! `[library]`, and the keys that choose and tune a job's collective algorithm.
 
 use std::num::NonZeroU32;
 
-use packetloom_collectives::{Library, Protocol, Tuning};
+use packetloom_collectives::{Library, LibraryConfig, Protocol, Tuning};
 use packetloom_units::{Bytes, Rate, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -12,21 +12,24 @@ use crate::catalog::Catalog;
 use crate::document::Table;
 use crate::error::Result;
 
+/// The least share of a link that the library may be left with.
+pub(crate) const LEAST_SHARE: f64 = 0.001;
+
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct TuningKeys {
-    /// Parallel rings or trees; by default one for each NIC that the job has in a server.
+    /// Parallel rings or trees; by default as many as NCCL would run for the call.
     channels: Option<NonZeroU32>,
-    /// The largest message of a pipelined algorithm.
+    /// Each of a connection's eight slots under `simple`: an eighth of `NCCL_BUFFSIZE`.
     chunk: Bytes,
-    /// NCCL's protocol, which decides the default latencies.
+    /// NCCL's protocol; by default the one that it would choose for the call.
     protocol: Protocol,
-    /// From having a step's data to sending it on; by default NCCL's figure for the kind of hop.
+    /// From having a step's data to sending it on; by default from `[library]`, for the kind of hop.
     step_latency: Option<Time>,
-    /// From calling a collective to its first step; by default NCCL's figure, or none if
+    /// From calling a collective to its first step; by default from `[library]`, or none if
     /// `step_latency` is zero.
     launch_latency: Option<Time>,
-    /// How fast a GPU reduces or copies what it sends; by default 80% of `scale_up.rate`, or no
+    /// How fast a GPU reduces or copies what it sends; by default `library.nvlink_share` of `scale_up.rate`, or no
     /// limit if `step_latency` is zero.
     copy_rate: Option<Rate>,
 }
@@ -64,6 +67,24 @@ pub(super) fn read(table: &mut Table, registry: &Registry) -> Result<Library> {
     Ok(library)
 }
 
+pub(crate) fn read_config(table: &mut Table) -> Result<LibraryConfig> {
+    let config: LibraryConfig = table.take()?;
+    let shares = [
+        ("nic_share", Some(config.nic_share)),
+        ("p2p_share", config.p2p_share),
+        ("nvlink_share", config.nvlink_share),
+    ];
+    for (key, share) in shares {
+        if share.is_some_and(|share| !(LEAST_SHARE..=1.0).contains(&share)) {
+            return Err(table.origin(key).error(format!("`{key}` is from {LEAST_SHARE} to 1")));
+        }
+    }
+    if config.ll_rate == Rate::ZERO {
+        return Err(table.origin("ll_rate").error("`ll_rate` must be above zero"));
+    }
+    Ok(config)
+}
+
 /// Reads how often the job goes through its operations. The results list every iteration.
 pub(super) fn iterations(table: &mut Table) -> Result<u32> {
     const MOST: u32 = 10_000_000;
@@ -76,4 +97,5 @@ pub(super) fn iterations(table: &mut Table) -> Result<u32> {
 pub(super) fn describe(catalog: &mut Catalog, registry: &Registry) {
     catalog.keys::<TuningKeys>("job");
     catalog.family(&registry.algorithms);
+    catalog.keys::<LibraryConfig>("library");
 }

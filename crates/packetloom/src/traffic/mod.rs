@@ -1,14 +1,16 @@
 //! What a job sends. Each kind of traffic has a file here, and a line in [`KINDS`].
 
 mod collective;
-mod library;
+pub(crate) mod library;
 mod pattern;
 mod trace;
 mod training;
 
 use std::sync::Arc;
 
-use packetloom_collectives::{Gpu, Layout, Library, RankLocation, Schedule, Speeds, Workload};
+use packetloom_collectives::{
+    Gpu, Layout, Library, LibraryConfig, RankLocation, Schedule, Speeds, Workload,
+};
 use packetloom_formats::Trace;
 use packetloom_placement::mccs::Mccs;
 use packetloom_report::TrainingFigures;
@@ -94,12 +96,20 @@ pub(crate) struct JobSite<'a> {
     pub(crate) gpus: &'a [GpuId],
     /// Made from the run's seed, and different for each job.
     pub(crate) seed: u64,
+    gpu: Gpu,
+    config: LibraryConfig,
 }
 
 impl<'a> JobSite<'a> {
     /// For the job whose `index` picks its random stream of the run's `seed`.
     pub(crate) fn new(topology: &'a Topology, gpus: &'a [GpuId], seed: u64, index: u64) -> Self {
-        Self { topology, gpus, seed: Random::new(seed, Purpose::Traffic, index).next_u64() }
+        let seed = Random::new(seed, Purpose::Traffic, index).next_u64();
+        Self { topology, gpus, seed, gpu: Gpu::default(), config: LibraryConfig::default() }
+    }
+
+    /// The same on servers that hold `gpu`, and on which the collective library costs `config`.
+    pub(crate) fn with_library(self, gpu: Gpu, config: LibraryConfig) -> Self {
+        Self { gpu, config, ..self }
     }
 
     /// The programs of `traffic` on these GPUs, with its rings in the order that `mccs` gives them.
@@ -112,7 +122,8 @@ impl<'a> JobSite<'a> {
     /// Plans the collectives of `schedule` for these GPUs.
     pub(crate) fn plan(&self, schedule: &Schedule, library: &Library) -> Result<Arc<dyn Workload>> {
         let mut library = library.clone();
-        library.tuning.seed = self.seed;
+        let tuning = &mut library.tuning;
+        (tuning.seed, tuning.gpu, tuning.config) = (self.seed, self.gpu, self.config);
         schedule.workload(&self.layout(), &library).map_err(Error::input)
     }
 
