@@ -1,6 +1,7 @@
 //! The whole product, used as a person or a script would use it.
 
 mod aggregation;
+mod calibrate;
 mod collapse;
 mod collectives;
 mod compare;

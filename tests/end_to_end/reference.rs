@@ -5,7 +5,7 @@
 use std::{env, fs};
 
 use packetloom_report::{
-    Advice, Bandwidths, Comparison, Forecast, LoadsSummary, ReplayForecast, ReplayInterval,
+    Advice, Bandwidths, Calibration, Comparison, Forecast, LoadsSummary, ReplayForecast, ReplayInterval,
     ReplayJob, ReplaySummary, Search, Study, Summary,
 };
 use schemars::JsonSchema;
@@ -51,6 +51,7 @@ fn the_page_of_fields_is_current() {
         field_table::<Comparison>("`compare`"),
         field_table::<Search>("`search`"),
         field_table::<Bandwidths>("`collective`"),
+        field_table::<Calibration>("`calibrate`"),
         field_table::<LoadsSummary>("`loads`"),
         field_table::<ReplaySummary>("`replay`"),
         field_table::<ReplayJob>("A replay's `jobs.csv`"),

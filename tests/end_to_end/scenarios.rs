@@ -159,9 +159,7 @@ fn a_scenario_saved_on_windows_reads_the_same() {
 #[test]
 fn scattered_jobs_are_much_slower_than_packed_ones() {
     let run = |policy| {
-        Sandbox::new().json(&format!(
-            "run example:placement --set placement.policy={policy} --set job.size=4MiB"
-        ))
+        Sandbox::new().json(&format!("run example:placement --set placement.policy={policy}"))
     };
     let (packed, scattered) = (run("first-fit"), run("spread"));
     assert_eq!(packed["jobs"][1]["hosts"], json!([8, 9, 10, 11, 12, 13, 14, 15]));

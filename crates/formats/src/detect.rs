@@ -47,6 +47,8 @@ pub enum Format {
     Ns3Config,
     /// Packetloom's own computes, sends and collectives with dependencies.
     Workload,
+    /// The output of nccl-tests.
+    NcclTests,
 }
 
 /// What the files of a format describe.
@@ -63,10 +65,12 @@ pub enum Content {
     FlowSizes,
     /// A whole run.
     Scenario,
+    /// Times that were measured on a real cluster.
+    Measurements,
 }
 
 /// Each format with its name, in the order of the enum.
-const FORMATS: [(Format, &str, Content); 18] = [
+const FORMATS: [(Format, &str, Content); 19] = [
     (Format::HtsimMatrix, "htsim-cm", Content::Trace),
     (Format::Goal, "goal", Content::Trace),
     (Format::Ns3Flows, "ns3-flows", Content::Trace),
@@ -85,6 +89,7 @@ const FORMATS: [(Format, &str, Content); 18] = [
     (Format::FlowSizes, "flow-sizes", Content::FlowSizes),
     (Format::Ns3Config, "ns3-config", Content::Scenario),
     (Format::Workload, "workload", Content::Trace),
+    (Format::NcclTests, "nccl-tests", Content::Measurements),
 ];
 
 impl Format {
@@ -101,6 +106,9 @@ impl Format {
 
     /// The format of a text file.
     pub fn of(source: &Source) -> Result<Self> {
+        if crate::nccl_tests::is_in(source) {
+            return Ok(Self::NcclTests);
+        }
         let lines = source.lines_without_comments('#').take(limits::TITLE_LINES + 1);
         let lines: Vec<&str> = lines.map(|line| line.text).collect();
         let first = *lines.first().ok_or_else(|| source.error("the file is empty"))?;

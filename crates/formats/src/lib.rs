@@ -11,6 +11,7 @@ pub mod htsim;
 pub mod hugging_face;
 pub mod job_log;
 pub mod limits;
+pub mod nccl_tests;
 pub mod ns3;
 pub mod workload;
 

@@ -37,6 +37,7 @@
 
 pub mod command;
 
+mod calibrate;
 mod catalog;
 #[cfg(feature = "cli")]
 mod cli;

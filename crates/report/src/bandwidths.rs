@@ -49,11 +49,11 @@ pub struct BandwidthRow {
     #[serde(rename = "busbw_GBps")]
     pub bus_bandwidth: f64,
     /// The algorithm that ran.
-    pub algorithm: String,
+    pub algorithm: Option<String>,
     /// Its protocol.
-    pub protocol: String,
+    pub protocol: Option<String>,
     /// Its channels.
-    pub channels: u32,
+    pub channels: Option<u32>,
 }
 
 impl Bandwidths {
@@ -98,7 +98,13 @@ impl fmt::Display for Bandwidths {
             } = row;
             write!(f, "{size:>12}  {:>12}     float", size / 4 / shards)?;
             write!(f, " {time_us:>10.1} {algorithm_bandwidth:>8.2} {bus_bandwidth:>8.2}")?;
-            writeln!(f, "  {:>9}  {:>8}  {:>8}", row.algorithm, row.protocol, row.channels)?;
+            let [algorithm, protocol] =
+                [&row.algorithm, &row.protocol].map(|it| it.as_deref().unwrap_or("-"));
+            writeln!(
+                f,
+                "  {algorithm:>9}  {protocol:>8}  {:>8}",
+                row.channels.unwrap_or_default()
+            )?;
         }
         if self.rows.is_empty() {
             return Ok(());

@@ -3,7 +3,7 @@
 use packetloom_collectives::Message;
 use packetloom_formats::{
     Content, Format, Result, Source, TopologyOptions, Trace, TraceOptions, flow_sizes, job_log,
-    parse_topology,
+    nccl_tests, parse_topology,
 };
 
 pub const MATRIX: &str = include_str!("../../../../traces/gather-then-scatter.cm");
@@ -25,7 +25,8 @@ pub const JOB_CSV: &str = include_str!("../../../../traces/jobs.csv");
 pub const SWF: &str = include_str!("../../../../traces/jobs.swf");
 pub const SACCT: &str = include_str!("../../../../traces/jobs.sacct");
 
-pub const ALL: [(Format, &str); 18] = [
+pub const ALL: [(Format, &str); 19] = [
+    (Format::NcclTests, crate::nccl_tests::NEW),
     (Format::JobCsv, JOB_CSV),
     (Format::Swf, SWF),
     (Format::Sacct, SACCT),
@@ -75,6 +76,10 @@ pub fn summary(source: &Source) -> Result<String> {
         }
         Content::Scenario => crate::ns3_configs::translate(source)?.value,
         Content::JobLog => format!("{:?}", job_log::read(source, None)?.value),
+        Content::Measurements => {
+            let runs = nccl_tests::read(source)?.value.into_iter();
+            format!("{:?}", Vec::from_iter(runs.map(|run| (run.operation, run.ranks, run.rows))))
+        }
         Content::FlowSizes => format!("{:?}", flow_sizes::read(source)?.value),
         _ => format!("{:?}", messages(&Trace::parse(source, &TraceOptions::default())?.value)),
     })

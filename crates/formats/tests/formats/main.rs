@@ -12,6 +12,7 @@ mod goal;
 mod hostlists;
 mod ibnetdiscover;
 mod job_logs;
+mod nccl_tests;
 mod ns3_configs;
 mod plain_topologies;
 mod saved_files;

@@ -1,5 +1,6 @@
 //! The command line. Each command has a file that parses its arguments, calls [`command`] and prints.
 
+mod calibrate;
 mod collective;
 mod compare;
 mod completions;
@@ -103,9 +104,11 @@ enum Command {
     Place(place::Args),
     /// Measure one collective over a range of sizes, like nccl-tests.
     Collective(collective::Args),
+    /// Fit a scenario to the output of nccl-tests.
+    Calibrate(calibrate::Args),
     /// Rerun the evaluation of a published system.
     Study(study::Args),
-    /// Print facts about a topology, a trace, a job log or a scenario.
+    /// Print facts about a topology, a trace, a job log, nccl-tests' output or a scenario.
     Inspect(inspect::Args),
     /// Turn a folder of results into one HTML page.
     Report(report::Args),
@@ -136,6 +139,7 @@ impl Command {
             Self::Replay(args) => replay::execute(args, registry),
             Self::Place(args) => place::execute(args, registry),
             Self::Collective(args) => collective::execute(args, registry),
+            Self::Calibrate(args) => calibrate::execute(args, registry),
             Self::Study(args) => study::execute(args, registry),
             Self::Inspect(args) => inspect::execute(args, registry),
             Self::Report(args) => report::execute(args),

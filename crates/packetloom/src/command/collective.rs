@@ -157,8 +157,9 @@ impl CollectiveOptions {
             BandwidthRow::new(size, time, self.operation.bus_factor(summary.jobs[0].gpus));
         let planned = plan.jobs[0].workload.as_planned();
         if let Some(choice) = planned.and_then(|it| Some(it.choice(it.first_call()?))) {
-            row.algorithm = choice.algorithm.unwrap_or("auto").into();
-            (row.protocol, row.channels) = (choice.protocol.to_string(), choice.channels);
+            row.algorithm = choice.algorithm.map(String::from);
+            (row.protocol, row.channels) =
+                (Some(choice.protocol.to_string()), Some(choice.channels));
         }
         row
     }
@@ -166,7 +167,7 @@ impl CollectiveOptions {
 
 /// Also takes the names of nccl-tests' programs, such as `all_reduce_perf`.
 #[cfg(feature = "cli")]
-fn parse_operation(name: &str) -> Result<Operation, serde::de::value::Error> {
+pub(super) fn parse_operation(name: &str) -> Result<Operation, serde::de::value::Error> {
     let letters = name.to_ascii_lowercase().replace(['_', '-'], "");
     let name = letters.trim_end_matches("perf").replace("reducescatter", "reduce-scatter");
     serde::Deserialize::deserialize(serde::de::value::StrDeserializer::new(&name))

@@ -3,6 +3,7 @@
 //! Each takes its inputs by value, and returns what the command prints with `--json`. An
 //! [`Environment`] holds the models, the folder for results, and the means to follow and cancel it.
 
+mod calibrate;
 mod collective;
 mod compare;
 mod examples;
@@ -25,12 +26,13 @@ use std::sync::atomic::AtomicBool;
 
 pub use crate::catalog::KeyGroup;
 pub use crate::compare::{Compared, Shard};
+pub use calibrate::{CalibrateOptions, calibrate};
 pub use collective::{CollectiveOptions, collective};
 pub use compare::{CompareOptions, compare};
 pub use examples::{Example, example, examples};
 pub use inspect::{
-    DomainLevel, FlowSizeFacts, InspectOptions, Inspection, JobLogFacts, ScenarioFacts,
-    TopologyFacts, TraceFacts, inspect, inspect_scenario,
+    DomainLevel, FlowSizeFacts, InspectOptions, Inspection, JobLogFacts, MeasuredRun,
+    MeasurementFacts, ScenarioFacts, TopologyFacts, TraceFacts, inspect, inspect_scenario,
 };
 pub use loads::loads;
 pub use models::{ModelList, models, schema};
@@ -124,5 +126,6 @@ const _: () = {
     is_send::<(Environment, crate::Document, Overrides, crate::Error)>();
     is_send::<(RunOptions, CompareOptions, ReplayOptions, CollectiveOptions, InspectOptions)>();
     is_send::<(Summary, Forecast, Comparison, LoadsSummary, ReplaySummary, Bandwidths)>();
+    is_send::<(CalibrateOptions, crate::report::Calibration)>();
     is_send::<(Inspection, ModelList, Example)>();
 };

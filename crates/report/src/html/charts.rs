@@ -30,6 +30,19 @@ pub(super) fn timelines(series: &[Series], time: Unit, value: Unit) -> Svg {
     lines(series, x, Axis::from_zero(value, points.map(|point| point.1)))
 }
 
+/// Values against sizes in bytes.
+pub(super) fn by_size(series: &[Series], value: Unit) -> Svg {
+    let points = series.iter().flat_map(|series| &series.points);
+    let x = Axis::suiting(Unit::Bytes, points.clone().map(|point| point.0));
+    let values = points.map(|point| point.1);
+    let is_time = matches!(value, Unit::Nanoseconds);
+    lines(
+        series,
+        x,
+        if is_time { Axis::suiting(value, values) } else { Axis::from_zero(value, values) },
+    )
+}
+
 /// The share of each named set of values that is at or below each value.
 pub(super) fn distributions(sets: Vec<(String, Vec<f64>)>, unit: Unit) -> Svg {
     let cumulative = |(name, mut values): (String, Vec<f64>)| {

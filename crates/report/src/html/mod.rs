@@ -4,6 +4,7 @@
 //! marks: what does not fit is merged, and the caption says how.
 
 mod axis;
+mod calibration;
 mod charts;
 mod comparison;
 mod heat_map;
@@ -31,6 +32,11 @@ use stored::Stored;
 pub struct ReadError(String);
 
 type Result<T> = std::result::Result<T, ReadError>;
+
+/// The page that plots a calibration's measured and simulated times.
+pub fn of_calibration(calibration: &crate::Calibration) -> String {
+    calibration::page(calibration).finish()
+}
 
 /// The page for the run, comparison, link loads, replay or study whose results are in `folder`.
 pub fn render(folder: &Path) -> Result<String> {

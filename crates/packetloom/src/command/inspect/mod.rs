@@ -2,6 +2,7 @@
 
 mod exports;
 mod facts;
+mod measurements;
 mod topology;
 
 use std::fmt::{self, Display};
@@ -16,6 +17,7 @@ use super::{Environment, Example, Overrides};
 use crate::{Document, Error, Result, Scenario};
 
 pub use facts::{FlowSizeFacts, JobLogFacts, ScenarioFacts, TraceFacts};
+pub use measurements::{MeasuredRun, MeasurementFacts};
 pub use topology::{DomainLevel, TopologyFacts};
 
 const NO_TOPOLOGY: &str = "prices and exports need a topology, which this input is not";
@@ -61,6 +63,8 @@ pub enum Inspection {
     JobLog(JobLogFacts),
     /// A distribution of flow sizes.
     FlowSizes(FlowSizeFacts),
+    /// The output of nccl-tests.
+    Measurements(MeasurementFacts),
     /// A scenario.
     Scenario(ScenarioFacts),
 }
@@ -81,6 +85,7 @@ pub fn inspect(input: String, options: InspectOptions, env: &Environment) -> Res
         Content::Trace => Inspection::Trace(facts::of_trace(path, format, env)?),
         Content::JobLog => Inspection::JobLog(facts::of_job_log(path, format, env)?),
         Content::FlowSizes => Inspection::FlowSizes(facts::of_flow_sizes(path, env)?),
+        Content::Measurements => Inspection::Measurements(measurements::inspect(path, env)?),
         Content::Scenario => inspect_scenario(super::open(path)?, options, env)?,
         _ => return Err(Error::input(format!("{input}: this kind of file cannot be inspected"))),
     })
@@ -134,6 +139,7 @@ impl Display for Inspection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Topology(facts) => facts.fmt(f),
+            Self::Measurements(facts) => facts.fmt(f),
             _ => f.write_str(&listing(&json!(self))),
         }
     }

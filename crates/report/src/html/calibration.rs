@@ -1,0 +1,35 @@
+//! The page of a calibration.
+
+use super::axis::Unit;
+use super::charts::{self, Series};
+use super::page::{Figure, Page};
+use crate::{Calibration, CalibrationRow};
+
+/// The most runs that are plotted.
+const MOST: usize = 40;
+
+pub(super) fn page(calibration: &Calibration) -> Page {
+    let mut page = Page::new("calibration", &calibration.headline(), &[]);
+    page.list("warnings", &calibration.warnings);
+    page.table(&Calibration::PARAMETER_HEADINGS, &calibration.parameter_texts());
+    for run in calibration.runs().take(MOST) {
+        let plot = |unit, value: fn(&CalibrationRow, f64) -> f64| {
+            let line = |name, time: fn(&CalibrationRow) -> f64| {
+                let points = run.iter().map(|row| (row.size_bytes as f64, value(row, time(row))));
+                Series::new(name, &Vec::from_iter(points))
+            };
+            let lines =
+                [line("measured", |row| row.measured_us), line("simulated", |row| row.time_us)];
+            charts::by_size(&lines, unit)
+        };
+        let time = plot(Unit::Nanoseconds, |_, time| 1e3 * time);
+        let bandwidth = plot(Unit::Bytes, |row, time| 1e6 * row.size_bytes as f64 / time);
+        let figures = [
+            Figure::new("Time", "Of one call, by its size.", &time),
+            Figure::new("Bandwidth", "The size over the time, in a second.", &bandwidth),
+        ];
+        page.figures(&run[0].run(), figures);
+        page.table(&Calibration::ROW_HEADINGS, &Calibration::row_texts(run));
+    }
+    page
+}
