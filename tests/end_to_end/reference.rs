@@ -5,8 +5,8 @@
 use std::{env, fs};
 
 use packetloom_report::{
-    Advice, Bandwidths, Calibration, Comparison, Forecast, LoadsSummary, ReplayForecast, ReplayInterval,
-    ReplayJob, ReplaySummary, Search, Study, Summary,
+    Advice, Bandwidths, Calibration, Comparison, Forecast, LoadsSummary, ReplayForecast,
+    ReplayInterval, ReplayJob, ReplaySummary, Search, Study, Summary,
 };
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;

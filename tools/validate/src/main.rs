@@ -33,7 +33,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Suite = fn(&Path, &mut Table) -> Result;
 
 /// The suites that run only when they are named, as each takes longer than all the others.
-const ON_REQUEST: &[&str] = &["replayed-sets"];
+const ON_REQUEST: &[&str] =
+    &["replayed-sets", "nccl-defaults", "nccl-other-sizes", "nccl-larger-runs"];
 
 #[rustfmt::skip]
 const SUITES: &[(&str, Suite)] = &[
@@ -48,7 +49,10 @@ const SUITES: &[(&str, Suite)] = &[
     ("aggregation", aggregation::check),
     ("htsim", htsim::check),
     ("ns3", ns3::check),
-    ("nccl", nccl::check),
+    ("nccl", nccl::check_sample),
+    ("nccl-defaults", nccl::check_defaults),
+    ("nccl-other-sizes", nccl::check_other_sizes),
+    ("nccl-larger-runs", nccl::check_larger_runs),
     ("mrc", mrc::check),
     ("mccs", mccs::check),
     ("training", training_traces::check),

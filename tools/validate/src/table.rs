@@ -87,7 +87,6 @@ impl Table {
     }
 
     /// A figure that has no limit, and only must exist.
-    #[allow(dead_code)]
     pub fn show(&mut self, measure: &str, found: f64) {
         let cells = [String::new(), number(found), String::new(), "any".into()];
         self.push(measure, cells, found.is_finite());
