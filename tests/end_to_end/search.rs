@@ -141,3 +141,21 @@ fn a_layout_that_does_not_fit_in_memory_cannot_win() {
     let regardless = sandbox.json(&format!("{search} --subject-to jobs.fits_memory>=0"));
     assert_eq!(regardless["evaluated"]["flow"], 2);
 }
+
+#[test]
+fn a_large_job_is_ruled_out_by_a_bound_that_its_programs_do_not_beat() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "job.toml",
+        "topology = { kind = 'star', hosts = 2 }\nserver.gpus = 8\n[[job]]\ngpus = 16
+        training = { model = 'llama3-8b', tp = 8, pp = 2, sequence = 128, microbatches = 400 }",
+    );
+    let options =
+        "--vary job.training.gpu_flops=50TFLOPS,100TFLOPS,400TFLOPS --minimize makespan_ns";
+    let search = sandbox.json(&format!("search job.toml {options}"));
+    let slowest = &search["rows"][2];
+    assert_eq!((&slowest["is_bound"], &search["best"]["is_bound"]), (&json!(true), &json!(false)));
+    let loads = sandbox.json("loads job.toml --set job.training.gpu_flops=50TFLOPS");
+    let ratio = number(&loads["jobs"][0]["time_ns"]) / mean(slowest, "makespan_ns");
+    assert!((1.0..1.05).contains(&ratio), "{ratio}");
+}

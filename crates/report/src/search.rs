@@ -78,6 +78,8 @@ pub struct Candidate {
     pub fidelity: String,
     /// Their likely error, as a share. At the flow level: how much better they might be.
     pub error_estimate: f64,
+    /// Whether they are only the best that it could do, which is enough to rule it out.
+    pub is_bound: bool,
     /// What the flow level gave for `speed`.
     pub screened: Option<f64>,
     /// How many of its runs did not complete, or have not been made.
@@ -126,7 +128,7 @@ impl Search {
     pub fn write_csv(&self, output: impl Write) -> io::Result<()> {
         let first = self.rows.iter().take(1);
         let named = first.flat_map(|row| row.values.keys().chain(row.metrics.keys()));
-        let last = ["fidelity", "error_estimate", "meets_limits", "on_front"];
+        let last = ["fidelity", "error_estimate", "is_bound", "meets_limits", "on_front"];
         let columns = ["scenario"].into_iter().chain(named.map(String::as_str)).chain(last);
         let mut file = CsvFile::new(output, &Vec::from_iter(columns))?;
         for row in &self.rows {
@@ -135,7 +137,8 @@ impl Search {
             cells.extend(row.metrics.values().map(|estimate| Cell::optional(&estimate.mean)));
             let is_on_front = self.front.contains(row);
             cells.extend([Cell::Text(&row.fidelity), Cell::Number(&row.error_estimate)]);
-            cells.extend([Cell::Number(&row.meets_limits), Cell::Number(&is_on_front)]);
+            let flags = [&row.is_bound, &row.meets_limits, &is_on_front];
+            cells.extend(flags.map(|flag| Cell::Number(flag)));
             file.row(&cells)?;
         }
         file.finish()

@@ -136,6 +136,7 @@ impl Search {
                 Candidate { meets_limits: false, .. } if !self.limits.is_empty() => {
                     ", beyond a limit"
                 }
+                Candidate { is_bound: true, .. } => ", at best",
                 _ => "",
             };
             cells.push(format!("{}{note}", row.fidelity));

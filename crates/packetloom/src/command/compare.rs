@@ -95,7 +95,7 @@ pub fn compare(
     let mut comparison = Sweep {
         registry: &env.registry,
         command,
-        is_screen: false,
+        screen: None,
         variants: &variants,
         seeds,
         metrics: &metrics,

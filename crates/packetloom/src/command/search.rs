@@ -83,7 +83,7 @@ pub fn search(
     let sweep = Sweep {
         registry: &env.registry,
         command: Compared::Run,
-        is_screen: true,
+        screen: None,
         variants: &[],
         seeds,
         metrics: &goal.fields,

@@ -5,8 +5,9 @@ use std::str::FromStr;
 use std::sync::atomic::AtomicBool;
 
 use packetloom_report::Fidelity;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::Screen;
 use crate::{Control, Error, Plan, ReplayControl, ReplayPlan, Result, Scenario};
 
 /// A command whose results can be compared.
@@ -31,8 +32,7 @@ pub(super) struct RunSettings<'a> {
     pub(super) times_alone: bool,
     /// Whether one needs the rest of what `--explain` adds.
     pub(super) explains: bool,
-    /// Whether `run` is only estimated, at the flow level.
-    pub(super) is_screen: bool,
+    pub(super) screen: Option<Screen>,
 }
 
 impl Compared {
@@ -53,17 +53,12 @@ impl Compared {
 
     /// What the command prints with `--json`.
     pub(super) fn result(self, scenario: &Scenario, settings: &RunSettings<'_>) -> Result<Value> {
-        let &RunSettings { threads, interrupt, cache, times_alone, explains, is_screen } = settings;
+        let &RunSettings { threads, interrupt, cache, times_alone, explains, screen } = settings;
         let interrupt = Some(interrupt);
         let result = match self {
-            Self::Run if is_screen => {
+            Self::Run if let Some(screen) = screen => {
                 let control = Control { threads: Some(threads), interrupt, ..Control::default() };
-                match screen(scenario, times_alone, &control) {
-                    Err(error) if error.exit_status() == 2 => {
-                        Ok(json!({ "refused": error.message() }))
-                    }
-                    result => Ok(result?),
-                }
+                return screen.result(scenario, times_alone, &control);
             }
             Self::Run => {
                 let control = Control {
@@ -90,18 +85,6 @@ impl Compared {
         };
         result.map_err(Error::failure)
     }
-}
-
-/// The flow level's summary of a run, and whether only packets could check it. The hybrid level can
-/// skip nothing of a pattern, and would simulate about all of a small run and only add its error.
-fn screen(scenario: &Scenario, times_alone: bool, control: &Control<'_>) -> Result<Value> {
-    let plan = Plan::new(scenario)?;
-    let summary = plan.summary_at_fair_rates(times_alone, control)?;
-    let hops = summary.network.data_packet_hops as f64;
-    let has_pattern = plan.jobs.iter().any(|job| job.workload.as_planned().is_none());
-    let mut result = json!(summary);
-    result["needs_packets"] = json!(has_pattern || packetloom_hybrid::budget(hops, 0.0) >= hops);
-    Ok(result)
 }
 
 impl FromStr for Compared {

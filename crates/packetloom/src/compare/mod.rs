@@ -2,6 +2,7 @@
 
 mod compared;
 mod field;
+mod screen;
 mod statistics;
 mod store;
 mod sweep;
@@ -20,6 +21,7 @@ use crate::{Document, Registry, Scenario};
 
 pub use compared::Compared;
 pub(crate) use field::{level_needed, value as field_value};
+pub(crate) use screen::Screen;
 pub(crate) use statistics::mean_and_interval;
 pub(crate) use store::Store;
 pub use sweep::Shard;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::compared::{Compared, RunSettings};
 use super::store::Store;
-use super::{Variant, sample, summarise};
+use super::{Screen, Variant, sample, summarise};
 use crate::Registry;
 use crate::error::{Error, Result};
 
@@ -42,8 +42,8 @@ impl FromStr for Shard {
 pub(crate) struct Sweep<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) command: Compared,
-    /// Whether `run` is only estimated, at the flow level. Bad input is then a result too.
-    pub(crate) is_screen: bool,
+    /// If `run` is only to be estimated.
+    pub(crate) screen: Option<Screen>,
     pub(crate) variants: &'a [Variant],
     pub(crate) seeds: usize,
     pub(crate) metrics: &'a [String],
@@ -123,8 +123,8 @@ impl Sweep<'_> {
     }
 
     fn common(&self) -> Result<Vec<Common>> {
-        let depth = [self.times_alone(), self.explains(), self.is_screen];
-        let depth = depth.iter().rfold(0, |bits, &bit| bits << 1 | u8::from(bit));
+        let screen = self.screen.map_or(0, |screen| screen as u8);
+        let depth = u8::from(self.times_alone()) | u8::from(self.explains()) << 1 | screen << 2;
         let of_variant = |variant: &Variant| {
             let scenario = variant.resolve(self.registry)?;
             let mut inputs = Store::first_key().and(self.command.name().as_bytes()).and(&[depth]);
@@ -163,7 +163,7 @@ impl Sweep<'_> {
                 cache: self.cache,
                 times_alone: self.times_alone(),
                 explains: self.explains(),
-                is_screen: self.is_screen,
+                screen: self.screen,
             },
         )?;
         if self.interrupt.load(Relaxed) && result["status"] != "complete" {

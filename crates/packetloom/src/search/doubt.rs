@@ -19,6 +19,8 @@ pub(super) struct Figures {
     pub values: Vec<Option<f64>>,
     /// As a share. The screen's says only by how much a candidate may be better.
     pub error: f64,
+    /// Whether they are only the best that it could do, as its programs have not been run.
+    pub is_bound: bool,
 }
 
 /// All that is known of the candidates that passed the screen.
@@ -29,7 +31,8 @@ pub(super) struct Standings<'a> {
 }
 
 impl Standings<'_> {
-    /// The candidates to confirm next. None are left once the winner and the front are certain.
+    /// The candidates to confirm next or, if they have only their bounds, to screen further. None
+    /// are left once the winner and the front are certain.
     pub fn next_round(&self) -> Vec<usize> {
         let (goal, widening) = (self.goal, self.widening());
         let error = |index: usize| self.screened[index].error * widening;
@@ -50,7 +53,13 @@ impl Standings<'_> {
         // The margin needs a second one, whatever its chances.
         let best = best.filter(|_| ranked.len() > 1);
         let rivals = open.iter().copied().filter(|&it| could_beat(goal.objective, it, best));
-        round.extend(self.sorted(rivals, goal.objective).first());
+        let rivals = self.sorted(rivals, goal.objective);
+        round.extend(rivals.first());
+        // Bounds hardly tell fabrics apart, so those that come close are screened side by side.
+        let hope = |index: usize| self.score(goal.speed, &self.screened[index], 0.0);
+        let bar = rivals.first().and_then(|&it| hope(it)).map(|it| it - goal.tolerance * it.abs());
+        let is_close = |it: &&usize| self.screened[**it].is_bound && hope(**it) >= bar;
+        round.extend(rivals.iter().take_while(is_close));
 
         let mut fastest = None;
         for index in self.by_cost(open.into_iter().chain(ranked)) {
@@ -65,6 +74,9 @@ impl Standings<'_> {
             } else if speed > fastest {
                 fastest = speed;
             }
+        }
+        if round.iter().any(|&index| self.screened[index].is_bound) {
+            round.retain(|&index| self.screened[index].is_bound);
         }
         Vec::from_iter(round)
     }
@@ -99,7 +111,7 @@ impl Standings<'_> {
         let excess = |(screened, confirmed): (&Figures, &Option<Figures>)| {
             let [flow, sure] =
                 [screened, confirmed.as_ref()?].map(|it| self.score(self.goal.speed, it, 0.0));
-            let gain = (sure? - flow?) / flow?.abs();
+            let gain = (sure? - flow?) / f64::max(flow?.abs(), sure?.abs());
             Some(gain / screened.error)
                 .filter(|_| gain > self.goal.tolerance / 2.0 && screened.error > 0.0)
         };
@@ -165,19 +177,27 @@ mod tests {
         let mut confirmations = 0;
         for seed in 0..200 {
             let mut random = Random::new(seed, Purpose::Traffic, 0);
-            let figures =
-                |speed, cost, error| Figures { values: vec![Some(speed), Some(cost)], error };
-            let (mut screened, mut truth) = (Vec::new(), Vec::new());
+            let figures = |speed, cost, error| Figures {
+                values: vec![Some(speed), Some(cost)],
+                error,
+                is_bound: false,
+            };
+            let (mut screened, mut at_fair_rates, mut truth) = (Vec::new(), Vec::new(), Vec::new());
             for _ in 0..100 {
                 let (speed, cost) = (1.0 + random.unit(), random.below(10) as f64);
                 let gain = if random.chance(0.2) { -random.unit() } else { 0.03 * random.unit() };
-                screened.push(figures(speed, cost, 0.03));
+                screened.push(Figures { is_bound: true, ..figures(speed / 0.97, cost, 0.0) });
+                at_fair_rates.push(figures(speed, cost, 0.03));
                 truth.push((speed * (1.0 + gain), cost));
             }
             let mut standings = Standings { goal: &goal, screened, confirmed: vec![None; 100] };
             while let round @ [_, ..] = &standings.next_round()[..] {
-                confirmations += round.len();
                 for &index in round {
+                    if standings.screened[index].is_bound {
+                        standings.screened[index] = at_fair_rates[index].clone();
+                        continue;
+                    }
+                    confirmations += 1;
                     standings.confirmed[index] = Some(figures(truth[index].0, truth[index].1, 0.0));
                 }
             }

@@ -18,10 +18,17 @@ pub(crate) struct Criterion {
 }
 
 impl Criterion {
-    /// More is better. `value` is given the benefit of the share `error`.
+    /// More is better.
     pub fn score(self, value: f64, error: f64) -> f64 {
-        (if self.is_highest_best { value } else { -value }) + error * value.abs()
+        let value = at_best(value, error, self.is_highest_best);
+        if self.is_highest_best { value } else { -value }
     }
+}
+
+/// A time, or a rate if the highest is best, with the jobs quicker by the share `error`.
+pub(super) fn at_best(value: f64, error: f64, is_highest_best: bool) -> f64 {
+    let duration = (1.0 - error).max(1e-3);
+    if is_highest_best { value / duration } else { value * duration }
 }
 
 pub(crate) struct Goal {
@@ -65,6 +72,20 @@ impl Goal {
         let cost = fields.insert_full(COST.to_owned()).0;
         fields.extend(shown);
         Self { fields: Vec::from_iter(fields), objective, speed, cost, limits, tolerance }
+    }
+
+    /// Whether jobs that take only their bounds do best by every criterion.
+    pub fn is_bounded(&self) -> bool {
+        let limits = self.limits.iter().map(|(field, limit)| (*field, !limit.is_upper));
+        let stated = [self.objective, self.speed].map(|it| (it.field, it.is_highest_best));
+        limits.chain(stated).all(|(field, is_highest_best)| {
+            let best = match is_highest_best {
+                true => ["tokens_per_s", "mfu"],
+                false => ["makespan_ns", "finish_ns"],
+            };
+            let field = &self.fields[field];
+            is_known_without_a_run(field) || best.iter().any(|name| field.ends_with(name))
+        })
     }
 
     /// The part of a run's `error` that `field` has.

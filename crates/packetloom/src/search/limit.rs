@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use packetloom_units::{Bytes, Time};
 
+use super::goal::at_best;
 use crate::{Error, Result};
 
 /// The most or the least that a field may be, parsed from `FIELD<=X` or `FIELD>=X`.
@@ -22,8 +23,8 @@ pub(crate) struct Limit {
 impl Limit {
     /// Whether `value` meets it, if it may be off by the share `error`.
     pub(crate) fn allows(&self, value: f64, error: f64) -> bool {
+        let value = at_best(value, error, !self.is_upper);
         let room = if self.is_upper { self.value - value } else { value - self.value };
-        let room = room + error * value.abs();
         room > 0.0 || (room == 0.0 && !self.is_strict)
     }
 }

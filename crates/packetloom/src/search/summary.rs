@@ -28,6 +28,7 @@ pub(super) fn of(
         candidate.metrics = goal.fields.iter().cloned().zip(estimates).collect();
         candidate.fidelity = if is_confirmed { own.level.name() } else { Search::FLOW }.to_owned();
         candidate.error_estimate = runs(index).error * if is_confirmed { 1.0 } else { widening };
+        candidate.is_bound = runs(index).is_bound;
         candidate.screened = standings.screened[index].values[goal.speed.field];
         candidate.incomplete =
             samples.iter().filter(|it| it.status != Some(Status::Complete)).count();

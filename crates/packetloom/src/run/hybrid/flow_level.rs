@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use packetloom_collectives::PlannedSchedule;
-use packetloom_fabric::Status;
+use packetloom_fabric::{JobOutcome, Outcome, Simulation, Status};
 use packetloom_hybrid::Estimate;
 use packetloom_placement::interference::slowdown;
 use packetloom_report::{Fidelity, Nanos, Summary};
@@ -32,15 +32,10 @@ impl Plan<'_> {
         times_alone: bool,
         control: &Control<'_>,
     ) -> Result<Summary> {
-        let (started, mut exact) = (Instant::now(), self.scenario.clone());
-        let mut approximate = exact.clone();
-        (exact.general.fidelity, approximate.general.fidelity) =
-            (Fidelity::Packet, Fidelity::Hybrid);
-        let plan = Plan::of(&approximate, self.folded(control)?.jobs);
-        let simulation = Plan::of(&exact, plan.jobs.clone()).prepare(control)?.simulation;
-        let outcome = outcome(&simulation, plan.estimate(false, control)?, 1);
-        let mut summary =
-            summary::of(&Run { plan: &plan, simulation }, &outcome, started.elapsed());
+        let plan = self.folded(control)?;
+        let mut summary = plan.summary_of(control, |simulation| {
+            Ok(outcome(simulation, plan.estimate(false, control)?, 1))
+        })?;
         if times_alone {
             let alone = plan.estimate(true, control)?.jobs;
             for (job, alone) in summary.jobs.iter_mut().zip(alone) {
@@ -53,6 +48,43 @@ impl Plan<'_> {
             }
         }
         Ok(summary)
+    }
+
+    /// The same if each job took only its bound. For a job that is folded, that is close.
+    pub(crate) fn summary_at_bounds(&self, control: &Control<'_>) -> Result<Summary> {
+        self.folded(control)?.summary_of(control, |simulation| {
+            let at_bound = |(placed, &bound): (&PlacedJob, &Time)| {
+                let mut job = JobOutcome::default();
+                job.finish = Some(placed.job.start.saturating_add(bound));
+                job
+            };
+            let jobs = Vec::from_iter(self.jobs.iter().zip(simulation.bounds()).map(at_bound));
+            let end = jobs.iter().filter_map(|job| job.finish).max().unwrap_or_default();
+            let mut outcome = simulation.records().into_outcome(Status::Complete, end);
+            outcome.jobs = jobs;
+            Ok(outcome)
+        })
+    }
+
+    /// Whether its programs take seconds even at the flow level.
+    pub(crate) fn is_large(&self) -> bool {
+        let mut plans = self.jobs.iter().filter_map(|job| job.workload.as_planned());
+        plans.any(|plan| plan.schedule().counts().operations() > MOST_OPERATIONS)
+    }
+
+    /// It accepts all that the packet level does, and has no counts of packets.
+    fn summary_of(
+        &self,
+        control: &Control<'_>,
+        outcome: impl FnOnce(&Simulation) -> Result<Outcome>,
+    ) -> Result<Summary> {
+        let (started, mut scenario) = (Instant::now(), self.scenario.clone());
+        scenario.general.fidelity = Fidelity::Packet;
+        let simulation = Plan::of(&scenario, self.jobs.clone()).prepare(control)?.simulation;
+        let outcome = outcome(&simulation)?;
+        scenario.general.fidelity = Fidelity::Hybrid;
+        let run = Run { plan: &Plan::of(&scenario, self.jobs.clone()), simulation };
+        Ok(summary::of(&run, &outcome, started.elapsed()))
     }
 
     fn folded(&self, control: &Control<'_>) -> Result<Self> {
