@@ -81,9 +81,11 @@ fn two_hosts_need_no_switch() {
 }
 
 #[test]
-fn a_very_long_link_completes_with_a_warning() {
+fn a_very_long_link_completes_with_a_warning_only_if_the_buffer_given_is_too_small() {
     let sandbox = Sandbox::with_flows([(0, 1, MIB)]);
-    let printed = sandbox.exits(0, &(two_links(&sandbox, "1us", "10ms") + " --json"));
+    let run = two_links(&sandbox, "1us", "10ms");
+    assert_eq!(sandbox.json(&run)["warnings"], serde_json::json!([]));
+    let printed = sandbox.exits(0, &(run + " --set switch.buffer=32MiB --json"));
     assert_mentions(&printed.stderr, &["warning", "bandwidth-delay product"]);
     assert_eq!(printed.json()["makespan_ns"], 10_022_053.44);
     assert!(number(&printed.json()["engine"]["events"]) < 10_000.0);

@@ -53,3 +53,17 @@ fn a_job_spans_sites_only_if_it_must_and_then_gets_their_rate_at_every_level() {
         assert_near(&result["makespan_ns"], sending, 0.05);
     }
 }
+
+#[test]
+fn either_the_pipeline_or_the_replicas_can_span_sites() {
+    let sandbox = Sandbox::new();
+    let job = "job = [{ training = { layers = 4, pp = 2, dp = 2 } }]";
+    sandbox.write("job.toml", format!("placement.policy = 'across-sites'\n{job}"));
+    let hosts = |keys: &str| {
+        sandbox.json(&format!("loads job.toml --topology {TWO_SITES} {keys}"))["jobs"][0]["hosts"]
+            .take()
+    };
+    assert_eq!(hosts(""), serde_json::json!([0, 1, 4, 5]));
+    assert_eq!(hosts("--set placement.across-sites.parts=2"), serde_json::json!([0, 4, 1, 5]));
+    assert_eq!(hosts("--set placement.occupied=host[0-2]"), serde_json::json!([3, 4, 5, 6]));
+}

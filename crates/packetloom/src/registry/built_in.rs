@@ -48,6 +48,7 @@ pub(super) fn add_to(registry: Registry) -> Registry {
         .with_placement::<policies::FirstFit>("first-fit")
         .with_placement::<policies::RandomFit>("random")
         .with_placement::<policies::Spread>("spread")
+        .with_placement::<policies::AcrossSites>("across-sites")
         .with_placement::<policies::SlurmTree>("slurm-tree")
         .with_placement::<policies::SlurmBlock>("slurm-block")
         .with_placement::<policies::TorBinPack>("torbinpack")

@@ -1,5 +1,6 @@
 //! The built-in placement policies.
 
+mod across_sites;
 mod as_logged;
 mod dps;
 mod least_slowdown;
@@ -10,6 +11,7 @@ mod simple;
 mod slurm;
 mod torbinpack;
 
+pub use across_sites::AcrossSites;
 pub use as_logged::AsLogged;
 pub use dps::Dps;
 pub use least_slowdown::LeastSlowdown;
