@@ -96,3 +96,39 @@ fn jobs_of_one_period_are_not_taken_to_be_in_step() {
     assert_near(&advice["slowdown"], 1.0 + 0.3 * 0.3, 0.02);
     assert_near(&advice["neighbours"][0]["slowdown_after"], 1.0 + 0.3 * 0.3, 0.02);
 }
+
+#[test]
+fn a_rack_with_a_slow_uplink_is_worse_than_ideal_and_one_with_none_is_not_used() {
+    let sandbox = cluster("name,hosts\n");
+    let slow = "--set fault=[{link=[leaf0,spine0],rate=50Gbps}]";
+    assert_eq!(sandbox.json(&format!("{PLACE} {slow} --gpus 6"))["slowdown"], 1.0);
+    let forced = sandbox.json(&format!("{PLACE} {slow} --gpus 6 --drained host[6-11]"));
+    assert_near(&forced["slowdown"], 1.5, 0.01);
+
+    let dead = "--set fault=[{switch=leaf0,down=true}]";
+    assert_eq!(sandbox.json(&format!("{PLACE} {dead} --gpus 1"))["hostlist"], "host3");
+    assert_eq!(sandbox.json(&format!("{PLACE} {dead} --gpus 9"))["hostlist"], "host[3-11]");
+    sandbox.refuses(&format!("{PLACE} {dead} --gpus 10"), &["only 9"]);
+    sandbox.write("log.csv", "arrival_s,gpus,duration_s\n0,9,10\n");
+    let replay =
+        sandbox.json(&format!("replay log.csv --scenario cluster.toml {dead} --fidelity flow"));
+    assert_eq!(replay["job_count"], 1);
+}
+
+#[test]
+fn a_job_may_be_named_total() {
+    let sandbox = cluster("name,hosts\ntotal,host[0-8]\nTotal,9\n");
+    assert_eq!(sandbox.json(&format!("{PLACE} --gpus 3"))["hostlist"], "host[9-11]");
+}
+
+#[test]
+fn the_policy_says_how_long_it_held_the_queue_and_holds_no_job_that_may_preempt() {
+    let sandbox = cluster("");
+    let log = "name,arrival_s,gpus,duration_s,priority\na,0,5,900,1\nb,0,5,900,1\nc,100,2,60,4294901759\n";
+    sandbox.write("log.csv", log);
+    let replay = "replay log.csv --scenario cluster.toml --fidelity flow --set placement.policy=least-slowdown";
+    let patient = sandbox.json(replay);
+    assert_near(&patient["queue_held_s"], 3.0 * number(&patient["mean_wait_s"]), 1e-6);
+    assert!(number(&patient["queue_held_s"]) >= 800.0);
+    assert_eq!(sandbox.json(&format!("{replay} --set replay.preempt=true"))["mean_wait_s"], 0.0);
+}

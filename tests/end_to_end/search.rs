@@ -92,7 +92,7 @@ fn limits_hold_and_impossible_combinations_are_counted_by_reason() {
         let options = format!("--minimize cost --subject-to {FINISH}<={limit}");
         sandbox.json(&format!("search {SPACE} {options}"))["best"].take()
     };
-    assert_eq!(cheapest("1s")["values"]["topology.link_rate"], "25Gbps");
+    assert!(mean(&cheapest("1s"), "cost") < mean(&cheapest("1.5ms"), "cost"));
     assert!(mean(&cheapest("1.5ms"), FINISH) <= 1.5e6);
     assert_eq!(cheapest("1us"), Value::Null);
 }

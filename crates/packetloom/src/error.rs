@@ -71,6 +71,11 @@ impl Error {
         &self.0.message
     }
 
+    /// The suggested fix, if it has one.
+    pub(crate) fn advice(&self) -> Option<&str> {
+        self.0.help.as_deref()
+    }
+
     /// The process's exit status: 2 for bad input, otherwise 1.
     pub fn exit_status(&self) -> u8 {
         if self.0.is_bad_input { 2 } else { 1 }

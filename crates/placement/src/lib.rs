@@ -22,6 +22,7 @@ pub mod policies;
 
 mod bit_set;
 mod cluster;
+mod damage;
 mod networks;
 mod placer;
 mod policy;

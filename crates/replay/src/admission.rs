@@ -40,7 +40,7 @@ pub(crate) struct Job {
     /// As [`LoggedJob::traffic`].
     pub traffic: Option<usize>,
     pub comm_fraction: Option<f64>,
-    pub priority: i32,
+    pub priority: i64,
 }
 
 impl Job {

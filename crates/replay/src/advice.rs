@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use packetloom_placement::{Decision, JobId, Placer, Request};
+use packetloom_placement::policies::{FewestRacks, SlurmTree, TorBinPack};
+use packetloom_placement::{Cluster, Decision, JobId, PlacementModel, Placer, Request};
 use packetloom_report::{Choice, Neighbour};
 use packetloom_topology::GpuId;
 
@@ -69,12 +70,17 @@ impl Replay<'_> {
         // A job that cannot fit has no ideal place either, and the reason would be about that.
         let bare = Request::new(id, &wanted.name, wanted.size);
         let free = placer.cluster().free_on_hosts().iter().zip(allowed);
-        let free = Vec::from_iter(free.map(|(&free, &allowed)| free.min(allowed)));
+        let mut free = Vec::from_iter(free.map(|(&free, &allowed)| free.min(allowed)));
+        self.cluster.cut_off_hosts().iter().for_each(|host| free[host.index()] = 0);
         if wanted.size > free.iter().sum() {
             return Err(placer.no_room_among(&bare, &free).into());
         }
         let (request, mut candidates) = (traffic_model.request(id, &job)?, Vec::new());
-        for gpus in places(&mut placer, &request, free)? {
+        let mut all = places(&mut placer, &request, free.clone())?;
+        for other in self.others_places(placer.cluster(), &request, &free)? {
+            all.extend((!all.contains(&other)).then_some(other));
+        }
+        for gpus in all {
             let (mut choice, mut contention) = (Choice::default(), contention.clone());
             let hosts = self.cluster.hosts_of(&gpus);
             choice.hosts =
@@ -111,6 +117,29 @@ impl Replay<'_> {
             candidates.push(Candidate { choice, moment });
         }
         Ok(Candidates { places: candidates, warning: measurer.warning() })
+    }
+
+    /// Where the usual policies would put the job, among those that run on `busy`.
+    fn others_places(
+        &self,
+        busy: &Cluster,
+        request: &Request,
+        free: &[u32],
+    ) -> Result<Vec<Vec<GpuId>>> {
+        let models: [&dyn PlacementModel; 3] =
+            [&TorBinPack::default(), &SlurmTree::default(), &FewestRacks];
+        let mut places = Vec::new();
+        for model in models {
+            let mut placer =
+                Placer::new(self.cluster.clone(), model, busy.flow_model().conditions().seed);
+            for job in busy.jobs() {
+                placer.start(job.request.clone(), job.gpus.clone())?;
+            }
+            if let Decision::Place(gpus) = placer.propose_among(request, free) {
+                places.push(gpus);
+            }
+        }
+        Ok(places)
     }
 }
 

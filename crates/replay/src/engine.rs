@@ -93,6 +93,10 @@ impl<'a> Engine<'a> {
         self.queue.len()
     }
 
+    pub fn held_s(&self) -> f64 {
+        self.queue.held_s
+    }
+
     pub fn down_gpus(&self) -> u32 {
         self.queue.down_gpus
     }

@@ -187,12 +187,13 @@ impl<'a> Replay<'a> {
                 backend,
             ))?;
         }
+        let held_s = engine.held_s();
         let (mut outcome, sampler) = recorder.into_outcome(admitted);
         for set in moment.iter().flatten() {
             outcome.moment.extend(measurer.moment(set)?);
         }
         let summary = &mut outcome.summary;
-        summary.offered_load = offered_load;
+        (summary.offered_load, summary.queue_held_s) = (offered_load, held_s);
         if self.is_dry {
             outcome.cost = if self.settings.fidelity == Fidelity::Sampled {
                 sampler.cost()

@@ -29,6 +29,9 @@ pub(crate) struct Queue<'a> {
     pub down_gpus: u32,
     /// When the first job's policy wants to be asked again.
     retry_s: Option<f64>,
+    /// For how long the first job has had room, and its policy has chosen to wait.
+    pub held_s: f64,
+    held_since_s: Option<f64>,
     /// At this instant.
     decisions: Decisions,
 }
@@ -87,6 +90,8 @@ impl<'a> Queue<'a> {
             running,
             down_gpus: 0,
             retry_s: None,
+            held_s: 0.0,
+            held_since_s: None,
             decisions,
         }
     }
@@ -112,7 +117,7 @@ impl<'a> Queue<'a> {
         self.waiting.insert(place, Waiting { request, expected_s, arrival_s });
     }
 
-    pub fn priority(&self, id: JobId) -> i32 {
+    pub fn priority(&self, id: JobId) -> i64 {
         self.jobs[id.0 as usize].priority
     }
 
@@ -161,6 +166,7 @@ impl<'a> Queue<'a> {
     /// Starts every job that may start now. `may_recover` tells whether a host has yet to return.
     pub fn start_jobs(&mut self, now_s: f64, may_recover: bool) -> Result<Decisions> {
         self.retry_s = None;
+        self.held_s += self.held_since_s.take().map_or(0.0, |since_s| now_s - since_s);
         while !self.waiting.is_empty() {
             match self.propose(0, now_s) {
                 Decision::Place(gpus) => self.start(0, gpus, now_s)?,
@@ -171,7 +177,8 @@ impl<'a> Queue<'a> {
                     self.decisions.dropped.extend(self.waiting.pop_front().map(|it| it.request.id));
                 }
                 Decision::Wait(more) => {
-                    self.retry_s = Some(after_wait(now_s, more));
+                    (self.retry_s, self.held_since_s) =
+                        (Some(after_wait(now_s, more)), Some(now_s));
                     break;
                 }
                 _ => match self.settings.preempt.then(|| preemption::make_room(self)).flatten() {
@@ -188,10 +195,14 @@ impl<'a> Queue<'a> {
         Ok(std::mem::take(&mut self.decisions))
     }
 
-    /// On an empty cluster nothing better can come, so the job may not wait.
+    /// On an empty cluster nothing better can come, so the job may not wait. Nor may one that is
+    /// urgent enough to preempt others.
     pub fn propose(&mut self, place: usize, now_s: f64) -> Decision {
+        let priority = self.priority(self.waiting[place].request.id);
+        let is_urgent =
+            self.settings.preempt && self.running.keys().any(|&id| self.priority(id) < priority);
         let request = self.waiting[place].at(now_s);
-        request.waited.take_if(|_| self.running.is_empty());
+        request.waited.take_if(|_| self.running.is_empty() || is_urgent);
         self.placer.propose(request)
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use packetloom_collectives::Workload;
-use packetloom_topology::{Domains, GpuId};
+use packetloom_topology::{Domains, GpuId, HostId};
 use packetloom_units::{Purpose, Random};
 use rustc_hash::FxHashMap;
 
@@ -230,12 +230,18 @@ impl<'a> TrafficModel<'a> {
 
     /// The job on the fewest racks under the lowest switch of the empty cluster, in the best of
     /// some orders of each rack's hosts. With one order, the hash's luck would set the standard.
+    /// It keeps off links that are at fault, if it can.
     fn ideal(&self, request: &Request, class: usize) -> Result<Arc<RoutedJob>> {
         let size = (class, request.gpus, request.hosts);
         if let Some(known) = self.ideals.borrow().get(&size) {
             return Ok(Arc::clone(known));
         }
-        let job = Placer::new(self.cluster.clone(), &FewestRacks, 0).place(request.clone())?;
+        let without = |hosts: &[HostId]| {
+            let cluster = self.cluster.clone().with_occupied(hosts);
+            Placer::new(cluster, &FewestRacks, 0).place(request.clone())
+        };
+        let job = without(&self.cluster.impaired_hosts())
+            .or_else(|_| without(&self.cluster.cut_off_hosts()))?;
         let mut ideal = self.best_order(request, self.place(request, class, &job.gpus)?)?;
         if let Ok(workload) = (self.classes[class].source)(&job.gpus)
             && let Some(planned) = workload.as_planned()

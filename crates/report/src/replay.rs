@@ -61,6 +61,8 @@ pub struct ReplaySummary {
     pub mean_wait_s: f64,
     /// Its 99th percentile.
     pub p99_wait_s: f64,
+    /// For how long the first job in the queue had room, and the policy chose to wait for a better place.
+    pub queue_held_s: f64,
     /// The mean of running time over ideal running time.
     pub mean_network_slowdown: f64,
     /// Its 99th percentile.
@@ -157,7 +159,7 @@ pub struct ReplayJob {
     /// The names of its hosts in rank order, joined by commas.
     pub hosts: String,
     /// Its priority in the log.
-    pub priority: i32,
+    pub priority: i64,
     /// How often it went back to the queue. Its racks and hosts are those of its last start.
     pub restarts: u32,
     /// The work that this added, in checkpoints and repetition.

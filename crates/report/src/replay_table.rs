@@ -51,6 +51,13 @@ impl ReplaySummary {
                 self.status.name()
             )?;
         }
+        if self.queue_held_s > 0.0 {
+            let held = span(self.queue_held_s);
+            writeln!(
+                f,
+                "The policy held up the queue for {held} in all, waiting for better places."
+            )?;
+        }
         for (reason, &rows) in &self.skipped_by_reason {
             writeln!(f, "Skipped {}: {reason}.", human::counted(rows, "row"))?;
         }

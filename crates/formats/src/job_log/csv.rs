@@ -143,9 +143,10 @@ impl<'t> Columns<'t> {
                 Some(row.integer(nodes, "a number of nodes")?).filter(|&nodes| nodes > 0);
         }
         if let Some(column) = self.priority.filter(is_set) {
-            const WHOLE: &str = "a whole number";
-            let priority = Some(row.float(column, WHOLE)?).filter(|&it| f64::from(it as i32) == it);
-            job.priority = priority.ok_or_else(|| row.expected(column, WHOLE))? as i32;
+            const WHOLE: &str = "a whole number of at most 15 digits";
+            let priority =
+                Some(row.float(column, WHOLE)?).filter(|&it| it.fract() == 0.0 && it.abs() < 1e15);
+            job.priority = priority.ok_or_else(|| row.expected(column, WHOLE))? as i64;
         }
         Ok(Some(job))
     }

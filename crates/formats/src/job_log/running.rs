@@ -39,7 +39,8 @@ fn read_table(table: &Table, running: &mut RunningJobs) -> Result<()> {
     for row in table.rows() {
         let row = row?;
         let name = name.map(|name| row.text(name)).filter(|name| !name.is_empty());
-        if is_unset(row.text(hosts)) || name.is_some_and(is_total) {
+        let is_a_sum = name.is_some_and(is_total) && row.text(hosts).parse::<f64>().is_ok();
+        if is_unset(row.text(hosts)) || is_a_sum {
             continue;
         }
         let mut job = LoggedJob::new(

@@ -17,7 +17,7 @@ use crate::{Document, Error, ReplayControl, Result, Scenario};
 #[non_exhaustive]
 pub struct PlaceOptions {
     /// The GPUs that the job needs.
-    #[cfg_attr(feature = "cli", arg(long, value_name = "N", required_unless_present = "nodes"))]
+    #[cfg_attr(feature = "cli", arg(long, value_name = "N"))]
     pub gpus: Option<NonZeroU32>,
     /// The whole servers that it needs.
     #[cfg_attr(feature = "cli", arg(long, value_name = "N", conflicts_with = "gpus"))]
@@ -54,7 +54,7 @@ pub fn place(mut document: Document, options: PlaceOptions, env: &Environment) -
     let gpus = match (options.gpus, options.nodes) {
         (Some(gpus), None) => gpus.get(),
         (None, Some(nodes)) => nodes.get().saturating_mul(scenario.cluster()?.server_gpus()),
-        _ => return Err(Error::input("a job needs either `gpus` or `nodes`")),
+        _ => return Err(Error::input("the job needs a size: --gpus or --nodes")),
     };
     let question = Question::new(&scenario, options.running.as_deref(), gpus)?;
     let folder = env.folder_with(&scenario, &[MOMENT_FILE])?;

@@ -7,7 +7,7 @@ use packetloom_formats::{Source, hostlist, record_inputs};
 use packetloom_placement::{Cluster, JobId, Placer, Request, policies::FirstFit};
 use packetloom_replay::log::{JobLog, LoggedJob, Resource};
 use packetloom_replay::{Candidates, ReplayError};
-use packetloom_report::{Advice, SCHEMA_VERSION};
+use packetloom_report::{Advice, SCHEMA_VERSION, human};
 use packetloom_topology::{GpuId, HostId};
 
 use super::backend::Engines;
@@ -19,6 +19,7 @@ use crate::unused::Samples;
 
 /// The policy under which the choices are ranked by their cost, and not by its own order.
 pub(crate) const DEFAULT_POLICY: &str = "least-slowdown";
+const CHOICES_SHOWN: usize = 4;
 const NEW_JOB: &str = "new";
 
 /// A scenario with the jobs that are running, and one that is not yet.
@@ -87,6 +88,7 @@ impl<'a> Question<'a> {
         })?;
         let fixed = usize::from(scenario.placement.name() != DEFAULT_POLICY);
         found[fixed..].sort_by(|a, b| a.choice.gpus_lost.total_cmp(&b.choice.gpus_lost));
+        found.truncate(CHOICES_SHOWN);
         let name = |id: JobId| plan.log.jobs[id.0 as usize].name.as_str();
         let moment = Some(&found[0].moment).filter(|jobs| !jobs.is_empty());
         let moment = moment.map(|jobs| {
@@ -114,8 +116,8 @@ impl<'a> Question<'a> {
     fn what_is_taken(&self) -> String {
         let (held, scenario) =
             (self.places.iter().map(Vec::len).sum::<usize>(), self.plan.scenario);
-        let drained = scenario.placement.occupied.len();
-        format!("running jobs hold {held} GPUs, and the hosts that are drained number {drained}")
+        let drained = human::counted(scenario.placement.occupied.len() as u64, "host");
+        format!("running jobs hold {held} GPUs, with {drained} drained")
     }
 }
 

@@ -43,7 +43,11 @@ impl Programs {
                         "{path}:{line}: the traffic of job \"{}\": {problem}",
                         job.name
                     ))
-                    .help("a column with the name of a job's key is read as that key")
+                    .help(
+                        error
+                            .advice()
+                            .unwrap_or("a column with the name of a job's key is read as that key"),
+                    )
                 };
                 made.insert((kind, base), self.classes.len());
                 self.classes.push(class.map_err(at_line)?);

@@ -140,7 +140,9 @@ impl<'a> ReplayPlan<'a> {
         let samples = Samples::default();
         let is_lasting = |outage: &&Outage| outage.at_s == 0.0 && outage.until_s.is_none();
         let gone = Vec::from_iter(scenario.outages.iter().filter(is_lasting).map(|it| it.host));
-        let mut replay = self.replay(scenario.cluster()?.with_occupied(&gone), control, &samples);
+        let cluster = scenario.cluster()?.with_occupied(&gone);
+        let cut_off = cluster.cut_off_hosts();
+        let mut replay = self.replay(cluster.with_occupied(&cut_off), control, &samples);
         replay.is_dry = is_dry;
         let backend = Engines::new(self, control)?;
         let outcome = replay.run(&self.log, &backend).map_err(|error| match error {

@@ -47,7 +47,7 @@ pub struct LoggedJob {
     /// A job that must end before this one arrives.
     pub after: Option<Predecessor>,
     /// Its importance; higher goes first.
-    pub priority: i32,
+    pub priority: i64,
     /// What it sends, if the log says: a place in [`JobLog::traffic`].
     pub traffic: Option<usize>,
     /// The share of an ideal iteration that it waits for communication, if the log says.
