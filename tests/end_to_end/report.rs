@@ -9,13 +9,13 @@ fn page(sandbox: &Sandbox, command: &str) -> String {
 }
 
 #[test]
-fn a_run_shows_its_findings_first_and_needs_no_network() {
+fn a_run_shows_its_findings_before_its_plots_and_needs_no_network() {
     let page = page(&Sandbox::new(), "run example:neighbours --set job.size=4MiB --explain");
     let parts = [
+        "The fabric and its jobs",
         "shared with speech",
         "Load",
         "Queues",
-        "Where each job sits",
         "Queues over time",
         "Messages",
     ];
@@ -87,7 +87,7 @@ fn a_scaled_result_says_so_in_its_table_its_json_and_its_page() {
         ("run s.toml", true, true),
         ("run s.toml --dry-run", true, false),
         ("loads s.toml", false, true),
-        ("collective allreduce s.toml -b 1M -e 1M", true, false),
+        ("collective allreduce s.toml -b 1M -e 1M", true, true),
         ("compare s.toml --vary nic.mtu=1KiB,4KiB", true, true),
         ("compare s.toml --command loads", false, true),
         ("replay j.csv --scenario ideal.toml --fidelity packet", true, true),
@@ -123,4 +123,87 @@ fn a_summary_without_a_scale_or_a_gain_is_read_as_unscaled() {
     sandbox.write("out/summary.json", String::from_iter(summary.lines().filter(is_kept)));
     sandbox.exits(0, "report out");
     assert!(!sandbox.read("out/report.html").contains("scaled"));
+}
+
+#[test]
+fn a_page_opens_with_what_was_simulated_and_what_that_costs() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "s.toml",
+        "topology = { kind = 'leaf-spine', leaves = 3, spines = 2, hosts_per_leaf = 4 }
+        nic.congestion_control = 'dcqcn'
+        job = [{ name = 'a', count = 2, gpus = 5, collective = 'allgather', size = '64KiB' }]
+        fault = [{ link = ['leaf0', 'spine1'], rate = '100Gbps' }]",
+    );
+    for (command, level) in [("run s.toml", "<p>packet:"), ("loads s.toml", "<p>flow,")] {
+        let page = page(&sandbox, command);
+        let cost = sandbox.json(command)["cost"].as_f64().unwrap() as u64;
+        let cost = format!("costs {},{:03} USD", cost / 1000, cost % 1000);
+        let parts = [
+            "leaf-spine: leaves 3, spines 2, hosts per leaf 4",
+            "12 hosts, 12 NICs, 5 switches and 18 cables",
+            "dcqcn congestion control",
+            "a × 2: allgather of 64KiB, on 5 GPUs",
+            "link leaf0 – spine1: rate 100Gbps, from the start",
+            level,
+            env!("CARGO_PKG_VERSION"),
+            "3 × leaf",
+            "2 × spine",
+            "host4: a-0,",
+            "host5: a-1,",
+            "host10: free",
+            "<h2>Findings",
+            &cost,
+        ];
+        assert_mentions(&page, &parts);
+        assert!(parts.map(|part| page.find(part)).is_sorted(), "{command}");
+    }
+}
+
+#[test]
+fn sums_a_placement_and_a_collective_have_their_sections() {
+    let sandbox = Sandbox::new();
+    let sums = "run ideal.toml --set job.collective=allreduce --set job.algorithm=in-network --set job.size=64KiB";
+    assert_mentions(&page(&sandbox, sums), &["In-network aggregation", "<td>100.0%", "<h3>Slots"]);
+    assert_mentions(
+        &page(&sandbox, "place example:replay --gpus 16"),
+        &["Its hosts are host[0-1]."],
+    );
+    assert_mentions(
+        &page(&sandbox, "collective alltoall ideal.toml -b 4K -e 8K"),
+        &["<td>8.000 KiB"],
+    );
+}
+
+#[test]
+fn a_pipelines_timeline_adds_up_to_its_breakdown() {
+    const TRAINING: &str = "run example:training --scale 0.001 --set job.training.layers=8 \
+        --set job.training.tp=1 --set job.training.dp=1 --set job.iterations=2";
+    let sandbox = Sandbox::new();
+    for level in ["packet", "hybrid"] {
+        let page = page(&sandbox, &format!("{TRAINING} --fidelity {level}"));
+        assert_mentions(
+            &page,
+            &["tokens/s", "MFU", "Where the time went", "The pipeline of llama", "stage 3"],
+        );
+        let job = &sandbox.json(&format!("{TRAINING} --fidelity {level}"))["jobs"][0];
+        let rows = sandbox.rows("out/stages.csv");
+        let spans = |stage: &str, activities: &[&str]| -> Vec<[f64; 2]> {
+            let own = rows.iter().filter(|row| {
+                row["stage"].starts_with(stage) && activities.contains(&&*row["activity"])
+            });
+            own.map(|row| ["start_ns", "end_ns"].map(|column| row[column].parse().unwrap()))
+                .collect()
+        };
+        let compute: f64 =
+            spans("", &["forward", "backward", "compute"]).iter().map(|[from, to]| to - from).sum();
+        assert!(
+            (compute / 4.0 - job["breakdown_ns"]["compute"].as_f64().unwrap()).abs() < 1.0,
+            "{level}"
+        );
+        // The last stage takes its eight microbatches forward and back by turns.
+        assert_eq!([spans("3", &["forward"]).len(), spans("3", &["backward"]).len()], [8, 8]);
+        let first = |activity| ["0", "1", "2", "3"].map(|stage| spans(stage, &[activity])[0][0]);
+        assert!(first("forward").is_sorted() && first("backward").iter().rev().is_sorted());
+    }
 }

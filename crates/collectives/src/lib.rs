@@ -33,7 +33,9 @@ pub use gpu::{DataSheet, Generation, Gpu};
 pub use layout::{Layout, RankLocation, Speeds};
 pub use message::{Handshake, Message, Rank, Receivers, Slot, Sum};
 pub use plan::{Algorithm, Piece, Pipeline, Plan, Step, Transfer};
-pub use program::{Activity, ComputeBound, Milestone, RankProgram, Transport, Workload};
+pub use program::{
+    Activity, ComputeBound, Milestone, Pass, RankProgram, Span, Transport, Workload,
+};
 pub use replica_groups::ReplicaGroups;
 pub use schedule::{
     CommunicatorId, Counts, CriticalPath, GroupCall, IdleTiming, LoneCall, Op, OpId,

@@ -157,6 +157,34 @@ pub trait Transport {
 
     /// For whoever watches this rank: the operation with this number `begins`, or else has ended.
     fn note(&mut self, _operation: u32, _begins: Option<&dyn std::fmt::Display>) {}
+
+    /// For whoever watches pipelines: a stretch of the first iteration of a stage's first rank.
+    fn spend(&mut self, _span: Span) {}
+}
+
+/// A time during which a pipeline stage did one thing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Span {
+    /// The stage's number.
+    pub stage: u32,
+    /// When it began.
+    pub start: Time,
+    /// When it ended.
+    pub end: Time,
+    /// What the time counts as.
+    pub activity: Activity,
+    /// For compute: the pass that it belongs to, if any.
+    pub pass: Option<Pass>,
+}
+
+/// One way through a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Pass {
+    /// From the inputs to the loss.
+    Forward,
+    /// Back from it, with the gradients.
+    Backward,
 }
 
 /// Progress that the results report.

@@ -1,6 +1,6 @@
 //! A pass's counts, and what its measurements add to them.
 
-use packetloom_fabric::watch::Operation;
+use packetloom_fabric::watch::Observations;
 use packetloom_fabric::{JobOutcome, LinkEstimate, Status, Totals};
 use packetloom_topology::LinkId;
 use packetloom_units::{Bytes, Time};
@@ -28,8 +28,8 @@ pub struct Estimate {
     pub links: Vec<LinkEstimate>,
     /// The point-to-point messages of the jobs that record flows.
     pub messages: Vec<SentMessage>,
-    /// What the watched ranks did.
-    pub operations: Vec<Operation>,
+    /// What the watched ranks and pipeline stages did.
+    pub watched: Observations,
     /// Those of all passes and measurements, with the ones that the cache spared.
     pub events: u64,
     /// The packet-hops that were simulated, without those.
@@ -38,9 +38,8 @@ pub struct Estimate {
 
 impl Estimate {
     pub(crate) fn of(pass: Pass, catalog: &Catalog<'_>) -> Self {
-        let Pass {
-            status, end, events, mut jobs, repeats, messages, operations, undelivered, ..
-        } = pass;
+        let Pass { status, end, events, mut jobs, repeats, messages, watched, undelivered, .. } =
+            pass;
         let carried = || {
             (0..)
                 .zip(&repeats)
@@ -74,7 +73,7 @@ impl Estimate {
             totals,
             links,
             messages,
-            operations,
+            watched,
             events,
             simulated_packet_hops: 0,
         }

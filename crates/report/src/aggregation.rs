@@ -65,33 +65,45 @@ pub struct SlotUse {
     pub abandoned: u64,
 }
 
+pub(crate) const HEADINGS: [&str; 6] =
+    ["job", "aggregated", "trees", "slots", "slot wait", "rebuilt"];
+
+/// Of the jobs that are shown, those that have sums, by name.
+pub(crate) fn jobs_with_sums(summary: &Summary) -> Vec<(&str, &JobAggregation)> {
+    let shown = slowest(&summary.jobs, JOBS_SHOWN).into_iter();
+    shown.filter_map(|job| Some((&*job.name, job.aggregation.as_ref()?.as_ref()?))).collect()
+}
+
+pub(crate) fn row(name: &str, job: &JobAggregation) -> [String; 6] {
+    let treeless = job.fallbacks.iter().filter(|it| it.until_ns.is_none()).count();
+    [
+        name.to_owned(),
+        format!("{:.1}%", 100.0 * job.aggregated_share),
+        format!("{} of {}", (job.trees as usize).saturating_sub(treeless), job.trees),
+        job.slots.map_or("-".into(), |slots| slots.to_string()),
+        human::time(job.slot_wait_ns.0),
+        job.rebuilds.to_string(),
+    ]
+}
+
+/// A sentence on the first time that it had no tree.
+pub(crate) fn fallback(name: &str, job: &JobAggregation) -> Option<String> {
+    let first = job.fallbacks.first()?;
+    let back = |until: Nanos| format!(" It had a tree from {}.", human::time(until.0));
+    let back = first.until_ns.map(back).unwrap_or_default();
+    Some(format!("{name} fell back to its hosts: {}.{back}", first.reason))
+}
+
 /// A table of the jobs that have sums, if any has.
 pub(crate) fn write(f: &mut fmt::Formatter<'_>, summary: &Summary) -> fmt::Result {
-    let mut table = TextTable::new(["job", "aggregated", "trees", "slots", "slot wait", "rebuilt"]);
-    let shown = slowest(&summary.jobs, JOBS_SHOWN).into_iter();
-    let jobs: Vec<_> =
-        shown.filter_map(|job| Some((&job.name, job.aggregation.as_ref()?.as_ref()?))).collect();
+    let (mut table, jobs) = (TextTable::new(HEADINGS), jobs_with_sums(summary));
     if jobs.is_empty() {
         return Ok(());
     }
-    for &(name, job) in &jobs {
-        let treeless = job.fallbacks.iter().filter(|it| it.until_ns.is_none()).count();
-        table.row([
-            name.clone(),
-            format!("{:.1}%", 100.0 * job.aggregated_share),
-            format!("{} of {}", (job.trees as usize).saturating_sub(treeless), job.trees),
-            job.slots.map_or("-".into(), |slots| slots.to_string()),
-            human::time(job.slot_wait_ns.0),
-            job.rebuilds.to_string(),
-        ]);
-    }
+    jobs.iter().for_each(|(name, job)| table.row(row(name, job)));
     write!(f, "\nIn-network aggregation:\n{table}")?;
-    for (name, job) in jobs {
-        if let Some(first) = job.fallbacks.first() {
-            let back = |until: Nanos| format!(" It had a tree from {}.", human::time(until.0));
-            let back = first.until_ns.map(back).unwrap_or_default();
-            writeln!(f, " {name} fell back to its hosts: {}.{back}", first.reason)?;
-        }
+    for sentence in jobs.iter().filter_map(|(name, job)| fallback(name, job)) {
+        writeln!(f, " {sentence}")?;
     }
     let Some(fullest) = summary.aggregation.iter().rev().max_by_key(|it| it.max_in_use) else {
         return Ok(());

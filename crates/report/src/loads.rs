@@ -1,12 +1,11 @@
 //! What `packetloom loads` found.
 
 use std::fmt;
-use std::io::{self, Write};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, CsvFile, Nanos, Scale, TextTable, human};
+use crate::{Nanos, Scale, TextTable, human};
 
 /// How many links and jobs the table shows. The files hold them all.
 const SHOWN_LINKS: usize = 5;
@@ -143,19 +142,6 @@ pub(crate) fn mean(values: &[f64]) -> f64 {
 pub(crate) fn percentile(sorted: &[f64], percent: usize) -> f64 {
     let rank = (sorted.len() * percent).div_ceil(100);
     sorted.get(rank.saturating_sub(1)).copied().unwrap_or(0.0)
-}
-
-impl LinkLoad {
-    /// Writes `links` as CSV, a row each.
-    pub fn write_csv(links: impl Iterator<Item = Self>, output: impl Write) -> io::Result<()> {
-        let mut file = CsvFile::new(output, &["from", "to", "cable", "load", "payload_bytes"])?;
-        for link in links {
-            let (from, to) = (Cell::Text(&link.from), Cell::Text(&link.to));
-            let (cable, load) = (Cell::Number(&link.cable), Cell::Number(&link.load));
-            file.row(&[from, to, cable, load, Cell::optional(&link.payload_bytes)])?;
-        }
-        file.finish()
-    }
 }
 
 impl fmt::Display for LoadsSummary {

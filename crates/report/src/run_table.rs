@@ -83,7 +83,13 @@ pub(crate) fn slowest(jobs: &[JobSummary], most: usize) -> Vec<&JobSummary> {
 
 /// The headings and the rows.
 pub(crate) fn job_table(jobs: &[JobSummary]) -> (Vec<&'static str>, Vec<Vec<String>>) {
-    let cells: Vec<_> = slowest(jobs, JOBS_SHOWN).into_iter().map(job_cells).collect();
+    filled_columns(slowest(jobs, JOBS_SHOWN).into_iter().map(job_cells).collect())
+}
+
+/// The same from each row's headings and `cells`, without the columns that no row fills.
+pub(crate) fn filled_columns(
+    cells: Vec<Vec<(&str, Option<String>)>>,
+) -> (Vec<&str>, Vec<Vec<String>>) {
     let is_filled = |&column: &usize| cells.iter().any(|row| row[column].1.is_some());
     let columns: Vec<usize> = (0..cells.first().map_or(0, Vec::len)).filter(is_filled).collect();
     let text = |cell: &Option<String>| cell.clone().unwrap_or_else(|| "-".to_owned());

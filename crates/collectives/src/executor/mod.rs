@@ -71,7 +71,7 @@ impl Executor {
             matcher: Matcher::default(),
             collectives: Collectives::new(),
             revisions: Revisions::default(),
-            breakdown: TimeBreakdown::default(),
+            breakdown: TimeBreakdown::new(graph.stage.filter(|_| graph.ranks[0] == rank)),
             graph,
             planned,
         }
@@ -114,7 +114,7 @@ impl Executor {
         self.release(index, true);
         let op = &self.graph.ops[index as usize];
         transport.note(index, Some(op));
-        self.breakdown.start(index, op.activity, transport.now());
+        self.breakdown.start(index, op, transport);
         let token = Token::for_op(index, self.iteration);
         let is_done = match op.action {
             Action::Compute(duration) => {
@@ -195,7 +195,7 @@ impl Executor {
 
     fn finish(&mut self, op: u32, transport: &mut dyn Transport) {
         transport.note(op, None);
-        self.breakdown.finish(op, transport.now());
+        self.breakdown.finish(op, transport);
         self.unfinished -= 1;
         self.release(op, false);
     }

@@ -24,6 +24,8 @@ pub(crate) struct Graph {
     pub compute: ComputeBound,
     /// The ranks that run it. Peers are written for the first.
     pub ranks: Vec<Rank>,
+    /// Its number, if it is a stage of a pipeline.
+    pub stage: Option<u32>,
     /// Sorted by the earlier operation.
     dependencies: Vec<Dependency>,
     /// Where each operation's run of `dependencies` starts, and where the last ends.
@@ -37,10 +39,11 @@ const NAMED_IN_A_CYCLE: usize = 8;
 
 impl Graph {
     pub fn new(script: Script, ranks: &[Rank]) -> Result<Self, ScheduleError> {
-        let Script { ops, dependencies } = script;
+        let Script { ops, dependencies, stage } = script;
         let irequires = dependencies.iter().filter(|edge| edge.on_start).count() as u64;
         let written = (dependencies.len() as u64 - irequires, irequires);
-        let mut graph = Self { ops, dependencies, written, ranks: ranks.into(), ..Self::default() };
+        let mut graph =
+            Self { ops, dependencies, written, stage, ranks: ranks.into(), ..Self::default() };
         graph.index();
         let order = graph.topological_order()?;
         graph.number_sends();

@@ -4,13 +4,15 @@ use std::fmt;
 
 use packetloom_units::{Bytes, Time};
 
-use crate::{Activity, Call, CommunicatorId, Rank};
+use crate::{Activity, Call, CommunicatorId, Pass, Rank};
 
 /// One rank's operations. Their order implies no dependency.
 #[derive(Clone, Debug, Default)]
 pub struct Script {
     pub(super) ops: Vec<Op>,
     pub(super) dependencies: Vec<Dependency>,
+    /// Its number, if it is a stage of a pipeline.
+    pub(crate) stage: Option<u32>,
 }
 
 /// Names an operation within its script.
@@ -23,6 +25,7 @@ pub struct Op {
     pub(crate) action: Action,
     pub(crate) stream: Option<u32>,
     pub(crate) activity: Option<Activity>,
+    pub(crate) pass: Option<Pass>,
     pub(super) name: Option<Box<str>>,
 }
 
@@ -127,7 +130,7 @@ impl Op {
     }
 
     fn new(action: Action) -> Self {
-        Self { action, stream: None, activity: None, name: None }
+        Self { action, stream: None, activity: None, pass: None, name: None }
     }
 }
 

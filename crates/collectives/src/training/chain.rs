@@ -2,7 +2,7 @@
 
 use packetloom_units::{Bytes, Time};
 
-use crate::{Activity, Op, OpId, Script};
+use crate::{Activity, Op, OpId, Pass, Script};
 
 /// Compute is gathered until something is sent, since a run's cost grows with its operations.
 #[derive(Default)]
@@ -15,11 +15,20 @@ pub(super) struct Chain {
     written: Time,
     /// Whether a second chain may want the GPU meanwhile.
     is_shared: bool,
+    pass: Option<Pass>,
 }
 
 impl Chain {
     pub fn work(&mut self, seconds: f64) {
         self.seconds += seconds;
+    }
+
+    /// The work from here on belongs to `pass`.
+    pub fn begin(&mut self, pass: Option<Pass>) {
+        if pass != self.pass {
+            self.flush();
+            self.pass = pass;
+        }
     }
 
     /// Starts `op` in the background.
@@ -69,15 +78,17 @@ impl Chain {
         self.awaited.extend(first_end);
     }
 
-    pub fn finish(mut self) -> Script {
+    pub fn finish(mut self, stage: u32) -> Script {
         self.flush();
+        self.script.stage = Some(stage);
         self.script
     }
 
     fn flush(&mut self) {
         let due = Time::from_secs_f64(self.seconds);
         if due > self.written {
-            let op = Op::compute(due - self.written).counted_as(Activity::Compute);
+            let mut op = Op::compute(due - self.written).counted_as(Activity::Compute);
+            op.pass = self.pass;
             let op = if self.is_shared { op.on_stream(0) } else { op };
             let op = self.script.add_after(self.awaited.drain(..), op);
             self.awaited.push(op);

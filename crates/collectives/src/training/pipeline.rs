@@ -17,8 +17,8 @@ use super::split::{BYTES_PER_VALUE, Split};
 use super::transformer::{Block, BlockKind};
 use crate::Operation::{Allgather, Allreduce, ReduceScatter};
 use crate::{
-    Activity, Call, CommunicatorId, Op, OpId, Operation, Rank, ReplicaGroups, ScheduleBuilder,
-    ScheduleError, Script,
+    Activity, Call, CommunicatorId, Op, OpId, Operation, Pass, Rank, ReplicaGroups,
+    ScheduleBuilder, ScheduleError, Script,
 };
 
 /// Adds every pipeline rank to `builder`. `domains` has each rank's scale-up domain.
@@ -61,7 +61,7 @@ pub(super) fn add_all(
             sending: None,
         };
         let embedding = embedding.filter(|_| number == 0 || number == last);
-        builder.assign(&ranks, writer.write(&order::of(split, number), embedding))?;
+        builder.assign(&ranks, writer.write(number, &order::of(split, number), embedding))?;
     }
     Ok(())
 }
@@ -108,16 +108,10 @@ struct Writer<'a> {
     sending: Option<OpId>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Pass {
-    Forward,
-    Backward,
-}
-
 const PASSES: [Pass; 2] = [Pass::Forward, Pass::Backward];
 
 impl Writer<'_> {
-    fn write(mut self, turns: &[Turn], embedding: Option<CommunicatorId>) -> Script {
+    fn write(mut self, number: u32, turns: &[Turn], embedding: Option<CommunicatorId>) -> Script {
         let (split, chunks) = (self.split, self.chunks);
         for (pass, unit) in turns.iter().flat_map(|turn| PASSES.into_iter().zip(turn.passes())) {
             if let Some(unit) = unit.filter(|&unit| self.gathers(pass, unit)) {
@@ -142,9 +136,10 @@ impl Writer<'_> {
         }
         self.chain.wait_for(self.reducing.drain(..).chain(self.sending));
         embedding.into_iter().for_each(|communicator| self.sum_embedding(communicator));
+        self.chain.begin(None);
         let blocks = chunks.iter().flat_map(|chunk| &chunk.blocks);
         self.chain.work(blocks.map(|block| compute::optimiser(split, block)).sum());
-        self.chain.finish()
+        self.chain.finish(number)
     }
 
     /// A turn waits for all its `inputs`, and sends once all its passes have computed.
@@ -155,6 +150,7 @@ impl Writer<'_> {
             Turn::Backward(unit) => self.pass(Pass::Backward, unit, false),
             Turn::Inputs(unit) => self.pass(Pass::Backward, unit, true),
             Turn::Weights(unit) => {
+                self.chain.begin(Some(Pass::Backward));
                 let costs = self.chunks[unit.chunk].costs.iter();
                 self.chain.work(costs.map(|costs| costs.backward.weight_gradients()).sum());
             }
@@ -174,6 +170,7 @@ impl Writer<'_> {
 
     fn pass(&mut self, pass: Pass, unit: Unit, defers: bool) {
         let (chunk, layers) = (&self.chunks[unit.chunk], self.layers[pass as usize]);
+        self.chain.begin(Some(pass));
         let launching = self.launch(chunk);
         for bucket in chunk.buckets(pass) {
             self.chain.wait_for(self.blocking.drain(..));

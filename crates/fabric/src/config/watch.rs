@@ -18,4 +18,6 @@ pub struct Watch {
     pub interval: Option<Time>,
     /// How many of each job's first ranks have their operations recorded.
     pub ranks: u32,
+    /// Whether the first iteration of each pipeline stage is recorded.
+    pub stages: bool,
 }

@@ -1,6 +1,6 @@
 //! The rank programs that run on a server.
 
-use packetloom_collectives::{Handshake, Message, Milestone, Rank, RankProgram, Transport};
+use packetloom_collectives::{Handshake, Message, Milestone, Rank, RankProgram, Span, Transport};
 use packetloom_kernel::END_OF_TIME;
 use packetloom_units::Time;
 
@@ -217,6 +217,12 @@ impl Transport for RankTransport<'_> {
     fn reach(&mut self, milestone: Milestone) {
         let now = self.now();
         self.context.stats().job(self.job).reach(milestone, now);
+    }
+
+    fn spend(&mut self, span: Span) {
+        if self.server.network.setup.watch.stages {
+            self.context.stats().watched.spans.push((self.job, span));
+        }
     }
 
     fn note(&mut self, operation: u32, begins: Option<&dyn std::fmt::Display>) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use packetloom_collectives::Rank;
+use packetloom_collectives::{Rank, Span};
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,7 @@ pub(crate) struct Log {
     /// The coarsest that any probe has come to.
     interval: Time,
     pub(crate) hops: Vec<Hop>,
+    pub(crate) spans: Vec<(u32, Span)>,
     notes: Vec<((u32, Rank), Time, OperationEdge)>,
 }
 
@@ -60,6 +61,7 @@ impl Log {
         self.hottest.append(&mut other.hottest);
         self.interval = self.interval.max(other.interval);
         self.hops.append(&mut other.hops);
+        self.spans.append(&mut other.spans);
         self.notes.append(&mut other.notes);
     }
 
@@ -85,7 +87,14 @@ impl Log {
         };
         let series = tracks.into_iter().map(sampled).collect();
         self.hops.sort_unstable();
-        Observations { times, series, hops: self.hops, operations: operations(self.notes) }
+        self.spans.sort_unstable();
+        Observations {
+            times,
+            series,
+            hops: self.hops,
+            spans: self.spans,
+            operations: operations(self.notes),
+        }
     }
 }
 

@@ -6,7 +6,7 @@
 mod log;
 mod track;
 
-use packetloom_collectives::Rank;
+use packetloom_collectives::{Rank, Span};
 use packetloom_topology::LinkId;
 use packetloom_units::Time;
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,8 @@ pub struct Observations {
     pub hops: Vec<Hop>,
     /// By job, rank and start.
     pub operations: Vec<Operation>,
+    /// What pipeline stages did, each with its job's index. By job, stage and start.
+    pub spans: Vec<(u32, Span)>,
 }
 
 /// One quantity at each of [`Observations::times`].

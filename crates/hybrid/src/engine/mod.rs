@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use packetloom_collectives::{Message, RankProgram, Transport};
 use packetloom_fabric::supervisor::Supervisor;
-use packetloom_fabric::watch::Operation;
+use packetloom_fabric::watch::Observations;
 use packetloom_fabric::{Job, JobOutcome, Status};
 use packetloom_kernel::{END_OF_TIME, prefetch};
 use packetloom_units::Time;
@@ -51,7 +51,7 @@ pub(crate) struct Pass {
     pub messages: Vec<SentMessage>,
     /// The messages and collectives that had started, and not ended.
     pub undelivered: u64,
-    pub operations: Vec<Operation>,
+    pub watched: Observations,
 }
 
 impl Pass {
@@ -314,7 +314,7 @@ impl<'a, 'b> Engine<'a, 'b> {
             situations: sharing.situations.into_vec(),
             outages,
             messages,
-            operations: operations.into_vec(),
+            watched: operations.into_observations(),
         }
     }
 

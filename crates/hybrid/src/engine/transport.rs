@@ -1,7 +1,9 @@
 //! What the engine does for a rank's program.
 
-use packetloom_collectives::{CommunicatorId, Handshake, Message, Milestone, Rank, Transport};
-use packetloom_fabric::watch::Operation;
+use packetloom_collectives::{
+    CommunicatorId, Handshake, Message, Milestone, Rank, Span, Transport,
+};
+use packetloom_fabric::watch::{Observations, Operation};
 use packetloom_units::{Bytes, Time};
 use rustc_hash::FxHashMap;
 
@@ -20,6 +22,7 @@ pub(super) struct Operations {
     all: Vec<Operation>,
     /// The places there of those that have not ended, by rank and number.
     open: FxHashMap<(RankId, u32), usize>,
+    spans: Vec<(u32, Span)>,
 }
 
 impl RankTransport<'_, '_, '_> {
@@ -85,12 +88,18 @@ impl Transport for RankTransport<'_, '_, '_> {
         self.machine.jobs[self.job as usize].reach(milestone, self.machine.now);
     }
 
+    fn spend(&mut self, span: Span) {
+        if self.machine.catalog.network.setup.watch.stages {
+            self.machine.operations.spans.push((self.job, span));
+        }
+    }
+
     fn note(&mut self, number: u32, begins: Option<&dyn std::fmt::Display>) {
         if self.rank >= self.machine.catalog.network.setup.watch.ranks {
             return;
         }
         let (key, now) = ((self.id_of(self.rank), number), self.machine.now);
-        let Operations { all, open } = &mut self.machine.operations;
+        let Operations { all, open, .. } = &mut self.machine.operations;
         if let Some(name) = begins {
             let mut operation = Operation::default();
             (operation.job, operation.rank) = (self.job, self.rank);
@@ -104,9 +113,11 @@ impl Transport for RankTransport<'_, '_, '_> {
 }
 
 impl Operations {
-    /// By job, rank and start.
-    pub fn into_vec(mut self) -> Vec<Operation> {
+    pub fn into_observations(mut self) -> Observations {
         self.all.sort();
-        self.all
+        self.spans.sort();
+        let mut watched = Observations::default();
+        (watched.operations, watched.spans) = (self.all, self.spans);
+        watched
     }
 }

@@ -7,13 +7,15 @@ use packetloom_fabric::config::FlowControl;
 use packetloom_fabric::watch::Watch;
 use packetloom_report::Cell::{Number, Text};
 use packetloom_report::{Cell, Nanos, OutputFolder};
-use packetloom_topology::HostId;
+use packetloom_topology::{HostId, Topology};
 use packetloom_units::Time;
 use rustc_hash::FxHashMap;
 
 use super::rows::{self, Rows};
 use super::{Results, aggregation, fct, perfetto, watched};
 use crate::Plan;
+
+pub(crate) const HOSTS_FILE: &str = "hosts.csv";
 
 /// One file of a run's results.
 pub(crate) struct File {
@@ -41,7 +43,13 @@ const FILES: &[File] = &[
     },
     File { name: "fct.txt", is_wanted: fct::is_wanted, write: fct::write },
     File { name: "links.csv", is_wanted: |_| true, write: links },
-    File { name: "hosts.csv", is_wanted: |_| true, write: hosts },
+    File {
+        name: HOSTS_FILE,
+        is_wanted: |_| true,
+        write: |plan, results, output| {
+            write_hosts(&plan.scenario.topology, results.outcome.threads, output)
+        },
+    },
     File { name: "slots.csv", is_wanted: aggregation::has_slots, write: aggregation::slots },
     File {
         name: "series.csv",
@@ -52,6 +60,11 @@ const FILES: &[File] = &[
         name: "paths.csv",
         is_wanted: |plan| !plan.scenario.watch.flows.is_empty(),
         write: watched::paths,
+    },
+    File {
+        name: "stages.csv",
+        is_wanted: |plan| watched::pipelines(plan).next().is_some(),
+        write: watched::stages,
     },
     File {
         name: "perfetto.json",
@@ -146,13 +159,16 @@ fn links(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Resu
     rows.finish()
 }
 
-fn hosts(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
-    let topology = &plan.scenario.topology;
+pub(crate) fn write_hosts(
+    topology: &Topology,
+    threads: usize,
+    output: &mut dyn Write,
+) -> io::Result<()> {
     let write = |host: HostId, file: &mut rows::Text<'_>| {
         let rack = topology.domains().racks().domain_of(host);
         file.row(&[Number(&host.0), Text(&topology.host_name(host)), Number(&rack)])
     };
-    let mut rows = Rows::new(output, "host name rack", results.outcome.threads, write)?;
+    let mut rows = Rows::new(output, "host name rack", threads, write)?;
     (0..topology.host_count()).try_for_each(|host| rows.add(HostId(host), 1))?;
     rows.finish()
 }

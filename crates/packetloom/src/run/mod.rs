@@ -28,6 +28,7 @@ use packetloom_units::Time;
 use crate::Plan;
 use crate::error::{Error, Result};
 
+pub(crate) use files::{HOSTS_FILE, write_hosts};
 pub(crate) use forecast::SECONDS_PER_HOP;
 
 /// How to run, and how much to keep. Nothing here changes a result.

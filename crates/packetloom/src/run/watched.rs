@@ -1,7 +1,8 @@
-//! The files of what was watched: time series, and the paths of packets.
+//! The files of what was watched: time series, the paths of packets, and pipeline stages.
 
 use std::io::{self, Write};
 
+use packetloom_collectives::{Activity, Pass, Span};
 use packetloom_fabric::watch::{Gauge, Observations};
 use packetloom_report::Cell::{Number, Text};
 use packetloom_report::{CsvFile, Nanos};
@@ -9,6 +10,9 @@ use packetloom_topology::LinkId;
 
 use super::Results;
 use crate::{Plan, Scenario};
+
+/// The most jobs whose stages are stored.
+const PIPELINES: usize = 8;
 
 pub(super) fn series(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
     let (scenario, Observations { times, series, .. }) = (plan.scenario, &results.outcome.watched);
@@ -60,6 +64,47 @@ pub(super) fn paths(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) 
         }
     }
     file.finish()
+}
+
+/// The indices of the jobs whose stages are stored.
+pub(super) fn pipelines(plan: &Plan<'_>) -> impl Iterator<Item = u32> {
+    let jobs = (0..).zip(plan.jobs.iter().map(|placed| &placed.job));
+    let training = jobs.filter(|(_, job)| job.traffic.training(job.gpus, None).is_some());
+    training.map(|(index, _)| index).take(PIPELINES)
+}
+
+pub(super) fn stages(plan: &Plan<'_>, results: &Results, output: &mut dyn Write) -> io::Result<()> {
+    let mut file = CsvFile::new(output, &["job", "stage", "start_ns", "end_ns", "activity"])?;
+    let (jobs, spans) = (Vec::from_iter(pipelines(plan)), &results.outcome.watched.spans);
+    let goes_on = |(job, a): &(u32, Span), (same, b): &(u32, Span)| {
+        (job, a.stage, a.end, activity(a)) == (same, b.stage, b.start, activity(b))
+    };
+    for run in spans.chunk_by(goes_on).filter(|run| jobs.contains(&run[0].0)) {
+        let ((job, first), (_, last)) = (run[0], run[run.len() - 1]);
+        file.row(&[
+            Text(&plan.jobs[job as usize].job.name),
+            Number(&first.stage),
+            Number(&Nanos(first.start)),
+            Number(&Nanos(last.end)),
+            Text(activity(&first)),
+        ])?;
+    }
+    file.finish()
+}
+
+/// As in a job's `breakdown_ns`, but for the passes.
+fn activity(span: &Span) -> &'static str {
+    match (span.pass, span.activity) {
+        (Some(Pass::Forward), _) => "forward",
+        (Some(Pass::Backward), _) => "backward",
+        (_, Activity::Compute) => "compute",
+        (_, Activity::Tensor) => "tensor",
+        (_, Activity::Pipeline) => "pipeline",
+        (_, Activity::Data) => "data",
+        (_, Activity::Expert) => "expert",
+        (_, Activity::Context) => "context",
+        _ => "other",
+    }
 }
 
 fn link_name(scenario: &Scenario, link: LinkId) -> String {

@@ -44,6 +44,7 @@ pub(super) fn read(table: &mut Table, topology: &Topology, fidelity: Fidelity) -
     let picks_links = keys.links.is_empty() && fidelity.is_exact();
     watch.hottest = keys.hottest.map_or(if picks_links { 8 } else { 0 }, usize::from);
     (watch.packets, watch.interval, watch.ranks) = (keys.packets, keys.interval, keys.ranks);
+    watch.stages = true;
     let counts =
         [("links", keys.links.len()), ("flows", keys.flows.len()), ("hottest", watch.hottest)];
     if let Some((key, _)) = counts.iter().find(|(_, count)| *count > MOST) {

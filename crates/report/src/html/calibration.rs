@@ -2,14 +2,19 @@
 
 use super::axis::Unit;
 use super::charts::{self, Series};
-use super::page::{Figure, Page};
-use crate::{Calibration, CalibrationRow};
+use super::page::{Fact, Figure, Page};
+use super::setup;
+use crate::{Calibration, CalibrationRow, human};
 
 /// The most runs that are plotted.
 const MOST: usize = 40;
 
 pub(super) fn page(calibration: &Calibration) -> Page {
     let mut page = Page::new("calibration", &calibration.headline(), &[]);
+    let runs = Vec::from_iter(calibration.runs().map(|run| run[0].run()));
+    let is_approximate = calibration.rows.iter().any(|row| row.approximate);
+    let level = setup::level(if is_approximate { "hybrid" } else { "packet" });
+    page.open_with([Fact::new("Measured", [human::list(&runs)]), level], None);
     page.list("warnings", &calibration.warnings);
     page.table(&Calibration::PARAMETER_HEADINGS, &calibration.parameter_texts());
     for run in calibration.runs().take(MOST) {

@@ -1,10 +1,12 @@
-//! The two general plots: lines, and labelled bars.
+//! The general plots: lines, and labelled bars, which may be in parts.
+
+use indexmap::IndexMap;
 
 use super::axis::{Axis, Unit};
 use super::svg::{Anchor, Area, CHARACTER, COLOURS, FAINT, INK, LINE, Svg, WIDTH, shortened};
 
 /// Room on the right for half of the last label.
-const MARGIN: f64 = 24.0;
+pub(super) const MARGIN: f64 = 24.0;
 
 /// A named line.
 pub(super) struct Series {
@@ -74,7 +76,8 @@ fn lines(series: &[Series], x: Axis, y: Axis) -> Svg {
         };
         svg.line(series.points.iter().map(place), colour, 1.6);
     }
-    svg.legend(COLOURS.into_iter().zip(series.iter().map(|series| series.name.as_str())));
+    let drawn = COLOURS.into_iter().zip(series).filter(|(_, series)| !series.points.is_empty());
+    svg.legend(drawn.map(|(colour, series)| (colour, series.name.as_str())));
     svg
 }
 
@@ -92,22 +95,77 @@ pub(super) struct Bar {
     pub(super) tip: String,
 }
 
+/// One labelled row of a chart of bars in parts, each with its name, its colour and its value.
+pub(super) struct Stack {
+    pub(super) label: String,
+    pub(super) parts: Vec<(&'static str, &'static str, f64)>,
+}
+
+/// The room for bars, to the right of their labels.
+struct Rows {
+    area: Area,
+    pitch: f64,
+}
+
+impl Rows {
+    /// Draws the `labels` and the `axis`.
+    fn draw(svg: &mut Svg, labels: Vec<&String>, axis: Axis) -> Self {
+        const LONGEST_LABEL: usize = 24;
+        let longest = labels.iter().map(|label| label.chars().count()).max().unwrap_or(0);
+        let left = 24f64.max(CHARACTER * longest.min(LONGEST_LABEL) as f64 + 14.0);
+        let pitch = if labels.len() > 10 { LINE } else { 26.0 };
+        let area = Area {
+            x: left,
+            y: 2.0,
+            width: WIDTH - left - MARGIN,
+            height: pitch * labels.len() as f64,
+        };
+        let rows = Self { area, pitch };
+        x_axis(svg, area, axis);
+        for (row, label) in labels.into_iter().enumerate() {
+            svg.text((left - 6.0, rows.band(row).0), Anchor::End, &shortened(label, LONGEST_LABEL));
+        }
+        rows
+    }
+
+    /// The middle of a bar, and half its height.
+    fn band(&self, row: usize) -> (f64, f64) {
+        (self.area.y + self.pitch * (row as f64 + 0.5), self.pitch * 0.32)
+    }
+}
+
+/// A lone bar's legend has each part's share.
+pub(super) fn stacks(stacks: &[Stack], unit: Unit) -> Svg {
+    let total = |stack: &Stack| stack.parts.iter().map(|part| part.2).sum::<f64>();
+    let (mut svg, axis) = (Svg::default(), Axis::from_zero(unit, stacks.iter().map(total)));
+    let rows = Rows::draw(&mut svg, stacks.iter().map(|stack| &stack.label).collect(), axis);
+    let mut keys = IndexMap::new();
+    for (row, stack) in stacks.iter().enumerate() {
+        let ((middle, half), mut x) = (rows.band(row), rows.area.x);
+        for &(name, colour, value) in &stack.parts {
+            let (width, share) =
+                (rows.area.width * axis.share(value), Unit::Share.label(value / total(stack)));
+            let tip = format!("{}: {name}, {}, {share}", stack.label, unit.label(value));
+            svg.rectangle(Area { x, y: middle - half, width, height: 2.0 * half }, colour, &tip);
+            keys.insert(
+                colour,
+                if stacks.len() == 1 { format!("{name} {share}") } else { name.to_owned() },
+            );
+            x += width;
+        }
+    }
+    svg.legend(keys.iter().map(|(colour, name)| (*colour, name.as_str())));
+    svg
+}
+
 pub(super) fn bars(bars: &[Bar], unit: Unit) -> Svg {
-    const LONGEST_LABEL: usize = 24;
-    let longest = bars.iter().map(|bar| bar.label.chars().count()).max().unwrap_or(0);
-    let left = 24f64.max(CHARACTER * longest.min(LONGEST_LABEL) as f64 + 10.0);
-    let pitch = if bars.len() > 10 { LINE } else { 26.0 };
-    let area =
-        Area { x: left, y: 2.0, width: WIDTH - left - MARGIN, height: pitch * bars.len() as f64 };
     let values = bars.iter().flat_map(|bar| bar.marks.iter().copied().chain([bar.from, bar.to]));
-    let axis = Axis::spanning(unit, values);
-    let x = |value: f64| area.x + area.width * axis.share(value);
-    let mut svg = Svg::default();
-    x_axis(&mut svg, area, axis);
+    let (mut svg, axis) = (Svg::default(), Axis::spanning(unit, values));
+    let rows = Rows::draw(&mut svg, bars.iter().map(|bar| &bar.label).collect(), axis);
+    let x = |value: f64| rows.area.x + rows.area.width * axis.share(value);
     for (row, bar) in bars.iter().enumerate() {
-        let (middle, half) = (area.y + pitch * (row as f64 + 0.5), pitch * 0.32);
+        let (middle, half) = rows.band(row);
         let across = |&value: &f64| [(x(value), middle - half), (x(value), middle + half)];
-        svg.text((left - 6.0, middle), Anchor::End, &shortened(&bar.label, LONGEST_LABEL));
         let width = (x(bar.to) - x(bar.from)).max(1.0);
         svg.rectangle(
             Area { x: x(bar.from), y: middle - half, width, height: 2.0 * half },
@@ -121,7 +179,7 @@ pub(super) fn bars(bars: &[Bar], unit: Unit) -> Svg {
     svg
 }
 
-fn x_axis(svg: &mut Svg, area: Area, axis: Axis) {
+pub(super) fn x_axis(svg: &mut Svg, area: Area, axis: Axis) {
     let base = area.y + area.height;
     for (share, label) in axis.ticks() {
         let x = area.x + area.width * share;

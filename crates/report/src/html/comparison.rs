@@ -1,8 +1,11 @@
 //! The page of a comparison.
 
+use indexmap::IndexSet;
+
 use super::axis::Unit;
 use super::charts::{self, Bar};
-use super::page::{Figure, Page};
+use super::page::{Fact, Figure, Page};
+use super::setup;
 use super::svg::{COLOURS, GREY};
 use crate::comparison_table::{is_nanoseconds, is_seconds};
 use crate::{Comparison, human};
@@ -14,6 +17,7 @@ pub(super) fn page(comparison: &Comparison) -> Page {
     let rows = human::counted(comparison.rows.len() as u64, "variant");
     let headline = format!("A comparison of {rows}");
     let mut page = Page::new("comparison", &headline, &comparison.findings());
+    page.open_with(facts(comparison), None);
     for metric in comparison.rows.iter().take(1).flat_map(|row| row.metrics.keys()) {
         page.figures(metric, [ranking(comparison, metric)]);
         let (headings, rows) = comparison.table(metric);
@@ -24,8 +28,24 @@ pub(super) fn page(comparison: &Comparison) -> Page {
             "Plots show the best {BARS} and tables the best {TABLE_ROWS}; compare.csv has all."
         ));
     }
-    page.note(&format!("Packetloom {}, command {}.", comparison.version, comparison.command));
     page
+}
+
+fn facts(comparison: &Comparison) -> impl Iterator<Item = Fact> {
+    let rows = &comparison.rows;
+    let seeds = rows.first().and_then(|row| Some((row.runs.len() as u64, row.runs.first()?.seed)));
+    let runs = seeds.map(|(count, first)| {
+        format!(
+            "the command {} for each variant, with {} starting at {first}",
+            comparison.command,
+            human::counted(count, "seed")
+        )
+    });
+    let levels = IndexSet::<_>::from_iter(rows.iter().filter_map(|row| Some(row.fidelity?.name())));
+    let levels = levels.into_iter().chain((comparison.command == "loads").then_some("flow"));
+    let variants = setup::variants(rows.iter().map(|row| (&row.scenario, &row.values)));
+    let facts = variants.into_iter().chain([Fact::new("Runs", runs)]);
+    facts.chain(levels.map(setup::level)).chain([setup::version(&comparison.version, None)])
 }
 
 fn ranking(comparison: &Comparison, metric: &str) -> Figure {

@@ -21,12 +21,14 @@ const SHADES: [&str; 9] = [
 /// A row of `links.csv`.
 #[derive(Deserialize)]
 pub(super) struct Link {
-    from: Name,
-    to: Name,
+    pub(super) from: Name,
+    pub(super) to: Name,
     #[serde(default)]
-    from_tier: u32,
+    pub(super) from_tier: u32,
     #[serde(default)]
-    to_tier: u32,
+    pub(super) to_tier: u32,
+    pub(super) rate_gbps: Option<f64>,
+    #[serde(alias = "load")]
     pub(super) utilization: f64,
     pub(super) max_queue_bytes: Option<f64>,
     pub(super) paused_ns: Option<f64>,
@@ -78,24 +80,22 @@ pub(super) fn draw(links: &[Link], value: impl Fn(&Link) -> f64, most: f64, unit
     svg
 }
 
-fn band_title(band: &[&Link], merged: usize) -> String {
-    // Generated fabrics name their devices by tier, as in `spine3`.
-    let kind = |end: fn(&Link) -> (&Name, u32)| {
-        let stem =
-            |link| end(link).0.0.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
-        match (stem(band[0]), end(band[0]).1) {
-            (_, 0) => "NIC".to_owned(),
-            (first, _)
-                if (1..=8).contains(&first.len())
-                    && band.iter().all(|link| stem(link) == first) =>
-            {
-                first.to_owned()
-            }
-            (_, tier) => format!("tier {tier}"),
+/// Generated fabrics name their devices by tier, as in `spine3`.
+pub(super) fn tier_name<'a>(tier: u32, devices: impl Iterator<Item = &'a str>) -> String {
+    let mut stems =
+        devices.map(|name| name.split(|c: char| c.is_ascii_digit()).next().unwrap_or_default());
+    match stems.next().unwrap_or_default() {
+        _ if tier == 0 => "NIC".to_owned(),
+        first if (1..=8).contains(&first.len()) && stems.all(|stem| stem == first) => {
+            first.to_owned()
         }
-    };
-    let (from, to) =
-        (kind(|link| (&link.from, link.from_tier)), kind(|link| (&link.to, link.to_tier)));
+        _ => format!("tier {tier}"),
+    }
+}
+
+fn band_title(band: &[&Link], merged: usize) -> String {
+    let from = tier_name(band[0].from_tier, band.iter().map(|link| &*link.from.0));
+    let to = tier_name(band[0].to_tier, band.iter().map(|link| &*link.to.0));
     let links = human::counted(band.len() as u64, "link");
     let merging = if merged > 1 { format!(", worst of each {merged}") } else { String::new() };
     format!("{from} → {to}: {links}{merging}")

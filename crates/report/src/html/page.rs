@@ -1,4 +1,4 @@
-//! The page around the plots: findings, then sections of figures and tables.
+//! The page around the plots: what was simulated, findings, then sections of figures and tables.
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
@@ -17,6 +17,26 @@ impl Page {
         let mut page = Self { title, body };
         page.list("findings", findings);
         page
+    }
+
+    /// Puts what was simulated between the headline and the findings.
+    pub(super) fn open_with(
+        &mut self,
+        facts: impl IntoIterator<Item = Fact>,
+        drawing: Option<Figure>,
+    ) {
+        let opening = html! {
+            h2 { "What was simulated" }
+            div.opening {
+                dl { @for Fact { label, lines } in facts { @if !lines.is_empty() {
+                    dt { (label) }
+                    dd { @for line in lines { p { (printable(&line)) } } }
+                } } }
+                @if let Some(drawing) = drawing { (drawing.0) }
+            }
+            h2 { "Findings" }
+        };
+        self.body.insert(1, opening);
     }
 
     pub(super) fn list(&mut self, class: &str, items: &[String]) {
@@ -40,14 +60,19 @@ impl Page {
         let figures = Vec::from_iter(figures);
         if !figures.is_empty() {
             self.heading(heading);
-            self.body.push(html! { div.figures { @for figure in figures { (figure.0) } } });
+            self.grid(figures);
         }
+    }
+
+    /// More `figures` in the present section.
+    pub(super) fn grid(&mut self, figures: impl IntoIterator<Item = Figure>) {
+        self.body.push(html! { div.figures { @for figure in figures { (figure.0) } } });
     }
 
     pub(super) fn table(&mut self, headings: &[impl AsRef<str>], rows: &[Vec<String>]) {
         self.body.push(html! {
             div.scrolls { table {
-                tr { @for heading in headings { th { (printable(heading.as_ref())) } } }
+                thead { tr { @for heading in headings { th { (printable(heading.as_ref())) } } } }
                 @for row in rows { tr { @for cell in row { td { (printable(cell)) } } } }
             } }
         });
@@ -71,6 +96,18 @@ impl Page {
     }
 }
 
+/// One entry of what was simulated. With no lines it is left out.
+pub(super) struct Fact {
+    label: &'static str,
+    lines: Vec<String>,
+}
+
+impl Fact {
+    pub(super) fn new(label: &'static str, lines: impl IntoIterator<Item = String>) -> Self {
+        Self { label, lines: lines.into_iter().collect() }
+    }
+}
+
 /// A plot with its title, a sentence on how to read it, and a button that saves it.
 pub(super) struct Figure(Markup);
 
@@ -78,9 +115,9 @@ impl Figure {
     pub(super) fn new(title: &str, caption: &str, plot: &Svg) -> Self {
         Self(html! {
             figure {
-                header { h3 { (title) } button { "Save SVG" } }
+                header { h3 { (printable(title)) } button { "Save SVG" } }
                 (plot)
-                figcaption { (caption) }
+                figcaption { (printable(caption)) }
             }
         })
     }

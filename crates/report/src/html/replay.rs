@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 use super::Result;
 use super::axis::Unit;
 use super::charts::{self, Bar, Series};
-use super::page::{Figure, Page};
+use super::page::{Fact, Figure, Page};
+use super::setup::{self, Setup};
 use super::stored::{Name, Stored};
 use super::svg::{COLOURS, shortened};
 use crate::{Scale, human};
@@ -33,11 +34,11 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
     let jobs = summary.get("job_count").and_then(Value::as_u64).unwrap_or(0);
     let headline = format!("A replay of {}", human::counted(jobs, "job"));
     let mut page = Page::new("replay", &headline, &findings(&summary));
+    page.open_with(facts(&summary, &Setup::read(stored)?), None);
     let warnings = summary.get("warnings").and_then(|warnings| Vec::deserialize(warnings).ok());
     page.list("warnings", &warnings.unwrap_or_default());
     page.figures("Over time", timelines(stored)?);
-    let mut jobs: Vec<Job> = Vec::new();
-    stored.rows("jobs.csv", |job| jobs.push(job))?;
+    let mut jobs: Vec<Job> = stored.all_rows("jobs.csv")?;
     page.figures("Jobs", distributions(&jobs));
     most_slowed(&mut page, &mut jobs);
     page.heading("Summary");
@@ -53,6 +54,22 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
     Ok(page)
 }
 
+fn facts(summary: &Map<String, Value>, setup: &Setup) -> impl Iterator<Item = Fact> {
+    let text = |field: &str| summary.get(field).and_then(Value::as_str);
+    let traffic = summary.get("traffic").and_then(|lines| Vec::<String>::deserialize(lines).ok());
+    let assumed = traffic
+        .map(|it| format!("Where the log has no traffic, this was assumed: {}.", it.join("; ")));
+    let placement = text("policy")
+        .zip(text("scheduler"))
+        .map(|(policy, queue)| format!("{policy}, from a {queue} queue"));
+    let version = setup::version(
+        text("version").unwrap_or_default(),
+        summary.get("seed").and_then(Value::as_u64),
+    );
+    let facts = setup.of_cluster(setup.log().into_iter().chain(assumed).collect(), placement);
+    facts.into_iter().chain(text("fidelity").map(setup::level)).chain([version])
+}
+
 fn findings(summary: &Map<String, Value>) -> Vec<String> {
     let label = |field: &str, unit: Unit| Some(unit.label(summary.get(field)?.as_f64()?));
     let times = label("mean_jct_s", Unit::Seconds).zip(label("mean_wait_s", Unit::Seconds));
@@ -61,7 +78,12 @@ fn findings(summary: &Map<String, Value>) -> Vec<String> {
     let is_approximate = summary.get("fidelity").is_some_and(|level| level != "packet");
     let text = |field: &str| summary.get(field).and_then(Value::as_str);
     let skipped = summary.get("skipped").and_then(Value::as_u64).filter(|&rows| rows > 0);
-    let traffic = summary.get("traffic").and_then(|lines| Vec::<String>::deserialize(lines).ok());
+    let samples = |field: &str| summary.get(field).and_then(Value::as_u64).unwrap_or(0);
+    let checker = match samples("flow_vs_hybrid_samples") {
+        0 => "the packet level",
+        hybrid if hybrid == samples("flow_vs_packet_samples") => "the hybrid level",
+        _ => "packets and the hybrid level",
+    };
     let findings = [
         summary.get("scale").and_then(Value::as_f64).and_then(|scale| Scale(scale).caveat_of_replay()),
         summary.get("status").and_then(Value::as_str).filter(|&status| status != "complete").map(|status| format!("The replay ended early: {status}.")),
@@ -70,21 +92,18 @@ fn findings(summary: &Map<String, Value>) -> Vec<String> {
         label("gpu_utilization", Unit::Share).map(|share| format!("Jobs held {share} of the GPUs.")),
         is_approximate.then(|| match label("flow_vs_packet_error", Unit::Share) {
             _ if text("fidelity") == Some("hybrid") => "These numbers are approximate: they are of the hybrid level.".to_owned(),
-            Some(error) => format!("These numbers are approximate: where both ran, the flow level was {error} from the packet level."),
+            Some(error) => format!("These numbers are approximate: where both ran, the flow level was {error} from {checker}."),
             None => "These numbers are approximate, and were not checked at packet level.".to_owned(),
         }),
         summary.get("flow_vs_packet_coverage").and_then(Value::as_f64).filter(|&share| share < 0.9995).map(|share| format!("That check stands for {} of the GPU time on the fabric.", Unit::Share.label(share))),
-        text("policy").zip(text("scheduler")).map(|(policy, queue)| format!("Jobs were placed by {policy}, from a {queue} queue.")),
-        label("offered_load", Unit::Share).map(|load| format!("They asked for {load} of the cluster's GPU time.")),
+        label("offered_load", Unit::Share).map(|load| format!("Jobs asked for {load} of the cluster's GPU time.")),
         skipped.map(|rows| format!("Not replayed: {} of the log.", human::counted(rows, "row"))),
-        traffic.map(|classes| format!("Where the log has no traffic, this was assumed: {}.", classes.join("; "))),
     ];
     findings.into_iter().flatten().collect()
 }
 
 fn timelines(stored: &Stored<'_>) -> Result<Vec<Figure>> {
-    let mut rows: Vec<BTreeMap<String, Option<f64>>> = Vec::new();
-    stored.rows("timeline.csv", |row| rows.push(row))?;
+    let rows: Vec<BTreeMap<String, Option<f64>>> = stored.all_rows("timeline.csv")?;
     let plot = |title, caption, unit, columns: &[&str]| {
         let line = |&column: &&str| {
             let point = |row: &BTreeMap<_, Option<f64>>| row.get("start_s")?.zip(*row.get(column)?);

@@ -6,10 +6,13 @@ use serde::Deserialize;
 use super::axis::Unit;
 use super::charts::{self, Bar, Series};
 use super::heat_map::{self, Link};
+use super::job_map::Owners;
 use super::page::{Figure, Page};
+use super::setup::{self, Setup};
 use super::stored::{Name, Stored};
 use super::svg::{COLOURS, GREY};
-use super::{Result, job_map};
+use super::tiers::Tiers;
+use super::{Result, aggregation, cost, training};
 use crate::run_table::{JOBS_SHOWN, job_table, slowest};
 use crate::{JobSummary, Summary, human};
 
@@ -18,22 +21,25 @@ const SENTENCES: usize = 30;
 
 pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
     let summary: Summary = stored.summary()?;
-    let (mut links, mut hosts) = (Vec::new(), Vec::new());
-    stored.rows("links.csv", |link| links.push(link))?;
-    stored.rows("hosts.csv", |host| hosts.push(host))?;
+    let (links, hosts) = (stored.all_rows("links.csv")?, stored.all_rows("hosts.csv")?);
     let coloured = slowest(&summary.jobs, COLOURS.len());
+    let places = summary.jobs.iter().map(|job| (&*job.name, &*job.hosts));
+    let owners = Owners::new(places, coloured.iter().map(|job| &*job.name).collect());
+    let tiers = Tiers::new(&links, &hosts);
 
     let mut page = Page::new("run", &summary.headline(), &findings(&summary, &links));
+    let gpus_of = |name: &str| summary.jobs.iter().find(|job| job.name == name).map(|job| job.gpus);
+    let facts = Setup::read(stored)?.of_jobs(tiers.as_ref().map(Tiers::counts), gpus_of);
+    let making = [
+        setup::level(summary.fidelity.name()),
+        setup::version(&summary.version, Some(summary.seed)),
+    ];
+    page.open_with(facts.into_iter().chain(making), tiers.map(|tiers| tiers.figure(&owners)));
     page.list("warnings", &summary.warnings[..summary.warnings.len().min(SENTENCES)]);
-    let placement = (!hosts.is_empty()).then(|| {
-        let caption = "A job that is in several racks sends through their uplinks.";
-        Figure::new(
-            "Where each job sits",
-            caption,
-            &job_map::draw(&hosts, &summary.jobs, &coloured),
-        )
-    });
-    page.figures("The fabric", heat_maps(&links).into_iter().chain(placement));
+    training::add(&mut page, stored, &summary.jobs)?;
+    aggregation::add(&mut page, &summary);
+    cost::add(&mut page, &summary.bill, &summary.currency);
+    page.figures("The fabric", heat_maps(&links).into_iter().chain(owners.figure(&hosts)));
     page.figures(
         "Over time",
         [job_timeline(&summary, &coloured)].into_iter().chain(timelines(stored)?),
@@ -45,10 +51,7 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
     if rows.len() < summary.jobs.len() {
         page.note(&format!("These are the {} slowest; summary.json lists every job.", rows.len()));
     }
-    page.note(&format!(
-        "Packetloom {}, seed {}: {}.",
-        summary.version, summary.seed, summary.engine
-    ));
+    page.note(&format!("The engine: {}.", summary.engine));
     Ok(page)
 }
 
@@ -196,8 +199,7 @@ fn completion_times(stored: &Stored<'_>, coloured: &[&JobSummary]) -> Result<Vec
         let time = flow.delivered_ns.zip(flow.start_ns).map(|(end, start)| end - start);
         sets.iter_mut().filter(|set| set.0 == flow.job.0).for_each(|set| set.1.extend(time));
     })?;
-    sets.retain(|set| !set.1.is_empty());
-    let flows = (!sets.is_empty()).then(|| {
+    let flows = sets.iter().any(|set| !set.1.is_empty()).then(|| {
         let caption = "The share of each job's flows that took at most so long.";
         Figure::new("Flows", caption, &charts::distributions(sets, Unit::Nanoseconds))
     });

@@ -1,7 +1,10 @@
 //! The page of a search.
 
+use super::Result;
 use super::axis::Unit;
-use super::page::{Figure, Page};
+use super::page::{Fact, Figure, Page};
+use super::setup::{self, Setup};
+use super::stored::Stored;
 use super::svg::{Anchor, Area, COLOURS, FAINT, GREY, LINE, Svg, WIDTH};
 use crate::comparison_table::is_nanoseconds;
 use crate::{Candidate, Search};
@@ -10,8 +13,10 @@ const COST: &str = "cost";
 /// The most candidates in the plot and in the table.
 const MOST: usize = 1000;
 
-pub(super) fn page(search: &Search) -> Page {
+pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
+    let search: &Search = &stored.summary()?;
     let mut page = Page::new("search", &search.question(), &search.findings());
+    page.open_with(facts(search, &Setup::read(stored)?), None);
     page.note(&search.counts());
     page.list("notes", &search.reasons());
     let rows = &search.rows[..search.rows.len().min(MOST)];
@@ -30,8 +35,17 @@ pub(super) fn page(search: &Search) -> Page {
     if search.rows.len() > MOST {
         page.note(&format!("The page shows the best {MOST}; search.csv has all."));
     }
-    page.note(&format!("Packetloom {}, command search.", search.version));
-    page
+    Ok(page)
+}
+
+/// The stored scenario is the winner's.
+fn facts(search: &Search, winner: &Setup) -> impl Iterator<Item = Fact> {
+    let rows = search.rows.iter().map(|row| (&row.scenario, &row.values));
+    let title = Fact::new("Winner", search.best.as_ref().map(|best| search.title(best)));
+    let facts =
+        setup::variants(rows).into_iter().chain([title]).chain(winner.of_jobs(None, |_| None));
+    let level = search.best.as_ref().map(|best| setup::level(&best.fidelity));
+    facts.chain(level).chain([setup::version(&search.version, None)])
 }
 
 /// Candidates differ by a few percent, so the axes span their values and need not start at zero.

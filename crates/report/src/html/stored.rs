@@ -1,8 +1,8 @@
 //! Reads back the files that `--out` stored.
 
 use std::fmt::Display;
-use std::fs;
 use std::path::Path;
+use std::{fs, io};
 
 use serde::de::DeserializeOwned;
 
@@ -31,6 +31,20 @@ impl<'a> Stored<'a> {
     pub(super) fn summary<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_str(&self.summary)
             .map_err(|error| self.error(OutputFolder::SUMMARY, error))
+    }
+
+    /// The file `name`, which is empty if the folder does not have it.
+    pub(super) fn text(&self, name: &str) -> Result<String> {
+        match fs::read_to_string(self.folder.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+            text => text.map_err(|error| self.error(name, error)),
+        }
+    }
+
+    /// Every row of the table `name`, if the folder has it.
+    pub(super) fn all_rows<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {
+        let mut rows = Vec::new();
+        self.rows(name, |row| rows.push(row)).map(|()| rows)
     }
 
     /// Visits each row of the table `name`, if the folder has it.

@@ -7,7 +7,7 @@ pub(super) const WIDTH: f64 = 480.0;
 /// The height of a line of text.
 pub(super) const LINE: f64 = 18.0;
 /// A generous mean width of one character.
-pub(super) const CHARACTER: f64 = 7.2;
+pub(super) const CHARACTER: f64 = 7.9;
 
 pub(super) const INK: &str = "#1f2933";
 pub(super) const FAINT: &str = "#e4e7eb";
@@ -61,6 +61,25 @@ impl Svg {
         let points = String::from_iter(points.into_iter().map(|(x, y)| format!("{x:.1},{y:.1} ")));
         self.marks.push(html! {
             polyline fill="none" stroke=(colour) stroke-width=(width) points=(points) {}
+        });
+    }
+
+    /// The lines of an SVG `path`.
+    pub(super) fn strokes(&mut self, path: &str, colour: &str, opacity: f64) {
+        self.marks.push(html! {
+            path fill="none" stroke=(colour) stroke-width="0.8" opacity={ (format!("{opacity:.2}")) } d=(path) {}
+        });
+    }
+
+    /// The inside of an SVG `path`, with a `tip` on hover.
+    pub(super) fn shapes(&mut self, path: &str, fill: &str, tip: &str) {
+        self.marks.push(html! { path fill=(fill) shape-rendering="crispEdges" d=(path) { title { (printable(tip)) } } });
+    }
+
+    /// A remark that starts at `x`.
+    pub(super) fn faint_text(&mut self, (x, y): (f64, f64), text: &str) {
+        self.marks.push(html! {
+            text x=(px(x)) y=(px(y + 4.0)) font-size="12" fill="#616e7c" { (printable(text)) }
         });
     }
 

@@ -103,7 +103,7 @@ fn outcome(simulation: &Simulation, estimate: Estimate, threads: usize) -> Outco
     let mut outcome = records.into_outcome(estimate.status, estimate.end);
     (outcome.jobs, outcome.totals) = (estimate.jobs, estimate.totals);
     (outcome.events, outcome.threads) = (estimate.events, threads);
-    outcome.watched.operations = estimate.operations;
+    outcome.watched = estimate.watched;
     outcome
 }
 
