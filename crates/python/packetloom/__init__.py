@@ -9,7 +9,7 @@ Each command is a function of the same name:
 
 The functions that take a scenario share these arguments:
 
-scenario  A path, "example:NAME", or a dict with the keys of the TOML file.
+scenario  A path, "example:NAME", a dict with the keys of the TOML file, or a Result that stored one.
 set       Changes to it by dotted key, such as {"nic.mtu": "1KiB", "job.NAME.size": "1GiB"}.
 topology  Replaces its topology: a file, "KIND:key=value,...", or a dict of those keys.
 trace     Adds a job that replays a file, a Workload, or a DataFrame of flows.
@@ -27,6 +27,7 @@ progress  Whether to show a bar, by default on a terminal and in a notebook; or 
 
 from ._call import InputWarning, Interrupted
 from ._commands import (
+    calibrate,
     collective,
     compare,
     examples,
@@ -38,6 +39,7 @@ from ._commands import (
     report,
     run,
     schema,
+    search,
     study,
 )
 from ._native import VERSION as __version__
@@ -64,6 +66,7 @@ __all__ = [
     "Wait",
     "Workload",
     "__version__",
+    "calibrate",
     "collective",
     "compare",
     "examples",
@@ -76,5 +79,6 @@ __all__ = [
     "report",
     "run",
     "schema",
+    "search",
     "study",
 ]

@@ -1,7 +1,9 @@
 """Runs a command on a thread of its own, so that the caller's can show progress and hear Ctrl-C."""
 
 import contextvars
+import json
 import os
+import shutil
 import threading
 import warnings
 from collections.abc import Callable, Iterable
@@ -11,7 +13,7 @@ from typing import Any
 from . import _native, _progress
 from ._folder import TemporaryFolder
 from ._inputs import Inputs
-from ._result import SUMMARY, Result
+from ._result import SCENARIO, SUMMARY, Result
 
 Progress = bool | Callable[[float, str], object] | None
 
@@ -83,16 +85,26 @@ class _Work(threading.Thread):
         self._variables = contextvars.copy_context()
         self._inputs = inputs = Inputs(has_many_runs=command in MANY_RUNS)
         self._cache = arguments.pop("cache", None)
-        out = arguments.get("out", False)
-        self._folder = TemporaryFolder() if out is None else Path(os.path.abspath(out)) if out else None
-        self._writes_summary = command in MANY_RUNS and out is None
-        if isinstance(self._folder, TemporaryFolder) and not self._writes_summary:
-            arguments["out"] = self._folder.path
+        self._fitted: Path | None = None
+        self._choose_folder(command, arguments)
         self._scenarios = inputs.scenarios(scenarios)
         options = [word for name, value in arguments.items() for word in inputs.words(name, value)]
         self._words = [command, *options, "--", *(inputs.text(it) for it in operands if it is not None)]
         if inputs.policies and arguments.get("shard"):
             raise _native.InputError("the runs of a Python policy are not reused, so shards cannot share them")
+
+    def _choose_folder(self, command: str, arguments: dict[str, Any]) -> None:
+        out = arguments.get("out", False)
+        self._folder: TemporaryFolder | Path | None = None
+        self._writes_summary = command == "calibrate" or command in MANY_RUNS and out is None
+        if command == "calibrate":
+            self._folder = TemporaryFolder()
+            arguments["out"] = self._fitted = Path(out or self._folder.path / SCENARIO)
+        elif out is None:
+            self._folder = TemporaryFolder()
+            arguments["out"] = None if self._writes_summary else self._folder.path
+        elif out:
+            self._folder = Path(os.path.abspath(out))
 
     def run(self) -> None:
         try:
@@ -107,4 +119,6 @@ class _Work(threading.Thread):
         summary, table = map(self._inputs.without_folder, texts)
         if self._writes_summary and isinstance(self._folder, TemporaryFolder):
             (self._folder.path / SUMMARY).write_text(summary, encoding="utf-8")
+            if self._fitted and self._fitted.parent != self._folder.path and json.loads(summary)["rows"]:
+                shutil.copy(self._fitted, self._folder.path / SCENARIO)
         return Result(summary, table, self._folder)

@@ -17,7 +17,8 @@ from ._workload import Workload
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Scenario = AnyPath | Mapping[str, Any]
+Topology = AnyPath | Mapping[str, Any]
+Scenario = Topology | Result
 Settings = Mapping[str, Any] | Iterable[str] | None
 Variations = Mapping[str, Iterable[Any]] | Iterable[str] | None
 Out = AnyPath | Literal[False] | None
@@ -28,7 +29,7 @@ def run(
     scenario: Scenario | None = None,
     *,
     set: Settings = None,
-    topology: Scenario | None = None,
+    topology: Topology | None = None,
     trace: AnyPath | Workload | DataFrame | None = None,
     format: str | None = None,
     policy: AnyPolicy | None = None,
@@ -64,7 +65,7 @@ def compare(
     highest_first: bool = False,
     shard: str | None = None,
     set: Settings = None,
-    topology: Scenario | None = None,
+    topology: Topology | None = None,
     trace: AnyPath | Workload | DataFrame | None = None,
     format: str | None = None,
     policy: AnyPolicy | None = None,
@@ -86,15 +87,46 @@ def compare(
     options = _options(locals(), "scenarios")
     if fidelity and command != "run":
         raise _native.InputError('`fidelity` is for command="run"; a replay takes set={"replay.fidelity": ...}')
-    listed = [it for given in scenarios for it in (given if isinstance(given, list | tuple) else [given])]
-    return call("compare", options, scenarios=listed)
+    return call("compare", options, scenarios=_flat(scenarios))
+
+
+def search(
+    *scenarios: Scenario | list[Scenario],
+    vary: Variations = None,
+    minimize: str | None = None,
+    maximize: str | None = None,
+    subject_to: str | Iterable[str] | None = None,
+    metric: str | Iterable[str] | None = None,
+    tolerance: float | None = None,
+    seeds: int | None = None,
+    shard: str | None = None,
+    set: Settings = None,
+    topology: Topology | None = None,
+    trace: AnyPath | Workload | DataFrame | None = None,
+    format: str | None = None,
+    policy: AnyPolicy | None = None,
+    seed: int | None = None,
+    scale: float | None = None,
+    fidelity: Level = None,
+    threads: int | None = None,
+    out: Out = None,
+    cache: AnyPath | None = None,
+    progress: Progress = None,
+) -> Result:
+    """Find the best of every combination in `vary`. The result has `summary["best"]`, `rows` and `table("front")`.
+
+    `minimize` or `maximize` names a number in a run's summary, and `subject_to` has limits such as
+    "cost<=60e6". Candidates are screened at the flow level, and confirmed at `fidelity` unless they
+    could gain only the share `tolerance`. `metric` names more numbers to show.
+    """
+    return call("search", _options(locals(), "scenarios", has_own_fidelity=True), scenarios=_flat(scenarios))
 
 
 def loads(
     scenario: Scenario | None = None,
     *,
     set: Settings = None,
-    topology: Scenario | None = None,
+    topology: Topology | None = None,
     trace: AnyPath | Workload | DataFrame | None = None,
     format: str | None = None,
     policy: AnyPolicy | None = None,
@@ -117,7 +149,7 @@ def replay(
     moment: float | None = None,
     dry_run: bool = False,
     set: Settings = None,
-    topology: Scenario | None = None,
+    topology: Topology | None = None,
     format: str | None = None,
     seed: int | None = None,
     scale: float | None = None,
@@ -141,11 +173,11 @@ def place(
     gpus: int | None = None,
     nodes: int | None = None,
     running: AnyPath | DataFrame | None = None,
-    drained: str | None = None,
+    drained: str | Iterable[str] | None = None,
     policy: AnyPolicy | None = None,
     fidelity: Literal["flow", "hybrid", "packet"] | None = None,
     set: Settings = None,
-    topology: Scenario | None = None,
+    topology: Topology | None = None,
     format: str | None = None,
     seed: int | None = None,
     scale: float | None = None,
@@ -154,9 +186,11 @@ def place(
 ) -> Result:
     """Say where one more job of so many `gpus` or `nodes` should go, and what that does to its neighbours.
 
-    `running` is the output of squeue -o '%i %N', or a table with name and hosts. `drained` is a
-    Slurm hostlist of hosts that take no new job. The answer is `summary["hostlist"]`.
+    `running` is the output of squeue -o '%i %N', or a table with name and hosts. `drained` names
+    the hosts that take no new job, in a list or as Slurm does. The answer is `summary["hostlist"]`.
     """
+    if not isinstance(drained, str | None):
+        drained = ",".join(drained) or None
     return call("place", _options(locals(), "scenario", has_own_fidelity=True), scenarios=[scenario])
 
 
@@ -172,7 +206,7 @@ def collective(
     stepbytes: int | str | None = None,
     iters: int | None = None,
     set: Settings = None,
-    topology: Scenario | None = None,
+    topology: Topology | None = None,
     format: str | None = None,
     policy: AnyPolicy | None = None,
     seed: int | None = None,
@@ -185,6 +219,28 @@ def collective(
 ) -> Result:
     """Measure one collective over a range of sizes, with the arguments of nccl-tests. The result has `rows`."""
     return call("collective", _options(locals(), "operation", "scenario"), operation, scenarios=[scenario])
+
+
+def calibrate(
+    *logs: AnyPath | list[AnyPath],
+    scenario: Scenario | None = None,
+    collective: str | None = None,
+    gpus: int | None = None,
+    set: Settings = None,
+    topology: Topology | None = None,
+    format: str | None = None,
+    seed: int | None = None,
+    scale: float | None = None,
+    threads: int | None = None,
+    out: AnyPath | None = None,
+    progress: Progress = None,
+) -> Result:
+    """Fit a scenario to the output of nccl-tests. The result has `rows`, and stands for the fitted scenario.
+
+    `collective` and `gpus` are for logs that do not show them. `out` is a file for that scenario,
+    and its plots go beside it.
+    """
+    return call("calibrate", _options(locals(), "logs", "scenario"), *_flat(logs), scenarios=[scenario])
 
 
 def study(
@@ -252,6 +308,10 @@ def report(results: AnyPath | Result, to: AnyPath | None = None) -> Path:
     if isinstance(results._folder, TemporaryFolder):
         raise _native.InputError('this result\'s folder is temporary, so name a file: report(result, "report.html")')
     return _native.report(results._own_folder())
+
+
+def _flat(arguments: Iterable[object]) -> list[object]:
+    return [it for given in arguments for it in (given if isinstance(given, list | tuple) else [given])]
 
 
 def _options(arguments: dict[str, Any], *operands: str, has_own_fidelity: bool = False) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ._folder import TemporaryFolder
 from ._native import InputError
+from ._result import SCENARIO, Result
 from ._workload import Workload, as_quantity
 
 # The arguments that only stand for a key of the scenario.
@@ -37,7 +38,7 @@ class Inputs:
         """Return each one's label, with its keys as JSON unless the label is its path."""
 
         def labelled(number: int, scenario: object) -> tuple[str, str | None]:
-            plain = self._plain(scenario)
+            plain = self._plain(scenario._own_folder() / SCENARIO if isinstance(scenario, Result) else scenario)
             if isinstance(plain, str):
                 return plain, None
             if not isinstance(plain, dict):
@@ -103,7 +104,7 @@ class Inputs:
             return as_quantity(value)
         if isinstance(value, Workload):
             return self._file(value, value.name, value.save)
-        if hasattr(value, "place") or callable(value):
+        if callable(getattr(value, "place", value)):
             return self._policy(value)
         if isinstance(value, Mapping):
             return {str(key): self._plain(it) for key, it in value.items() if it is not None}

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 SUMMARY = "summary.json"
+SCENARIO = "scenario.toml"
 FLOW_COLUMNS = "job src dst bytes start_ns delivered_ns acked_ns ideal_ns src_host dst_host src_gpu dst_gpu"
 
 
@@ -65,7 +66,7 @@ class Result:
 
     @property
     def rows(self) -> DataFrame:
-        """A row for each variant of a comparison, or each size of a collective or a calibration."""
+        """A row for each variant of a comparison or a search, or each size of a collective or a calibration."""
         return self.table("rows")
 
     @property

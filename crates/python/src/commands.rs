@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser};
 use packetloom::command::{self, Environment, Output, Overrides};
+use packetloom::report::Fidelity;
 use packetloom::{Document, Error, Result};
 use pyo3::FromPyObject;
 
@@ -24,6 +25,12 @@ enum Command {
         common: Common<Nothing>,
     },
     Compare(Common<command::CompareOptions>),
+    Search {
+        #[arg(long, value_parser = ["hybrid", "packet"])]
+        fidelity: Option<String>,
+        #[command(flatten)]
+        common: Common<command::SearchOptions>,
+    },
     Loads(Common<Nothing>),
     Replay {
         #[arg(long)]
@@ -33,6 +40,12 @@ enum Command {
     },
     Place(Common<command::PlaceOptions>),
     Collective(Common<command::CollectiveOptions>),
+    Calibrate {
+        #[command(flatten)]
+        options: command::CalibrateOptions,
+        #[command(flatten)]
+        threads: Threads,
+    },
     Study {
         name: Option<String>,
         #[command(flatten)]
@@ -65,9 +78,15 @@ struct Common<T: Args> {
 struct Nothing {}
 
 #[derive(Args)]
-struct Resources {
+struct Threads {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+}
+
+#[derive(Args)]
+struct Resources {
+    #[command(flatten)]
+    threads: Threads,
     #[arg(long)]
     out: Option<PathBuf>,
 }
@@ -92,8 +111,12 @@ pub(crate) fn execute(
             boxed(command::run(common.document(&scenarios[0], env)?, options, env))
         }
         Command::Compare(common) => {
-            let labelled = scenarios.iter().map(|it| Ok((it.0.clone(), common.document(it, env)?)));
-            boxed(command::compare(labelled.collect::<Result<_>>()?, common.options, env))
+            boxed(command::compare(common.labelled(scenarios, env)?, common.options, env))
+        }
+        Command::Search { fidelity, mut common } => {
+            common.options.fidelity =
+                fidelity.filter(|it| it == "packet").map(|_| Fidelity::Packet);
+            boxed(command::search(common.labelled(scenarios, env)?, common.options, env))
         }
         Command::Loads(common) => boxed(command::loads(common.document(&scenarios[0], env)?, env)),
         Command::Replay { dry_run, mut common } => {
@@ -110,6 +133,10 @@ pub(crate) fn execute(
         Command::Collective(Common { mut options, overrides, resources }) => {
             options.overrides = overrides;
             boxed(command::collective(scenarios[0].open()?, options, resources.given_to(env)))
+        }
+        Command::Calibrate { options, threads } => {
+            env.threads = threads.count();
+            boxed(command::calibrate(scenarios[0].open()?, options, env))
         }
         Command::Study { name: Some(name), options, resources } => {
             boxed(command::study(&name, options, resources.given_to(env)))
@@ -137,11 +164,25 @@ impl<T: Args> Common<T> {
         self.overrides.apply(&mut document)?;
         Ok(document)
     }
+
+    fn labelled(
+        &self,
+        scenarios: &[Scenario],
+        env: &mut Environment,
+    ) -> Result<Vec<(String, Document)>> {
+        scenarios.iter().map(|it| Ok((it.0.clone(), self.document(it, env)?))).collect()
+    }
+}
+
+impl Threads {
+    fn count(&self) -> Option<usize> {
+        self.threads.map(usize::from)
+    }
 }
 
 impl Resources {
     fn given_to<'a>(&self, env: &'a mut Environment) -> &'a Environment {
-        (env.threads, env.out) = (self.threads.map(usize::from), self.out.clone());
+        (env.threads, env.out) = (self.threads.count(), self.out.clone());
         env
     }
 }

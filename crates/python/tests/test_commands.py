@@ -25,6 +25,15 @@ CASES = {
     "compare example:placement --scale 0.02 --vary placement.policy=spread,random --seeds 2": lambda: (
         packetloom.compare("example:placement", vary={"placement.policy": ["spread", "random"]}, seeds=2, **SMALL)
     ),
+    "search example:placement --scale 0.02 --vary topology.spines=1,4 --minimize cost --subject-to makespan_ns<=1e9": (
+        lambda: packetloom.search(
+            "example:placement",
+            vary={"topology.spines": [1, 4]},
+            minimize="cost",
+            subject_to="makespan_ns<=1e9",
+            **SMALL,
+        )
+    ),
     "loads example:placement --set placement.policy=spread": lambda: packetloom.loads(
         "example:placement", policy="spread"
     ),
@@ -71,6 +80,19 @@ def test_a_dry_run_differs_only_by_the_interpreters_memory(command):
     result = packetloom.run("example:incast", dry_run=True)
     printed = json.loads(command("run example:incast --dry-run --json").stdout)
     assert result.folder is None and result.summary == printed | {"memory_bytes": result.summary["memory_bytes"]}
+
+
+@pytest.mark.filterwarnings("ignore::packetloom.InputWarning")
+@pytest.mark.parametrize("out", [None, "fitted/cluster.toml"])
+def test_a_calibration_stands_for_its_scenario(command, out):
+    Path("a.log").write_text(
+        command("collective allreduce --gpus 2 -b 1K -e 64K -f 4 --set job.step_latency=9us").stdout
+    )
+    fit = packetloom.calibrate("a.log", collective="allreduce", gpus=2, set={"server.gpus": 1}, out=out)
+    printed = command("calibrate a.log --collective allreduce --gpus 2 --set server.gpus=1 --out c.toml --json").stdout
+    assert fit.summary == json.loads(printed) and fit.html() == Path("c.html").read_text()
+    again = packetloom.collective("allreduce", fit, gpus=2, minbytes="1K", maxbytes="64K", stepfactor=4)
+    assert again.rows.time_us.tolist() == pytest.approx(fit.rows.time_us.tolist(), rel=0.01)
 
 
 def test_a_comparison_keeps_an_absolute_label(command, root):

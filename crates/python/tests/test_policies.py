@@ -44,7 +44,7 @@ def test_a_copy_of_a_built_in_policy_replays_alike(scheduler):
 def test_its_answer_is_where_the_job_runs(racks):
     assert USES["run"](racks, last_fit).jobs.hosts.tolist() == [[7, 6], [5, 4]]
     assert USES["place"](racks, last_fit).summary["hostlist"] == "host143"
-    again = packetloom.run("results/scenario.toml", policy=last_fit)
+    again = packetloom.run(packetloom.open("results"), policy=last_fit)
     assert again.summary["jobs"] == packetloom.open("results").summary["jobs"]
 
 

@@ -130,6 +130,7 @@ impl Sweep<'_> {
             let mut inputs = Store::first_key().and(self.command.name().as_bytes()).and(&[depth]);
             if self.store.is_some() {
                 inputs = scenario.digest(inputs).map_err(Error::input)?;
+                inputs = inputs.and(scenario.placement.model().revision().as_bytes());
             }
             let fidelity = self.command.fidelity(&scenario);
             Ok(Common { first_seed: scenario.seed(), scale: scenario.scale(), fidelity, inputs })
