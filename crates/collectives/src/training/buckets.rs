@@ -23,7 +23,8 @@ pub(super) struct Bucket {
 pub(super) fn of_stage(split: &Split<'_>, blocks: &[Block], number: u32) -> Vec<Bucket> {
     let training = split.training;
     // A later stage reduces while the earlier ones still compute, so Megatron does not split it.
-    let is_whole = training.zero < 2 && (number > 0 || !training.overlap || split.is_dual());
+    let is_later = number > 0 && (training.zero < 2 || split.vpp > 1);
+    let is_whole = is_later || (training.zero < 2 && (!training.overlap || split.is_dual()));
     let enough = match training.bucket {
         _ if is_whole => f64::INFINITY,
         Some(size) => size.get() as f64 / training.gradient_bytes(),
