@@ -41,6 +41,7 @@ mod sites;
 mod slow_gpus;
 mod study;
 mod topologies;
+mod training;
 mod transports;
 mod users_files;
 mod watch;

@@ -2,6 +2,7 @@
 //! repository. Prints one table, and fails if a row is out of tolerance.
 
 mod aggregation;
+mod deepep;
 mod fabrics;
 mod htsim;
 mod job_logs;
@@ -17,6 +18,7 @@ mod runs;
 mod samples;
 mod simulate;
 mod table;
+mod training_steps;
 mod training_traces;
 
 use std::path::{Path, PathBuf};
@@ -34,7 +36,7 @@ type Suite = fn(&Path, &mut Table) -> Result;
 
 /// The suites that run only when they are named, as each takes longer than all the others.
 const ON_REQUEST: &[&str] =
-    &["replayed-sets", "nccl-defaults", "nccl-other-sizes", "nccl-larger-runs"];
+    &["replayed-sets", "nccl-defaults", "nccl-other-sizes", "nccl-larger-runs", "all-steps"];
 
 #[rustfmt::skip]
 const SUITES: &[(&str, Suite)] = &[
@@ -56,6 +58,9 @@ const SUITES: &[(&str, Suite)] = &[
     ("mrc", mrc::check),
     ("mccs", mccs::check),
     ("training", training_traces::check),
+    ("deepep", deepep::check),
+    ("steps", training_steps::check_sample),
+    ("all-steps", training_steps::check_all),
 ];
 
 /// Compares Packetloom with reference results and public input files.

@@ -25,21 +25,19 @@ pub struct Efficiency {
 }
 
 impl Efficiency {
-    /// First estimates, until they are fitted to published steps.
+    /// As fitted to published steps by the validation suite `all-steps`.
     pub fn of(gpu: Gpu) -> Self {
         let [matrix, fp8, attention] = match gpu.generation() {
-            Generation::Ampere => [0.78, 0.6, 0.35],
-            Generation::Hopper => [0.70, 0.65, 0.40],
-            Generation::Blackwell => [0.62, 0.52, 0.40],
+            Generation::Ampere => [0.75, 0.75, 0.33],
+            Generation::Hopper => [0.64, 0.64, 0.33],
+            Generation::Blackwell => [0.53, 0.48, 0.30],
         };
-        Self { matrix, fp8, attention, memory: 0.6, overlap: 0.2 }
+        Self { matrix, fp8, attention, memory: 0.47, overlap: 0.20 }
     }
 }
 
 /// Of a norm's input and output, and of a residual sum's two inputs and output.
 const RESIDUAL_BYTES: f64 = 5.0 * BYTES_PER_VALUE;
-/// Each copy of a token for an expert is read and written on its way there, and again on its way back.
-const ROUTING_BYTES: f64 = 4.0 * BYTES_PER_VALUE;
 /// A logit is read, and then written and read in 32 bits.
 const LOGIT_BYTES: f64 = BYTES_PER_VALUE + 8.0;
 /// A matrix's input is read in 16 bits, and written in 8 both as it is and transposed.
@@ -125,7 +123,7 @@ pub(super) fn optimiser(split: &Split<'_>, block: &Block) -> f64 {
     }
     // A gradient is read for the norm, and again for the update.
     let bytes = split.shard(block, 1) * (ADAM_BYTES + 2.0 * training.gradient_bytes());
-    bytes / (efficiency(training).memory * training.gpu.data_sheet().memory_bandwidth)
+    time_to_move(training, bytes)
 }
 
 fn is_modelled(training: &Training) -> bool {
@@ -138,8 +136,9 @@ fn efficiency(training: &Training) -> Efficiency {
 
 fn of_block(split: &Split<'_>, block: &Block) -> Costs {
     let training = split.training;
+    let crowding = if split.is_dual() && training.ep > 1 { 1.0 / LEFT_BY_ALLTOALLS } else { 1.0 };
     let (mut forward, attention_backward) = if is_modelled(training) {
-        (modelled(split, block), ATTENTION_BACKWARD)
+        (modelled(split, block).times(crowding), ATTENTION_BACKWARD)
     } else {
         let flops = training.gpu_flops.map_or(1.0, |flops| flops.per_second());
         let each = split.tokens() / f64::from(training.tp) / flops;
@@ -148,7 +147,9 @@ fn of_block(split: &Split<'_>, block: &Block) -> Costs {
     };
     let recompute = if block.is_in_a_layer() { training.recompute } else { Recompute::None };
     let repeats = if recompute == Recompute::Selective { 1.0 } else { 0.0 };
-    let [ahead, back] = if is_modelled(training) { overlapping(split, block) } else { [0.0; 2] };
+    let extra = |overlapping: f64| (copying(split, block) + overlapping) * crowding;
+    let [ahead, back] =
+        if is_modelled(training) { overlapping(split, block).map(extra) } else { [0.0; 2] };
     let backward = Cost {
         attention: forward.attention * (attention_backward + repeats),
         rest: forward.rest * (2.0 + repeats) + back,
@@ -179,10 +180,8 @@ fn modelled(split: &Split<'_>, block: &Block) -> Cost {
     let (hidden, top_k) = (f64::from(split.transformer.hidden), f64::from(split.transformer.top_k));
     // A GPU's part of the inner values and of the arithmetic, counted in whole tokens.
     let part = split.tokens() / f64::from(training.tp);
-    let (rows, routed) = match block.part {
-        BlockKind::Experts => (part * top_k * f64::from(split.etp), split.own_tokens() * top_k),
-        _ => (split.tokens(), 0.0),
-    };
+    let is_routed = block.part == BlockKind::Experts;
+    let rows = if is_routed { part * top_k * f64::from(split.etp) } else { split.tokens() };
     let fp8 = sheet.fp8_flops.filter(|_| split.is_fp8(block));
     let flops = fp8.map_or(efficiency.matrix * sheet.bf16_flops, |peak| efficiency.fp8 * peak);
     let matrices = [0, 1].map(|index| {
@@ -196,14 +195,33 @@ fn modelled(split: &Split<'_>, block: &Block) -> Cost {
     });
 
     let each_inner = if block.part == BlockKind::Output { LOGIT_BYTES } else { BYTES_PER_VALUE };
-    let cast = fp8.map_or(0.0, |_| split.own_tokens().max(routed) * hidden + part * block.inner[1]);
-    let bytes = hidden * (split.own_tokens() * RESIDUAL_BYTES + routed * ROUTING_BYTES)
-        + part * (block.inner[0] + block.inner[1]) * each_inner
-        + cast * CASTING_BYTES;
-    let cost = Cost {
+    let bytes = hidden * split.own_tokens() * RESIDUAL_BYTES
+        + part * (block.inner[0] + block.inner[1]) * each_inner;
+    Cost {
         matrices,
         attention: part * block.scores / 2.0 / (efficiency.attention * sheet.bf16_flops),
-        rest: bytes / (efficiency.memory * sheet.memory_bandwidth),
+        rest: time_to_move(training, bytes),
+    }
+}
+
+/// What each pass spends casting to FP8, and sorting tokens by expert and back.
+fn copying(split: &Split<'_>, block: &Block) -> f64 {
+    let own = split.own_tokens() * f64::from(split.transformer.hidden);
+    let routed = if block.part == BlockKind::Experts {
+        own * f64::from(split.transformer.top_k)
+    } else {
+        0.0
     };
-    if split.is_dual() && training.ep > 1 { cost.times(1.0 / LEFT_BY_ALLTOALLS) } else { cost }
+    // DeepEP casts a token before it is copied for its experts.
+    let (inputs, each_input) = match split.uses_deepep() {
+        true => (own, split.input_bytes(block)),
+        false => (own.max(routed), BYTES_PER_VALUE),
+    };
+    let inner = split.tokens() / f64::from(split.training.tp) * block.inner[1];
+    let cast = if split.is_fp8(block) { (inputs + inner) * CASTING_BYTES } else { 0.0 };
+    time_to_move(split.training, cast + 2.0 * routed * (each_input + BYTES_PER_VALUE))
+}
+
+fn time_to_move(training: &Training, bytes: f64) -> f64 {
+    bytes / (efficiency(training).memory * training.gpu.data_sheet().memory_bandwidth)
 }

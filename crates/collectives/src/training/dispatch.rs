@@ -8,7 +8,7 @@ use crate::replica_groups::strided;
 use crate::{Activity, Call, CommunicatorId, Op, Rank, ScheduleBuilder, ScheduleError};
 
 /// The two hops overlap, but for this share of each. It is fitted to DeepEP's published times.
-const EXPOSED: f64 = 0.4;
+const EXPOSED: f64 = 0.37;
 
 #[derive(Clone, Copy)]
 pub(super) struct DeepEp {

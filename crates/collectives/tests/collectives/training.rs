@@ -195,7 +195,8 @@ fn a_split_that_does_not_fit_is_refused() {
     assert_eq!(error(None, |job| job.pp = 5), "pp (5) cannot exceed the 4 layers");
     assert_eq!(error(None, |job| job.tp = 0), "tp must be at least 1");
     assert_eq!(error(None, |job| job.ep = 2), "ep (2) must divide experts (1)");
-    let cases: [(fn(&mut Training), &str); 8] = [
+    type Change = fn(&mut Training);
+    let cases: [(Change, &str); 8] = [
         (|job| (job.pp, job.vpp) = (4, 2), "pp × vpp (4 × 2) cannot exceed"),
         (|job| job.cp = 3, "cp (3) must divide sequence (128)"),
         (|job| (job.dp, job.global_batch) = (Some(4), Some(6)), "must be a multiple of dp"),
