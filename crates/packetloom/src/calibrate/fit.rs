@@ -10,6 +10,9 @@ const USUAL_ERROR: f64 = 0.07;
 /// A change of the misfit below this means nothing. It is that of one row that is 9% out.
 pub(super) const NOTICEABLE: f64 = 1.0;
 
+/// The search does not resolve less of a parameter's logarithm.
+const HARDLY_MOVED: f64 = 0.008;
+
 /// Of differential evolution, which finds the valley that a local search then descends.
 const POPULATION: usize = 32;
 const GENERATIONS: usize = 80;
@@ -24,6 +27,7 @@ pub(super) struct Fit {
     /// For each call: its simulated time over its estimate, where it was last simulated.
     corrections: Vec<f64>,
     start: LibraryConfig,
+    gpu: Gpu,
     /// The parameters that some call depends on, with their starting values.
     pub free: Vec<(&'static Parameter, f64)>,
 }
@@ -56,23 +60,31 @@ impl Fit {
             calls.iter().any(|call| call.seconds(&low) != call.seconds(&high))
         };
         let free = values.filter(matters).collect();
-        Self { corrections: vec![1.0; calls.len()], calls, measured, start, free }
+        Self { corrections: vec![1.0; calls.len()], calls, measured, start, gpu, free }
     }
 
     pub fn calls(&self) -> &[LoneCall] {
         &self.calls
     }
 
-    /// The costs at `point`, to three digits.
+    /// The costs at `point`, to three digits. A key that has hardly moved is left as it was.
     pub fn rounded(&self, point: &[f64]) -> LibraryConfig {
-        self.config(point, |value| format!("{value:.2e}").parse().unwrap_or(value))
-    }
-
-    fn config(&self, point: &[f64], round: impl Fn(f64) -> f64) -> LibraryConfig {
         let mut config = self.start;
         for (&(parameter, start), &moved) in self.free.iter().zip(point) {
-            let value = if moved == 0.0 { start } else { round(start * libm::exp(moved)) };
-            (parameter.set)(&mut config, value.clamp(parameter.range.0, parameter.range.1));
+            let value = start * libm::exp(moved);
+            if moved.abs() >= HARDLY_MOVED {
+                (parameter.set)(&mut config, format!("{value:.2e}").parse().unwrap_or(value));
+            } else if (parameter.get)(&config, self.gpu) != start {
+                (parameter.set)(&mut config, start);
+            }
+        }
+        config
+    }
+
+    fn config(&self, point: &[f64]) -> LibraryConfig {
+        let mut config = self.start;
+        for (&(parameter, start), &moved) in self.free.iter().zip(point) {
+            (parameter.set)(&mut config, start * libm::exp(moved));
         }
         config
     }
@@ -85,7 +97,7 @@ impl Fit {
     }
 
     fn misfit(&self, point: &[f64]) -> f64 {
-        let (config, mut sum) = (self.config(point, |value| value), 0.0);
+        let (config, mut sum) = (self.config(point), 0.0);
         for (at, call) in self.calls.iter().enumerate() {
             sum += misfit(self.corrections[at] * call.seconds(&config), self.measured[at]);
         }

@@ -141,7 +141,13 @@ impl Problem {
             result.parameters.insert("topology.link_rate".into(), json!(rate));
         }
 
-        let values = json!(config);
+        // A key that is left to its default is listed with that value.
+        let mut values = config;
+        for (parameter, _) in &chosen.fit.free {
+            let value = (parameter.get)(&config, chosen.bench.gpu);
+            (parameter.set)(&mut values, (1e6 * value).round() / 1e6);
+        }
+        let values = json!(values);
         let mut note = |key: &str, doubt: Option<&str>| {
             let name = format!("library.{key}");
             match doubt {
