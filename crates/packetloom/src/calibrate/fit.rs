@@ -3,7 +3,7 @@
 use packetloom_collectives::{Gpu, LibraryConfig, LoneCall};
 use packetloom_units::{Purpose, Random};
 
-use super::parameters::{PARAMETERS, Parameter};
+use super::parameters::{FOLLOWERS, PARAMETERS, Parameter};
 
 /// Errors well above this count ever less, since single rows of real logs are out by factors.
 const USUAL_ERROR: f64 = 0.07;
@@ -30,6 +30,8 @@ pub(super) struct Fit {
     gpu: Gpu,
     /// The parameters that some call depends on, with their starting values.
     pub free: Vec<(&'static Parameter, f64)>,
+    /// For each of those, the one that it defaults to, if that is free too.
+    leaders: Vec<Option<usize>>,
 }
 
 /// Why the logs do not determine a parameter.
@@ -59,8 +61,13 @@ impl Fit {
             });
             calls.iter().any(|call| call.seconds(&low) != call.seconds(&high))
         };
-        let free = values.filter(matters).collect();
-        Self { corrections: vec![1.0; calls.len()], calls, measured, start, gpu, free }
+        let free = Vec::from_iter(values.filter(matters));
+        let leader = |(parameter, _): &(&Parameter, f64)| {
+            let (_, key) = FOLLOWERS.iter().find(|(follower, _)| *follower == parameter.key)?;
+            free.iter().position(|(other, _)| other.key == *key)
+        };
+        let leaders = free.iter().map(leader).collect();
+        Self { corrections: vec![1.0; calls.len()], calls, measured, start, gpu, free, leaders }
     }
 
     pub fn calls(&self) -> &[LoneCall] {
@@ -106,11 +113,13 @@ impl Fit {
 
     /// What it costs to be so far from the start. What no row needs therefore stays there.
     pub fn distance(&self, point: &[f64]) -> f64 {
-        self.free
-            .iter()
-            .zip(point)
-            .map(|((parameter, _), moved)| parameter.stiffness * moved.abs())
-            .sum()
+        let of = |at: usize| self.free[at].0.stiffness * (point[at] - self.rest(point, at)).abs();
+        (0..point.len()).map(of).sum()
+    }
+
+    /// Where a parameter costs nothing: at its start, or moved as far as the one that it defaults to.
+    fn rest(&self, point: &[f64], index: usize) -> f64 {
+        self.leaders[index].map_or(0.0, |leader| point[leader])
     }
 
     pub fn cost(&self, point: &[f64]) -> f64 {
@@ -150,7 +159,12 @@ impl Fit {
             }
         }
         let best = (0..POPULATION).min_by(|&a, &b| costs[a].total_cmp(&costs[b])).unwrap_or(0);
-        self.refine(population.swap_remove(best))
+        let found = self.refine(population.swap_remove(best));
+        // Few members of the population have the keys that default to another where that one went.
+        let follower =
+            |at: usize| self.leaders[at].map_or(found[at], |it| self.within_range(at, found[it]));
+        let following = self.refine((0..count).map(follower).collect());
+        if self.cost(&following) < self.cost(&found) { following } else { found }
     }
 
     /// The best point near `point`.
@@ -172,7 +186,8 @@ impl Fit {
             for &one in &movable {
                 let others = movable.iter().filter(|&&other| held.is_none() && other != one);
                 let against = others.map(|&other| [(one, step), (other, -step)]);
-                let alone = [step, -step, -point[one]].map(|by| [(one, by), (one, 0.0)]);
+                let alone = [step, -step, self.rest(&point, one) - point[one]]
+                    .map(|by| [(one, by), (one, 0.0)]);
                 for moves in alone.into_iter().chain(against) {
                     let mut trial = point.clone();
                     moves

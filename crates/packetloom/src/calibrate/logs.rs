@@ -87,7 +87,7 @@ pub(super) fn read(
     }
     match runs.iter().map(|run| run.rows.len()).sum() {
         0 => Err(Error::input("there is no run of two ranks or more to fit")),
-        ..=MOST_ROWS => Ok(runs),
+        1..=MOST_ROWS => Ok(runs),
         rows => Err(Error::input(format!(
             "the logs have {rows} sizes, and at most {MOST_ROWS} are fitted"
         ))),

@@ -35,6 +35,10 @@ const fn share(
     Parameter { key, range: (LEAST_SHARE, 1.0), stiffness: 2.0, resolution: 1.2, get, set }
 }
 
+/// Keys that default to another.
+pub(super) const FOLLOWERS: [(&str, &str); 2] =
+    [("p2p_gap", "post_gap"), ("p2p_share", "nic_share")];
+
 fn time(microseconds: f64) -> Time {
     Time::from_ns((1e3 * microseconds).round() as u64)
 }
