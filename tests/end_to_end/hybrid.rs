@@ -81,6 +81,16 @@ fn it_follows_presets_balancers_and_switch_models() {
 }
 
 #[test]
+fn a_tree_that_its_hosts_hold_back_is_measured_at_their_pace() {
+    let job = "preset = 'infiniband'
+               topology = { kind = 'rail', servers = 2, link_rate = '200Gbps' }
+               server.gpus = 4
+               library = { nic_share = 0.6, nvls = false }
+               job = [{ gpus = 8, collective = 'allreduce', algorithm = 'tree', size = '512MiB' }]";
+    agree(job, "", 0.05);
+}
+
+#[test]
 fn ranks_that_run_ahead_gain_what_they_do_with_packets_and_no_more() {
     let job = "topology = { kind = 'leaf-spine', leaves = 4, spines = 2, hosts_per_leaf = 2 }
                job = [{ gpus = 8, collective = 'broadcast', size = '64KiB', compute = '10us', iterations = 40 }]";

@@ -32,7 +32,7 @@ pub(crate) struct Overhead {
     /// The GPU's time that each send takes besides its copying.
     pub occupancy: Time,
     /// How fast the host reads one channel's flags, before it posts a slot.
-    checking: Option<Rate>,
+    pub checking: Option<Rate>,
     /// What the host needs for each of a rank's messages to the network, and for their bytes.
     gap: Time,
     pace: Option<Rate>,
@@ -103,6 +103,23 @@ impl Overhead {
                 false => Encoding::of(style.protocol),
             },
             window: window(style, tuning),
+        }
+    }
+
+    /// For messages that are cut to `scale` after they leave: what limits their rate shrinks with them.
+    pub fn shrunk(self, scale: f64) -> Self {
+        if scale >= 1.0 {
+            return self;
+        }
+        let faster = |rate: Option<Rate>| rate.map(|rate| from_gigabytes(gigabytes(rate) / scale));
+        Self {
+            rate: faster(self.rate),
+            slice_rate: faster(self.slice_rate),
+            checking: faster(self.checking),
+            pace: faster(self.pace),
+            occupancy: self.occupancy.scaled(scale),
+            gap: self.gap.scaled(scale),
+            ..self
         }
     }
 

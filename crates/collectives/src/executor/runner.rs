@@ -24,11 +24,13 @@ impl CallRunner {
     }
 
     /// Starts `call` as `steered` plans it, for no more than so many of its
-    /// [`rounds`](crate::IdleTiming::rounds). It has been made `repeat` times before. Returns whether it
+    /// [`rounds`](crate::IdleTiming::rounds). Its messages will be shrunk to `scale`, so the
+    /// GPU and the host work that much less. It has been made `repeat` times before. Returns whether it
     /// has finished already.
     pub fn start(
         &mut self,
-        (steered, call, rounds): (&PlannedSchedule, GroupCall, u32),
+        (steered, call): (&PlannedSchedule, GroupCall),
+        (rounds, scale): (u32, f64),
         (number, repeat): (u32, u32),
         transport: &mut dyn Transport,
     ) -> bool {
@@ -37,8 +39,12 @@ impl CallRunner {
         let turns = self.turns.entry(number).or_default();
         let first_turn =
             std::mem::replace(turns, turns.wrapping_add(pipeline.pieces_per_channel()));
-        let call =
-            RankCall { tag: u64::from(number) << 32 | u64::from(repeat), first_turn, ..call };
+        let call = RankCall {
+            tag: u64::from(number) << 32 | u64::from(repeat),
+            first_turn,
+            overhead: call.overhead.shrunk(scale),
+            ..call
+        };
         self.collectives.start((call, pipeline), Token::for_op(number, repeat), transport)
     }
 

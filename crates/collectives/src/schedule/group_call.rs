@@ -118,6 +118,13 @@ impl PlannedSchedule {
         IdleTiming::of(&self.calls_of(call), delay)
     }
 
+    /// The part of its [fill](IdleTiming::fill) that is left if its messages are empty.
+    pub fn empty_fill(&self, call: GroupCall, delay: &dyn Fn(&Message) -> Time) -> Time {
+        let mut calls = self.calls_of(call);
+        (calls[0].overhead.slice_rate, calls[0].overhead.checking) = (None, None);
+        IdleTiming::of(&calls, delay).fill
+    }
+
     /// Each member's part in `call`.
     pub(super) fn calls_of(&self, call: GroupCall) -> Vec<RankCall> {
         let of_rank = |&rank: &Rank| self.call_in_kind(rank, call.communicator, call.kind as usize);

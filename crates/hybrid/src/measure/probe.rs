@@ -170,9 +170,13 @@ impl Program {
         let shrinking = &mut Shrinking { transport, parts: &self.shared.parts };
         match &part.work {
             PartWork::Call(planned, call) => {
-                let rounds = part.portion_of(repeat).rounds;
-                let is_done =
-                    self.runner.start((planned, *call, rounds), (number, repeat), shrinking);
+                let portion = part.portion_of(repeat);
+                let is_done = self.runner.start(
+                    (planned, *call),
+                    (portion.rounds, portion.scale),
+                    (number, repeat),
+                    shrinking,
+                );
                 self.finish(is_done.then_some(number), transport);
             }
             PartWork::Message(message) => {

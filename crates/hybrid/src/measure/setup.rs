@@ -98,7 +98,7 @@ impl Experiment {
                 catalog.network.idle_time(catalog.network.way(gpus, it), Bytes::ZERO)
             };
             let empty =
-                catalog.call(transfer.key).map(|(plan, call)| plan.idle_timing(call, &delay).fill);
+                catalog.call(transfer.key).map(|(plan, call)| plan.empty_fill(call, &delay));
             let empty = empty.map_or(track.latency, Time::as_secs_f64).min(track.fill);
             track.shrunken_fill = empty + transfer.portion(scale).scale * (track.fill - empty);
             let most = self.uses[number].map(|uses| (f64::from(uses) / scale).ceil() as usize);
