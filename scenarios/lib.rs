@@ -15,6 +15,7 @@ pub const EXAMPLES: &[(&str, &str)] = examples!(
     "training",
     "llama3-405b",
     "deepseek-v3",
+    "choose-a-fabric",
     "h100-infiniband",
     "aggregation",
     "mccs-testbed",

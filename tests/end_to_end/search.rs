@@ -110,7 +110,10 @@ fn shards_and_threads_change_nothing_and_the_winner_runs_again() {
     let run = sandbox.json("run out/scenario.toml");
     assert_near(&run["jobs"][1]["finish_ns"], mean(&whole["best"], FINISH), 1e-12);
     sandbox.exits(0, "report out");
-    assert_mentions(&sandbox.read("out/report.html"), &["The front of cost against", "<svg"]);
+    assert_mentions(
+        &sandbox.read("out/report.html"),
+        &["The front of cost against", "<svg", "scaled by 0.1"],
+    );
 }
 
 #[test]
@@ -120,6 +123,9 @@ fn a_question_that_cannot_be_answered_is_refused() {
     };
     refuses("--vary seed=1,2", &["--minimize"]);
     refuses("--vary nic.mut=1KiB,2KiB --minimize cost", &["mtu"]);
+    refuses("--vary preset=roce,mcr --minimize cost", &["unknown preset", "did you mean `mrc`?"]);
+    refuses("--vary topology=star:hosts=16,none.topo --minimize cost", &["none.topo"]);
+    refuses("--minimize finish_ns", &["did you mean `jobs.finish_ns`?"]);
     refuses("--minimize makespan", &["did you mean `makespan_ns`?"]);
     refuses("--minimize drops", &["flow level", "compare"]);
     refuses("--minimize cost --subject-to drops<=0", &["--fidelity packet"]);

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cell, CsvFile, Estimate};
+use crate::{Cell, CsvFile, Estimate, Scale};
 
 /// The best of many variations, and the front of cost against speed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -76,7 +76,9 @@ pub struct Candidate {
     pub metrics: IndexMap<String, Estimate>,
     /// The level that gave them: `flow`, `hybrid` or `packet`.
     pub fidelity: String,
-    /// Their likely error, as a share. At the flow level: how much better they might be.
+    /// What its message sizes and compute times were multiplied by.
+    pub scale: Scale,
+    /// The likely error of its metrics, as a share. At the flow level: how much better they might be.
     pub error_estimate: f64,
     /// Whether they are only the best that it could do, which is enough to rule it out.
     pub is_bound: bool,

@@ -6,6 +6,8 @@ use crate::comparison_table::{quantity, with_interval};
 use crate::{Candidate, Search, TextTable, human};
 
 const SHOWN_ROWS: usize = 8;
+/// A smaller margin prints as none.
+const LEAST_SHOWN: f64 = 5e-4;
 
 impl fmt::Display for Search {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -20,6 +22,9 @@ impl fmt::Display for Search {
                 cells.iter().for_each(|row| table.row(row));
                 writeln!(f, "{title}:\n{table}")?;
             }
+        }
+        if self.rows.len() > SHOWN_ROWS && self.missing_runs == 0 {
+            writeln!(f, "The first table has the best {SHOWN_ROWS}; --json and --out have all.")?;
         }
         writeln!(f, "{}", self.counts())?;
         self.reasons().iter().try_for_each(|reason| writeln!(f, "  {reason}"))?;
@@ -80,13 +85,15 @@ impl Search {
         let (title, value) = (self.title(best), value.unwrap_or_default());
         let mut findings = vec![format!("{title} wins, with {} at {value}.", self.objective)];
         findings.extend(self.lead());
+        let caveat = self.rows.iter().find_map(|row| row.scale.caveat());
+        findings.extend(caveat.map(|caveat| caveat + " At full size another candidate may win."));
         if self.rows.iter().any(|row| !row.is_confirmed()) {
             findings.push(format!(
                 "Approximate: within the flow level's likely error, no candidate that was only screened gains more than {}%.",
                 (1e4 * self.tolerance).round() / 100.0
             ));
         }
-        if self.seeds == 1 {
+        if self.seeds == 1 && self.objective == self.speed {
             findings.push(
                 "With one seed, the interval leaves out the luck of the hash: --seeds 3 adds it."
                     .into(),
@@ -106,7 +113,11 @@ impl Search {
 
     fn lead(&self) -> Option<String> {
         let (second, margin, error) = (self.runner_up.as_ref()?, self.margin?, self.margin_error?);
-        let caveat = if margin > error { "" } else { ", so the two may be equal" };
+        if margin == 0.0 && self.objective != self.speed {
+            let (second, speed) = (self.title(second), &self.speed);
+            return Some(format!("It ties with {second}, and is no worse in {speed}."));
+        }
+        let caveat = if margin > error.max(LEAST_SHOWN) { "" } else { ", so the two may be equal" };
         let (second, margin, error) = (self.title(second), 100.0 * margin, 100.0 * error);
         Some(format!("It leads {second} by {margin:.1}% ± {error:.1}%{caveat}."))
     }

@@ -15,7 +15,7 @@ macro_rules! scenarios {
 
 const SCENARIOS: &[(&str, &str)] = scenarios!(
     "alltoall" "collisions-2048" "datacenter" "hierarchical" "idle" "in-network" "incast" "permutation" "ring"
-    "training" "zettafly"
+    "training" "victim" "zettafly"
 );
 
 /// What every suite works with.

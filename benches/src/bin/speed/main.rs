@@ -11,6 +11,7 @@ mod large;
 mod permutations;
 mod processes;
 mod rounds;
+mod search;
 mod table;
 mod workloads;
 
@@ -98,6 +99,8 @@ enum Suite {
     Whole,
     /// Both levels on a training job of 2,048 GPUs, under each preset (minutes)
     Presets,
+    /// A search against running all its candidates as packets (minutes)
+    Search,
 }
 
 fn main() -> ExitCode {
@@ -122,6 +125,7 @@ fn measure(arguments: Arguments) -> Result<()> {
             Suite::Generated => hybrid::generated(&bench),
             Suite::Whole => hybrid::whole(&bench),
             Suite::Presets => hybrid::presets(&bench),
+            Suite::Search => search::against_packets(&bench),
         }?;
         println!();
     }

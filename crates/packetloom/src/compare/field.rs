@@ -22,8 +22,11 @@ pub(crate) fn value(result: &Value, field: &str) -> Result<Option<f64>> {
     let path: Vec<&str> = field.split('.').collect();
     let mut roots = [result, &result["network"], &result["engine"]].into_iter();
     let root = roots.find(|root| root.get(path[0]).is_some()).unwrap_or(result);
-    follow(root, &path)
-        .map_err(|help| Error::input(format!("no result is named `{field}`")).help(help))
+    follow(root, &path).map_err(|help| {
+        let is_of_jobs = result["jobs"][0].get(path[0]).is_some();
+        let help = if is_of_jobs { format!("did you mean `jobs.{field}`?") } else { help };
+        Error::input(format!("no result is named `{field}`")).help(help)
+    })
 }
 
 /// The level at which alone a run knows `field`.

@@ -132,14 +132,15 @@ impl<'a> Estimates<'a> {
             );
             Diagnosis::new(Cause::PipelineBubble, reason).gaining(self.bubble)
         } else {
+            // It is the program that differs, so the host is not to blame.
             let (topology, rank) = (view.evidence.topology, self.longest_rank);
             let host = view.gpus().get(rank).map(|&gpu| topology.host_of_gpu(gpu));
             let name = host.map(|host| topology.host_name(host)).unwrap_or_default();
             let [longest, median] = [self.compute, self.median_compute].map(sentences::time);
             let reason = format!(
-                "a straggler: rank {rank} on {name} computes for {longest}, the median rank for {median}"
+                "uneven work: rank {rank} on {name} is given {longest} of compute, the median rank {median}"
             );
-            Diagnosis { host, ..Diagnosis::new(Cause::Straggler, reason).gaining(excess) }
+            Diagnosis::new(Cause::Straggler, reason).gaining(excess)
         };
         let gain = self.beside(found.gain, [self.link, self.scale_up]);
         found.gaining(gain)

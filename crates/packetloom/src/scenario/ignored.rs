@@ -30,6 +30,7 @@ impl Scenario {
             }
         }
         ignored.extend(sentences(self.idle_keys()));
+        ignored.extend(self.document.has("prices").then(|| self.price_warning()).flatten());
         ignored
     }
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use packetloom_formats::Source;
-use packetloom_report::BillLine;
-use packetloom_topology::facts::{Cost, PriceList};
+use packetloom_report::{BillLine, human};
+use packetloom_topology::facts::{self, Cost, PriceList};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -43,6 +43,19 @@ impl Scenario {
     /// The price and power of its whole fabric, whatever the jobs use of it.
     pub fn cost(&self) -> Cost {
         self.prices.cost(&self.topology).expect("the list was checked when it was read")
+    }
+
+    /// A sentence if its price list lacks some part of its fabric.
+    pub(crate) fn price_warning(&self) -> Option<String> {
+        let is_missing = |line: &facts::BillLine| {
+            let rows = self.prices.at.iter().filter(|row| row.rate >= line.rate);
+            rows.min_by_key(|row| row.rate)
+                .is_none_or(|row| line.part == "long_haul_cable" && row.long_haul_cable.is_none())
+        };
+        let missing = self.cost().bill.into_iter().filter(is_missing);
+        let parts = Vec::from_iter(missing.map(|it| format!("`{}` at {}", it.part, it.rate)));
+        let parts = Some(human::list(&parts)).filter(|parts| !parts.is_empty())?;
+        Some(format!("the price list has no {parts}, so `cost` takes the nearest that it has"))
     }
 }
 

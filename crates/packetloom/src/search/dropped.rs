@@ -30,7 +30,10 @@ pub(super) fn check_limits(scenario: &Scenario, goal: &Goal) -> Result<(), Refus
     for (_, limit) in &goal.limits {
         let value = field_value(&known, &limit.field).ok().flatten();
         if value.is_some_and(|value| !limit.allows(value, 0.0)) {
-            return Err(Refusal::BeyondALimit(format!("it breaks the limit {limit}")));
+            return Err(Refusal::BeyondALimit(format!(
+                "it breaks the limit {limit}, with {}",
+                human::number(value.unwrap_or_default())
+            )));
         }
     }
     Ok(())
@@ -70,19 +73,36 @@ pub(super) fn first_error(refusals: &[(&Variant, Refusal)], all: usize) -> Optio
     errors.first().filter(|_| errors.len() == all).map(|&error| error.clone())
 }
 
-/// A warning for each value that is impossible in every combination, as a mistyped one is.
-pub(super) fn impossible_values(all: &[Variant], refusals: &[(&Variant, Refusal)]) -> Vec<String> {
-    let mut left = IndexMap::<&(String, String), usize>::new();
-    all.iter().flat_map(|it| &it.values).for_each(|value| *left.entry(value).or_default() += 1);
-    let mut warnings = Vec::new();
-    for (variant, refusal) in refusals.iter().filter(|it| matches!(it.1, Refusal::Impossible(_))) {
-        for pair @ (key, value) in &variant.values {
-            left[&pair] -= 1;
-            if left[&pair] == 0 {
-                let reason = refusal.reason();
-                warnings.push(format!("no combination with {key}={value} is possible: {reason}"));
-            }
+/// A warning for each value that is impossible in every combination. One that names no model or no
+/// file was mistyped, and is an error.
+pub(super) fn impossible_values(
+    all: &[Variant],
+    refusals: &[(&Variant, Refusal)],
+) -> Result<Vec<String>> {
+    let errors = refusals.iter().filter_map(|(variant, refusal)| match refusal {
+        Refusal::Impossible(error) => Some((*variant, error)),
+        Refusal::BeyondALimit(_) => None,
+    });
+    let mut possible = IndexMap::<&(String, String), usize>::new();
+    all.iter().flat_map(|it| &it.values).for_each(|value| *possible.entry(value).or_default() += 1);
+    errors.clone().flat_map(|it| &it.0.values).for_each(|value| possible[&value] -= 1);
+    let mut warnings = IndexMap::new();
+    for (variant, error) in errors {
+        // With two such values, the error could be about either.
+        let [pair @ (key, value)] =
+            Vec::from_iter(variant.values.iter().filter(|it| possible[it] == 0))[..]
+        else {
+            continue;
+        };
+        let reason = error.message();
+        if reason.starts_with("unknown ")
+            || (reason.contains("(os error ") && reason.contains(value))
+        {
+            return Err(error.clone());
         }
+        warnings
+            .entry(pair)
+            .or_insert_with(|| format!("no combination with {key}={value} is possible: {reason}"));
     }
-    warnings
+    Ok(warnings.into_values().collect())
 }

@@ -43,8 +43,8 @@ impl FromStr for Limit {
         let is_strict = !number.starts_with('=');
         let number = number.strip_prefix('=').unwrap_or(number).trim();
         let has_unit = |unit| field.split('.').any(|part| part.ends_with(unit));
-        let value = match number.replace('_', "").parse::<f64>() {
-            Ok(value) => Some(value).filter(|value| value.is_finite()),
+        let value = match plain_number(number) {
+            Some(value) => Some(value),
             _ if has_unit("_ns") => number.parse().ok().map(Time::as_ns_f64),
             _ if has_unit("_bytes") => number.parse().ok().map(|size: Bytes| size.get() as f64),
             _ => None,
@@ -60,6 +60,15 @@ impl FromStr for Limit {
             text: plain.split_whitespace().collect(),
         })
     }
+}
+
+/// Such as `60e6`, `60M`, `2kW` or `40%`.
+fn plain_number(text: &str) -> Option<f64> {
+    let text = text.replace('_', "");
+    let text = text.strip_suffix('W').unwrap_or(&text);
+    let factors = [("%", 0.01), ("k", 1e3), ("M", 1e6), ("G", 1e9), ("", 1.0)];
+    let (digits, factor) = factors.iter().find_map(|it| Some((text.strip_suffix(it.0)?, it.1)))?;
+    Some(digits.trim().parse::<f64>().ok()? * factor).filter(|value| value.is_finite())
 }
 
 impl fmt::Display for Limit {
@@ -78,6 +87,8 @@ mod tests {
         assert!(allows("cost <= 60e6", 6e7) && !allows("cost<60_000_000", 6e7));
         assert!(allows("jobs.mfu≥0.4", 0.4) && !allows("jobs.mfu>=0.4", 0.39));
         assert!(allows("makespan_ns<=2ms", 2e6) && !allows("makespan_ns<=2ms", 2e6 + 1.0));
+        assert!(allows("cost<=60M", 6e7) && !allows("power_w<=2 kW", 2001.0));
+        assert!(allows("jobs.mfu>=50%", 0.5) && !allows("jobs.mfu>=50%", 0.49));
         for wrong in ["cost", "cost=3", "<=3", "cost<=", "cost<=2ms", "cost<=nan", "cost<=1,000"] {
             assert!(wrong.parse::<Limit>().is_err(), "{wrong}");
         }

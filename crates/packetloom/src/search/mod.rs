@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use packetloom_kernel::par_map;
-use packetloom_report::{Fidelity, Search};
+use packetloom_report::{Fidelity, Scale, Search, human};
 
 use crate::compare::{Screen, Sweep, Variant};
 use crate::{Error, Registry, Result};
@@ -29,12 +29,23 @@ pub(crate) struct Space<'a> {
     refusals: Vec<(&'a Variant, Refusal)>,
     /// The files that the candidates read.
     pub(crate) inputs: BTreeSet<PathBuf>,
+    warnings: BTreeSet<String>,
+}
+
+/// What is known of a combination before it is placed.
+struct Checked {
+    lack_of_memory: Option<Refusal>,
+    files: Vec<PathBuf>,
+    scale: Scale,
+    currency: String,
+    warning: Option<String>,
 }
 
 struct Candidate<'a> {
     variant: &'a Variant,
     /// At which it would be confirmed.
     level: Fidelity,
+    scale: Scale,
 }
 
 /// The screen's sweep, and what to call as each stage begins.
@@ -55,25 +66,41 @@ impl<'a> Space<'a> {
         let checked = par_map(threads, all, |variant| {
             let scenario = variant.resolve(registry).map_err(Refusal::Impossible)?;
             dropped::check_limits(&scenario, goal)?;
-            Ok((dropped::lack_of_memory(&scenario), scenario.input_files()))
+            Ok(Checked {
+                lack_of_memory: dropped::lack_of_memory(&scenario),
+                files: scenario.input_files(),
+                scale: scenario.scale(),
+                currency: scenario.cost().currency,
+                warning: scenario.price_warning(),
+            })
         });
         // Memory is only estimated. Where nothing fits, the user knows better, and has a warning.
-        let heeds_memory = checked.iter().any(|it| matches!(it, Ok((None, _))))
+        let heeds_memory = checked.iter().flatten().any(|it| it.lack_of_memory.is_none())
             && !goal.limits.iter().any(|(_, limit)| limit.field.contains("memory"));
         let (mut candidates, mut refusals, mut inputs) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let (mut currencies, mut warnings) = (BTreeSet::new(), BTreeSet::new());
         for (variant, checked) in all.iter().zip(checked) {
             inputs.extend(variant.document.files().iter().cloned());
             match checked {
-                Ok((Some(refusal), _)) if heeds_memory => refusals.push((variant, refusal)),
-                Ok((_, files)) => {
-                    candidates.push(Candidate { variant, level });
+                Ok(Checked { lack_of_memory: Some(refusal), .. }) if heeds_memory => {
+                    refusals.push((variant, refusal))
+                }
+                Ok(Checked { files, scale, currency, warning, .. }) => {
+                    warnings.extend(warning);
+                    candidates.push(Candidate { variant, level, scale });
+                    currencies.insert(currency);
                     inputs.extend(files);
                 }
                 Err(refusal) => refusals.push((variant, refusal)),
             }
         }
+        if currencies.len() > 1 {
+            let currencies = human::list(&Vec::from_iter(currencies));
+            return Err(Error::input(format!("costs in {currencies} cannot be compared")));
+        }
+        dropped::impossible_values(all, &refusals)?;
         dropped::first_error(&refusals, all.len())
-            .map_or(Ok(Self { all, candidates, refusals, inputs }), Err)
+            .map_or(Ok(Self { all, candidates, refusals, inputs, warnings }), Err)
     }
 }
 
@@ -112,6 +139,8 @@ impl Searcher<'_> {
         }
         let mut search = summary::of(&space, &standings, &screened, &confirmed, missing_runs);
         search.seeds = self.sweep.seeds;
+        search.warnings = dropped::impossible_values(space.all, &space.refusals)?;
+        search.warnings.extend(space.warnings.iter().cloned());
         let winner = standings.ranking().first().copied().filter(|_| missing_runs == 0);
         Ok((search, winner.map(|index| space.candidates[index].to_confirm()).transpose()?))
     }

@@ -28,6 +28,7 @@ pub(super) fn of(
         candidate.metrics = goal.fields.iter().cloned().zip(estimates).collect();
         candidate.fidelity = if is_confirmed { own.level.name() } else { Search::FLOW }.to_owned();
         candidate.error_estimate = runs(index).error * if is_confirmed { 1.0 } else { widening };
+        candidate.scale = own.scale;
         candidate.is_bound = runs(index).is_bound;
         candidate.screened = standings.screened[index].values[goal.speed.field];
         candidate.incomplete =
@@ -46,7 +47,6 @@ pub(super) fn of(
     search.speed.clone_from(&goal.fields[goal.speed.field]);
     (search.tolerance, search.missing_runs) = (goal.tolerance, missing_runs);
     (search.candidates, search.dropped) = (space.all.len(), dropped::count(&space.refusals));
-    search.warnings = dropped::impossible_values(space.all, &space.refusals);
     let made = screened.iter().filter(|runs| runs.missing() == 0).count();
     search.evaluated.insert(Search::FLOW.to_owned(), made);
     for (own, _) in space.candidates.iter().zip(confirmed).filter(|it| it.1.is_some()) {
