@@ -1,6 +1,6 @@
 //! The example files, and one summary of whatever a file holds.
 
-use packetloom_collectives::Message;
+use packetloom_collectives::{Library, Message, PlannedSchedule, Protocol};
 use packetloom_formats::{
     Content, Format, Result, Source, TopologyOptions, Trace, TraceOptions, flow_sizes, job_log,
     nccl_tests, parse_topology,
@@ -55,11 +55,15 @@ pub fn trace(text: &str) -> Trace {
     Trace::parse(&source(text), &TraceOptions::default()).unwrap().value
 }
 
-/// Everything that `trace` sends, by sender.
+/// Everything that `trace` sends, by sender, with none of a protocol's flags.
 pub fn messages(trace: &Trace) -> Vec<Message> {
+    let mut library = Library::default();
+    library.tuning.protocol = Protocol::Simple;
+    let plain = |it: &PlannedSchedule| it.schedule().workload(it.layout(), &library).unwrap();
+    let workload = trace.workload.as_planned().map_or(trace.workload.clone(), plain);
     let mut messages = Vec::new();
-    for rank in 0..trace.workload.ranks() {
-        trace.workload.demands(rank, &mut |message| messages.push(*message));
+    for rank in 0..workload.ranks() {
+        workload.demands(rank, &mut |message| messages.push(*message));
     }
     messages
 }

@@ -23,7 +23,8 @@ fn ring(hosts: &[u32], priority: i32) -> Tenant {
     job.compute = Time::from_ms(2);
     let seat = |(rank, &host)| packetloom_collectives::RankLocation::new(rank, host);
     let layout = Layout::new((0..).zip(hosts).map(seat).collect());
-    let library = Library::new(Arc::new(Ring::default()), Tuning::default());
+    let mut library = Library::new(Arc::new(Ring::default()), Tuning::default());
+    library.tuning.channels = Some(1);
     let workload = job.schedule(layout.members()).unwrap().workload(&layout, &library).unwrap();
     Tenant::new(workload, hosts.iter().copied().map(GpuId).collect(), priority)
 }

@@ -17,7 +17,7 @@ fn quiet(policy: &dyn PlacementModel) -> Replay<'_> {
     replay
 }
 
-fn with_priorities(mut log: JobLog, priorities: &[i32]) -> JobLog {
+fn with_priorities(mut log: JobLog, priorities: &[i64]) -> JobLog {
     log.jobs.iter_mut().zip(priorities).for_each(|(job, &priority)| job.priority = priority);
     log
 }
@@ -80,7 +80,7 @@ fn all_gpu_time_is_accounted_for_and_no_job_ends_on_a_host_that_is_down() {
         let jobs =
             (0..80).map(|_| (f64::from(below(3000)), 1 + below(10), f64::from(1 + below(200))));
         let log = log(&Vec::from_iter(jobs));
-        let log = with_priorities(log, &Vec::from_iter((0..80).map(|_| below(3) as i32)));
+        let log = with_priorities(log, &Vec::from_iter((0..80).map(|_| below(3) as i64)));
         let mut replay = replay(3, policy.as_ref());
         (replay.settings.scheduler, replay.settings.preempt) = (scheduler, true);
         for _ in 0..10 {
