@@ -57,6 +57,9 @@ pub struct Run<'a> {
     pub stop_at: Option<Time>,
     /// Whether each job runs as if it had the fabric to itself.
     pub keeps_jobs_apart: bool,
+    /// Whether the flow level shares links among senders, and not among their connections. Back-pressure
+    /// does, where no congestion control acts.
+    pub shares_by_sender: bool,
     /// Whether a long run may end, as at a time limit, once every job has shown its iterations.
     pub is_a_sample: bool,
     /// How many measurements are made at once.
@@ -121,6 +124,7 @@ impl<'a> Run<'a> {
             supervisor: None,
             stop_at: None,
             keeps_jobs_apart: false,
+            shares_by_sender: false,
             is_a_sample: false,
             threads: 1,
             interrupt: None,
@@ -130,7 +134,9 @@ impl<'a> Run<'a> {
 
     /// The flow level. A job that is no schedule is one transfer of all its traffic.
     pub fn at_fair_rates(&self) -> Result<Estimate, Error> {
-        let network = Network::new(self.setup, &self.conditions, false).map_err(Error::Setup)?;
+        let mut network =
+            Network::new(self.setup, &self.conditions, false).map_err(Error::Setup)?;
+        network.shares_by_sender = self.shares_by_sender;
         let mut catalog = Catalog::new(&network, self.keeps_jobs_apart);
         let look = |now| self.report(Progress::Passing { round: 0, now });
         let pass = engine::run(self, &mut catalog, &Rates::default(), &look);

@@ -25,6 +25,8 @@ pub(crate) struct Network<'a> {
     pub states: Vec<LinkState>,
     /// What a notice takes between two scale-up domains.
     pub signal_delay: Time,
+    /// See [`Run::shares_by_sender`](crate::Run::shares_by_sender).
+    pub shares_by_sender: bool,
 }
 
 /// The rates, losses and routes of one or more periods.
@@ -75,7 +77,13 @@ impl<'a> Network<'a> {
         let periods = setup.periods()?.into_iter().map(with_state).collect();
         let first_link = setup.topology.ports(NicId(0).into()).next().map(|cable| cable.latency);
         let usual = first_link.unwrap_or_default() + setup.nic.latency + setup.switch.latency;
-        Ok(Self { setup, periods, states, signal_delay: setup.signal_delay.unwrap_or(usual) })
+        Ok(Self {
+            setup,
+            periods,
+            states,
+            signal_delay: setup.signal_delay.unwrap_or(usual),
+            shares_by_sender: false,
+        })
     }
 
     pub fn topology(&self) -> &Topology {

@@ -15,6 +15,14 @@ ENDLESS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def heed_ctrl_c():
+    """A shell's background job starts with SIGINT ignored, and an endless run would then never end."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_ctrl_c_raises_with_the_partial_result():
     heard = []
 

@@ -208,10 +208,15 @@ impl Set {
         Ok(jobs.iter().map(|job| job.network_slowdown).collect())
     }
 
-    /// What `place` predicts for the last job, on the only hosts that are free, and for its neighbours.
+    /// What `place` predicts for one job, on the only hosts that are free, and for its neighbours.
+    /// It gives hosts in ascending order, so the job is one that has them so.
     fn place(&self, fidelity: &str) -> Result<Vec<Option<f64>>> {
-        let (new, running) = self.jobs.split_last().ok_or("a set has jobs")?;
-        let log = self.log(&Vec::from_iter((0..running.len()).map(|job| (0, job, 1.0))))?;
+        let Some(placed) = self.jobs.iter().rposition(|job| job.hosts.is_sorted()) else {
+            return Ok(Vec::new());
+        };
+        let (new, jobs) = (&self.jobs[placed], 0..self.jobs.len());
+        let running = jobs.clone().filter(|&job| job != placed).map(|job| (0, job, 1.0));
+        let log = self.log(&Vec::from_iter(running))?;
         let mut document = self.cluster(fidelity)?;
         for (key, value) in &new.keys {
             document.set(&format!("replay.traffic.0.{key}={value}"))?;
@@ -221,10 +226,13 @@ impl Set {
         let mut options = PlaceOptions::default();
         (options.gpus, options.running) =
             ((new.hosts.len() as u32).try_into().ok(), Some(log.path().into()));
+        options.fidelity = Some(fidelity.into());
         let best = command::place(document, options, &Environment::default())?.best;
-        let of_job = |job: usize| best.neighbours.iter().find(|it| it.name == format!("job{job}"));
-        let neighbours = (0..running.len()).map(|job| of_job(job).map(|it| it.slowdown_after));
-        Ok(neighbours.chain([Some(best.slowdown)]).collect())
+        let of_job = |job: usize| {
+            let neighbour = best.neighbours.iter().find(|it| it.name == format!("job{job}"));
+            if job == placed { Some(best.slowdown) } else { neighbour.map(|it| it.slowdown_after) }
+        };
+        Ok(jobs.map(of_job).collect())
     }
 
     fn cluster(&self, fidelity: &str) -> Result<Document> {

@@ -1,6 +1,9 @@
 //! The example files, and one summary of whatever a file holds.
 
-use packetloom_collectives::{Library, Message, PlannedSchedule, Protocol};
+use std::sync::Arc;
+
+use packetloom_collectives::algorithms::Ring;
+use packetloom_collectives::{Library, Message, PlannedSchedule, Protocol, Tuning};
 use packetloom_formats::{
     Content, Format, Result, Source, TopologyOptions, Trace, TraceOptions, flow_sizes, job_log,
     nccl_tests, parse_topology,
@@ -55,9 +58,9 @@ pub fn trace(text: &str) -> Trace {
     Trace::parse(&source(text), &TraceOptions::default()).unwrap().value
 }
 
-/// Everything that `trace` sends, by sender, with none of a protocol's flags.
+/// Everything that `trace` sends, by sender, in rings and with no protocol's flags.
 pub fn messages(trace: &Trace) -> Vec<Message> {
-    let mut library = Library::default();
+    let mut library = Library::new(Arc::new(Ring::default()), Tuning::default());
     library.tuning.protocol = Protocol::Simple;
     let plain = |it: &PlannedSchedule| it.schedule().workload(it.layout(), &library).unwrap();
     let workload = trace.workload.as_planned().map_or(trace.workload.clone(), plain);

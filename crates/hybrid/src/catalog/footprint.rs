@@ -256,6 +256,9 @@ impl<'a> Footprint<'a> {
             }
         }
         self.windowed = self.windowed.max(posting - last_post);
+        if network.shares_by_sender {
+            self.heaviest = self.heaviest.max(remote_bytes);
+        }
         model.route(&flows, &mut |link, bytes| on_links.push((link, bytes)));
         byte_hops += on_links.iter().map(|&(_, bytes)| bytes).sum::<f64>();
         self.volume.packets += packets;

@@ -101,6 +101,7 @@ impl Plan<'_> {
         let setup = setup::of(self, control)?;
         let mut run = self.by_transfers(&setup, control)?;
         (run.keeps_jobs_apart, run.is_a_sample) = (are_apart, run.stop_at.is_none());
+        run.shares_by_sender = !self.scenario.congestion_control.model.limits_rate();
         let mut estimate = run.at_fair_rates().map_err(|error| self.locate(error))?;
         if run.is_a_sample && estimate.status == Status::TimeLimit {
             extrapolate(&mut estimate, &self.jobs);
