@@ -178,4 +178,5 @@ def open(folder: AnyPath) -> Result:
 def _runs(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for run in row["runs"]:
         metrics = dict(zip(row["metrics"], run["values"], strict=True))
-        yield {"scenario": row["scenario"], **row["values"], "seed": run["seed"], "status": run["status"], **metrics}
+        variant = {"scenario": row["scenario"], "values": row["values"]}
+        yield {**variant, "seed": run["seed"], "status": run["status"], **metrics}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import html
 import importlib.util
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -18,6 +19,7 @@ Row = dict[str, Any]
 TEXT_COLUMNS = ("job", "name", "hosts", "from", "to", "switch", "subject", "flow", "scenario")
 # A stored text that a spreadsheet would run as a formula starts with one of these.
 GUARDED = tuple("'" + start for start in "=+-@\t\r")
+NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 ROWS_SHOWN = 20
 
 
@@ -80,7 +82,14 @@ def from_csv(path: Path) -> DataFrame:
 
 def from_records(records: Iterable[Mapping[str, Any]], columns: Iterable[str] = ()) -> DataFrame:
     """Make a row of each record. The fields of an inner record get dotted names."""
+    records = list(records)
     flat = [dict(_flatten(record)) for record in records]
+    varied = {key for record in records if isinstance(record.get("values"), dict) for key in record["values"]}
+    for key in varied:
+        # Results keep a varied key's values as they were typed. Numbers should sort as numbers.
+        if all(NUMBER.fullmatch(row.get(key, "")) for row in flat):
+            for row in flat:
+                row[key] = _value(row[key])
     names = list(dict.fromkeys([*columns, *(name for row in flat for name in row)]))
     # A record that is null in some rows has its columns from the others.
     names = [name for name in names if not any(other.startswith(name + ".") for other in names)]

@@ -39,6 +39,12 @@ def test_tables_agree_with_the_summary_and_names_stay_text(scenario, either_tabl
     assert "<b>" not in result.flows._repr_html_() and "=1+1" in repr(result.flows)
 
 
+def test_numbers_that_are_varied_stay_numbers(racks, either_table):
+    result = packetloom.compare(racks, vary={"topology.spines": [2, 10, 1]})
+    assert sorted(result.rows["topology.spines"]) == [1, 2, 10]
+    assert list(result.table("runs")["topology.spines"]) == [2, 10, 1]
+
+
 def test_a_comparison_has_a_row_for_each_variant_and_each_run(racks, either_table):
     result = packetloom.compare(racks, vary={"job.size": ["4KiB", "1MiB"]}, seeds=3)
     assert list(result.rows["job.size"]) == ["4KiB", "1MiB"]
