@@ -53,6 +53,8 @@ pub struct Search {
     /// cheapest first, with the fields of `best`.
     #[schemars(with = "Vec<serde_json::Value>")]
     pub front: Vec<Candidate>,
+    /// Whether no candidate that was only screened could gain more than the tolerance on the front.
+    pub front_is_settled: bool,
     /// All that were not dropped, with the same fields: those that meet the limits first, and of
     /// those the confirmed.
     #[schemars(with = "Vec<serde_json::Value>")]

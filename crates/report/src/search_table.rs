@@ -89,9 +89,12 @@ impl Search {
         findings.extend(caveat.map(|caveat| caveat + " At full size another candidate may win."));
         if self.rows.iter().any(|row| !row.is_confirmed()) {
             findings.push(format!(
-                "Approximate: within the flow level's likely error, no candidate that was only screened gains more than {}%.",
+                "Approximate: within the flow level's likely error, no candidate that was only screened beats the winner by more than {}%.",
                 (1e4 * self.tolerance).round() / 100.0
             ));
+        }
+        if !self.front_is_settled {
+            findings.push("Below the winner's cost, some that were only screened may beat the front: a limit on cost settles that.".into());
         }
         if self.seeds == 1 && self.objective == self.speed {
             findings.push(

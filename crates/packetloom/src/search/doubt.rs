@@ -3,9 +3,11 @@
 //! A candidate is in doubt if, given the benefit of the screen's error, it could meet the limits and
 //! beat by more than the tolerance the best that is confirmed: of all, or of those that cost no more.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use super::goal::{Criterion, Goal};
+use super::runs::ERROR_BEYOND_THE_BOUND;
 
 /// The screen's error grows to so many times what confirmations have shown of it.
 const BEYOND_THE_WORST: f64 = 1.5;
@@ -31,54 +33,64 @@ pub(super) struct Standings<'a> {
 }
 
 impl Standings<'_> {
-    /// The candidates to confirm next or, if they have only their bounds, to screen further. None
-    /// are left once the winner and the front are certain.
-    pub fn next_round(&self) -> Vec<usize> {
-        let (goal, widening) = (self.goal, self.widening());
-        let error = |index: usize| self.screened[index].error * widening;
-        let is_open = |&index: &usize| {
-            self.confirmed[index].is_none()
-                && self.allows(&self.screened[index], error(index), true)
-        };
-        let open = Vec::from_iter((0..self.screened.len()).filter(is_open));
-        let could_beat = |criterion: Criterion, index: usize, best: Option<f64>| {
-            let tolerance = goal.error_of(criterion.field, goal.tolerance);
-            let hope = self.score(criterion, &self.screened[index], error(index));
-            hope.is_some_and(|hope| best.is_none_or(|best| hope > best + tolerance * best.abs()))
-        };
-
-        let mut round = BTreeSet::new();
-        let ranked = self.ranking();
+    /// The candidates to confirm next for the win or, if they have only their bounds, to screen
+    /// further. None are left once the winner is certain. Its margin needs a `runner_up` too.
+    pub fn rivals(&self, runner_up: bool) -> Vec<usize> {
+        let (goal, ranked) = (self.goal, self.ranking());
         let best = ranked.first().and_then(|&it| self.score(goal.objective, self.known(it), 0.0));
-        // The margin needs a second one, whatever its chances.
-        let best = best.filter(|_| ranked.len() > 1);
-        let rivals = open.iter().copied().filter(|&it| could_beat(goal.objective, it, best));
-        let rivals = self.sorted(rivals, goal.objective);
-        round.extend(rivals.first());
+        let best = best.filter(|_| !runner_up || ranked.len() > 1);
+        let rivals =
+            self.open().into_iter().filter(|it| self.could_beat(goal.objective, *it, best));
+        let mut rivals = self.sorted(rivals.map(|(index, _)| index), goal.objective);
         // Bounds hardly tell fabrics apart, so those that come close are screened side by side.
         let hope = |index: usize| self.score(goal.speed, &self.screened[index], 0.0);
         let bar = rivals.first().and_then(|&it| hope(it)).map(|it| it - goal.tolerance * it.abs());
         let is_close = |it: &&usize| self.screened[**it].is_bound && hope(**it) >= bar;
-        round.extend(rivals.iter().take_while(is_close));
+        rivals.truncate(rivals.iter().take_while(is_close).count().max(1));
+        rivals
+    }
 
-        let mut fastest = None;
-        for index in self.by_cost(open.into_iter().chain(ranked)) {
-            let speed = self.score(goal.speed, self.known(index), 0.0);
-            if self.confirmed[index].is_none() {
+    /// The same for the front, the cheapest first. Of candidates that the screen cannot tell apart,
+    /// that with the most `likeness` goes first.
+    pub fn for_the_front(&self, likeness: impl Fn(usize) -> usize) -> Vec<usize> {
+        let (speed, open) = (self.goal.speed, BTreeMap::from_iter(self.open()));
+        let mut order = self.by_cost(open.keys().copied().chain(self.ranking()));
+        let place = |index: usize| {
+            let values = &self.known(index).values;
+            (open.contains_key(&index), values[self.goal.cost], values[speed.field])
+        };
+        let ties = order.chunk_by_mut(|&a, &b| place(a) == place(b));
+        ties.for_each(|ties| ties.sort_by_key(|&index| Reverse(likeness(index))));
+        let (mut round, mut fastest) = (Vec::new(), None);
+        for index in order {
+            let error = open.get(&index).copied();
+            if error.is_none_or(|error| self.could_beat(speed, (index, error), fastest)) {
+                round.extend(error.map(|_| index));
                 // One that is chosen is expected to do as well as it could, so that its ties wait.
-                if !could_beat(goal.speed, index, fastest) {
-                    continue;
-                }
-                round.insert(index);
-                fastest = self.score(goal.speed, &self.screened[index], error(index));
-            } else if speed > fastest {
-                fastest = speed;
+                let hope = self.score(speed, self.known(index), error.unwrap_or(0.0));
+                fastest = if hope > fastest { hope } else { fastest };
             }
         }
         if round.iter().any(|&index| self.screened[index].is_bound) {
             round.retain(|&index| self.screened[index].is_bound);
         }
-        Vec::from_iter(round)
+        round
+    }
+
+    /// Those that are not confirmed and could meet the limits, each with its error.
+    fn open(&self) -> Vec<(usize, f64)> {
+        let widening = self.widening();
+        let all = self.screened.iter().map(|it| it.error * widening).enumerate();
+        let is_open = |&(index, error): &(usize, f64)| {
+            self.confirmed[index].is_none() && self.allows(&self.screened[index], error, true)
+        };
+        all.filter(is_open).collect()
+    }
+
+    fn could_beat(&self, by: Criterion, (index, error): (usize, f64), best: Option<f64>) -> bool {
+        let tolerance = self.goal.error_of(by.field, self.goal.tolerance);
+        let hope = self.score(by, &self.screened[index], error);
+        hope.is_some_and(|hope| best.is_none_or(|best| hope > best + tolerance * best.abs()))
     }
 
     /// The confirmed candidates that meet the limits, the best first.
@@ -116,7 +128,9 @@ impl Standings<'_> {
                 .filter(|_| gain > self.goal.tolerance / 2.0 && screened.error > 0.0)
         };
         let excesses = self.screened.iter().zip(&self.confirmed).filter_map(excess);
-        excesses.map(|excess| BEYOND_THE_WORST * excess).fold(1.0, f64::max)
+        let widening = excesses.map(|excess| BEYOND_THE_WORST * excess).fold(1.0, f64::max);
+        // No job beats its bound.
+        widening.min(1.0 / ERROR_BEYOND_THE_BOUND)
     }
 
     fn known(&self, index: usize) -> &Figures {
@@ -191,7 +205,8 @@ mod tests {
                 truth.push((speed * (1.0 + gain), cost));
             }
             let mut standings = Standings { goal: &goal, screened, confirmed: vec![None; 100] };
-            while let round @ [_, ..] = &standings.next_round()[..] {
+            let next = |it: &Standings<'_>| [it.rivals(false), it.for_the_front(|_| 0)];
+            while let Some(round) = &next(&standings).into_iter().find(|it| !it.is_empty()) {
                 for &index in round {
                     if standings.screened[index].is_bound {
                         standings.screened[index] = at_fair_rates[index].clone();

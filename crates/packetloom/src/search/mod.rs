@@ -22,6 +22,11 @@ use runs::Runs;
 
 pub(crate) use goal::{Goal, level_that_knows};
 
+/// Where the screen cannot tell transports apart, settling the whole front would take nearly every
+/// candidate. So it gets one confirmation for so many candidates, but at least so many.
+const CANDIDATES_FOR_A_RUN: usize = 8;
+const FEWEST_RUNS: usize = 6;
+
 /// The combinations, sorted into those that can be run and those that cannot.
 pub(crate) struct Space<'a> {
     all: &'a [Variant],
@@ -104,6 +109,22 @@ impl<'a> Space<'a> {
     }
 }
 
+impl Space<'_> {
+    /// The winner is settled first, then the front while it has `runs_left`, and then the margin.
+    fn next_round(&self, standings: &Standings<'_>, runs_left: &mut usize) -> Vec<usize> {
+        let rivals = standings.rivals(false);
+        let Some(&winner) = standings.ranking().first().filter(|_| rivals.is_empty()) else {
+            return rivals;
+        };
+        let values = |index: usize| self.candidates[index].variant.values.iter();
+        let likeness = |index| values(index).zip(values(winner)).filter(|it| it.0 == it.1).count();
+        let mut round = standings.for_the_front(likeness);
+        round.truncate(*runs_left);
+        *runs_left -= round.iter().filter(|&&index| !standings.screened[index].is_bound).count();
+        if round.is_empty() { standings.rivals(true) } else { round }
+    }
+}
+
 impl Searcher<'_> {
     /// The result, and the winner if there is one. A shard screens its share. Whichever finds the
     /// screen whole goes on to confirm.
@@ -116,8 +137,9 @@ impl Searcher<'_> {
         };
         let mut confirmed = vec![None; screened.len()];
         let mut missing_runs: usize = screened.iter().map(Runs::missing).sum();
+        let mut runs_for_the_front = (screened.len() / CANDIDATES_FOR_A_RUN).max(FEWEST_RUNS);
         for number in 1.. {
-            let round = standings.next_round();
+            let round = space.next_round(&standings, &mut runs_for_the_front);
             let Some(&first) = round.first().filter(|_| missing_runs == 0) else { break };
             let screen = screened[first].is_bound.then_some(Screen::Programs);
             let verb = if screen.is_some() { "screening" } else { "confirming" };

@@ -9,7 +9,7 @@ use crate::compare::{estimate, sample};
 
 /// The screen can overstate only a job's time beyond its bound, and is trusted to within this share
 /// of that. `doubt` widens it on evidence.
-const ERROR_BEYOND_THE_BOUND: f64 = 0.5;
+pub(super) const ERROR_BEYOND_THE_BOUND: f64 = 0.5;
 
 #[derive(Clone)]
 pub(super) struct Runs {

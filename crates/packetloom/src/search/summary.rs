@@ -64,6 +64,7 @@ pub(super) fn of(
         search.margin_error = size.map(|size| combined(error, luck / size));
     }
     if missing_runs == 0 {
+        search.front_is_settled = standings.for_the_front(|_| 0).is_empty();
         search.front = standings.front().into_iter().map(candidate).collect();
     }
     let mut order = standings.sorted(0..screened.len(), goal.objective);
