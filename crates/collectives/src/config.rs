@@ -14,8 +14,9 @@ pub struct LibraryConfig {
     /// From calling a collective to its first step, under LL. The other protocols take as much
     /// longer as in NCCL's own model.
     pub launch_latency: Time,
-    /// A GPU's time for one step, under LL. The other protocols take longer likewise.
-    pub hop_latency: Time,
+    /// A GPU's time for one step, under LL. The other protocols take longer likewise. By default
+    /// 600ns, or on Blackwell 1.2us.
+    pub hop_latency: Option<Time>,
     /// What the host adds to each hop across the network, under LL.
     pub host_latency: Time,
     /// What Simple adds to that, to make the data visible to the GPU.
@@ -43,7 +44,7 @@ impl LibraryConfig {
     /// has 1 µs on Intel hosts and 2 on AMD; the gap is between those, for a server of eight.
     pub(crate) const NCCL: Self = Self {
         launch_latency: Time::from_ns(6_600),
-        hop_latency: Time::from_ns(600),
+        hop_latency: None,
         host_latency: Time::from_ns(4_400),
         flush_latency: Time::from_ns(5_600),
         post_gap: Time::from_ns(188),
@@ -56,10 +57,20 @@ impl LibraryConfig {
         nvls: true,
     };
 
+    /// NCCL's own figure, which is the same for every GPU.
+    pub(crate) const NCCL_HOP: Time = Time::from_ns(600);
+
+    /// `hop_latency`, or its default for `gpu`. Blackwell's steps are measured to take twice NCCL's figure.
+    pub fn hop_latency_of(&self, gpu: Gpu) -> Time {
+        let is_blackwell = gpu.generation() == Generation::Blackwell;
+        self.hop_latency.unwrap_or(if is_blackwell { Self::NCCL_HOP * 2 } else { Self::NCCL_HOP })
+    }
+
     /// `nvlink_share`, or its default for `gpu`.
     pub fn nvlink_share_of(&self, gpu: Gpu) -> f64 {
         let is_hopper = gpu.generation() == Generation::Hopper;
-        self.nvlink_share.unwrap_or(if is_hopper { 20.6 / 25.0 } else { 20.0 / 25.0 })
+        // NCCL counts 20.6 or 20 GB/s of a link's 25.
+        self.nvlink_share.unwrap_or(if is_hopper { 0.824 } else { 0.8 })
     }
 }
 

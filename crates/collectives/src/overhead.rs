@@ -63,13 +63,15 @@ impl Overhead {
     pub fn new(pipeline: Pipeline, domains: &Domains, speeds: Speeds, tuning: &Tuning) -> Self {
         let (style, channels) = (pipeline.style(), pipeline.channels());
         let figures = Figures::new(domains, speeds, tuning);
-        let [launch, step, landing] = latencies(style, &figures, &tuning.config);
+        let [launch, step, landing] = latencies(style, &figures, tuning);
         let unless_stated = |time| if tuning.step_latency.is_some() { Time::ZERO } else { time };
         let (step, forwards) =
             (tuning.step_latency.unwrap_or(step), style.has_flags() && !tuning.is_ideal());
         let is_switched = matches!(style.family, Family::Nvls | Family::NvlsTree);
         let posting = Posting::new(style, domains, speeds, tuning);
         let rate_on = |graphs| copy_rate(style, (&figures, graphs), domains, speeds, tuning);
+        // NCCL's limit for one graph is end to end. With few NICs, most of it is their own time.
+        let slice_rate = rate_on(figures.graphs.max(GRAPHS_OF_A_FULL_SERVER));
         Self {
             launch: tuning.launch_latency.unwrap_or(if tuning.is_ideal() {
                 Time::ZERO
@@ -80,8 +82,12 @@ impl Overhead {
             per_shard: unless_stated(PER_SHARD),
             landing: unless_stated(landing),
             rate: rate_on(figures.graphs),
-            // NCCL's limit for one graph is end to end. With few NICs, most of it is their own time.
-            slice_rate: rate_on(figures.graphs.max(GRAPHS_OF_A_FULL_SERVER)),
+            // NVLS gives its way in and its way out threads of their own, so neither can use the
+            // other's half while the pipeline fills or drains (`device/all_reduce.h`).
+            slice_rate: match is_switched {
+                true => slice_rate.map(|rate| from_gigabytes(gigabytes(rate) / 2.0)),
+                false => slice_rate,
+            },
             slice: match style.family {
                 Family::Ring | Family::Tree if !tuning.is_ideal() => Some(Bytes::MAX),
                 _ => (!is_switched).then_some(tuning.chunk),
@@ -227,8 +233,9 @@ pub(crate) fn window(style: Style, tuning: &Tuning) -> Option<NonZeroU32> {
     NonZeroU32::new(bytes.try_into().ok()?).filter(|_| !tuning.is_ideal())
 }
 
-/// The launch, the step and the landing: NCCL's, moved by as much as `config` differs from NCCL's.
-fn latencies(style: Style, figures: &Figures, config: &LibraryConfig) -> [Time; 3] {
+/// The launch, the step and the landing: NCCL's, moved by as much as the tuning's differ from NCCL's.
+fn latencies(style: Style, figures: &Figures, tuning: &Tuning) -> [Time; 3] {
+    let Tuning { config, gpu, .. } = tuning;
     let [launch, within, across] = figures.latencies(style.family, style.protocol);
     let moved = |time: Time, of: &dyn Fn(&LibraryConfig) -> Time| {
         time.saturating_add(of(config)).saturating_sub(of(&LibraryConfig::NCCL))
@@ -236,7 +243,7 @@ fn latencies(style: Style, figures: &Figures, config: &LibraryConfig) -> [Time; 
     let flush = |it: &LibraryConfig| if style.has_flags() { Time::ZERO } else { it.flush_latency };
     [
         moved(launch, &|it| it.launch_latency),
-        moved(within, &|it| it.hop_latency),
+        within.saturating_add(config.hop_latency_of(*gpu)) - LibraryConfig::NCCL_HOP,
         moved(across - within, &|it| it.host_latency.saturating_add(flush(it))),
     ]
 }

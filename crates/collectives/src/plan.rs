@@ -178,7 +178,11 @@ impl Pipeline {
     ) -> Self {
         let (grain, pieces) = (u64::from(blocks.max(1)), pieces.clamp(1, MAX_PIECES_PER_CHANNEL));
         let lanes = lanes.clamp(1, MAX_LANES_PER_CHANNEL).min(pieces);
-        // A last round with idle lanes would leave the links idle too.
+        // A last round with idle lanes would leave the links idle too. Filling it shrinks every
+        // message, so more lanes are taken where that would add many pieces.
+        let adds_few =
+            |lanes: &u64| pieces.next_multiple_of(*lanes) - pieces <= (pieces / 16).max(3);
+        let lanes = (lanes..=MAX_LANES_PER_CHANNEL).find(adds_few).unwrap_or(lanes);
         let pieces_per_channel = pieces.next_multiple_of(lanes);
         let count = pieces_per_channel * u64::from(channels);
         Self {

@@ -43,6 +43,30 @@ fn only_the_hops_between_servers_take_the_latency_of_the_network() {
 }
 
 #[test]
+fn a_step_takes_longer_on_blackwell_unless_its_latency_is_stated() {
+    for (stated, step_ns) in [(None, 1_200), (Some(Time::from_ns(700)), 700)] {
+        let tune = |it: &mut Tuning| (it.gpu, it.config.hop_latency) = (Gpu::B200, stated);
+        let call = (Operation::Allreduce, Bytes::ZERO);
+        let ring = workload(Ring::default(), call, &Layout::packed(8, 8), tune);
+        assert_eq!(Network::FREE.run(&*ring).completed(), Time::from_ns(6_600 + 14 * step_ns));
+    }
+}
+
+#[test]
+fn a_deep_pipeline_keeps_the_size_of_its_chunks_whatever_their_number() {
+    for mib in [264, 344, 520] {
+        let call = (Operation::Allreduce, Bytes::from_mib(mib));
+        let nvls = workload(Nvls::default(), call, &Layout::packed(64, 8), |_| ());
+        let planned = nvls.as_planned().unwrap();
+        let (messages, _) = LoneCall::new(planned, planned.first_call().unwrap()).traffic();
+        // Each of 64 GPUs sends seven messages in and seven out for each 512 KiB, and each tree fourteen.
+        let chunks = 2 * mib;
+        let expected = chunks * (64 * 14 + 8 * 14);
+        assert!((expected..=expected * 11 / 10).contains(&messages), "{mib}: {messages}");
+    }
+}
+
+#[test]
 fn a_large_ring_runs_at_the_rate_of_its_protocol() {
     let size = Bytes::from_mib(1024);
     // Each of 24 channels takes a step's latency for each of its chunks, besides the copying.

@@ -53,8 +53,8 @@ pub(super) const PARAMETERS: [Parameter; 10] = [
     latency(
         "hop_latency",
         4.0,
-        |it, _| it.hop_latency.as_us_f64(),
-        |it, to| it.hop_latency = time(to),
+        |it, gpu| it.hop_latency_of(gpu).as_us_f64(),
+        |it, to| it.hop_latency = Some(time(to)),
     ),
     latency(
         "host_latency",

@@ -93,6 +93,15 @@ impl Run {
         self.source.trim_start_matches("github.com/").split('/').next().unwrap_or_default()
     }
 
+    /// The table lacks those of one run. Its source had them in `manifests/nccl-tests/kueue/
+    /// BM.GPU.GB200-v3.4.yaml` from 9 January to 19 April 2026, and the run is of 16 January.
+    fn settings(&self) -> &str {
+        match &*self.name {
+            "gb200_oci_32n" => "NCCL_NVLS_ENABLE=0 NCCL_BUFFSIZE=16777216",
+            _ => &self.settings,
+        }
+    }
+
     pub fn scenario(&self) -> Result<Document> {
         self.scenario_for(self.nodes)
     }
@@ -103,7 +112,9 @@ impl Run {
         let &(_, gpu, gpus, nics, gbps, most, has_switch) =
             server.ok_or("its servers are unknown")?;
         let (servers, in_domain) = (servers.max(2), self.nodes / self.nodes.div_ceil(most));
-        let nvls = has_switch && !self.sharp.contains("disabled");
+        let settings = self.settings();
+        let nvls =
+            has_switch && !self.sharp.contains("disabled") && !settings.contains("NVLS_ENABLE=0");
         let mut text = format!(
             "preset = 'infiniband'\n\
              topology = {{ kind = 'rail', servers = {servers}, link_rate = '{gbps}Gbps', link_latency = '500ns' }}\n\
@@ -113,10 +124,12 @@ impl Run {
             self.operation(),
             self.ranks
         );
-        for (setting, key) in
-            [("NCCL_ALGO=Ring", "algorithm = 'ring'\n"), ("NCCL_MIN_CTAS=24", "channels = 24\n")]
-        {
-            text += if self.settings.contains(setting) { key } else { "" };
+        for (setting, key) in [
+            ("NCCL_ALGO=Ring", "algorithm = 'ring'\n"),
+            ("NCCL_MIN_CTAS=24", "channels = 24\n"),
+            ("NCCL_BUFFSIZE=16777216", "chunk = '2MiB'\n"),
+        ] {
+            text += if settings.contains(setting) { key } else { "" };
         }
         Ok(Document::parse(&self.name, &text)?)
     }
