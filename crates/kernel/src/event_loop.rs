@@ -22,6 +22,26 @@ pub struct Work<'a, M: Model> {
     pub(crate) span: Range<Time>,
 }
 
+impl<M: Model> Work<'_, M> {
+    /// What is due before this is to run.
+    pub fn end(&self) -> Time {
+        self.span.end
+    }
+
+    /// When the node's next event is, which may be beyond the end.
+    pub fn first(&self, context: &Context<M>) -> Time {
+        let arrivals = self.inbox.iter().map(|arrival| arrival.time);
+        let signals = self.signals.iter().map(|pending| pending.key.time);
+        arrivals.chain(signals).fold(context.timers.next(), Time::min)
+    }
+
+    /// The part that is due before `end`.
+    pub fn before(&mut self, end: Time) -> Work<'_, M> {
+        let span = self.span.start..end.min(self.span.end);
+        Work { inbox: self.inbox, signals: self.signals, span }
+    }
+}
+
 impl<M: Model> Default for EventLoop<M> {
     fn default() -> Self {
         Self { order: Order::default(), signals: Vec::new() }
@@ -31,7 +51,7 @@ impl<M: Model> Default for EventLoop<M> {
 impl<M: Model> EventLoop<M> {
     /// Runs what is due. Says how many events those were, and when the next arrival is.
     #[inline(always)]
-    pub(crate) fn run<N: Node<M> + ?Sized>(
+    pub fn run<N: Node<M> + ?Sized>(
         &mut self,
         node: &mut N,
         Work { inbox, signals, span }: Work<'_, M>,

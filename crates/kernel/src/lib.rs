@@ -53,6 +53,8 @@ pub use channels::imitate_processes;
 pub use context::Context;
 pub use delays::Delays;
 pub use event::Control;
+#[doc(hidden)]
+pub use event_loop::{EventLoop, Work};
 pub use model::{Factory, Message, Model, Node, NodeId, Waiting};
 pub use par_map::{par_map, runs_of};
 pub use prefetch::{prefetch, prefetch_line, prefetch_lines};

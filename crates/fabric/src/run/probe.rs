@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use packetloom_kernel::{Node, NodeId};
+use packetloom_kernel::{EventLoop, Node, NodeId, Waiting, Work};
 use packetloom_topology::Device;
 use packetloom_units::Time;
 
@@ -98,17 +98,18 @@ impl Probe {
         }
         self.samples += 1;
         let (links, mut is_sending) = (self.node.links(), false);
+        let instant = self.grid.at_or_after(self.due);
         for Meter { gauge, source, track } in &mut self.meters {
             let value = match gauge {
                 Gauge::Arrived(_) => self.arrived[*source],
-                Gauge::Queued(_) => links.hop_record(*source, self.due).queued.get(),
+                Gauge::Queued(_) => links.queued_at(*source),
                 Gauge::Sent(_) => {
                     let port = links.hop_record(*source, self.due);
                     is_sending |= port.time > self.due;
                     port.sent.saturating_sub(port.rate.bytes_in(port.time - self.due)).get()
                 }
             };
-            track.record(self.grid.at_or_after(self.due), value);
+            track.record(instant, value);
         }
         is_sending
     }
@@ -149,6 +150,38 @@ impl Node<Fabric> for Probe {
     fn on_signal(&mut self, signal: Signal, context: &mut Context) {
         self.before_event(context.now());
         self.node.on_signal(signal, context);
+    }
+
+    fn warm_up(&self, waiting: Waiting<'_, Fabric>) {
+        self.node.prefetch_self();
+        self.node.warm_up(waiting);
+    }
+
+    /// Unless packets are followed, the node runs its own loop from one sample to the next. A call
+    /// through the probe for each event would make a run a third slower.
+    fn run_events(
+        &mut self,
+        event_loop: &mut EventLoop<Fabric>,
+        mut work: Work<'_, Fabric>,
+        context: &mut Context,
+    ) -> (u64, Time) {
+        if !self.arrived.is_empty() {
+            return event_loop.run(self, work, context);
+        }
+        let mut events = 0;
+        while self.due < work.end() {
+            let first = work.first(context);
+            if first >= work.end() {
+                break;
+            }
+            self.before_event(first);
+            if self.due < work.end() {
+                let part = work.before(self.due + Time::from_ps(1));
+                events += self.node.run_events(event_loop, part, context).0;
+            }
+        }
+        let (rest, next) = self.node.run_events(event_loop, work, context);
+        (events + rest, next)
     }
 }
 
