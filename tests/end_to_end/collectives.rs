@@ -40,7 +40,19 @@ fn a_pipeline_takes_33_ms_and_its_time_is_split_by_kind() {
     assert_near(&job["finish_ns"], 33e6, 1e-5);
     assert_eq!(job["completion_ns"]["count"], 48);
     assert_eq!(job["breakdown_ns"]["compute"], 24e6);
-    assert_near(&job["breakdown_ns"]["pipeline"], 6e6, 1e-4);
+    assert_near(&job["breakdown_ns"]["pipeline"], 9e6, 1e-4);
+}
+
+#[test]
+fn the_parts_of_an_iteration_add_up_to_it_though_ranks_end_apart() {
+    for shape in ["job.gpus=8", "job.training.pp=1"] {
+        let options = "--set job.iterations=2 --set server.compute_jitter=0.2 --scale 0.01";
+        let job = with_jobs(PIPELINE).json(&format!("run s.toml --set {shape} {options}"))["jobs"]
+            [0]
+        .take();
+        let parts: f64 = job["breakdown_ns"].as_object().unwrap().values().map(number).sum();
+        assert_near(&job["finish_ns"], 2.0 * parts, 1e-6);
+    }
 }
 
 #[test]

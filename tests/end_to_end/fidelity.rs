@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::sandbox::{Sandbox, assert_mentions, assert_near, number};
 
-const HYBRID: &str = "run job.toml --fidelity hybrid";
+const HYBRID: &str = "run job.toml --fidelity hybrid --set sampled_above=0";
 
 fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();

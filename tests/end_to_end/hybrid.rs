@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, assert_mentions, assert_near, number, repository};
+use crate::sandbox::{SAMPLED, Sandbox, assert_mentions, assert_near, number, repository};
 
 /// Pauses spread from a gather's root to a ring that shares only an uplink with room to spare.
 const VICTIM: &str = "
@@ -40,8 +40,9 @@ fn duration(job: &Value) -> f64 {
 fn agree(scenario: &str, options: &str, share: f64) -> [Value; 2] {
     let sandbox = Sandbox::new();
     sandbox.write("jobs.toml", scenario);
-    let [exact, hybrid] = ["packet", "hybrid"]
-        .map(|level| sandbox.json(&format!("run jobs.toml {options} --fidelity {level}")));
+    let [exact, hybrid] = ["packet", "hybrid"].map(|level| {
+        sandbox.json(&format!("run jobs.toml {options} {SAMPLED} --fidelity {level}"))
+    });
     for (exact, hybrid) in
         exact["jobs"].as_array().unwrap().iter().zip(hybrid["jobs"].as_array().unwrap())
     {
@@ -66,6 +67,22 @@ fn it_finds_the_victim_of_pauses_that_fair_sharing_misses() {
 }
 
 #[test]
+fn a_small_run_is_simulated_whole_and_so_are_those_that_explain_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("jobs.toml", VICTIM);
+    let run = |level| format!("run jobs.toml --scale 0.02 --explain --fidelity {level}");
+    let [exact, hybrid] = ["packet", "hybrid"].map(|level| sandbox.json(&run(level)));
+    for job in 0..2 {
+        for field in ["iteration_ns", "solo_ns", "slowdown"] {
+            assert_eq!(hybrid["jobs"][job][field], exact["jobs"][job][field], "{field}");
+        }
+        assert_eq!(hybrid["jobs"][job]["error_estimate"], 0.0);
+    }
+    assert_eq!(hybrid["engine"]["simulated_packet_hops"], exact["network"]["data_packet_hops"]);
+    assert_mentions(&sandbox.exits(0, &run("hybrid")).stdout, &["ran every packet"]);
+}
+
+#[test]
 fn it_follows_presets_balancers_and_switch_models() {
     for options in [
         "",
@@ -78,6 +95,23 @@ fn it_follows_presets_balancers_and_switch_models() {
     ] {
         agree(RINGS, &format!("--seed 2 {options}"), 0.05);
     }
+}
+
+/// In so few iterations a small error changes which bursts meet, so single seeds are further out.
+#[test]
+fn over_many_hashes_the_errors_are_small_and_about_as_estimated() {
+    let mut errors = Vec::new();
+    for seed in 1..=8 {
+        let [exact, hybrid] = agree(RINGS, &format!("--seed {seed}"), f64::INFINITY);
+        for job in 0..2 {
+            let (exact, hybrid) = (&exact["jobs"][job], &hybrid["jobs"][job]);
+            let error = (duration(hybrid) / duration(exact) - 1.0).abs();
+            assert!(error <= 2.0 * number(&hybrid["error_estimate"]), "seed {seed}: {error}");
+            errors.push(error);
+        }
+    }
+    errors.sort_by(f64::total_cmp);
+    assert!(errors[errors.len() / 2] < 0.03, "{errors:?}");
 }
 
 #[test]
@@ -128,7 +162,8 @@ fn it_follows_links_that_slow_down_and_that_fail() {
     sandbox.write("jobs.toml", RINGS);
     let for_good = "--set fault.link=[host0,leaf0] --set fault.at=7ms --set fault.down=true";
     for fault in [for_good, "--set fault.link=[host0,leaf0] --set fault.loss=1.0"] {
-        let stuck = sandbox.exits(3, &format!("run jobs.toml {fault} --fidelity hybrid --json"));
+        let stuck =
+            sandbox.exits(3, &format!("run jobs.toml {fault} {SAMPLED} --fidelity hybrid --json"));
         assert_mentions(&stuck.stderr, &["job \"a\"", "down"]);
         assert!(number(&stuck.json()["network"]["flows_unfinished"]) > 0.0);
     }
@@ -145,8 +180,10 @@ fn a_training_job_keeps_its_breakdown_its_links_and_its_timeline() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs.toml", TRAINING);
     let stored = ["packet", "hybrid"].map(|level| {
-        sandbox
-            .exits(0, &format!("run jobs.toml --fidelity {level} --out {level} --watch-ranks 1"));
+        sandbox.exits(
+            0,
+            &format!("run jobs.toml {SAMPLED} --fidelity {level} --out {level} --watch-ranks 1"),
+        );
         let links = sandbox.rows(&format!("{level}/links.csv"));
         let trace = sandbox.read(&format!("{level}/perfetto.json"));
         (
@@ -168,7 +205,10 @@ fn traces_run_and_their_messages_are_listed() {
     let flows = ["packet", "hybrid"].map(|level| {
         sandbox.exits(
             0,
-            &format!("run --trace '{}' --fidelity {level} --out {level}", trace.display()),
+            &format!(
+                "run --trace '{}' {SAMPLED} --fidelity {level} --out {level}",
+                trace.display()
+            ),
         );
         let rows = sandbox.rows(&format!("{level}/flows.csv"));
         assert!(rows.iter().all(|row| !row["acked_ns"].is_empty()));
@@ -186,8 +226,9 @@ fn the_result_depends_on_neither_threads_nor_the_cache() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs.toml", RINGS);
     let run = |options: &str| {
-        let mut result =
-            sandbox.json(&format!("run jobs.toml --fidelity hybrid --set preset=roce {options}"));
+        let mut result = sandbox.json(&format!(
+            "run jobs.toml {SAMPLED} --fidelity hybrid --set preset=roce {options}"
+        ));
         let engine = result.as_object_mut().unwrap().remove("engine").unwrap();
         (result, number(&engine["simulated_packet_hops"]))
     };
@@ -216,8 +257,9 @@ fn more_iterations_take_no_more_packets() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs.toml", VICTIM);
     let [few, many] = [60, 6000].map(|count| {
-        let result = sandbox
-            .json(&format!("run jobs.toml --fidelity hybrid --set job.*.iterations={count}"));
+        let result = sandbox.json(&format!(
+            "run jobs.toml {SAMPLED} --fidelity hybrid --set job.*.iterations={count}"
+        ));
         (
             number(&result["engine"]["simulated_packet_hops"]),
             number(&result["network"]["data_packet_hops"]),
@@ -230,8 +272,9 @@ fn more_iterations_take_no_more_packets() {
 fn a_run_that_is_stopped_counts_the_part_that_was_done() {
     let sandbox = Sandbox::new();
     sandbox.write("jobs.toml", RINGS);
-    let [exact, hybrid] = ["packet", "hybrid"]
-        .map(|level| sandbox.json(&format!("run jobs.toml --set stop_at=35ms --fidelity {level}")));
+    let [exact, hybrid] = ["packet", "hybrid"].map(|level| {
+        sandbox.json(&format!("run jobs.toml --set stop_at=35ms {SAMPLED} --fidelity {level}"))
+    });
     assert!(hybrid["status"] == "time-limit" && hybrid["jobs"][0]["finish_ns"].is_null());
     assert_near(
         &hybrid["network"]["data_packet_hops"],

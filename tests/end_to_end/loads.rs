@@ -214,9 +214,10 @@ fn links_that_stand_for_others_under_spraying_give_each_its_own_bytes() {
     let sandbox = Sandbox::new();
     sandbox.write("mixed.toml", format!("routing.balance = 'spray'\n{MIXED}"));
     for topology in ["fat-tree:radix=8,oversubscription=2", "rail:servers=32,radix=8"] {
-        let [routed, bundled] = ["loads", "run --fidelity hybrid"].map(|command| {
-            bytes_on_links(&sandbox, &format!("{command} mixed.toml --topology {topology}"))
-        });
+        let [routed, bundled] =
+            ["loads", "run --fidelity hybrid --set sampled_above=0"].map(|command| {
+                bytes_on_links(&sandbox, &format!("{command} mixed.toml --topology {topology}"))
+            });
         assert!(routed.keys().eq(bundled.keys()), "{topology}");
         for (routed, bundled) in routed.values().zip(bundled.values()) {
             let [routed, bundled] = [routed, bundled].map(|bytes| bytes.parse::<u64>().unwrap());

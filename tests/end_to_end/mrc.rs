@@ -66,6 +66,10 @@ fn marked_paths_rest_and_the_last_hop_marks_none() {
 fn the_faster_levels_agree_with_packets_though_routes_never_converge() {
     let sandbox = Sandbox::new();
     let exact = number(&sandbox.json("run example:mrc")["makespan_ns"]);
-    assert_near(&sandbox.json("run example:mrc --fidelity hybrid")["makespan_ns"], exact, 0.05);
+    assert_near(
+        &sandbox.json("run example:mrc --fidelity hybrid --set sampled_above=0")["makespan_ns"],
+        exact,
+        0.05,
+    );
     assert_near(&sandbox.json("loads example:mrc")["jobs"][0]["time_ns"], exact, 0.05);
 }

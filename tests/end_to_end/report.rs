@@ -1,6 +1,6 @@
 //! `packetloom report`.
 
-use crate::sandbox::{Sandbox, assert_mentions};
+use crate::sandbox::{SAMPLED, Sandbox, assert_mentions};
 
 fn page(sandbox: &Sandbox, command: &str) -> String {
     sandbox.exits(0, &format!("{command} --out out"));
@@ -171,7 +171,7 @@ fn sums_a_placement_and_a_collective_have_their_sections() {
     );
     assert_mentions(
         &page(&sandbox, "collective alltoall ideal.toml -b 4K -e 8K"),
-        &["<td>8.000 KiB"],
+        &["<td>8.000 KiB", "at 2 sizes", "Fabric", "Transport", "every packet is simulated"],
     );
 }
 
@@ -181,12 +181,12 @@ fn a_pipelines_timeline_adds_up_to_its_breakdown() {
         --set job.training.tp=1 --set job.training.dp=1 --set job.iterations=2";
     let sandbox = Sandbox::new();
     for level in ["packet", "hybrid"] {
-        let page = page(&sandbox, &format!("{TRAINING} --fidelity {level}"));
+        let page = page(&sandbox, &format!("{TRAINING} {SAMPLED} --fidelity {level}"));
         assert_mentions(
             &page,
             &["tokens/s", "MFU", "Where the time went", "The pipeline of llama", "stage 3"],
         );
-        let job = &sandbox.json(&format!("{TRAINING} --fidelity {level}"))["jobs"][0];
+        let job = &sandbox.json(&format!("{TRAINING} {SAMPLED} --fidelity {level}"))["jobs"][0];
         let rows = sandbox.rows("out/stages.csv");
         let spans = |stage: &str, activities: &[&str]| -> Vec<[f64; 2]> {
             let own = rows.iter().filter(|row| {

@@ -9,6 +9,9 @@ use std::process::{Child, Command};
 use serde_json::Value;
 use tempfile::TempDir;
 
+/// Makes the hybrid level sample a small run, which it would simulate whole.
+pub const SAMPLED: &str = "--set sampled_above=0";
+
 /// No overheads, so that `n` packets cross `H` links in `(n + H − 1) × 81.92 + H × 1000` ns.
 const IDEAL: &str = r#"
 topology = { kind = "star", hosts = 16, link_rate = "400Gbps", link_latency = "1us" }

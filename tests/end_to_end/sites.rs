@@ -1,6 +1,6 @@
 //! Latency by tier, and fabrics at several sites.
 
-use crate::sandbox::{Sandbox, assert_mentions, assert_near, number};
+use crate::sandbox::{SAMPLED, Sandbox, assert_mentions, assert_near, number};
 
 const TWO_SITES: &str = "leaf-spine:leaves=2,spines=2,hosts_per_leaf=2,sites=2,site_latency=200us";
 
@@ -49,7 +49,7 @@ fn a_job_spans_sites_only_if_it_must_and_then_gets_their_rate_at_every_level() {
     let sending = f64::from(4 * (8 << 20)) * (4160.0 / 4096.0) / 1.25;
     assert_near(&sandbox.json(&format!("loads {fabric}"))["jobs"][0]["time_ns"], sending, 0.05);
     for level in ["packet", "hybrid"] {
-        let result = sandbox.json(&format!("run {fabric} --fidelity {level}"));
+        let result = sandbox.json(&format!("run {fabric} {SAMPLED} --fidelity {level}"));
         assert_near(&result["makespan_ns"], sending, 0.05);
     }
 }

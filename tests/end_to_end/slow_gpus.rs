@@ -1,6 +1,6 @@
 //! Slow GPUs, and jitter in compute.
 
-use crate::sandbox::{Sandbox, assert_mentions, assert_near, number};
+use crate::sandbox::{SAMPLED, Sandbox, assert_mentions, assert_near, number};
 
 /// Eight ranks that compute for 5 ms and then meet, four times.
 fn with_fault(fault: &str) -> Sandbox {
@@ -13,7 +13,7 @@ fn with_fault(fault: &str) -> Sandbox {
 
 /// At the packet, hybrid and flow levels.
 fn times(sandbox: &Sandbox, keys: &str) -> [f64; 3] {
-    let run = |level| sandbox.json(&format!("run job.toml --fidelity {level} {keys}"));
+    let run = |level| sandbox.json(&format!("run job.toml {SAMPLED} --fidelity {level} {keys}"));
     let flow = sandbox.json(&format!("loads job.toml {keys}"));
     [&run("packet")["makespan_ns"], &run("hybrid")["makespan_ns"], &flow["jobs"][0]["time_ns"]]
         .map(number)
@@ -43,7 +43,7 @@ fn one_slow_gpu_slows_the_compute_of_a_synchronous_job_as_much_at_every_level() 
 fn explain_names_the_slow_host() {
     let sandbox = with_fault("{ host = 'host2', gpu = 1, compute_slowdown = 1.2 }");
     for level in ["packet", "hybrid"] {
-        let result = sandbox.json(&format!("run job.toml --explain --fidelity {level}"));
+        let result = sandbox.json(&format!("run job.toml --explain {SAMPLED} --fidelity {level}"));
         let limit = &result["jobs"][0]["limited_by"];
         assert_eq!([&limit["cause"], &limit["host"]], ["straggler", "host2"]);
         assert_near(&limit["gain_ns"], 4e6, 0.03);

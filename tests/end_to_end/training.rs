@@ -48,7 +48,7 @@ fn throughput_follows_from_the_time_at_every_level_and_scale() {
     for (command, time, scale, peak) in [
         ("run s.toml", "finish_ns", 1.0, 989e12),
         ("run s.toml --scale 0.5 --set server.gpu=a100", "finish_ns", 0.5, 312e12),
-        ("run s.toml --fidelity hybrid", "finish_ns", 1.0, 989e12),
+        ("run s.toml --fidelity hybrid --set sampled_above=0", "finish_ns", 1.0, 989e12),
         ("loads s.toml", "time_ns", 1.0, 989e12),
     ] {
         let job = sandbox.json(command)["jobs"][0].take();
@@ -89,6 +89,16 @@ fn a_config_gives_what_its_keys_give_and_travels_with_the_results() {
         std::fs::remove_dir_all(sandbox.path("model")).unwrap();
         assert_eq!(sandbox.json("run out/scenario.toml")["jobs"], expected);
     }
+}
+
+#[test]
+fn inspect_shows_the_keys_that_a_config_stands_for() {
+    let sandbox = with_job();
+    sandbox.write("any name", format!("\u{feff}{CONFIG}"));
+    let facts = sandbox.json("inspect 'any name'");
+    assert!(facts["training"]["hidden"] == 256 && facts["training"]["experts"] == 8, "{facts}");
+    assert!(number(&facts["parameters"]) > 8.0 * 3.0 * 256.0 * 512.0);
+    sandbox.refuses("run --trace 'any name'", &["hf-config"]);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn results_are_replaced_only_while_they_are_unchanged() {
     sandbox.json("collective allreduce --gpus 2 -e 1K --out out");
     assert_eq!(
         Vec::from_iter(sandbox.results("out").keys()),
-        [".packetloom-files", "summary.json"]
+        [".packetloom-files", "scenario.toml", "summary.json"]
     );
     assert!(!sandbox.path("out/inputs").exists());
 }

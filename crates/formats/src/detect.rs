@@ -49,6 +49,8 @@ pub enum Format {
     Workload,
     /// The output of nccl-tests.
     NcclTests,
+    /// A Hugging Face `config.json`.
+    ModelConfig,
 }
 
 /// What the files of a format describe.
@@ -67,10 +69,12 @@ pub enum Content {
     Scenario,
     /// Times that were measured on a real cluster.
     Measurements,
+    /// A transformer's dimensions.
+    Model,
 }
 
 /// Each format with its name, in the order of the enum.
-const FORMATS: [(Format, &str, Content); 19] = [
+const FORMATS: [(Format, &str, Content); 20] = [
     (Format::HtsimMatrix, "htsim-cm", Content::Trace),
     (Format::Goal, "goal", Content::Trace),
     (Format::Ns3Flows, "ns3-flows", Content::Trace),
@@ -90,6 +94,7 @@ const FORMATS: [(Format, &str, Content); 19] = [
     (Format::Ns3Config, "ns3-config", Content::Scenario),
     (Format::Workload, "workload", Content::Trace),
     (Format::NcclTests, "nccl-tests", Content::Measurements),
+    (Format::ModelConfig, "hf-config", Content::Model),
 ];
 
 impl Format {
@@ -108,6 +113,8 @@ impl Format {
     pub fn of(source: &Source) -> Result<Self> {
         if crate::nccl_tests::is_in(source) {
             return Ok(Self::NcclTests);
+        } else if crate::hugging_face::is_in(source) {
+            return Ok(Self::ModelConfig);
         }
         let lines = source.lines_without_comments('#').take(limits::TITLE_LINES + 1);
         let lines: Vec<&str> = lines.map(|line| line.text).collect();

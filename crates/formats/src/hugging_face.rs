@@ -52,6 +52,13 @@ const FOREIGN: &[&str] = &[
 /// A config states the longest context that a model serves. Most of its training is at this or less.
 const USUAL_SEQUENCE: u32 = 8192;
 
+/// Whether it is JSON that names a model's type or its vocabulary.
+pub(crate) fn is_in(source: &Source) -> bool {
+    let text = source.text().trim_start();
+    text.starts_with('{')
+        && ["\"model_type\"", "\"vocab_size\""].iter().any(|key| text.contains(key))
+}
+
 /// Reads the file at `path`, or the `config.json` of the folder there.
 pub fn read(path: &Path) -> Result<Parsed<Transformer>> {
     parse(&Source::open(if path.is_dir() { path.join("config.json") } else { path.into() })?)

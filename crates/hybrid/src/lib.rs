@@ -38,7 +38,7 @@ use packetloom_units::Time;
 pub use engine::SentMessage;
 pub use estimate::Estimate;
 pub use measure::Measurement;
-pub use refine::budget;
+pub use refine::{SAMPLED_ABOVE, budget};
 
 use catalog::Catalog;
 use network::Network;
@@ -62,6 +62,8 @@ pub struct Run<'a> {
     pub shares_by_sender: bool,
     /// Whether a long run may end, as at a time limit, once every job has shown its iterations.
     pub is_a_sample: bool,
+    /// The hybrid level leaves a run of at most so many packet-hops to the packet level.
+    pub sampled_above: u64,
     /// How many measurements are made at once.
     pub threads: usize,
     /// Ends the run early once it is set.
@@ -126,6 +128,7 @@ impl<'a> Run<'a> {
             keeps_jobs_apart: false,
             shares_by_sender: false,
             is_a_sample: false,
+            sampled_above: SAMPLED_ABOVE,
             threads: 1,
             interrupt: None,
             on_progress: None,
@@ -144,10 +147,11 @@ impl<'a> Run<'a> {
     }
 
     /// The hybrid level. If it is interrupted, the estimate is that of its last whole pass.
+    /// `None` for a run that is [too small to sample](Self::sampled_above).
     ///
     /// # Panics
     /// If a job is no schedule.
-    pub fn at_measured_rates(&self, packets: &dyn PacketLevel) -> Result<Estimate, Error> {
+    pub fn at_measured_rates(&self, packets: &dyn PacketLevel) -> Result<Option<Estimate>, Error> {
         let network = Network::new(self.setup, &self.conditions, true).map_err(Error::Setup)?;
         refine::run(self, &mut Catalog::new(&network, self.keeps_jobs_apart), packets)
     }

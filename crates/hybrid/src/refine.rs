@@ -10,6 +10,10 @@ use crate::rates::Rates;
 use crate::selection::Selection;
 use crate::{Error, Estimate, PacketLevel, Progress, Run};
 
+/// Samples of a run with no more packet-hops than this would cost about as much as all of it. They
+/// would also end before they had seen pauses spread.
+pub const SAMPLED_ABOVE: u64 = 8_000_000;
+
 /// Each round finds the situations that the last one's rates lead to. Few are new after this many.
 const MOST_ROUNDS: u32 = 6;
 /// The budget is the geometric mean of these packet-hops and those of one iteration of every job.
@@ -43,7 +47,7 @@ struct Refinement<'a, 'b> {
 /// The packet-hops that the hybrid level sets out to simulate, for work of so many in all and in one
 /// iteration of every job. It takes fewer where rates settle early, and more where they do not.
 pub fn budget(whole: f64, one_iteration: f64) -> f64 {
-    (BUDGET_OF_A_SMALL_RUN * one_iteration).sqrt().max(ALWAYS_AFFORDABLE / 2.0).min(most_of(whole))
+    (BUDGET_OF_A_SMALL_RUN * one_iteration).sqrt().max(SAMPLED_ABOVE as f64).min(most_of(whole))
 }
 
 fn most_of(whole: f64) -> f64 {
@@ -54,7 +58,7 @@ pub(crate) fn run(
     run: &Run<'_>,
     catalog: &mut Catalog<'_>,
     packets: &dyn PacketLevel,
-) -> Result<Estimate, Error> {
+) -> Result<Option<Estimate>, Error> {
     let (rates, measurements) = (Rates::new(packets.congestion()), Vec::new());
     let mut state = Refinement {
         run,
@@ -67,7 +71,11 @@ pub(crate) fn run(
         simulated_packet_hops: 0,
     };
     let mut pass = state.pass();
-    let is_whole = pass.status != Status::Interrupted && state.refine(&mut pass)?;
+    let goes_on = pass.status != Status::Interrupted;
+    if goes_on && run.sampled_above > 0 && state.work(&pass).0 <= run.sampled_above as f64 {
+        return Ok(None);
+    }
+    let is_whole = goes_on && state.refine(&mut pass)?;
     let errors = is_whole.then(|| state.errors(&pass)).flatten();
     let mut estimate = Estimate::of(pass, state.catalog);
     state
@@ -79,7 +87,7 @@ pub(crate) fn run(
         Some(errors) => estimate.errors = errors,
         None => estimate.status = Status::Interrupted,
     }
-    Ok(estimate)
+    Ok(Some(estimate))
 }
 
 impl Refinement<'_, '_> {
@@ -123,13 +131,19 @@ impl Refinement<'_, '_> {
         Ok(true)
     }
 
-    fn selection(&self, pass: &Pass) -> Selection {
+    /// The packet-hops of the whole run, and of one iteration of every job.
+    fn work(&self, pass: &Pass) -> (f64, f64) {
         let (mut whole, mut one_iteration) = (0.0, 0.0);
         for (id, times) in (0..).zip(&pass.repeats) {
             let (cost, job) = (times * self.catalog[id].cost(), self.catalog[id].key.job);
             whole += cost;
             one_iteration += cost / pass.jobs[job as usize].iteration_ends.len().max(1) as f64;
         }
+        (whole, one_iteration)
+    }
+
+    fn selection(&self, pass: &Pass) -> Selection {
+        let (whole, one_iteration) = self.work(pass);
         let budget = budget(whole, one_iteration);
         let reserve = (WITH_THE_RESERVE * budget).min(most_of(whole)) - budget;
         Selection::new(budget, reserve)

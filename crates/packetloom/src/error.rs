@@ -20,6 +20,8 @@ struct Details {
     origin: Origin,
     help: Option<String>,
     is_bad_input: bool,
+    /// A key, a value or a model that does not exist, and so was probably mistyped.
+    unknown_name: Option<String>,
     /// An unknown key and the table that it stands in.
     stray_key: Option<(String, String)>,
 }
@@ -28,7 +30,22 @@ impl Error {
     /// A fault in what the user supplied.
     pub fn input(message: impl fmt::Display) -> Self {
         let (message, origin) = (message.to_string(), Origin::default());
-        Self(Box::new(Details { message, origin, help: None, is_bad_input: true, stray_key: None }))
+        let (unknown_name, stray_key) = (None, None);
+        Self(Box::new(Details {
+            message,
+            origin,
+            help: None,
+            is_bad_input: true,
+            unknown_name,
+            stray_key,
+        }))
+    }
+
+    /// Bad input that names a `noun` which does not exist. `place` may say where it was sought.
+    pub(crate) fn unknown(noun: &str, name: &str, place: &str) -> Self {
+        let mut error = Self::input(format!("unknown {noun} `{name}`{place}"));
+        error.0.unknown_name = Some(name.to_owned());
+        error
     }
 
     /// A failure that is not the input's fault, such as a full disk.
@@ -69,6 +86,11 @@ impl Error {
     /// What went wrong, without the line or the suggested fix.
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    /// The name that does not exist, if that is the fault.
+    pub(crate) fn unknown_name(&self) -> Option<&str> {
+        self.0.unknown_name.as_deref()
     }
 
     /// The suggested fix, if it has one.

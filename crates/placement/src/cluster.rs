@@ -260,10 +260,15 @@ impl Cluster {
             return error(format!("needs {} GPUs, but was given {}", request.gpus, gpus.len()));
         }
         let mut seen = FxHashSet::with_capacity_and_hasher(gpus.len(), FxBuildHasher);
-        match gpus.iter().find(|&&gpu| !self.is_free(gpu) || !seen.insert(gpu)) {
-            Some(gpu) => error(format!("was given GPU {}, which is not free", gpu.0)),
-            None => Ok(()),
-        }
+        let Some(&gpu) = gpus.iter().find(|&&gpu| !self.is_free(gpu) || !seen.insert(gpu)) else {
+            return Ok(());
+        };
+        let (id, count) = (gpu.0, self.topology.gpu_count());
+        error(match self.is_free(gpu) {
+            true => format!("was given GPU {id} twice"),
+            false if id < count => format!("was given GPU {id}, which is not free"),
+            false => format!("was given GPU {id}, but the last is {}", count.saturating_sub(1)),
+        })
     }
 
     /// The hosts of `gpus`, each once, in rank order.

@@ -110,6 +110,8 @@ class _Work(threading.Thread):
         try:
             self.outcome = self._variables.run(self._result)
         except BaseException as error:  # noqa: BLE001 (the caller's thread raises it)
+            if isinstance(error, _native.InputError):
+                error.args = (self._inputs.without_folder(str(error)),)
             self.outcome = error
         finally:
             self.done.set()

@@ -55,6 +55,8 @@ class Inputs:
             return []
         if value is True and name not in KEYS:
             return [option]
+        if name == "policy" and not isinstance(value, str) and not _is_policy(value):
+            raise InputError(f"a policy is a name, a function or an object with place(request, cluster), not {value!r}")
         if name in KEYS:
             return self.words("set", {KEYS[name]: value})
         if name in ("set", "vary") and isinstance(value, Mapping):
@@ -104,7 +106,7 @@ class Inputs:
             return as_quantity(value)
         if isinstance(value, Workload):
             return self._file(value, value.name, value.save)
-        if callable(getattr(value, "place", value)):
+        if _is_policy(value):
             return self._policy(value)
         if isinstance(value, Mapping):
             return {str(key): self._plain(it) for key, it in value.items() if it is not None}
@@ -138,6 +140,10 @@ class Inputs:
             self.policies[name] = make
             self._names[id(policy)] = policy, name
         return self._names[id(policy)][1]
+
+
+def _is_policy(value: object) -> bool:
+    return callable(getattr(value, "place", value))
 
 
 def _unused(name: str, taken: Container[str]) -> str:

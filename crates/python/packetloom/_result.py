@@ -82,7 +82,9 @@ class Result:
             elif name in (records := self._records()):
                 self._read[name] = _tables.from_records(records[name])
             else:
-                raise AttributeError(f"this result has no table `{name}`; it has {', '.join(self.tables) or 'none'}")
+                others = ", ".join(self.tables) or "none"
+                cause = "" if self.folder else ", since out=False stores no files"
+                raise AttributeError(f"this result has no table `{name}`; it has {others}{cause}")
         return self._read[name]
 
     def html(self) -> str:

@@ -73,8 +73,13 @@ impl PlacementModel for PythonModel {
         let methods = in_python(&self.cancel, |py| {
             let policy = self.make.bind(py).call0()?;
             let method = |name| policy.getattr_opt(name).map(|found| found.map(Bound::unbind));
+            let function = policy.is_callable().then(|| policy.clone().unbind());
+            let lacks_place = || {
+                let name = self.name;
+                InputError::new_err(format!("policy {name} has no method place(request, cluster)"))
+            };
             Ok(Methods {
-                place: method("place")?.unwrap_or_else(|| policy.clone().unbind()),
+                place: method("place")?.or(function).ok_or_else(lacks_place)?,
                 reserve: method("reserve")?,
                 on_started: method("on_started")?,
                 on_finished: method("on_finished")?,

@@ -127,7 +127,7 @@ def test_its_exception_reaches_the_caller(racks, use, capfd):
     ("answer", "message"),
     [
         (lambda gpus: range(gpus + 1), "GPUs, but was given"),
-        (lambda gpus: [10**6] * gpus, "GPU 1000000, which is not free"),
+        (lambda gpus: [10**6] * gpus, "GPU 1000000, but the last is"),
         (lambda gpus: ["host0"], r"was given \['host0'\]"),
         (lambda gpus: [-1], r"was given \[-1\]"),
         (lambda gpus: 3, "was given 3"),
@@ -159,3 +159,27 @@ def test_each_run_of_a_comparison_has_its_own_policy_and_none_is_reused(racks):
     assert rows["placement.policy"].tolist() == ["spread", "python:spread", "python:spread-2"]
     assert rows["max_load.mean"].tolist() == [2, 1, 2]
     assert loads("spread", Strided(4), Strided(1))["max_load.mean"].tolist() == [2, 2, 1]
+
+
+class Idle:
+    pass
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (lambda request, _: [0] * request.gpus, "GPU 0 twice"),
+        (lambda *_: packetloom.Wait(1), "only a replay has a queue"),
+        (Idle, "python:Idle has no method place"),
+        (Idle(), "an object with place"),
+    ],
+)
+def test_what_is_wrong_with_a_policy_is_named(racks, policy, message):
+    with pytest.raises(packetloom.InputError, match=message):
+        packetloom.run(racks, policy=policy)
+
+
+def test_a_result_run_again_asks_for_its_policy(racks):
+    result = packetloom.loads(racks, policy=lambda request, cluster: cluster.take(cluster.idle_hosts(), request.gpus))
+    with pytest.raises(packetloom.InputError, match="pass it again as `policy`"):
+        packetloom.loads(result)

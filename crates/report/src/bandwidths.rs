@@ -13,6 +13,8 @@ use crate::{Fidelity, SCHEMA_VERSION, Scale, Status};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Bandwidths {
+    /// The version of Packetloom that wrote it.
+    pub version: String,
     /// The version of this format, which rises only when a field changes its meaning or goes.
     pub schema_version: u32,
     /// How the last size's run ended. A size that did not finish has no row.

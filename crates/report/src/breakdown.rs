@@ -26,7 +26,8 @@ pub struct Breakdown {
     pub expert: Nanos,
     /// Waiting for the keys and values of other context-parallel ranks.
     pub context: Nanos,
-    /// Waiting for communication whose kind a trace does not state, or for `host_time`.
+    /// Waiting for communication whose kind a trace does not state, for `host_time`, or without a
+    /// pipeline for the job's last rank.
     pub other: Nanos,
 }
 

@@ -57,7 +57,7 @@ impl Fidelity {
 
     /// What an approximate result says of itself.
     pub(crate) fn caveat(self) -> Option<String> {
-        let text = "Approximate: at the hybrid level only samples of the traffic run as packets.";
+        let text = "Approximate: at the hybrid level only samples of a large run's traffic run as packets.";
         (!self.is_exact()).then(|| text.to_owned())
     }
 }

@@ -203,6 +203,15 @@ pub struct JobSummary {
 }
 
 impl JobSummary {
+    /// Sets `solo_ns`, and `slowdown` from it.
+    pub fn set_time_alone(&mut self, alone: Option<Time>) {
+        let ratio = |(together, alone): (Time, Time)| match together == alone {
+            true => 1.0,
+            false => together.as_ns_f64() / alone.as_ns_f64().max(1e-3),
+        };
+        (self.solo_ns, self.slowdown) = (alone.map(Nanos), self.duration().zip(alone).map(ratio));
+    }
+
     /// From its start to its finish.
     pub fn duration(&self) -> Option<Time> {
         self.finish_ns.map(|finish| finish.0.saturating_sub(self.start_ns.0))

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Model, Training};
 
 /// A model's dimensions. Each is the key of [`Training`] with the same name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "`Training` describes each")]
 pub struct Transformer {

@@ -60,7 +60,7 @@ pub fn collective(
     };
     let first = at_size(sizes[0])?;
     let warnings = Plan::new(&first)?.prepare(&Control::default())?.warnings();
-    let folder = env.folder(&[], &first.input_files())?;
+    let folder = env.folder_with(&first, &[])?;
     env.monitor().started()?;
     env.warn(first.ignored_by("collective", false).iter().chain(&warnings));
     env.warn(env.idle_cache(first.fidelity().is_exact()));
@@ -74,7 +74,7 @@ pub fn collective(
     };
     let mut table = Bandwidths::new(options.operation.to_string(), first.jobs[0].gpus, warnings);
     (table.scale, table.approximate) = (first.scale(), first.is_approximate());
-    table.fidelity = first.fidelity();
+    (table.fidelity, table.version) = (first.fidelity(), env!("CARGO_PKG_VERSION").to_owned());
     let total = sizes.iter().copied().sum::<Bytes>();
     let mut done = 0.0;
     for size in sizes {

@@ -32,7 +32,8 @@ pub use compare::{CompareOptions, compare};
 pub use examples::{Example, example, examples};
 pub use inspect::{
     DomainLevel, FlowSizeFacts, InspectOptions, Inspection, JobLogFacts, MeasuredRun,
-    MeasurementFacts, ScenarioFacts, TopologyFacts, TraceFacts, inspect, inspect_scenario,
+    MeasurementFacts, ModelFacts, ScenarioFacts, TopologyFacts, TraceFacts, inspect,
+    inspect_scenario,
 };
 pub use loads::loads;
 pub use models::{ModelList, models, schema};

@@ -32,8 +32,7 @@ pub struct StudyOptions {
 /// Reruns the evaluation of a published system. Its folder of results has a report too.
 pub fn study(name: &str, options: StudyOptions, env: &Environment) -> Result<Study> {
     let design = STUDIES.iter().find(|design| design.name == name).ok_or_else(|| {
-        Error::input(format!("unknown study `{name}`"))
-            .help(suggestion(name, &STUDIES.map(|it| it.name)))
+        Error::unknown("study", name, "").help(suggestion(name, &STUDIES.map(|it| it.name)))
     })?;
     let seeds = options.seeds.map_or(design.seeds, NonZeroU32::get);
     if seeds > MOST_SEEDS {

@@ -34,11 +34,10 @@ impl Screen {
             return Ok(result);
         }
         let summary = plan.summary_at_fair_rates(times_alone, control)?;
-        // The hybrid level can skip nothing of a pattern. It would simulate about all of a small
-        // run, and only add its error.
+        // The hybrid level can skip nothing of a pattern. It would simulate all of a small run.
         let has_pattern = plan.jobs.iter().any(|job| job.workload.as_planned().is_none());
-        let hops = summary.network.data_packet_hops as f64;
-        let is_small = !plan.is_large() && packetloom_hybrid::budget(hops, 0.0) >= hops;
+        let hops = summary.network.data_packet_hops;
+        let is_small = !plan.is_large() && hops <= plan.scenario.general.sampled_above;
         let mut result = json!(summary);
         result["needs_packets"] = json!(has_pattern || is_small);
         Ok(result)

@@ -139,11 +139,11 @@ impl de::Error for Error {
     }
 
     fn unknown_variant(name: &str, known: &[&str]) -> Self {
-        Self::input(format!("unknown value `{name}`")).help(suggestion(name, known))
+        Self::unknown("value", name, "").help(suggestion(name, known))
     }
 
     fn unknown_field(key: &str, known: &[&str]) -> Self {
-        Self::input(format!("unknown key `{key}`")).help(suggestion(key, known))
+        Self::unknown("key", key, "").help(suggestion(key, known))
     }
 
     fn missing_field(key: &str) -> Self {

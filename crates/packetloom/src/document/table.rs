@@ -61,9 +61,10 @@ impl Table {
         let offered = &self.known[earlier.len()..];
         for unused in unused::find(&self.entries, offered, &written, read_again) {
             if let Some((table, key)) = unused.name.rsplit_once('.') {
-                let message = format!("unknown key `{key}` in [{}]", self.child_name(table));
+                let error =
+                    Error::unknown("key", key, &format!(" in [{}]", self.child_name(table)));
                 let known: Vec<&str> = unused.known.iter().map(String::as_str).collect();
-                return Err(unused.origin.error(message).help(suggestion(key, &known)));
+                return Err(error.at(&unused.origin).help(suggestion(key, &known)));
             }
             // It is left for another type to read, or else for `finish` to refuse.
             self.known.retain(|key| *key != unused.name);
@@ -209,7 +210,7 @@ impl Table {
     fn unknown_key(&self, key: &str, known: &[&str]) -> Error {
         let place =
             if self.name.is_empty() { String::new() } else { format!(" in [{}]", self.name) };
-        let error = self.entries[key].key_origin.error(format!("unknown key `{key}`{place}"));
+        let error = Error::unknown("key", key, &place).at(&self.entries[key].key_origin);
         error.help(suggestion(key, known)).about_stray_key(key, &self.name)
     }
 

@@ -13,7 +13,7 @@ mod sentences;
 mod slow_compute;
 mod suspects;
 
-use packetloom_report::{Nanos, Status};
+use packetloom_report::Status;
 
 use crate::error::Result;
 use crate::{Control, Plan, Results};
@@ -74,14 +74,7 @@ impl Plan<'_> {
             solos.push(SoloRun::of(&alone));
         }
         for (job, solo) in results.summary.jobs.iter_mut().zip(&solos) {
-            job.solo_ns = solo.duration.map(Nanos);
-            job.slowdown = job.duration().zip(solo.duration).map(|(together, alone)| {
-                if together == alone {
-                    1.0
-                } else {
-                    together.as_ns_f64() / alone.as_ns_f64().max(1e-3)
-                }
-            });
+            job.set_time_alone(solo.duration);
         }
         Ok(Some(solos))
     }

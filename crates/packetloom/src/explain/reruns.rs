@@ -28,7 +28,7 @@ pub(super) struct JobProgress {
 }
 
 impl JobProgress {
-    pub(super) fn of(Results { summary, outcome }: &Results, job: usize) -> Self {
+    pub(super) fn of(Results { summary, outcome, .. }: &Results, job: usize) -> Self {
         let counted = &outcome.jobs[job];
         let job = &summary.jobs[job];
         let end = job.finish_ns.unwrap_or(summary.sim_time_ns);
@@ -68,6 +68,8 @@ pub(super) struct Reruns<'a> {
     control: Control<'a>,
     stop_at: Option<Time>,
     most_events: u64,
+    /// Times compare best if every run is sampled, or none is.
+    sampled_above: u64,
     /// An attempt for each job; none if the run was given up.
     made: BTreeMap<Vec<Remedy>, Vec<JobProgress>>,
     was_interrupted: bool,
@@ -88,7 +90,16 @@ impl<'a> Reruns<'a> {
         };
         let control =
             Control { records_links: false, records_flows: false, watches: false, ..*control };
-        Self { plan, control, stop_at, most_events, made: BTreeMap::new(), was_interrupted: false }
+        let sampled_above = if first.is_sampled { 0 } else { u64::MAX };
+        Self {
+            plan,
+            control,
+            stop_at,
+            most_events,
+            sampled_above,
+            made: BTreeMap::new(),
+            was_interrupted: false,
+        }
     }
 
     /// Only the first process has the records of links, so it alone can `decide`. The others take
@@ -135,7 +146,8 @@ impl<'a> Reruns<'a> {
 
     fn run(&mut self, remedies: &[Remedy]) -> Vec<JobProgress> {
         let mut scenario = self.plan.scenario.clone();
-        scenario.general.stop_at = self.stop_at;
+        (scenario.general.stop_at, scenario.general.sampled_above) =
+            (self.stop_at, self.sampled_above);
         remedies.iter().for_each(|remedy| remedy.apply(&mut scenario));
         let (give_up, outer, most_events) =
             (AtomicBool::new(false), self.control, self.most_events);

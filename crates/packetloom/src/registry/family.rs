@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::document::{Table, suggestion};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// A model's parameters, as a scenario holds them. Every type with these traits is one.
 ///
@@ -118,8 +118,7 @@ impl<T: ?Sized> Family<T> {
         let name: Option<String> = table.take_key(self.role.key)?;
         let names: Vec<&str> = self.descriptions().map(|model| model.name).collect();
         if let Some(name) = name.as_deref().filter(|name| !names.contains(name)) {
-            let error =
-                table.origin(self.role.key).error(format!("unknown {} `{name}`", self.role.noun));
+            let error = Error::unknown(self.role.noun, name, "").at(&table.origin(self.role.key));
             return Err(error.help(suggestion(name, &names)));
         }
         let mut chosen = None;

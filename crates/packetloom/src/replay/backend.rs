@@ -67,7 +67,8 @@ impl<'a> Engines<'a> {
     /// Times the real programs of `trial` together.
     fn simulate(&self, trial: &Trial, level: Fidelity) -> Result<(Status, Vec<JobOutcome>)> {
         let mut scenario = self.scenario.clone();
-        scenario.general.stop_at = trial.stop_at;
+        // The replay has chosen one level for a set and for its jobs alone.
+        (scenario.general.stop_at, scenario.general.sampled_above) = (trial.stop_at, 0);
         scenario.general.fidelity = match level {
             Fidelity::Hybrid => packetloom_report::Fidelity::Hybrid,
             _ => packetloom_report::Fidelity::Packet,

@@ -27,6 +27,7 @@ use packetloom_units::Time;
 
 use crate::Plan;
 use crate::error::{Error, Result};
+use hybrid::Approximation;
 
 pub(crate) use files::{HOSTS_FILE, write_hosts};
 pub(crate) use forecast::SECONDS_PER_HOP;
@@ -74,6 +75,7 @@ pub struct Results {
     pub summary: Summary,
     /// The fabric's own account, with the records that the [`Control`] asked for.
     pub outcome: Outcome,
+    pub(crate) is_sampled: bool,
 }
 
 /// A plan that the fabric has accepted.
@@ -120,13 +122,27 @@ impl Run<'_> {
     }
 
     pub(crate) fn simulate(&self, control: &Control<'_>) -> Result<Results> {
-        let started = Instant::now();
-        if !self.plan.scenario.fidelity().is_exact() {
-            let (outcome, approximation) = self.approximate(control)?;
-            let mut summary = summary::of(self, &outcome, started.elapsed());
-            approximation.add_to(&mut summary);
-            return Ok(Results { summary, outcome });
+        let (started, is_hybrid) = (Instant::now(), !self.plan.scenario.fidelity().is_exact());
+        let sampled = if is_hybrid { self.approximate(control)? } else { None };
+        let is_sampled = sampled.is_some();
+        let (outcome, approximation) = match sampled {
+            Some((outcome, approximation)) => (outcome, Some(approximation)),
+            None => {
+                let outcome = self.every_packet(control)?;
+                let approximation = is_hybrid.then(|| Approximation::none(&outcome));
+                (outcome, approximation)
+            }
+        };
+        let mut summary = summary::of(self, &outcome, started.elapsed());
+        approximation.into_iter().for_each(|approximation| approximation.add_to(&mut summary));
+        if let Some(processes) = control.processes {
+            let peak = &mut summary.engine.peak_rss_bytes;
+            *peak = processes.share(*peak).into_iter().fold(0, u64::max);
         }
+        Ok(Results { summary, outcome, is_sampled })
+    }
+
+    fn every_packet(&self, control: &Control<'_>) -> Result<Outcome> {
         let mut options = RunOptions::default();
         options.threads = control.threads.and_then(NonZeroUsize::new);
         options.stop_at = self.plan.scenario.general.stop_at;
@@ -142,13 +158,7 @@ impl Run<'_> {
             Some(processes) => self.simulation.run_across(processes, &options, watch),
             None => self.simulation.run_watched(&options, watch),
         };
-        let outcome = outcome.map_err(Error::failure)?;
-        let mut summary = summary::of(self, &outcome, started.elapsed());
-        if let Some(processes) = control.processes {
-            let peak = &mut summary.engine.peak_rss_bytes;
-            *peak = processes.share(*peak).into_iter().fold(0, u64::max);
-        }
-        Ok(Results { summary, outcome })
+        outcome.map_err(Error::failure)
     }
 
     fn earliest_end(&self) -> Time {

@@ -104,13 +104,14 @@ fn job(topology: &Topology, placed: &PlacedJob, outcome: &JobOutcome, bound: Tim
     job.finish_ns = outcome.finish.map(Nanos);
     job.bound_ns = Nanos(bound);
     job.iteration_ns = iterations.map(Nanos).collect();
-    job.breakdown_ns = breakdown(outcome);
+    job.breakdown_ns = breakdown(outcome, placed.job.start);
     job.training = placed.job.traffic.training(job.gpus, job.duration()).unwrap_or_default();
     job
 }
 
-fn breakdown(outcome: &JobOutcome) -> Option<Breakdown> {
-    let mut parts = Breakdown::default();
+fn breakdown(outcome: &JobOutcome, start: Time) -> Option<Breakdown> {
+    let (mut parts, ends) = (Breakdown::default(), &outcome.iteration_ends);
+    let each = |time: Time| time / ends.len().max(1) as u64;
     for (activity, &time) in &outcome.spent {
         *match activity {
             Activity::Compute => &mut parts.compute,
@@ -120,8 +121,13 @@ fn breakdown(outcome: &JobOutcome) -> Option<Breakdown> {
             Activity::Expert => &mut parts.expert,
             Activity::Context => &mut parts.context,
             _ => &mut parts.other,
-        } = Nanos(time / outcome.iteration_ends.len().max(1) as u64);
+        } = Nanos(each(time));
     }
+    // Ranks that end early wait for the last. In a pipeline that is the bubble's second half.
+    let whole = ends.last().map_or(Time::ZERO, |end| end.saturating_sub(start));
+    let idle = each(whole.saturating_sub(outcome.spent.values().copied().sum()));
+    let part = if parts.pipeline.0 > Time::ZERO { &mut parts.pipeline } else { &mut parts.other };
+    part.0 += idle;
     (!outcome.spent.is_empty()).then_some(parts)
 }
 

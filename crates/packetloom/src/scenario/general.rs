@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::Catalog;
 use crate::document::{Table, suggestion};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::registry::Role;
 use crate::traffic::library;
 use crate::{Document, Registry};
@@ -30,6 +30,8 @@ pub(crate) struct General {
     pub(crate) stop_at: Option<Time>,
     /// The level at which `run` simulates.
     pub(crate) fidelity: Fidelity,
+    /// The hybrid level simulates a run of at most so many packet-hops whole. With 0 it samples any.
+    pub(crate) sampled_above: u64,
     /// Multiplies every message size and compute time.
     pub(crate) scale: f64,
     /// How long a trace's trigger takes to reach another server; by default one link's latency.
@@ -45,6 +47,7 @@ impl Default for General {
             seed: 1,
             stop_at: None,
             fidelity: Fidelity::Packet,
+            sampled_above: packetloom_hybrid::SAMPLED_ABOVE,
             scale: 1.0,
             signal_delay: None,
             library: LibraryConfig::default(),
@@ -74,7 +77,7 @@ impl General {
 fn apply_preset(root: &mut Table, registry: &Registry) -> Result<()> {
     let Some(name) = root.take_key::<String>(PRESET.key)? else { return Ok(()) };
     let Some((_, text)) = registry.presets.iter().find(|preset| preset.0 == name) else {
-        let error = root.origin(PRESET.key).error(format!("unknown preset `{name}`"));
+        let error = Error::unknown("preset", &name, "").at(&root.origin(PRESET.key));
         return Err(error.help(suggestion(&name, &preset_names(registry))));
     };
     root.fill_from(Document::parse(&format!("preset {name}"), text)?);

@@ -30,7 +30,9 @@ impl Scenario {
             }
         }
         ignored.extend(sentences(self.idle_keys()));
-        ignored.extend(self.document.has("prices").then(|| self.price_warning()).flatten());
+        ignored.extend(
+            self.document.has("prices").then(|| self.price_warning(&self.cost())).flatten(),
+        );
         ignored
     }
 
@@ -114,6 +116,12 @@ impl Scenario {
                 command == "replay" && !self.fidelity().is_exact(),
                 "`fidelity`",
                 "a replay has `replay.fidelity`",
+            ),
+            (
+                command == "replay"
+                    && self.general.sampled_above != packetloom_hybrid::SAMPLED_ABOVE,
+                "`sampled_above`",
+                "a replay chooses the level of each set of jobs",
             ),
             (
                 is_watching && !(command == "run" && is_stored),

@@ -36,7 +36,14 @@ impl Placement {
         registry: &Registry,
         topology: &Topology,
     ) -> Result<Self> {
-        let policy = registry.placements.choose_if_named(table)?;
+        let policy = registry.placements.choose_if_named(table).map_err(|error| {
+            match error.unknown_name().filter(|name| name.starts_with("python:")) {
+                Some(_) => {
+                    error.help("results do not store a Python policy; pass it again as `policy`")
+                }
+                None => error,
+            }
+        })?;
         let occupied = table.take::<PlacementKeys>()?.occupied.find_in(topology);
         Ok(Self {
             policy,

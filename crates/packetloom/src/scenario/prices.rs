@@ -45,14 +45,14 @@ impl Scenario {
         self.prices.cost(&self.topology).expect("the list was checked when it was read")
     }
 
-    /// A sentence if its price list lacks some part of its fabric.
-    pub(crate) fn price_warning(&self) -> Option<String> {
-        let is_missing = |line: &facts::BillLine| {
+    /// A sentence if its price list lacks some part of its fabric's `cost`.
+    pub(crate) fn price_warning(&self, cost: &Cost) -> Option<String> {
+        let is_missing = |line: &&facts::BillLine| {
             let rows = self.prices.at.iter().filter(|row| row.rate >= line.rate);
             rows.min_by_key(|row| row.rate)
                 .is_none_or(|row| line.part == "long_haul_cable" && row.long_haul_cable.is_none())
         };
-        let missing = self.cost().bill.into_iter().filter(is_missing);
+        let missing = cost.bill.iter().filter(is_missing);
         let parts = Vec::from_iter(missing.map(|it| format!("`{}` at {}", it.part, it.rate)));
         let parts = Some(human::list(&parts)).filter(|parts| !parts.is_empty())?;
         Some(format!("the price list has no {parts}, so `cost` takes the nearest that it has"))

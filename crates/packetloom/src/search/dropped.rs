@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 use packetloom_report::{Dropped, human};
+use packetloom_topology::facts::Cost;
 use serde_json::json;
 
 use super::goal::Goal;
@@ -23,9 +24,8 @@ impl Refusal {
     }
 }
 
-/// Whether the fabric of `scenario` meets the limits.
-pub(super) fn check_limits(scenario: &Scenario, goal: &Goal) -> Result<(), Refusal> {
-    let cost = scenario.cost();
+/// Whether a fabric of this `cost` meets the limits.
+pub(super) fn check_limits(cost: &Cost, goal: &Goal) -> Result<(), Refusal> {
     let known = json!({ "cost": cost.cost, "power_w": cost.power_w });
     for (_, limit) in &goal.limits {
         let value = field_value(&known, &limit.field).ok().flatten();
@@ -64,13 +64,19 @@ pub(super) fn count(refusals: &[(&Variant, Refusal)]) -> Vec<Dropped> {
     counts
 }
 
+fn impossible<'a>(
+    refusals: &'a [(&Variant, Refusal)],
+) -> impl Iterator<Item = (&'a Variant, &'a Error)> {
+    refusals.iter().filter_map(|(variant, refusal)| match refusal {
+        Refusal::Impossible(error) => Some((*variant, error)),
+        Refusal::BeyondALimit(_) => None,
+    })
+}
+
 /// If nothing is possible, the scenario or a `--vary` is wrong, and the first error shows where.
 pub(super) fn first_error(refusals: &[(&Variant, Refusal)], all: usize) -> Option<Error> {
-    let errors = Vec::from_iter(refusals.iter().filter_map(|(_, refusal)| match refusal {
-        Refusal::Impossible(error) => Some(error),
-        Refusal::BeyondALimit(_) => None,
-    }));
-    errors.first().filter(|_| errors.len() == all).map(|&error| error.clone())
+    let (_, first) = impossible(refusals).next()?;
+    (impossible(refusals).count() == all).then(|| first.clone())
 }
 
 /// A warning for each value that is impossible in every combination. One that names no model or no
@@ -79,15 +85,11 @@ pub(super) fn impossible_values(
     all: &[Variant],
     refusals: &[(&Variant, Refusal)],
 ) -> Result<Vec<String>> {
-    let errors = refusals.iter().filter_map(|(variant, refusal)| match refusal {
-        Refusal::Impossible(error) => Some((*variant, error)),
-        Refusal::BeyondALimit(_) => None,
-    });
     let mut possible = IndexMap::<&(String, String), usize>::new();
     all.iter().flat_map(|it| &it.values).for_each(|value| *possible.entry(value).or_default() += 1);
-    errors.clone().flat_map(|it| &it.0.values).for_each(|value| possible[&value] -= 1);
+    impossible(refusals).flat_map(|it| &it.0.values).for_each(|value| possible[&value] -= 1);
     let mut warnings = IndexMap::new();
-    for (variant, error) in errors {
+    for (variant, error) in impossible(refusals) {
         // With two such values, the error could be about either.
         let [pair @ (key, value)] =
             Vec::from_iter(variant.values.iter().filter(|it| possible[it] == 0))[..]
@@ -95,7 +97,7 @@ pub(super) fn impossible_values(
             continue;
         };
         let reason = error.message();
-        if reason.starts_with("unknown ")
+        if error.unknown_name().is_some()
             || (reason.contains("(os error ") && reason.contains(value))
         {
             return Err(error.clone());

@@ -70,13 +70,14 @@ impl<'a> Space<'a> {
     ) -> Result<Self> {
         let checked = par_map(threads, all, |variant| {
             let scenario = variant.resolve(registry).map_err(Refusal::Impossible)?;
-            dropped::check_limits(&scenario, goal)?;
+            let cost = scenario.cost();
+            dropped::check_limits(&cost, goal)?;
             Ok(Checked {
                 lack_of_memory: dropped::lack_of_memory(&scenario),
                 files: scenario.input_files(),
                 scale: scenario.scale(),
-                currency: scenario.cost().currency,
-                warning: scenario.price_warning(),
+                warning: scenario.price_warning(&cost),
+                currency: cost.currency,
             })
         });
         // Memory is only estimated. Where nothing fits, the user knows better, and has a warning.

@@ -56,6 +56,10 @@ impl Placer {
         request.waited = None;
         match self.propose(&request) {
             Decision::Place(gpus) => self.start(request, gpus),
+            Decision::Wait(_) => Err(PlacementError::new(
+                &request,
+                "was told to wait by its policy, but only a replay has a queue",
+            )),
             _ => Err(self.no_room(&request)),
         }
     }

@@ -1,14 +1,18 @@
 //! The page of one collective at several sizes.
 
+use super::Result;
 use super::axis::Unit;
 use super::charts::{self, Bar};
 use super::page::{Figure, Page};
+use super::setup::{self, Setup};
+use super::stored::Stored;
 use super::svg::COLOURS;
 use crate::{BandwidthRow, Bandwidths, Status, human};
 
 const BARS: usize = 40;
 
-pub(super) fn page(table: &Bandwidths) -> Page {
+pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
+    let table: Bandwidths = stored.summary()?;
     let size = |row: &BandwidthRow| human::bytes(row.size_bytes);
     let fastest = table.rows.iter().max_by(|a, b| a.bus_bandwidth.total_cmp(&b.bus_bandwidth));
     let findings = [
@@ -23,6 +27,13 @@ pub(super) fn page(table: &Bandwidths) -> Page {
     let headline = format!("{} on {}", table.collective, human::counted(table.gpus.into(), "GPU"));
     let mut page =
         Page::new("collective", &headline, &Vec::from_iter(findings.into_iter().flatten()));
+    let (sizes, scenario) = (human::counted(table.rows.len() as u64, "size"), Setup::read(stored)?);
+    let facts = scenario.of_cluster(vec![format!("{headline}, at {sizes}")], None);
+    let version = (!table.version.is_empty()).then(|| setup::version(&table.version, None));
+    page.open_with(
+        facts.into_iter().chain([setup::level(table.fidelity.name())]).chain(version),
+        None,
+    );
     page.list("warnings", &table.warnings);
     let shown = table.rows.iter().step_by(table.rows.len().div_ceil(BARS).max(1));
     let bars = Vec::from_iter(shown.map(|row| Bar {
@@ -47,5 +58,5 @@ pub(super) fn page(table: &Bandwidths) -> Page {
         &["size", "time (µs)", "algbw (GB/s)", "busbw (GB/s)", "algorithm", "protocol"],
         &Vec::from_iter(table.rows.iter().map(row)),
     );
-    page
+    Ok(page)
 }

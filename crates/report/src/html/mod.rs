@@ -69,7 +69,7 @@ pub fn render(folder: &Path) -> Result<String> {
         }
         Outline { network: Some(_), .. } => run::page(&stored)?,
         Outline { hostlist: Some(_), .. } => advice::page(&stored)?,
-        Outline { collective: Some(_), .. } => bandwidths::page(&stored.summary()?),
+        Outline { collective: Some(_), .. } => bandwidths::page(&stored)?,
         Outline { command: Some(_), .. } => comparison::page(&stored.summary()?),
         Outline { mean_jct_s: Some(_), .. } => replay::page(&stored)?,
         Outline { max_load: Some(_), .. } => loads::page(&stored)?,

@@ -170,7 +170,7 @@ pub(super) fn variants<'a>(
 pub(super) fn level(name: &str) -> Fact {
     let meaning = match name {
         "packet" => ": every packet is simulated",
-        "hybrid" => ", which is approximate: samples of the traffic run as packets",
+        "hybrid" => ", which is approximate: of a large run, only samples run as packets",
         "sampled" => ", which is approximate: the flow level, with samples checked at a finer one",
         "flow" => ", which is approximate: links are shared fairly, and there are no packets",
         _ => "",

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use packetloom_formats::{Format, Source, TraceOptions, flow_sizes, job_log, read_trace};
+use packetloom_collectives::training::Transformer;
+use packetloom_formats::{
+    Format, Source, TraceOptions, flow_sizes, hugging_face, job_log, read_trace,
+};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
@@ -62,6 +65,16 @@ pub struct FlowSizeFacts {
     pub mean_bytes: f64,
     /// The largest size.
     pub largest_bytes: u64,
+}
+
+/// Facts about a model's `config.json`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ModelFacts {
+    /// Its weights, with every expert's.
+    pub parameters: u64,
+    /// The keys of `[job.training]` that it stands for.
+    pub training: Transformer,
 }
 
 /// Facts about a scenario.
@@ -133,6 +146,12 @@ pub(super) fn of_flow_sizes(path: &Path, env: &Environment) -> Result<FlowSizeFa
         mean_bytes: sizes.mean(),
         largest_bytes: sizes.largest().get(),
     })
+}
+
+pub(super) fn of_model(path: &Path, env: &Environment) -> Result<ModelFacts> {
+    let parsed = hugging_face::read(path).map_err(Error::input)?;
+    env.warn(&parsed.warnings);
+    Ok(ModelFacts { parameters: parsed.value.parameters(), training: parsed.value })
 }
 
 pub(super) fn of_scenario(scenario: Scenario) -> ScenarioFacts {

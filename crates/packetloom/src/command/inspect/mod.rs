@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::{Environment, Example, Overrides};
 use crate::{Document, Error, Result, Scenario};
 
-pub use facts::{FlowSizeFacts, JobLogFacts, ScenarioFacts, TraceFacts};
+pub use facts::{FlowSizeFacts, JobLogFacts, ModelFacts, ScenarioFacts, TraceFacts};
 pub use measurements::{MeasuredRun, MeasurementFacts};
 pub use topology::{DomainLevel, TopologyFacts};
 
@@ -65,6 +65,8 @@ pub enum Inspection {
     FlowSizes(FlowSizeFacts),
     /// The output of nccl-tests.
     Measurements(MeasurementFacts),
+    /// A model's `config.json`.
+    Model(ModelFacts),
     /// A scenario.
     Scenario(ScenarioFacts),
 }
@@ -86,6 +88,7 @@ pub fn inspect(input: String, options: InspectOptions, env: &Environment) -> Res
         Content::JobLog => Inspection::JobLog(facts::of_job_log(path, format, env)?),
         Content::FlowSizes => Inspection::FlowSizes(facts::of_flow_sizes(path, env)?),
         Content::Measurements => Inspection::Measurements(measurements::inspect(path, env)?),
+        Content::Model => Inspection::Model(facts::of_model(path, env)?),
         Content::Scenario => inspect_scenario(super::open(path)?, options, env)?,
         _ => return Err(Error::input(format!("{input}: this kind of file cannot be inspected"))),
     })

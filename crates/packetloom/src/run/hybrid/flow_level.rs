@@ -5,8 +5,7 @@ use std::time::Instant;
 use packetloom_collectives::PlannedSchedule;
 use packetloom_fabric::{JobOutcome, Outcome, Simulation, Status};
 use packetloom_hybrid::Estimate;
-use packetloom_placement::interference::slowdown;
-use packetloom_report::{Fidelity, Nanos, Summary};
+use packetloom_report::{Fidelity, Summary};
 use packetloom_units::Time;
 
 use super::outcome;
@@ -39,12 +38,7 @@ impl Plan<'_> {
         if times_alone {
             let alone = plan.estimate(true, control)?.jobs;
             for (job, alone) in summary.jobs.iter_mut().zip(alone) {
-                let solo = alone.finish.map(|end| end.saturating_sub(job.start_ns.0));
-                let ratio = |(together, solo): (Time, Time)| {
-                    slowdown(together.as_ns_f64(), solo.as_ns_f64())
-                };
-                (job.solo_ns, job.slowdown) =
-                    (solo.map(Nanos), job.duration().zip(solo).map(ratio));
+                job.set_time_alone(alone.finish.map(|end| end.saturating_sub(job.start_ns.0)));
             }
         }
         Ok(summary)

@@ -44,7 +44,11 @@ impl Plan<'_> {
 }
 
 impl Run<'_> {
-    pub(super) fn approximate(&self, control: &Control<'_>) -> Result<(Outcome, Approximation)> {
+    /// `None` if the run is too small to sample.
+    pub(super) fn approximate(
+        &self,
+        control: &Control<'_>,
+    ) -> Result<Option<(Outcome, Approximation)>> {
         let (scenario, setup) = (self.plan.scenario, self.simulation.setup());
         let cache = control.cache.map(|folder| Cache::open(folder, scenario)).transpose()?;
         let earliest_end = self.earliest_end();
@@ -65,8 +69,10 @@ impl Run<'_> {
         };
         let mut run = self.plan.by_transfers(setup, control)?;
         run.on_progress = Some(&on_progress);
+        run.sampled_above = scenario.general.sampled_above;
         let packets = Packets { scenario, cache };
         let estimate = run.at_measured_rates(&packets).map_err(|error| self.plan.locate(error))?;
+        let Some(estimate) = estimate else { return Ok(None) };
         let mut warnings = Vec::from_iter(packets.cache.and_then(Cache::into_warning));
         warnings.extend(self.warning_of_timeouts(&estimate));
         if estimate.status == Status::Interrupted {
@@ -77,7 +83,7 @@ impl Run<'_> {
         let (errors, simulated_packet_hops) =
             (estimate.errors.clone(), estimate.simulated_packet_hops);
         let outcome = outcome(&self.simulation, estimate, run.threads);
-        Ok((outcome, Approximation { errors, simulated_packet_hops, warnings }))
+        Ok(Some((outcome, Approximation { errors, simulated_packet_hops, warnings })))
     }
 
     /// A timeout is rare and long, so a short measurement says little of how many there are.
@@ -108,6 +114,16 @@ fn outcome(simulation: &Simulation, estimate: Estimate, threads: usize) -> Outco
 }
 
 impl Approximation {
+    /// Of a run that was simulated whole.
+    pub(super) fn none(outcome: &Outcome) -> Self {
+        let errors = outcome.jobs.iter().map(|job| job.finish.map(|_| 0.0)).collect();
+        Self {
+            errors,
+            simulated_packet_hops: outcome.totals.data_packet_hops,
+            warnings: Vec::new(),
+        }
+    }
+
     pub(super) fn add_to(self, summary: &mut Summary) {
         let rounded = |error: f64| (error * 1e4).ceil() / 1e4;
         let jobs = summary.jobs.iter_mut().zip(self.errors);
