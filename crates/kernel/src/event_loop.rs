@@ -27,19 +27,6 @@ impl<M: Model> Work<'_, M> {
     pub fn end(&self) -> Time {
         self.span.end
     }
-
-    /// When the node's next event is, which may be beyond the end.
-    pub fn first(&self, context: &Context<M>) -> Time {
-        let arrivals = self.inbox.iter().map(|arrival| arrival.time);
-        let signals = self.signals.iter().map(|pending| pending.key.time);
-        arrivals.chain(signals).fold(context.timers.next(), Time::min)
-    }
-
-    /// The part that is due before `end`.
-    pub fn before(&mut self, end: Time) -> Work<'_, M> {
-        let span = self.span.start..end.min(self.span.end);
-        Work { inbox: self.inbox, signals: self.signals, span }
-    }
 }
 
 impl<M: Model> Default for EventLoop<M> {

@@ -157,31 +157,34 @@ impl Node<Fabric> for Probe {
         self.node.warm_up(waiting);
     }
 
-    /// Unless packets are followed, the node runs its own loop from one sample to the next. A call
-    /// through the probe for each event would make a run a third slower.
+    fn begin(&mut self, waiting: Waiting<'_, Fabric>, context: &Context) {
+        self.node.begin(waiting, context);
+    }
+
+    fn previews(&self, end: Time) -> bool {
+        self.arrived.is_empty() && self.node.previews(end)
+    }
+
+    fn preview(&self, waiting: Waiting<'_, Fabric>, hints: &mut [u16]) {
+        self.node.preview(waiting, hints);
+    }
+
+    fn on_previewed(&mut self, packet: &mut Packet, hint: u16, context: &mut Context) {
+        self.before_event(context.now());
+        self.node.on_previewed(packet, hint, context);
+    }
+
+    /// Between two samples the node runs its own loop, with no call through the probe for each event.
     fn run_events(
         &mut self,
         event_loop: &mut EventLoop<Fabric>,
-        mut work: Work<'_, Fabric>,
+        work: Work<'_, Fabric>,
         context: &mut Context,
     ) -> (u64, Time) {
-        if !self.arrived.is_empty() {
-            return event_loop.run(self, work, context);
+        match self.arrived.is_empty() && work.end() <= self.due {
+            true => self.node.run_events(event_loop, work, context),
+            false => event_loop.run(self, work, context),
         }
-        let mut events = 0;
-        while self.due < work.end() {
-            let first = work.first(context);
-            if first >= work.end() {
-                break;
-            }
-            self.before_event(first);
-            if self.due < work.end() {
-                let part = work.before(self.due + Time::from_ps(1));
-                events += self.node.run_events(event_loop, part, context).0;
-            }
-        }
-        let (rest, next) = self.node.run_events(event_loop, work, context);
-        (events + rest, next)
     }
 }
 
