@@ -103,6 +103,7 @@ class _Work(threading.Thread):
         elif out is None:
             self._folder = TemporaryFolder()
             arguments["out"] = None if self._writes_summary else self._folder.path
+            arguments["temporary"] = command == "run"
         elif out:
             self._folder = Path(os.path.abspath(out))
 

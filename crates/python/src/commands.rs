@@ -21,6 +21,9 @@ enum Command {
         explain: bool,
         #[arg(long)]
         dry_run: bool,
+        /// Its folder is there only to hold its tables.
+        #[arg(long)]
+        temporary: bool,
         #[command(flatten)]
         common: Common<Nothing>,
     },
@@ -105,10 +108,15 @@ pub(crate) fn execute(
         Command::Run { dry_run: true, common, .. } => {
             boxed(command::dry_run(common.document(&scenarios[0], env)?, env))
         }
-        Command::Run { explain, common, .. } => {
-            let mut options = command::RunOptions::default();
+        Command::Run { explain, temporary, common, .. } => {
+            let (mut document, mut options) =
+                (common.document(&scenarios[0], env)?, command::RunOptions::default());
             options.explain = explain;
-            boxed(command::run(common.document(&scenarios[0], env)?, options, env))
+            // Sampling every queue slows a short run, and the command does it only for `--out`.
+            if temporary && !document.has("watch.hottest") {
+                document.set("watch.hottest=0")?;
+            }
+            boxed(command::run(document, options, env))
         }
         Command::Compare(common) => {
             boxed(command::compare(common.labelled(scenarios, env)?, common.options, env))

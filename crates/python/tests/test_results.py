@@ -103,3 +103,11 @@ def test_a_notebook_shows_the_report_or_else_the_table(scenario):
     assert shown.count("<") == 2 and result.html() in html.unescape(shown) and NAMES[3] not in result.html()
     facts = packetloom.inspect("star:hosts=4")
     assert facts._repr_html_() is None and "hosts" in repr(facts)
+
+
+def test_queues_are_sampled_only_for_a_named_folder_or_on_request():
+    def has_series(**arguments):
+        return "series" in packetloom.run("example:incast", scale=0.05, **arguments).tables
+
+    assert not has_series()
+    assert has_series(out="kept") and has_series(set={"watch.hottest": 2})

@@ -133,7 +133,7 @@ impl Document {
     }
 
     /// Whether the dotted `key` was written.
-    pub(crate) fn has(&self, key: &str) -> bool {
+    pub fn has(&self, key: &str) -> bool {
         node::has(&self.entries, key)
     }
 
