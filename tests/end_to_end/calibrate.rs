@@ -76,6 +76,22 @@ fn one_server_says_nothing_of_the_network_and_needs_no_scenario() {
 }
 
 #[test]
+fn an_all_to_all_with_too_few_peers_to_show_their_cost_gets_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.write("cluster.toml", CLUSTER);
+    sandbox.write("truth.toml", format!("{CLUSTER}library.p2p_gap = '200ns'"));
+    for (gpus, is_warned) in [(8, true), (32, false)] {
+        let measure = format!("collective alltoall truth.toml --gpus {gpus} -b 1K -e 4M -f 4");
+        sandbox.write("alltoall.log", sandbox.exits(0, &measure).stdout);
+        let fit = format!(
+            "calibrate alltoall.log --gpus {gpus} --scenario cluster.toml --out {gpus}.toml"
+        );
+        let printed = sandbox.exits(0, &fit);
+        assert_eq!(printed.stderr.contains("each peer"), is_warned, "{}", printed.stdout);
+    }
+}
+
+#[test]
 fn it_refuses_what_it_cannot_fit_and_overwrites_no_input() {
     let sandbox = Sandbox::new();
     let one = log(4, &[(1 << 20, 30.0)]);

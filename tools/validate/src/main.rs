@@ -35,8 +35,14 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 type Suite = fn(&Path, &mut Table) -> Result;
 
 /// The suites that run only when they are named, as each takes longer than all the others.
-const ON_REQUEST: &[&str] =
-    &["replayed-sets", "nccl-defaults", "nccl-other-sizes", "nccl-larger-runs", "all-steps"];
+const ON_REQUEST: &[&str] = &[
+    "replayed-sets",
+    "nccl-defaults",
+    "nccl-other-sizes",
+    "nccl-larger-runs",
+    "all-steps",
+    "whole-steps",
+];
 
 #[rustfmt::skip]
 const SUITES: &[(&str, Suite)] = &[
@@ -61,6 +67,7 @@ const SUITES: &[(&str, Suite)] = &[
     ("deepep", deepep::check),
     ("steps", training_steps::check_sample),
     ("all-steps", training_steps::check_all),
+    ("whole-steps", training_steps::check_examples),
 ];
 
 /// Compares Packetloom with reference results and public input files.

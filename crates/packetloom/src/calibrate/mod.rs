@@ -179,6 +179,14 @@ impl Problem {
         }
 
         result.warnings = self.warnings.clone();
+        let has_gap = chosen.fit.free.iter().any(|(free, _)| free.key == "p2p_gap");
+        if has_gap && result.undetermined.contains_key("library.p2p_gap") {
+            result.warnings.push(
+                "the logs do not show what each peer of an all-to-all costs, so a small one on many \
+                 servers can be several times too fast; add a log of it on eight servers or more"
+                    .into(),
+            );
+        }
         if result.median_error > POOR {
             result.warnings.push(
                 "the fit is poor: check the scenario's servers, NICs and rates against the cluster"

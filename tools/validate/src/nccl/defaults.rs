@@ -11,21 +11,24 @@ use crate::{Result, Table};
 
 /// From this size up a collective is mostly bandwidth.
 const LARGE: Bytes = Bytes::from_mib(256);
-/// The one default that was chosen with these runs in view is `post_gap`. These are NCCL's own
-/// figures for it, on Intel and on AMD hosts.
+/// Two defaults were chosen with these runs in view. The other gaps are NCCL's own figures, on Intel
+/// and on AMD hosts.
 const OTHER_GAPS: [&str; 2] = ["125ns", "250ns"];
+/// Of Blackwell. NCCL's own is the first.
+const OTHER_HOPS: [&str; 2] = ["600ns", "1800ns"];
+/// Each gap with each hop, of which the defaults come first.
+const CHOICES: usize = 9;
 
 struct Row<'a> {
     source: &'a str,
     is_large: bool,
-    /// With the default gap, and with each other.
-    errors: [f64; 3],
+    errors: [f64; CHOICES],
 }
 
 pub fn check_defaults(folder: &Path, table: &mut Table) -> Result {
     let (runs, mut all) = (published::read(folder)?, Vec::new());
-    let of = |rows: &[Row<'_>], gap: usize, counts: &dyn Fn(&Row<'_>) -> bool| {
-        Vec::from_iter(rows.iter().filter(|row| counts(row)).map(|row| row.errors[gap]))
+    let of = |rows: &[Row<'_>], choice: usize, counts: &dyn Fn(&Row<'_>) -> bool| {
+        Vec::from_iter(rows.iter().filter(|row| counts(row)).map(|row| row.errors[choice]))
     };
     for run in runs.iter().filter(|run| run.is_on_verbs_or_nvlink()) {
         table.case(&run.name, |table| {
@@ -53,11 +56,13 @@ pub fn check_defaults(folder: &Path, table: &mut Table) -> Result {
         );
         let mut unseen = Vec::new();
         for source in BTreeSet::from_iter(all.iter().map(|row| row.source)) {
-            let of_the_rest = |&gap: &usize| median(of(&all, gap, &|row| row.source != source));
-            let gap = (0..3).min_by(|a, b| of_the_rest(a).total_cmp(&of_the_rest(b))).unwrap_or(0);
-            let own = of(&all, gap, &|row| row.source == source);
+            let of_the_rest =
+                |&choice: &usize| median(of(&all, choice, &|row| row.source != source));
+            let choice =
+                (0..CHOICES).min_by(|a, b| of_the_rest(a).total_cmp(&of_the_rest(b))).unwrap_or(0);
+            let own = of(&all, choice, &|row| row.source == source);
             table.show(
-                &format!("{source}, left out of the choice of post_gap, %"),
+                &format!("{source}, left out of the choice of defaults, %"),
                 median(own.clone()),
             );
             unseen.extend(own);
@@ -75,16 +80,26 @@ pub fn check_defaults(folder: &Path, table: &mut Table) -> Result {
 fn rows_of(run: &Run) -> Result<Vec<Row<'_>>> {
     let (document, mut rows) = (run.scenario()?, Vec::new());
     for &(size, measured) in &run.rows {
-        let mut errors = [run.simulate(&document, size)? / measured - 1.0; 3];
-        // The messages of a large call take far longer than any gap.
-        for (error, gap) in
-            errors[1..].iter_mut().zip(OTHER_GAPS).filter(|_| size < LARGE && run.nodes > 1)
-        {
+        let (mut errors, is_large) = ([0.0; CHOICES], size >= LARGE);
+        for choice in 0..CHOICES {
+            // A large call takes far longer than any gap or hop.
+            let gap = if run.nodes > 1 && !is_large { choice % 3 } else { 0 };
+            let hop = if run.name.contains("b200") && !is_large { choice / 3 } else { 0 };
+            if 3 * hop + gap < choice {
+                errors[choice] = errors[3 * hop + gap];
+                continue;
+            }
             let mut document = document.clone();
-            document.set(&format!("library.post_gap={gap}"))?;
-            *error = run.simulate(&document, size)? / measured - 1.0;
+            for (key, others, at) in
+                [("post_gap", OTHER_GAPS, gap), ("hop_latency", OTHER_HOPS, hop)]
+            {
+                if at > 0 {
+                    document.set(&format!("library.{key}={}", others[at - 1]))?;
+                }
+            }
+            errors[choice] = run.simulate(&document, size)? / measured - 1.0;
         }
-        rows.push(Row { source: run.source(), is_large: size >= LARGE, errors });
+        rows.push(Row { source: run.source(), is_large, errors });
     }
     Ok(rows)
 }

@@ -7,9 +7,10 @@ mod rows;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use packetloom::Document;
 use packetloom::collectives::training::{Flops, Training};
 use packetloom::command::{self, Environment};
-use packetloom::units::{Purpose, Random};
+use packetloom::units::{Purpose, Random, Time};
 
 use crate::simulate::scenario;
 use crate::{Result, Table};
@@ -69,17 +70,34 @@ pub fn check_all(folder: &Path, table: &mut Table) -> Result {
         });
     }
     table.case("method", |table| against_whole_runs(table, timer, &rows));
+    examples(table, &all, "flow", |document| idle::at_the_flow_level(&document));
+    Ok(())
+}
+
+/// The two examples as they ship, which takes minutes.
+pub fn check_examples(folder: &Path, table: &mut Table) -> Result {
+    examples(table, &rows::read(folder)?, "hybrid", |document| {
+        Ok(command::run(document, Default::default(), &Environment::default())?.makespan_ns.0)
+    });
+    Ok(())
+}
+
+fn examples(table: &mut Table, rows: &[Row], level: &str, step: fn(Document) -> Result<Time>) {
     for (file, source, gpus) in
         [("llama3-405b.toml", "llama3", 16_384), ("deepseek-v3.toml", "deepseek", 2048)]
     {
         table.case(format!("example/{file}"), |table| {
             let row = rows.iter().rfind(|row| (row.source, row.gpus) == (source, gpus));
-            let found = idle::at_the_flow_level(&scenario(file, &[])?)?.as_secs_f64();
-            table.near("step at the flow level, s", row.ok_or("no row")?.seconds, found, 0.15);
+            let (published, found) = (row.ok_or("no row")?.seconds, step(scenario(file, &[])?)?);
+            table.near(
+                &format!("step at the {level} level, s"),
+                published,
+                found.as_secs_f64(),
+                0.15,
+            );
             Ok(())
         });
     }
-    Ok(())
 }
 
 impl Row {
