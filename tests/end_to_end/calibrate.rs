@@ -49,7 +49,10 @@ fn it_finds_the_costs_of_a_cluster_and_predicts_its_larger_runs() {
     assert_eq!(parameters["library.ll128"], false);
     assert_eq!(fitted["undetermined"]["library.p2p_gap"], "no run uses it");
     assert!(fitted["undetermined"].get("library.host_latency").is_none(), "{fitted:#}");
-    assert_mentions(&sandbox.read("fitted.html"), &["<svg", "allreduce on 16 GPUs in 4 servers"]);
+    assert_mentions(
+        &sandbox.read("fitted.html"),
+        &["<svg", "allreduce on 16 GPUs in 4 servers", "runs.log", "200Gbps", "GB/s"],
+    );
 
     // Its rows are what the scenario gives, and a run twice as large is near the truth.
     assert_eq!(fitted["rows"][0]["time_us"], times(&sandbox, "fitted.toml", 8, "-b 16 -e 16")[0].1);

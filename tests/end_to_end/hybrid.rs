@@ -83,6 +83,18 @@ fn a_small_run_is_simulated_whole_and_so_are_those_that_explain_it() {
 }
 
 #[test]
+fn timeouts_on_a_lossy_link_are_named_or_warned_of() {
+    let sandbox = Sandbox::new();
+    let lossy = "run example:neighbours --set fault.link=[leaf0,spine0] --set fault.loss=0.01 --fidelity hybrid";
+    for (options, sampled, phrase) in [("", false, "crawled"), (SAMPLED, true, "ends in a timeout")]
+    {
+        let result = sandbox.json(&format!("{lossy} {options}"));
+        assert_eq!(result["sampled"], sampled);
+        assert_mentions(&result["warnings"].to_string(), &[phrase]);
+    }
+}
+
+#[test]
 fn it_follows_presets_balancers_and_switch_models() {
     for options in [
         "",

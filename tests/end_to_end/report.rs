@@ -161,6 +161,18 @@ fn a_page_opens_with_what_was_simulated_and_what_that_costs() {
 }
 
 #[test]
+fn pages_of_many_runs_say_what_the_command_line_changed() {
+    let sandbox = Sandbox::new();
+    let varied = "example:placement --scale 0.02 --set topology.link_rate=123Gbps --vary seed=1,2";
+    for command in ["compare", "search --minimize makespan_ns"] {
+        assert_mentions(&page(&sandbox, &format!("{command} {varied}")), &["123Gbps", "allreduce"]);
+    }
+    let placed =
+        "collective allreduce example:placement -e 4K --set placement.policy=random --seed 7";
+    assert_mentions(&page(&sandbox, placed), &["random", "seed 7"]);
+}
+
+#[test]
 fn sums_a_placement_and_a_collective_have_their_sections() {
     let sandbox = Sandbox::new();
     let sums = "run ideal.toml --set job.collective=allreduce --set job.algorithm=in-network --set job.size=64KiB";

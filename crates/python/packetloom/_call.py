@@ -95,6 +95,8 @@ class _Work(threading.Thread):
 
     def _choose_folder(self, command: str, arguments: dict[str, Any]) -> None:
         out = arguments.get("out", False)
+        if out is True:
+            raise _native.InputError("`out` is a path, False to store nothing, or None for a temporary folder")
         self._folder: TemporaryFolder | Path | None = None
         self._writes_summary = command == "calibrate" or command in MANY_RUNS and out is None
         if command == "calibrate":

@@ -11,7 +11,7 @@ from typing import Any
 
 from ._folder import TemporaryFolder
 from ._native import InputError
-from ._result import SCENARIO, Result
+from ._result import Result
 from ._workload import Workload, as_quantity
 
 # The arguments that only stand for a key of the scenario.
@@ -38,7 +38,7 @@ class Inputs:
         """Return each one's label, with its keys as JSON unless the label is its path."""
 
         def labelled(number: int, scenario: object) -> tuple[str, str | None]:
-            plain = self._plain(scenario._own_folder() / SCENARIO if isinstance(scenario, Result) else scenario)
+            plain = self._plain(scenario._scenario() if isinstance(scenario, Result) else scenario)
             if isinstance(plain, str):
                 return plain, None
             if not isinstance(plain, dict):

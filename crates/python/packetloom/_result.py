@@ -84,6 +84,8 @@ class Result:
             else:
                 others = ", ".join(self.tables) or "none"
                 cause = "" if self.folder else ", since out=False stores no files"
+                if name == "series" and "network" in self.summary:
+                    cause = '; a run samples its queues with `out`, or with set={"watch.hottest": 8}'
                 raise AttributeError(f"this result has no table `{name}`; it has {others}{cause}")
         return self._read[name]
 
@@ -104,6 +106,12 @@ class Result:
         for entry in source.iterdir():
             (shutil.copytree if entry.is_dir() else shutil.copy2)(entry, target / entry.name)
         return target
+
+    def _scenario(self) -> Path:
+        path = self._own_folder() / SCENARIO
+        if not path.is_file():
+            raise InputError("this result holds no single scenario; give the one that it was made from")
+        return path
 
     def _records(self) -> dict[str, list[dict[str, Any]]]:
         lists = {
@@ -174,6 +182,7 @@ def open(folder: AnyPath) -> Result:
         raise InputError(f"{path / SUMMARY}: it has no schema_version; expected a folder that --out wrote")
     if version > _native.SCHEMA_VERSION:
         raise InputError(f"{path / SUMMARY}: it was written by a newer Packetloom")
+    result._text = _native.table(path)
     return result
 
 

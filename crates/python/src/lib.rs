@@ -57,6 +57,12 @@ mod native {
         guarded(py, || html::render(&folder).map_err(Error::input))
     }
 
+    /// What the command printed that stored them.
+    #[pyfunction]
+    fn table(py: Python<'_>, folder: PathBuf) -> PyResult<String> {
+        guarded(py, || html::table(&folder).map_err(Error::input))
+    }
+
     /// Writes that report into the folder, and returns its path.
     #[pyfunction]
     fn report(py: Python<'_>, folder: PathBuf) -> PyResult<PathBuf> {

@@ -111,3 +111,19 @@ def test_queues_are_sampled_only_for_a_named_folder_or_on_request():
 
     assert not has_series()
     assert has_series(out="kept") and has_series(set={"watch.hottest": 2})
+
+
+def test_a_result_opened_again_prints_as_it_did():
+    varied = {"vary": {"seed": [1, 2]}, "scale": 0.02}
+    for number, result in enumerate(
+        [
+            packetloom.run("example:neighbours", scale=0.05),
+            packetloom.loads("example:neighbours"),
+            packetloom.collective("allreduce", gpus=2, maxbytes="1K"),
+            packetloom.place("example:replay", gpus=16),
+            packetloom.compare("example:placement", **varied),
+        ]
+    ):
+        assert str(packetloom.open(result.save(str(number)))) == str(result)
+    with pytest.raises(packetloom.InputError, match="no single scenario"):
+        packetloom.run(result)

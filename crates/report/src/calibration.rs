@@ -14,10 +14,15 @@ use crate::{SCHEMA_VERSION, Status, TextTable, human};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Calibration {
+    /// The version of Packetloom that made it.
+    pub version: String,
     /// The version of this format, which rises only when a field changes its meaning or goes.
     pub schema_version: u32,
     /// `interrupted` if the fit was cut short. It has no rows if none had been simulated by then.
     pub status: Status,
+    /// The fabric and its transport, in words, and the logs' names.
+    #[schemars(with = "std::collections::BTreeMap<String, Vec<String>>")]
+    pub setup: crate::Description,
     /// The value of each key that was fitted.
     pub parameters: BTreeMap<String, Value>,
     /// The keys that the logs could not determine, each with the reason.

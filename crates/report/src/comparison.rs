@@ -25,6 +25,9 @@ pub struct Comparison {
     pub approximate: bool,
     /// The rows' scale, if they all have the same.
     pub scale: Option<Scale>,
+    /// The first row's fabric, transport, jobs and faults, in words.
+    #[schemars(with = "std::collections::BTreeMap<String, Vec<String>>")]
+    pub setup: crate::Description,
     /// In the order given. The first is the baseline.
     pub rows: Vec<ComparisonRow>,
 }

@@ -56,3 +56,6 @@ pub use study::{Study, StudyRow, StudyTable};
 pub use summary::{Engine, JobSummary, Network, Percentiles, SCHEMA_VERSION, Status, Summary};
 pub use text_table::TextTable;
 pub use training::TrainingFigures;
+
+/// What was simulated, in words: some lines under each title.
+pub type Description = indexmap::IndexMap<String, Vec<String>>;

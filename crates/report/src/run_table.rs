@@ -41,7 +41,7 @@ impl fmt::Display for Summary {
 impl Summary {
     /// How it differs from a full run at the packet level, a sentence for each way.
     pub(crate) fn caveats(&self) -> impl Iterator<Item = String> {
-        let is_whole = self.jobs.iter().all(|job| job.error_estimate == Some(0.0));
+        let is_whole = self.sampled == Some(false);
         let whole = "It is small, so the hybrid level ran every packet, and its times are exact.";
         let level = if is_whole { Some(whole.to_owned()) } else { self.fidelity.caveat() };
         level.into_iter().chain(self.scale.caveat())

@@ -33,6 +33,9 @@ pub struct Summary {
     pub fidelity: Fidelity,
     /// Whether the work was scaled, or simulated at the hybrid level.
     pub approximate: bool,
+    /// At the hybrid level: false if the run was so small that every packet was simulated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampled: Option<bool>,
     /// What message sizes and compute times were multiplied by.
     pub scale: Scale,
     /// The simulated time at which the run ended, its last ACK included.

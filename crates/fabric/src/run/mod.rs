@@ -85,6 +85,11 @@ impl Simulation {
         &self.warnings
     }
 
+    /// The NICs' timeout, stated or by default, unless it follows each connection's route.
+    pub fn timeout(&self) -> Option<Time> {
+        self.nodes.network.transport.timeout
+    }
+
     /// For each job, a duration that it cannot beat even alone: its critical path, or the time that
     /// its busiest NIC or scale-up port needs.
     pub fn bounds(&self) -> &[Time] {

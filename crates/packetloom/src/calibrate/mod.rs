@@ -136,7 +136,9 @@ impl Problem {
             (chosen.fit.rounded(&trial.point), Calibration::new(trial.rows.clone()));
         let mut document = self.with_a_job(chosen.bench)?;
         result.parameters.extend(bench::set(&mut document, &config, &chosen.bench.config)?);
-        result.scenario = Scenario::resolve(&document, &env.registry)?.to_toml();
+        let scenario = Scenario::resolve(&document, &env.registry)?;
+        (result.scenario, result.setup) = (scenario.to_toml(), scenario.description(false));
+        result.setup.retain(|title, _| !["Jobs", "Placement"].contains(&title.as_str()));
         if let Some(rate) = self.rates.get(chosen.place) {
             result.parameters.insert("topology.link_rate".into(), json!(rate));
         }
@@ -184,6 +186,14 @@ impl Problem {
             result.warnings.push(
                 "the logs do not show what each peer of an all-to-all costs, so a small one on many \
                  servers can be several times too fast; add a log of it on eight servers or more"
+                    .into(),
+            );
+        }
+        if chosen.bench.config.ll128 && !config.ll128 && trial.rows.iter().all(|row| row.hosts == 1)
+        {
+            result.warnings.push(
+                "one server's times turned `library.ll128` off, which makes calls of a few MiB on \
+                 several servers much slower; add a log of two servers to confirm it"
                     .into(),
             );
         }

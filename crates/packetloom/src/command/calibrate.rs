@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use packetloom_collectives::Operation;
-use packetloom_report::{Calibration, html, replace_file};
+use packetloom_report::{Calibration, html, human, replace_file};
 
 use super::{Environment, Overrides};
 use crate::calibrate::Problem;
@@ -59,6 +59,12 @@ pub fn calibrate(
     let mut calibration = problem.solve((env, env.threads_or_all()), started, progress)?;
     env.warn(calibration.warnings.iter().skip(problem.warnings.len()));
     calibration.scenario.insert_str(0, MARK);
+    calibration.version = env!("CARGO_PKG_VERSION").to_owned();
+    let names = options.logs.iter().flat_map(|log| log.file_name());
+    calibration.setup.insert(
+        "Logs".into(),
+        vec![human::list(&Vec::from_iter(names.map(|it| it.display().to_string())))],
+    );
     let reported = env.monitor().result(&calibration);
     if let Some(out) = options.out.filter(|_| !calibration.rows.is_empty()) {
         write(&out, &calibration.scenario)?;

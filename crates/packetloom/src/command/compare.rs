@@ -62,10 +62,11 @@ pub fn compare(
     if command == Compared::Replay && seeds > 1 {
         variants.iter_mut().try_for_each(Variant::add_jitter)?;
     }
-    let (mut inputs, mut ignored) = (BTreeSet::new(), None);
+    let (mut inputs, mut ignored, mut setup) = (BTreeSet::new(), None, None);
     let (mut levels, mut jobs) = (Vec::new(), BTreeSet::new());
     for variant in &variants {
         let scenario = variant.resolve(&env.registry)?;
+        setup.get_or_insert_with(|| scenario.description(command == Compared::Replay));
         levels.extend(command.fidelity(&scenario));
         jobs.extend(scenario.jobs.iter().map(|job| job.name.clone()));
         inputs.extend(scenario.input_files());
@@ -111,6 +112,7 @@ pub fn compare(
     }
     .run()?;
     env.warn(warnings.into_first_few());
+    comparison.setup = setup.unwrap_or_default();
     comparison.rank(highest_first);
     // A shard that is not the last to finish has nothing to add to the runs that it stored.
     let folder = folder.filter(|_| shard.is_none() || comparison.missing_runs() == 0);

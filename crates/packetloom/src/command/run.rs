@@ -163,7 +163,7 @@ impl Runner<'_> {
             }
             _ => env.deliver(&results.summary, folder, |to| plan.write_files(&results, to))?,
         }
-        env.warn(run.crawls(&results.outcome));
+        env.warn(run.crawls(&results.summary, &results.outcome));
         Ok(results.summary)
     }
 }

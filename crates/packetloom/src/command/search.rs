@@ -104,6 +104,7 @@ pub fn search(
     search.warnings.extend(warnings.into_first_few());
     env.warn(&search.warnings);
     let winner = winner.map(|winner| winner.resolve(&env.registry)).transpose()?;
+    search.setup = winner.iter().flat_map(|winner| winner.description(false)).collect();
     // A shard that is not the last to finish has nothing to add to the runs that it stored.
     let folder = folder.filter(|_| options.shard.is_none() || search.missing_runs == 0);
     env.deliver(&search, folder, |folder| {

@@ -28,7 +28,7 @@ pub(super) struct JobProgress {
 }
 
 impl JobProgress {
-    pub(super) fn of(Results { summary, outcome, .. }: &Results, job: usize) -> Self {
+    pub(super) fn of(Results { summary, outcome }: &Results, job: usize) -> Self {
         let counted = &outcome.jobs[job];
         let job = &summary.jobs[job];
         let end = job.finish_ns.unwrap_or(summary.sim_time_ns);
@@ -90,7 +90,7 @@ impl<'a> Reruns<'a> {
         };
         let control =
             Control { records_links: false, records_flows: false, watches: false, ..*control };
-        let sampled_above = if first.is_sampled { 0 } else { u64::MAX };
+        let sampled_above = if first.summary.sampled == Some(true) { 0 } else { u64::MAX };
         Self {
             plan,
             control,

@@ -75,7 +75,6 @@ pub struct Results {
     pub summary: Summary,
     /// The fabric's own account, with the records that the [`Control`] asked for.
     pub outcome: Outcome,
-    pub(crate) is_sampled: bool,
 }
 
 /// A plan that the fabric has accepted.
@@ -124,7 +123,6 @@ impl Run<'_> {
     pub(crate) fn simulate(&self, control: &Control<'_>) -> Result<Results> {
         let (started, is_hybrid) = (Instant::now(), !self.plan.scenario.fidelity().is_exact());
         let sampled = if is_hybrid { self.approximate(control)? } else { None };
-        let is_sampled = sampled.is_some();
         let (outcome, approximation) = match sampled {
             Some((outcome, approximation)) => (outcome, Some(approximation)),
             None => {
@@ -135,11 +133,12 @@ impl Run<'_> {
         };
         let mut summary = summary::of(self, &outcome, started.elapsed());
         approximation.into_iter().for_each(|approximation| approximation.add_to(&mut summary));
+        summary.warnings.extend(self.crawls(&summary, &outcome));
         if let Some(processes) = control.processes {
             let peak = &mut summary.engine.peak_rss_bytes;
             *peak = processes.share(*peak).into_iter().fold(0, u64::max);
         }
-        Ok(Results { summary, outcome, is_sampled })
+        Ok(Results { summary, outcome })
     }
 
     fn every_packet(&self, control: &Control<'_>) -> Result<Outcome> {

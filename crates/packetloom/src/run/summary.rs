@@ -47,15 +47,15 @@ pub(super) fn of(run: &Run<'_>, outcome: &Outcome, wall: Duration) -> Summary {
         let jobs = summary.jobs.iter_mut().zip(jobs);
         jobs.for_each(|(job, placed)| job.aggregation = placed.workload.has_sums().then_some(None));
     }
-    summary.warnings = [run.warnings(), run.crawls(outcome)].concat();
+    summary.warnings = run.warnings();
     summary.engine = engine(outcome, wall);
     summary
 }
 
 impl Run<'_> {
     /// Warnings of jobs that spent their time on resends and timeouts, where those are counted.
-    pub(crate) fn crawls(&self, outcome: &Outcome) -> Vec<String> {
-        let is_counted = self.plan.scenario.fidelity().is_exact();
+    pub(crate) fn crawls(&self, summary: &Summary, outcome: &Outcome) -> Vec<String> {
+        let is_counted = summary.sampled != Some(true);
         if is_counted { self.simulation.crawls(outcome) } else { Vec::new() }
     }
 }

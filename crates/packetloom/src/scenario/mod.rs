@@ -217,6 +217,11 @@ impl Scenario {
         as_toml(self.inputs.relative(&self.resolved))
     }
 
+    /// Its fabric, transport, jobs and faults in words, for a result that stores no scenario.
+    pub(crate) fn description(&self, is_replay: bool) -> packetloom_report::Description {
+        packetloom_report::html::describe(&self.to_stored_toml(), is_replay)
+    }
+
     /// Prepares it in `folder`, with copies of its files.
     pub(crate) fn store(&self, folder: &mut OutputFolder) -> io::Result<()> {
         folder.protect(&self.input_files());

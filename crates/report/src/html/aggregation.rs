@@ -38,7 +38,9 @@ pub(super) fn add(page: &mut Page, summary: &Summary) {
 
 fn slots(switches: &[SlotUse]) -> Option<Figure> {
     let mut fullest = Vec::from_iter(switches);
-    fullest.sort_by_key(|switch| Reverse(switch.max_in_use));
+    fullest.sort_by_key(|switch| {
+        Reverse((switch.max_in_use.max(switch.max_reserved), switch.max_trees))
+    });
     let bars = Vec::from_iter(fullest.iter().take(SWITCHES).map(|it| Bar {
         label: it.switch.clone(),
         colour: COLOURS[2],

@@ -6,6 +6,7 @@ pub(super) enum Unit {
     Nanoseconds,
     Seconds,
     Bytes,
+    BytesPerSecond,
     /// From 0 to 1.
     Share,
     Plain,
@@ -31,6 +32,9 @@ impl Unit {
             Self::Nanoseconds => &[(1.0, " ns"), (1e3, " µs"), (1e6, " ms"), (1e9, " s")],
             Self::Seconds => &[(1.0, " s"), (60.0, " min"), (3600.0, " h"), (86_400.0, " d")],
             Self::Bytes => &[(1.0, " B"), (1e3, " kB"), (1e6, " MB"), (1e9, " GB")],
+            Self::BytesPerSecond => {
+                &[(1.0, " B/s"), (1e3, " kB/s"), (1e6, " MB/s"), (1e9, " GB/s")]
+            }
             Self::Share => &[(0.01, "%")],
             Self::Plain => &[(1.0, ""), (1e3, " k"), (1e6, " M"), (1e9, " G")],
         };

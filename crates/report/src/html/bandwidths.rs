@@ -28,8 +28,9 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
     let mut page =
         Page::new("collective", &headline, &Vec::from_iter(findings.into_iter().flatten()));
     let (sizes, scenario) = (human::counted(table.rows.len() as u64, "size"), Setup::read(stored)?);
-    let facts = scenario.of_cluster(vec![format!("{headline}, at {sizes}")], None);
-    let version = (!table.version.is_empty()).then(|| setup::version(&table.version, None));
+    let facts = scenario.of_collective(format!("{headline}, at {sizes}"));
+    let version =
+        (!table.version.is_empty()).then(|| setup::version(&table.version, scenario.seed()));
     page.open_with(
         facts.into_iter().chain([setup::level(table.fidelity.name())]).chain(version),
         None,

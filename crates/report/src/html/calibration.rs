@@ -14,7 +14,9 @@ pub(super) fn page(calibration: &Calibration) -> Page {
     let runs = Vec::from_iter(calibration.runs().map(|run| run[0].run()));
     let is_approximate = calibration.rows.iter().any(|row| row.approximate);
     let level = setup::level(if is_approximate { "hybrid" } else { "packet" });
-    page.open_with([Fact::new("Measured", [human::list(&runs)]), level], None);
+    let facts = [Fact::new("Measured", [human::list(&runs)])].into_iter();
+    let facts = facts.chain(setup::described(&calibration.setup));
+    page.open_with(facts.chain([level, setup::version(&calibration.version, None)]), None);
     page.list("warnings", &calibration.warnings);
     page.table(&Calibration::PARAMETER_HEADINGS, &calibration.parameter_texts());
     for run in calibration.runs().take(MOST) {
@@ -28,10 +30,10 @@ pub(super) fn page(calibration: &Calibration) -> Page {
             charts::by_size(&lines, unit)
         };
         let time = plot(Unit::Nanoseconds, |_, time| 1e3 * time);
-        let bandwidth = plot(Unit::Bytes, |row, time| 1e6 * row.size_bytes as f64 / time);
+        let bandwidth = plot(Unit::BytesPerSecond, |row, time| 1e6 * row.size_bytes as f64 / time);
         let figures = [
             Figure::new("Time", "Of one call, by its size.", &time),
-            Figure::new("Bandwidth", "The size over the time, in a second.", &bandwidth),
+            Figure::new("Bandwidth", "The size over the time.", &bandwidth),
         ];
         page.figures(&run[0].run(), figures);
         page.table(&Calibration::ROW_HEADINGS, &Calibration::row_texts(run));

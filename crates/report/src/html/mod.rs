@@ -13,6 +13,7 @@ mod comparison;
 mod cost;
 mod heat_map;
 mod job_map;
+mod kind;
 mod loads;
 mod page;
 mod replay;
@@ -27,10 +28,8 @@ mod training;
 
 use std::path::Path;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
-
-use crate::{OutputFolder, SCHEMA_VERSION};
+use kind::Kind;
+pub use setup::describe;
 use stored::Stored;
 
 /// Why a folder cannot be made into a page. It names the file, and the line where there is one.
@@ -47,36 +46,33 @@ pub fn of_calibration(calibration: &crate::Calibration) -> String {
 
 /// The page for the results in `folder`, whichever command stored them.
 pub fn render(folder: &Path) -> Result<String> {
-    #[derive(Deserialize)]
-    struct Outline {
-        schema_version: Option<u32>,
-        network: Option<IgnoredAny>,
-        hostlist: Option<IgnoredAny>,
-        collective: Option<IgnoredAny>,
-        command: Option<IgnoredAny>,
-        mean_jct_s: Option<IgnoredAny>,
-        max_load: Option<IgnoredAny>,
-        study: Option<IgnoredAny>,
-        front: Option<IgnoredAny>,
-        median_error: Option<IgnoredAny>,
-    }
-
     let stored = Stored::open(folder)?;
-    let refuse = |problem| Err(stored.error(OutputFolder::SUMMARY, problem));
-    let page = match stored.summary::<Outline>()? {
-        Outline { schema_version: Some(version), .. } if version > SCHEMA_VERSION => {
-            return refuse("it was written by a newer Packetloom");
-        }
-        Outline { network: Some(_), .. } => run::page(&stored)?,
-        Outline { hostlist: Some(_), .. } => advice::page(&stored)?,
-        Outline { collective: Some(_), .. } => bandwidths::page(&stored)?,
-        Outline { command: Some(_), .. } => comparison::page(&stored.summary()?),
-        Outline { mean_jct_s: Some(_), .. } => replay::page(&stored)?,
-        Outline { max_load: Some(_), .. } => loads::page(&stored)?,
-        Outline { study: Some(_), .. } => study::page(&stored.summary()?),
-        Outline { front: Some(_), .. } => search::page(&stored)?,
-        Outline { median_error: Some(_), .. } => calibration::page(&stored.summary()?),
-        _ => return refuse("expected the results that a command's --out stored"),
+    let page = match Kind::of(&stored)? {
+        Kind::Run => run::page(&stored)?,
+        Kind::Place => advice::page(&stored)?,
+        Kind::Collective => bandwidths::page(&stored)?,
+        Kind::Compare => comparison::page(&stored.summary()?),
+        Kind::Replay => replay::page(&stored)?,
+        Kind::Loads => loads::page(&stored)?,
+        Kind::Study => study::page(&stored.summary()?),
+        Kind::Search => search::page(&stored.summary()?),
+        Kind::Calibrate => calibration::page(&stored.summary()?),
     };
     Ok(page.finish())
+}
+
+/// What the command printed that stored the results in `folder`.
+pub fn table(folder: &Path) -> Result<String> {
+    let stored = Stored::open(folder)?;
+    Ok(match Kind::of(&stored)? {
+        Kind::Run => stored.summary::<crate::Summary>()?.to_string(),
+        Kind::Place => stored.summary::<crate::Advice>()?.to_string(),
+        Kind::Collective => stored.summary::<crate::Bandwidths>()?.to_string(),
+        Kind::Compare => stored.summary::<crate::Comparison>()?.to_string(),
+        Kind::Replay => stored.summary::<crate::ReplaySummary>()?.to_string(),
+        Kind::Loads => stored.summary::<crate::LoadsSummary>()?.to_string(),
+        Kind::Study => stored.summary::<crate::Study>()?.to_string(),
+        Kind::Search => stored.summary::<crate::Search>()?.to_string(),
+        Kind::Calibrate => stored.summary::<crate::Calibration>()?.to_string(),
+    })
 }

@@ -98,13 +98,13 @@ impl Page {
 
 /// One entry of what was simulated. With no lines it is left out.
 pub(super) struct Fact {
-    label: &'static str,
-    lines: Vec<String>,
+    pub(super) label: String,
+    pub(super) lines: Vec<String>,
 }
 
 impl Fact {
-    pub(super) fn new(label: &'static str, lines: impl IntoIterator<Item = String>) -> Self {
-        Self { label, lines: lines.into_iter().collect() }
+    pub(super) fn new(label: &str, lines: impl IntoIterator<Item = String>) -> Self {
+        Self { label: label.to_owned(), lines: lines.into_iter().collect() }
     }
 }
 

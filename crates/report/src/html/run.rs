@@ -7,7 +7,7 @@ use super::axis::Unit;
 use super::charts::{self, Bar, Series};
 use super::heat_map::{self, Link};
 use super::job_map::Owners;
-use super::page::{Figure, Page};
+use super::page::{Fact, Figure, Page};
 use super::setup::{self, Setup};
 use super::stored::{Name, Stored};
 use super::svg::{COLOURS, GREY};
@@ -31,7 +31,12 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
     let gpus_of = |name: &str| summary.jobs.iter().find(|job| job.name == name).map(|job| job.gpus);
     let facts = Setup::read(stored)?.of_jobs(tiers.as_ref().map(Tiers::counts), gpus_of);
     let making = [
-        setup::level(summary.fidelity.name()),
+        match summary.sampled {
+            Some(false) => {
+                Fact::new("Level", ["hybrid, but so small that every packet is simulated".into()])
+            }
+            _ => setup::level(summary.fidelity.name()),
+        },
         setup::version(&summary.version, Some(summary.seed)),
     ];
     page.open_with(facts.into_iter().chain(making), tiers.map(|tiers| tiers.figure(&owners)));

@@ -1,10 +1,8 @@
 //! The page of a search.
 
-use super::Result;
 use super::axis::Unit;
 use super::page::{Fact, Figure, Page};
-use super::setup::{self, Setup};
-use super::stored::Stored;
+use super::setup;
 use super::svg::{Anchor, Area, COLOURS, FAINT, GREY, LINE, Svg, WIDTH};
 use crate::comparison_table::is_nanoseconds;
 use crate::{Candidate, Search};
@@ -13,10 +11,9 @@ const COST: &str = "cost";
 /// The most candidates in the plot and in the table.
 const MOST: usize = 1000;
 
-pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
-    let search: &Search = &stored.summary()?;
+pub(super) fn page(search: &Search) -> Page {
     let mut page = Page::new("search", &search.question(), &search.findings());
-    page.open_with(facts(search, &Setup::read(stored)?), None);
+    page.open_with(facts(search), None);
     page.note(&search.counts());
     page.list("notes", &search.reasons());
     let rows = &search.rows[..search.rows.len().min(MOST)];
@@ -35,15 +32,14 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
     if search.rows.len() > MOST {
         page.note(&format!("The page shows the best {MOST}; search.csv has all."));
     }
-    Ok(page)
+    page
 }
 
-/// The stored scenario is the winner's.
-fn facts(search: &Search, winner: &Setup) -> impl Iterator<Item = Fact> {
+fn facts(search: &Search) -> impl Iterator<Item = Fact> {
     let rows = search.rows.iter().map(|row| (&row.scenario, &row.values));
     let title = Fact::new("Winner", search.best.as_ref().map(|best| search.title(best)));
     let facts =
-        setup::variants(rows).into_iter().chain([title]).chain(winner.of_jobs(None, |_| None));
+        setup::variants(rows).into_iter().chain([title]).chain(setup::described(&search.setup));
     let level = search.best.as_ref().map(|best| setup::level(&best.fidelity));
     facts.chain(level).chain([setup::version(&search.version, None)])
 }

@@ -7,7 +7,7 @@ use super::Result;
 use super::page::Fact;
 use super::stored::Stored;
 use super::svg::shortened;
-use crate::human;
+use crate::{Description, human};
 
 const FILE: &str = "scenario.toml";
 /// The most jobs or faults that are listed.
@@ -20,6 +20,24 @@ pub(super) struct Setup(Table);
 /// One of its tables, if it is there.
 #[derive(Clone, Copy)]
 struct Keys<'a>(Option<&'a Table>);
+
+/// The fabric, the transport, the jobs and the faults of a `scenario` in TOML, as lines under their
+/// titles. The jobs of a replay are its log.
+pub fn describe(scenario: &str, is_replay: bool) -> Description {
+    let setup = Setup(scenario.parse().unwrap_or_default());
+    let facts = match is_replay {
+        true => setup.of_cluster(
+            Vec::from_iter(setup.log()),
+            setup.root().table("placement").text("policy"),
+        ),
+        false => setup.of_jobs(None, |_| None),
+    };
+    facts.into_iter().filter(|it| !it.lines.is_empty()).map(|it| (it.label, it.lines)).collect()
+}
+
+pub(super) fn described(description: &Description) -> impl Iterator<Item = Fact> {
+    description.iter().map(|(label, lines)| Fact::new(label, lines.iter().cloned()))
+}
 
 impl Setup {
     pub(super) fn read(stored: &Stored<'_>) -> Result<Self> {
@@ -45,6 +63,16 @@ impl Setup {
         let ([fabric, servers], placement) =
             (self.hardware(None), Fact::new("Placement", placement));
         [fabric, servers, self.transport(), Fact::new("Jobs", jobs), placement, self.faults()]
+    }
+
+    /// Of one job's collective, which is called as `calls` says.
+    pub(super) fn of_collective(&self, calls: String) -> [Fact; 6] {
+        let [_, placement] = self.jobs(|_| None);
+        self.of_cluster(vec![calls], placement.lines.into_iter().next())
+    }
+
+    pub(super) fn seed(&self) -> Option<u64> {
+        self.root().count("seed")
     }
 
     /// The fabric, with a line of `counts` if they are known, and its servers.
@@ -127,8 +155,9 @@ impl Setup {
     pub(super) fn log(&self) -> Option<String> {
         let replay = self.root().table("replay");
         let log = replay.text("log")?;
+        let rescaled = replay.say("load", ", with its arrivals rescaled to a load of {}");
         Some(match replay.table(&log) {
-            Keys(None) => format!("the log {log}"),
+            Keys(None) => format!("the log {log}{}", rescaled.unwrap_or_default()),
             generator => format!("a generated {log} log: {}", generator.listed(&[])),
         })
     }

@@ -15,6 +15,7 @@ use cache::Cache;
 
 /// What the hybrid level adds to a summary.
 pub(super) struct Approximation {
+    is_sampled: bool,
     errors: Vec<Option<f64>>,
     simulated_packet_hops: u64,
     warnings: Vec<String>,
@@ -83,15 +84,22 @@ impl Run<'_> {
         let (errors, simulated_packet_hops) =
             (estimate.errors.clone(), estimate.simulated_packet_hops);
         let outcome = outcome(&self.simulation, estimate, run.threads);
-        Ok(Some((outcome, Approximation { errors, simulated_packet_hops, warnings })))
+        Ok(Some((
+            outcome,
+            Approximation { is_sampled: true, errors, simulated_packet_hops, warnings },
+        )))
     }
 
     /// A timeout is rare and long, so a short measurement says little of how many there are.
     fn warning_of_timeouts(&self, estimate: &Estimate) -> Option<String> {
-        let timeout = self.plan.scenario.nic.timeout.filter(|_| estimate.totals.drops > 0)?;
+        let scenario = self.plan.scenario;
+        let is_lossy =
+            scenario.faults.iter().any(|fault| fault.loss.is_some_and(|loss| loss > 0.0));
+        let timeout =
+            self.simulation.timeout().filter(|_| is_lossy || estimate.totals.drops > 0)?;
         (timeout > estimate.end / 100).then(|| {
             format!(
-                "packets were lost, and each loss that ends in a timeout costs {timeout}; the hybrid \
+                "packets are lost, and each loss that ends in a timeout costs {timeout}; the hybrid \
                  level sees few of those, and its error estimate may miss them"
             )
         })
@@ -118,6 +126,7 @@ impl Approximation {
     pub(super) fn none(outcome: &Outcome) -> Self {
         let errors = outcome.jobs.iter().map(|job| job.finish.map(|_| 0.0)).collect();
         Self {
+            is_sampled: false,
             errors,
             simulated_packet_hops: outcome.totals.data_packet_hops,
             warnings: Vec::new(),
@@ -128,6 +137,7 @@ impl Approximation {
         let rounded = |error: f64| (error * 1e4).ceil() / 1e4;
         let jobs = summary.jobs.iter_mut().zip(self.errors);
         jobs.for_each(|(job, error)| job.error_estimate = error.map(rounded));
+        summary.sampled = Some(self.is_sampled);
         summary.engine.simulated_packet_hops = Some(self.simulated_packet_hops);
         summary.warnings.extend(self.warnings);
     }
