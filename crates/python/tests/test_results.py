@@ -119,7 +119,7 @@ def test_a_result_opened_again_prints_as_it_did():
         [
             packetloom.run("example:neighbours", scale=0.05),
             packetloom.loads("example:neighbours"),
-            packetloom.collective("allreduce", gpus=2, maxbytes="1K"),
+            packetloom.collective("allreduce", "example:placement", gpus=2, maxbytes="1K"),
             packetloom.place("example:replay", gpus=16),
             packetloom.compare("example:placement", **varied),
         ]
