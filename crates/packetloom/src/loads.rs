@@ -99,9 +99,10 @@ impl Plan<'_> {
     fn fair_times(&self) -> Result<Vec<Times>> {
         let mut scenario = self.scenario.clone();
         scenario.general.stop_at = None;
-        let plan = Plan::of(&scenario, self.jobs.clone());
+        let control = Control::default();
+        let plan = Plan::of(&scenario, self.jobs.clone()).folded(&control)?;
         let durations = |are_apart| -> Result<Vec<Time>> {
-            let estimate = plan.at_fair_rates(are_apart, &Control::default())?;
+            let estimate = plan.at_fair_rates(are_apart, &control)?;
             let duration = |(placed, outcome): (&PlacedJob, &JobOutcome)| match (
                 outcome.finish,
                 &estimate.status,

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::estimate::Estimate;
-use super::{Direct, Domains, nvls, pat, ring, tree};
+use super::{Direct, Domains, chunks, nvls, pat, ring, tree};
 use crate::style::Family;
 use crate::{Algorithm, Call, Layout, Operation, Plan, Tuning};
 
@@ -25,18 +25,28 @@ impl Algorithm for Auto {
             return Direct::default().plan(call, group, tuning);
         }
         let domains = Domains::new(group);
-        let families = candidates(call.operation, &domains, tuning);
-        let chosen = Estimate::new(call, &domains, group.speeds(), tuning).best(&families);
-        match chosen.0.family {
-            Family::Tree => tree::plan(call, domains, chosen, tuning),
-            Family::Nvls | Family::NvlsTree => nvls::plan(call, group, &domains, chosen, tuning),
-            Family::Pat => pat::plan(call, domains, chosen, tuning),
-            _ => ring::plan(call, domains, chosen, tuning),
-        }
+        fastest(&candidates(call.operation, &domains, tuning), call, (group, domains), tuning)
     }
 
     fn is_selector(&self) -> bool {
         true
+    }
+}
+
+/// The plan of whichever of `families` NCCL's estimate prefers, with its protocol and channels.
+pub(super) fn fastest(
+    families: &[Family],
+    call: &Call,
+    (group, domains): (&Layout, Domains),
+    tuning: &Tuning,
+) -> Box<dyn Plan> {
+    let chosen = Estimate::new(call, &domains, group.speeds(), tuning).best(families);
+    let pipeline = chunks::pipeline(call, chosen, &domains, tuning);
+    match chosen.0.family {
+        Family::Tree => tree::plan(call, domains, pipeline),
+        Family::Nvls | Family::NvlsTree => nvls::plan(call, group, pipeline, tuning),
+        Family::Pat => pat::plan(call, domains, pipeline),
+        _ => ring::plan(call, domains, pipeline),
     }
 }
 

@@ -7,11 +7,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::estimate::Estimate;
-use super::{Auto, Direct, Domains, chunks, hierarchical, tree};
+use super::{Auto, Direct, Domains, auto, hierarchical, tree};
 use crate::figures::Figures;
-use crate::style::{Family, Style};
-use crate::{Algorithm, Call, Layout, Operation, Plan, Tuning};
+use crate::style::Family;
+use crate::{Algorithm, Call, Layout, Operation, Pipeline, Plan, Tuning};
 
 /// NCCL's NVLS within one scale-up domain, and its NVLSTree across several: the NVSwitch sums, and
 /// each GPU takes its part through a double binary tree. It needs Hopper or later, and equally many
@@ -36,8 +35,7 @@ impl Algorithm for Nvls {
         let Some(family) = family(&domains).filter(|_| has_switch) else {
             return Auto::default().plan(call, group, tuning);
         };
-        let chosen = Estimate::new(call, &domains, group.speeds(), tuning).best(&[family]);
-        plan(call, group, &domains, chosen, tuning)
+        auto::fastest(&[family], call, (group, domains), tuning)
     }
 }
 
@@ -51,13 +49,11 @@ pub(super) fn family(domains: &Domains) -> Option<Family> {
 pub(super) fn plan(
     call: &Call,
     group: &Layout,
-    domains: &Domains,
-    chosen: (Style, u32),
+    pipeline: Pipeline,
     tuning: &Tuning,
 ) -> Box<dyn Plan> {
-    let pipeline = chunks::pipeline(call, chosen, domains, tuning);
     let rows = group.gather(|location| location.domain);
     let all_at_once = Direct { window: u32::MAX, ..Direct::default() };
-    let across = |call: &Call, heads: &Layout| tree::with(call, Domains::new(heads), pipeline);
+    let across = |call: &Call, heads: &Layout| tree::plan(call, Domains::new(heads), pipeline);
     hierarchical::grid(call, group, &rows, (&all_at_once, &across), pipeline, tuning)
 }

@@ -3,9 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::estimate::Estimate;
-use super::{Domains, chunks};
-use crate::style::{Family, Style};
+use super::{Domains, auto};
+use crate::style::Family;
 use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
 
 /// NCCL's PAT. In each round a rank sends to the rank 2ᵏ places away, and the shards that go the
@@ -21,19 +20,11 @@ impl Algorithm for Pat {
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
-        let domains = Domains::new(group);
-        let chosen = Estimate::new(call, &domains, group.speeds(), tuning).best(&[Family::Pat]);
-        plan(call, domains, chosen, tuning)
+        auto::fastest(&[Family::Pat], call, (group, Domains::new(group)), tuning)
     }
 }
 
-pub(super) fn plan(
-    call: &Call,
-    domains: Domains,
-    chosen: (Style, u32),
-    tuning: &Tuning,
-) -> Box<dyn Plan> {
-    let pipeline = chunks::pipeline(call, chosen, &domains, tuning);
+pub(super) fn plan(call: &Call, domains: Domains, pipeline: Pipeline) -> Box<dyn Plan> {
     Box::new(Rounds { gathers: call.operation == Operation::Allgather, pipeline, domains })
 }
 

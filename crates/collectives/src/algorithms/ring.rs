@@ -3,11 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::chunks;
+use super::auto;
 use super::domains::{Domains, Place, wrap};
-use super::estimate::Estimate;
 use crate::plan::sends_step_by_step;
-use crate::style::{Family, Style};
+use crate::style::Family;
 use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
 
 /// Each rank sends to the next. A ring passes through each scale-up domain once, in rank order,
@@ -24,19 +23,12 @@ impl Algorithm for Ring {
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
-        let domains = Domains::new(group);
-        let chosen = Estimate::new(call, &domains, group.speeds(), tuning).best(&[Family::Ring]);
-        plan(call, domains, chosen, tuning)
+        auto::fastest(&[Family::Ring], call, (group, Domains::new(group)), tuning)
     }
 }
 
-pub(super) fn plan(
-    call: &Call,
-    domains: Domains,
-    chosen: (Style, u32),
-    tuning: &Tuning,
-) -> Box<dyn Plan> {
-    let (members, pipeline) = (domains.members(), chunks::pipeline(call, chosen, &domains, tuning));
+pub(super) fn plan(call: &Call, domains: Domains, pipeline: Pipeline) -> Box<dyn Plan> {
+    let members = domains.members();
     let (mut places, mut starts) = (Vec::new(), Vec::new());
     for domain in 0..domains.count() {
         starts.push(places.len() as u32);

@@ -3,10 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::chunks;
+use super::auto;
 use super::domains::{Domains, Place};
-use super::estimate::Estimate;
-use crate::style::{Family, Style};
+use crate::style::Family;
 use crate::{Algorithm, Call, Layout, Operation, Piece, Pipeline, Plan, Step, Transfer, Tuning};
 
 /// Two binary trees over the scale-up domains, each carrying half of the data. A domain that
@@ -22,24 +21,12 @@ impl Algorithm for Tree {
     }
 
     fn plan(&self, call: &Call, group: &Layout, tuning: &Tuning) -> Box<dyn Plan> {
-        let domains = Domains::new(group);
-        let chosen = Estimate::new(call, &domains, group.speeds(), tuning).best(&[Family::Tree]);
-        plan(call, domains, chosen, tuning)
+        auto::fastest(&[Family::Tree], call, (group, Domains::new(group)), tuning)
     }
 }
 
-pub(super) fn plan(
-    call: &Call,
-    domains: Domains,
-    chosen: (Style, u32),
-    tuning: &Tuning,
-) -> Box<dyn Plan> {
-    let pipeline = chunks::pipeline(call, chosen, &domains, tuning);
-    with(call, domains, pipeline)
-}
-
 /// The trees for the pieces of `pipeline`.
-pub(super) fn with(call: &Call, mut domains: Domains, pipeline: Pipeline) -> Box<dyn Plan> {
+pub(super) fn plan(call: &Call, mut domains: Domains, pipeline: Pipeline) -> Box<dyn Plan> {
     let links = if call.operation.has_root() { 1 } else { domains.nics() };
     if call.operation.has_root() {
         domains.enter_at(call.root);

@@ -79,7 +79,8 @@ impl<'a> Engines<'a> {
             Control { threads: Some(1), interrupt: self.control.interrupt, ..Control::default() };
         if level == Fidelity::Flow {
             return plan
-                .at_fair_rates(false, &control)
+                .folded(&control)
+                .and_then(|plan| plan.at_fair_rates(false, &control))
                 .map(|estimate| (estimate.status, estimate.jobs));
         }
         self.simulated.fetch_add(1, Relaxed);

@@ -22,7 +22,15 @@ impl Plan<'_> {
     /// each job has the fabric to itself. Every pair of ranks that talk must have a route. With no
     /// `stop_at`, the first iterations of a long run stand for the rest.
     pub(crate) fn at_fair_rates(&self, are_apart: bool, control: &Control<'_>) -> Result<Estimate> {
-        self.folded(control)?.estimate(are_apart, control)
+        let setup = setup::of(self, control)?;
+        let mut run = self.by_transfers(&setup, control)?;
+        (run.keeps_jobs_apart, run.is_a_sample) = (are_apart, run.stop_at.is_none());
+        run.shares_by_sender = !self.scenario.congestion_control.model.limits_rate();
+        let mut estimate = run.at_fair_rates().map_err(|error| self.locate(error))?;
+        if run.is_a_sample && estimate.status == Status::TimeLimit {
+            extrapolate(&mut estimate, &self.jobs);
+        }
+        Ok(estimate)
     }
 
     /// What `run` would report, as far as the flow level knows it. Its checks are those of `run`.
@@ -33,10 +41,10 @@ impl Plan<'_> {
     ) -> Result<Summary> {
         let plan = self.folded(control)?;
         let mut summary = plan.summary_of(control, |simulation| {
-            Ok(outcome(simulation, plan.estimate(false, control)?, 1))
+            Ok(outcome(simulation, plan.at_fair_rates(false, control)?, 1))
         })?;
         if times_alone {
-            let alone = plan.estimate(true, control)?.jobs;
+            let alone = plan.at_fair_rates(true, control)?.jobs;
             for (job, alone) in summary.jobs.iter_mut().zip(alone) {
                 job.set_time_alone(alone.finish.map(|end| end.saturating_sub(job.start_ns.0)));
             }
@@ -81,7 +89,8 @@ impl Plan<'_> {
         Ok(summary::of(&run, &outcome, started.elapsed()))
     }
 
-    fn folded(&self, control: &Control<'_>) -> Result<Self> {
+    /// With each large job [folded](packetloom_hybrid::Run::folded), for the flow level.
+    pub(crate) fn folded(&self, control: &Control<'_>) -> Result<Self> {
         let setup = setup::of(self, control)?;
         let folded = self.by_transfers(&setup, control)?.folded(MOST_OPERATIONS);
         let mut plan = self.clone();
@@ -89,18 +98,6 @@ impl Plan<'_> {
             job.workload = folded.unwrap_or_else(|| job.workload.clone());
         }
         Ok(plan)
-    }
-
-    fn estimate(&self, are_apart: bool, control: &Control<'_>) -> Result<Estimate> {
-        let setup = setup::of(self, control)?;
-        let mut run = self.by_transfers(&setup, control)?;
-        (run.keeps_jobs_apart, run.is_a_sample) = (are_apart, run.stop_at.is_none());
-        run.shares_by_sender = !self.scenario.congestion_control.model.limits_rate();
-        let mut estimate = run.at_fair_rates().map_err(|error| self.locate(error))?;
-        if run.is_a_sample && estimate.status == Status::TimeLimit {
-            extrapolate(&mut estimate, &self.jobs);
-        }
-        Ok(estimate)
     }
 }
 
