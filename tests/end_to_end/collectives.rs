@@ -61,7 +61,7 @@ fn a_training_job_takes_its_replicas_from_its_gpus() {
     let result = sandbox.json("run s.toml --set job.gpus=8 --set job.iterations=2 --scale 0.01");
     assert_eq!(result["jobs"][0]["iteration_ns"].as_array().unwrap().len(), 2);
     assert!(number(&result["jobs"][0]["breakdown_ns"]["data"]) > 0.0);
-    sandbox.refuses("run s.toml --set job.gpus=6", &["s.toml:7", "but the job has 6 GPUs"]);
+    sandbox.refuses("run s.toml --set job.gpus=6", &["s.toml:7", "the job has 6 GPUs"]);
     sandbox.refuses("run s.toml --set job.training.gpu_flops=400", &["400TFLOPS"]);
 }
 
@@ -173,6 +173,24 @@ fn a_collective_fills_every_nic_port_and_scale_up_link_that_its_gpus_have() {
             peak,
             0.15,
         );
+    }
+}
+
+#[test]
+fn an_all_to_all_keeps_to_the_shares_however_few_its_peers() {
+    let rails = "--topology rail:servers=4 --set preset=infiniband -b 256M -e 256M";
+    for (options, usable) in [
+        ("--set server.gpus=4 --set library.nvlink_share=0.5", 0.5 * 450.0),
+        ("--set server.gpus=1 --set library.p2p_share=0.4", 0.4 * 50.0),
+    ] {
+        for gpus in [2, 4] {
+            let options = format!("{rails} {options} --gpus {gpus}");
+            let exact = Sandbox::new().json(&format!("collective alltoall {options}"));
+            assert_near(&exact["rows"][0]["busbw_GBps"], usable, 0.04);
+            let sampled = "--fidelity hybrid --set sampled_above=0";
+            let hybrid = Sandbox::new().json(&format!("collective alltoall {options} {sampled}"));
+            assert_near(&hybrid["rows"][0]["busbw_GBps"], usable, 0.04);
+        }
     }
 }
 

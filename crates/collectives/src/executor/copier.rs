@@ -45,8 +45,12 @@ impl Copier {
     pub fn prepare(&mut self, call: &RankCall, step: &Step, channels: u32, now: Time) -> Time {
         let overhead = &call.overhead;
         let (mut copying, mut posting) = (None::<Time>, None::<Time>);
+        let mut held = Time::ZERO;
         for send in &step.sends {
             let is_local = call.is_local(send.to);
+            if send.sum.is_none() {
+                held = held.saturating_add(overhead.hold(send.bytes(), !is_local));
+            }
             if is_local || overhead.forwards {
                 let work = self.last_send.time_to_copy(overhead.rate, send.bytes());
                 copying = Some(copying.unwrap_or(overhead.occupancy).saturating_add(work));
@@ -65,10 +69,12 @@ impl Copier {
             self.free_at = self.free_at.max(now).saturating_add(work);
         }
         let ready = copied.saturating_add(overhead.latency(step, posting.is_some()));
-        let Some(work) = posting.filter(|&work| work > Time::ZERO) else { return ready };
+        let Some(work) = posting.filter(|&work| work > Time::ZERO) else {
+            return ready.saturating_add(held);
+        };
         // A step's own latency overlaps its wait for the host.
         let turn = self.posted_at.max(now);
         self.posted_at = turn.saturating_add(work);
-        ready.max(turn)
+        ready.max(turn).saturating_add(held)
     }
 }

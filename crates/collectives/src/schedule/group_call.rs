@@ -56,9 +56,13 @@ impl IdleTiming {
         if is_remote && !forwards { 0.0 } else { work.as_secs_f64() }
     }
 
-    /// The same for its host, if they go to the network: for each of them, in the mean.
-    pub fn posting(&self, data: Bytes, messages: u64) -> f64 {
-        self.overhead.time_to_post(data / messages.max(1)).as_secs_f64()
+    /// The same for its host, if they go to the network; and the part of that which its very last
+    /// message does not wait for.
+    pub fn posting(&self, data: Bytes, messages: u64) -> (f64, f64) {
+        let (overhead, each) = (self.overhead, data / messages.max(1));
+        let [whole, slice] = [each, overhead.first_slice(each)]
+            .map(|bytes| overhead.time_to_post(bytes).as_secs_f64());
+        (messages as f64 * whole, slice)
     }
 }
 

@@ -105,8 +105,8 @@ impl LoneCall {
         let busy = |[local, remote]: &[Sent; 2]| {
             let copying = timing.copying(local.data, local.messages, false)
                 + timing.copying(remote.data, remote.messages, true);
-            let later = remote.messages.saturating_sub(1) as f64;
-            copying.max(later * timing.posting(remote.data, remote.messages))
+            let (posting, spared) = timing.posting(remote.data, remote.messages);
+            copying.max(posting - spared)
         };
         let busiest = self.senders.iter().map(busy).fold(self.on_links, f64::max);
         overhead.launch.as_secs_f64() + times[0].max(times[1] + busiest)

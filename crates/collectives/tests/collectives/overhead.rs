@@ -186,5 +186,7 @@ fn a_host_posts_one_message_at_a_time_and_at_its_share_of_the_nic() {
     let [slow, slower] = [100, 200].map(|gap| time(Bytes::ZERO, Time::from_us(gap), 1.0));
     assert_eq!(slower - slow, Time::from_us(900));
     let [slow, slower] = [0.5, 0.25].map(|share| time(Bytes::new(55_000_000), Time::ZERO, share));
-    assert_eq!(slower - slow, Time::from_us(9 * 200));
+    // All ten messages take 200 µs longer, but for the one slice that the last does not wait for.
+    let slice = Tuning::default().chunk.get() as f64 / 5e6;
+    assert!(((slower - slow).as_us_f64() - (10.0 - slice) * 200.0).abs() < 1e-3);
 }

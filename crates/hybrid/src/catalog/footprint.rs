@@ -210,8 +210,7 @@ impl<'a> Footprint<'a> {
         let mut flows: Vec<Flow> = Vec::new();
         let mut on_links: Vec<(LinkId, f64)> = Vec::new();
         let (mut remote_bytes, mut packets, mut byte_hops) = (0.0, 0.0, 0.0);
-        // The last message leaves without waiting for its own turn to end.
-        let (mut posting, mut last_post) = (0.0, 0.0);
+        let (mut posting, mut spared) = (0.0, 0.0);
         for connection in connections {
             let (message, way) = (&connection.total, network.way(self.gpus, &connection.total));
             let bytes = message.bytes.get() as f64;
@@ -236,8 +235,8 @@ impl<'a> Footprint<'a> {
             let Some(nics) = way.nics else { continue };
             (remote_bytes, packets) = (remote_bytes + bytes.max(1.0), packets + connection.packets);
             if message.sum.is_none() {
-                last_post = self.timing.posting(connection.data, connection.messages);
-                posting += last_post * connection.messages as f64;
+                let (more, of_the_last) = self.timing.posting(connection.data, connection.messages);
+                (posting, spared) = (posting + more, of_the_last);
             }
             if let Some(window) = message.window.filter(|_| message.sum.is_none()) {
                 let round_trip = 2.0 * network.idle_time(way, Bytes::ZERO).as_secs_f64();
@@ -255,7 +254,7 @@ impl<'a> Footprint<'a> {
                 );
             }
         }
-        self.windowed = self.windowed.max(posting - last_post);
+        self.windowed = self.windowed.max(posting - spared);
         if network.shares_by_sender {
             self.heaviest = self.heaviest.max(remote_bytes);
         }
