@@ -79,6 +79,18 @@ fn one_server_says_nothing_of_the_network_and_needs_no_scenario() {
 }
 
 #[test]
+fn what_the_logs_contradict_or_do_not_show_gets_a_warning() {
+    let sandbox = Sandbox::new();
+    let small = log(8, &[(1 << 10, 30.0), (1 << 20, 90.0)]);
+    sandbox.write("small.log", small.replace("H200", "A100-SXM4-40GB"));
+    let printed = sandbox.exits(0, "calibrate small.log --out a.toml --threads 1");
+    assert_mentions(&printed.stderr, &["do not show the NICs' rate"]);
+    assert_mentions(&sandbox.read("a.toml"), &["gpu = \"a100\"", "gpu_memory = \"40GiB\""]);
+    let other = sandbox.exits(0, "calibrate small.log --set server.gpu=h100 --out b.toml");
+    assert_mentions(&other.stderr, &["small.log:", "is on \"a100\", but `server.gpu` is \"h100\""]);
+}
+
+#[test]
 fn an_all_to_all_with_too_few_peers_to_show_their_cost_gets_a_warning() {
     let sandbox = Sandbox::new();
     sandbox.write("cluster.toml", CLUSTER);

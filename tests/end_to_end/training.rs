@@ -74,6 +74,40 @@ fn a_layout_that_the_gpu_cannot_hold_gets_a_warning() {
         assert_eq!(result["jobs"][0]["fits_memory"], true);
         assert!(!result["warnings"].to_string().contains("memory"));
     }
+    let small = "--set job.training.zero=3 --set server.gpu_memory=40GiB";
+    let warned = sandbox.exits(0, &format!("loads s.toml {small}")).stderr;
+    assert_mentions(&warned, &["has 40.00 GiB", "`tp`, `pp`, `cp`, `recompute`"]);
+}
+
+#[test]
+fn speeds_above_the_peak_and_keys_without_effect_get_warnings() {
+    let sandbox = Sandbox::new();
+    let warnings = |keys: &str| {
+        let job = format!("[[job]]\nhosts = [0, 1]\ntraining = {{ layers = 2, {keys} }}");
+        sandbox.write_ideal_with("s.toml", &job);
+        sandbox.json("loads s.toml")["warnings"].to_string()
+    };
+    for (keys, phrase) in [
+        ("gpu_flops = '1000TFLOPS'", "faster by its `gpu_flops` than `server.gpu` can, at 989"),
+        ("forward = '1ms'", "faster by its `forward`"),
+        ("kv_heads = 5", "its 5 `kv_heads`"),
+        (
+            "shared_experts = 1, expert_skew = 1",
+            "`shared_experts`, `expert_skew`: its model has no",
+        ),
+        ("model = 'deepseek-v3', ep = 2", "`ep`: `dense_layers`"),
+        ("model = 'mixtral-8x7b', node_limit = 1, dispatch = 'alltoall'", "use of `node_limit`"),
+        ("tp_overlap = true, sequence_parallel = false", "needs `sequence_parallel`"),
+    ] {
+        assert_mentions(&warnings(keys), &[phrase]);
+    }
+    for keys in [
+        "gpu_flops = '1000TFLOPS', precision = 'fp8'",
+        "forward = '50ms', kv_heads = 4, tp_overlap = true",
+        "model = 'mixtral-8x7b', ep = 2, node_limit = 1, shared_experts = 1",
+    ] {
+        assert_eq!(warnings(keys), "[]", "{keys}");
+    }
 }
 
 #[test]

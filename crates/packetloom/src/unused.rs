@@ -18,8 +18,8 @@ impl Plan<'_> {
     pub(crate) fn unused_settings(&self) -> Vec<String> {
         let jobs = self.jobs.iter().map(|placed| (placed.job.name.as_str(), &*placed.workload));
         let name = |name| format!("job \"{name}\"");
-        let problems = self.jobs.iter().filter_map(|PlacedJob { job, .. }| {
-            Some((job.name.as_str(), job.traffic.problem(job.gpus)?))
+        let problems = self.jobs.iter().flat_map(|PlacedJob { job, .. }| {
+            job.traffic.problems(job.gpus).into_iter().map(|problem| (job.name.as_str(), problem))
         });
         [sentences(problems, name), warnings(self.scenario, &Vec::from_iter(jobs), name)].concat()
     }

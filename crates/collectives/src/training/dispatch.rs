@@ -43,9 +43,12 @@ impl DeepEp {
         let servers = groups.iter().flat_map(|group| group.chunks(together as usize));
 
         let (transformer, count) = (&split.transformer, ep / together);
-        let limit =
-            if transformer.node_limit > 0 { transformer.node_limit.min(count) } else { count };
         let (each, top_k) = (transformer.experts / ep, transformer.top_k);
+        // A token visits as many servers as it takes to hold its experts, whatever the limit.
+        let limit = match transformer.node_limit {
+            0 => count,
+            limit => limit.max(top_k.div_ceil(each * together)).min(count),
+        };
         let mut hop = |name, groups: Vec<Vec<Rank>>, copies| -> Result<Hop, ScheduleError> {
             let communicator = (groups[0].len() > 1).then(|| builder.communicator(name, groups));
             Ok(Hop { communicator: communicator.transpose()?, copies })

@@ -53,7 +53,7 @@ pub struct Training {
     pub dense_layers: Option<u32>,
     /// Only every so many layers have experts.
     pub experts_every: Option<u32>,
-    /// The most servers that hold one token's experts; 0 is no limit.
+    /// Under `deepep`: the most servers that hold one token's experts; 0 is no limit.
     pub node_limit: Option<u32>,
     /// How tokens reach their experts. By default `deepep` with a `node_limit`, or else `alltoall`.
     pub dispatch: Option<Dispatch>,
@@ -116,6 +116,9 @@ pub struct Training {
     /// Replaces that GPU's own.
     #[serde(skip)]
     pub efficiency: Option<Efficiency>,
+    /// So does this.
+    #[serde(skip)]
+    pub gpu_memory: Option<Bytes>,
     /// What the file that `model` names holds.
     #[serde(skip)]
     pub read: Option<Transformer>,
@@ -172,6 +175,7 @@ impl Default for Training {
             host_time: None,
             gpu: Gpu::default(),
             efficiency: None,
+            gpu_memory: None,
             read: None,
         }
     }

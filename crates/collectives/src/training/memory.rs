@@ -6,16 +6,26 @@ use super::Recompute;
 use super::order::{self, Turn};
 use super::split::{BYTES_PER_VALUE, Split};
 use super::transformer::{Block, BlockKind};
+use crate::ScheduleError;
 
 /// A 32-bit weight and Adam's two moments.
 const OPTIMISER_BYTES: f64 = 12.0;
 /// The loss keeps its probabilities in 32 bits.
 const LOGIT_BYTES: f64 = 4.0;
+/// Several times what the largest preset needs on one GPU. Far more is a mistyped dimension, whose
+/// messages would take minutes only to count.
+const MOST_TIB: f64 = 64.0;
 
 /// Of the GPU that needs most.
-pub(super) fn needed(split: &Split<'_>) -> Bytes {
+pub(super) fn needed(split: &Split<'_>) -> Result<Bytes, ScheduleError> {
     let most = (0..split.training.pp).map(|rank| of_rank(split, rank)).fold(0.0, f64::max);
-    Bytes::new(most as u64)
+    let tib = most / (1u64 << 40) as f64;
+    if tib > MOST_TIB {
+        return Err(ScheduleError::new(format!(
+            "its dimensions put {tib:.0} TiB on one GPU, above the limit of {MOST_TIB} TiB"
+        )));
+    }
+    Ok(Bytes::new(most as u64))
 }
 
 fn of_rank(split: &Split<'_>, rank: u32) -> f64 {

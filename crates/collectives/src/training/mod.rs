@@ -34,6 +34,8 @@ use crate::{Layout, Schedule, ScheduleBuilder, ScheduleError};
 pub struct Iteration {
     /// Its GPUs.
     pub ranks: u32,
+    /// Of each replica.
+    pub microbatches: u32,
     /// The tokens of its batch.
     pub tokens: f64,
     /// How long the model's arithmetic would take at the GPUs' bf16 peak. Recomputation does not
@@ -56,6 +58,7 @@ impl Training {
     /// One iteration, for ranks that sit as `layout` says.
     pub fn schedule_for(&self, layout: &Layout) -> Result<Schedule, ScheduleError> {
         let split = Split::new(self, Some(layout.members())).map_err(ScheduleError::new)?;
+        memory::needed(&split)?;
         let mut locations = layout.locations().to_vec();
         locations.sort_by_key(|location| location.rank);
         let domains = Vec::from_iter(locations.iter().map(|location| location.domain));
@@ -71,8 +74,14 @@ impl Training {
         let counts = [split.dp, split.microbatches, self.microbatch_size, transformer.sequence];
         let (ranks, tokens) = (split.ranks(), counts.map(f64::from).iter().product::<f64>());
         let seconds = tokens * transformer.operations() / (f64::from(ranks) * sheet.bf16_flops);
-        let (at_peak, memory) = (Time::from_secs_f64(seconds), memory::needed(&split));
-        Ok(Iteration { ranks, tokens, at_peak, memory, capacity: sheet.memory })
+        Ok(Iteration {
+            ranks,
+            microbatches: split.microbatches,
+            tokens,
+            at_peak: Time::from_secs_f64(seconds),
+            memory: memory::needed(&split)?,
+            capacity: self.gpu_memory.unwrap_or(sheet.memory),
+        })
     }
 
     /// The model, with the dimensions that are given beside it.

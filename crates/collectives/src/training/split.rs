@@ -221,11 +221,15 @@ fn replicas(training: &Training, gpus: Option<u32>) -> Result<u32, String> {
     let fewest = expert_set / gcd(expert_set, tp.saturating_mul(cp));
     let dp = training.dp.or(filling).unwrap_or(fewest);
     let ranks = replica.saturating_mul(dp.into());
-    let product = match cp {
-        1 => format!("tp × pp × dp is {tp} × {pp} × {dp} = {ranks}"),
-        _ => format!("tp × cp × pp × dp is {tp} × {cp} × {pp} × {dp} = {ranks}"),
+    let (keys, values) = match cp {
+        1 => ("tp × pp", format!("{tp} × {pp}")),
+        _ => ("tp × cp × pp", format!("{tp} × {cp} × {pp}")),
     };
+    let product = format!("{keys} × dp is {values} × {dp} = {ranks}");
     match gpus {
+        Some(gpus) if ranks != u64::from(gpus) && training.dp.is_none() => {
+            Err(format!("the job has {gpus} GPUs, which is no multiple of {keys} ({values})"))
+        }
         Some(gpus) if ranks != u64::from(gpus) => {
             Err(format!("{product}, but the job has {gpus} GPUs"))
         }

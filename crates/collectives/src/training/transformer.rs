@@ -131,6 +131,11 @@ impl Transformer {
         self.whole().iter().map(|block| block.weights).sum::<f64>() as u64
     }
 
+    /// Whether any layer has experts.
+    pub fn has_experts(&self) -> bool {
+        self.whole().iter().any(|block| block.part == BlockKind::Experts)
+    }
+
     /// Arithmetic for one token, in both passes.
     pub(super) fn operations(&self) -> f64 {
         3.0 * self.whole().iter().map(Block::operations).sum::<f64>()

@@ -190,8 +190,13 @@ fn a_split_that_does_not_fit_is_refused() {
         |gpus, change: fn(&mut Training)| small(change).schedule(gpus).unwrap_err().to_string();
     assert_eq!(
         error(Some(12), |job| job.tp = 8),
+        "the job has 12 GPUs, which is no multiple of tp × pp (8 × 1)"
+    );
+    assert_eq!(
+        error(Some(12), |job| (job.tp, job.dp) = (8, Some(1))),
         "tp × pp × dp is 8 × 1 × 1 = 8, but the job has 12 GPUs"
     );
+    assert!(error(None, |job| job.sequence = Some(u32::MAX)).contains("above the limit of 64 TiB"));
     assert_eq!(error(None, |job| job.pp = 5), "pp (5) cannot exceed the 4 layers");
     assert_eq!(error(None, |job| job.tp = 0), "tp must be at least 1");
     assert_eq!(error(None, |job| job.ep = 2), "ep (2) must divide experts (1)");
@@ -328,7 +333,7 @@ fn a_large_layer_computes_at_the_matrices_share_of_the_peak() {
     {
         let change = |job: &mut Training| {
             (job.gpu, job.precision, job.forward) = (gpu, precision, None);
-            (job.hidden, job.ffn, job.microbatch_size) = (Some(1 << 20), Some(1 << 20), 4096);
+            (job.hidden, job.ffn, job.microbatch_size) = (Some(1 << 18), Some(1 << 18), 4096);
         };
         let at_peak = small(change).iteration(None).unwrap().at_peak.as_secs_f64();
         let mfu = at_peak / run(Network::FREE, change).finish.as_secs_f64();

@@ -52,6 +52,13 @@ impl Run {
         ];
         known.into_iter().find(|(part, _)| name.contains(part)).map(|(_, gpu)| gpu)
     }
+
+    /// Its GPU's memory, if that is less than the data sheet's. Other names have sizes too, but a
+    /// GH200's is its host's.
+    pub fn gpu_memory(&self) -> Option<Bytes> {
+        let is_small = self.gpu()? == Gpu::A100 && self.device.as_ref()?.contains("40GB");
+        is_small.then_some(Bytes::from_mib(40 << 10))
+    }
 }
 
 /// Whether `source` has a row of results.

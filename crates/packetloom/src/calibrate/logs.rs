@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use packetloom_collectives::{Operation, Protocol};
+use packetloom_collectives::{Gpu, Operation, Protocol};
 use packetloom_formats::{Source, nccl_tests};
 use packetloom_units::{Bytes, Rate, Time};
 use serde_json::json;
@@ -15,6 +15,8 @@ use crate::{Document, Error, Result};
 const MOST_ROWS: usize = 2_000;
 /// The rates in which NICs are sold, in Gb/s.
 const NIC_RATES: [u64; 9] = [1, 10, 25, 50, 100, 200, 400, 800, 1600];
+/// A smaller call takes mostly latency, which a slow NIC would explain as well.
+const SHOWS_A_RATE: Bytes = Bytes::from_mib(16);
 /// A fabric that is only assumed has room for so many servers, so that larger jobs can be tried on it.
 const SERVERS: u32 = 1024;
 
@@ -115,7 +117,14 @@ pub(super) fn complete(
             return Err(Error::input(error).help("calibrate each cluster by itself"));
         }
         match first.logged.gpu() {
-            Some(gpu) => default_to(document, "server.gpu", json!(gpu).to_string())?,
+            Some(gpu) => {
+                if let Some(size) =
+                    first.logged.gpu_memory().filter(|_| !document.has("server.gpu"))
+                {
+                    default_to(document, "server.gpu_memory", size.to_string())?;
+                }
+                default_to(document, "server.gpu", json!(gpu).to_string())?;
+            }
             None if document.has("server.gpu") => {}
             None => warnings.push(format!(
                 "there are no figures for {}, so it is taken for an H100",
@@ -148,11 +157,27 @@ pub(super) fn complete(
     let least = runs.iter().filter_map(Run::least_nic_rate).max();
     let least =
         least.filter(|_| !document.has("topology.link_rate") && !document.has("server.nics"));
+    let shows_rate = |run: &Run| {
+        run.least_nic_rate().is_some() && run.rows.iter().any(|row| row.0 >= SHOWS_A_RATE)
+    };
+    if least.is_some() && !runs.iter().any(shows_rate) {
+        warnings.push(format!("the logs do not show the NICs' rate, as no run on several servers reaches {SHOWS_A_RATE}; set `topology.link_rate`, which is left at its default"));
+        return Ok(Vec::new());
+    }
     let rates = NIC_RATES.into_iter().map(Rate::from_gbps);
     Ok(rates.filter(|&rate| least.is_some_and(|least| rate >= least)).take(2).collect())
 }
 
 impl Run {
+    /// A warning, if it shows that it was not on `gpu`.
+    pub fn contradicts(&self, gpu: Gpu) -> Option<String> {
+        let (origin, own) = (&self.origin, self.logged.gpu().filter(|&own| own != gpu)?);
+        let [own, stated] = [own, gpu].map(|it| json!(it));
+        Some(format!(
+            "{origin}: this run is on {own}, but `server.gpu` is {stated}, and the fit is for that"
+        ))
+    }
+
     /// What each GPU's NIC must have carried in its fastest row, whatever the algorithm.
     fn least_nic_rate(&self) -> Option<Rate> {
         let (hosts, per_host) = self.shape.hosts.filter(|&(hosts, _)| hosts > 1)?;

@@ -181,6 +181,7 @@ impl Problem {
         }
 
         result.warnings = self.warnings.clone();
+        result.warnings.extend(self.runs.iter().find_map(|run| run.contradicts(chosen.bench.gpu)));
         let has_gap = chosen.fit.free.iter().any(|(free, _)| free.key == "p2p_gap");
         if has_gap && result.undetermined.contains_key("library.p2p_gap") {
             result.warnings.push(

@@ -181,7 +181,14 @@ impl Programs {
 
     pub fn context<'a>(&'a self, warnings: &'a mut Vec<String>) -> Context<'a> {
         let Self { registry, general, topology, .. } = self;
-        Context { registry, general, gpu: self.gpu, topology: Some(topology), warnings }
+        Context {
+            registry,
+            general,
+            gpu: self.gpu,
+            gpu_memory: None,
+            topology: Some(topology),
+            warnings,
+        }
     }
 }
 

@@ -110,6 +110,7 @@ impl Scenario {
             registry,
             general: &general,
             gpu: servers.gpu,
+            gpu_memory: servers.gpu_memory,
             topology: stated.as_ref(),
             warnings: &mut warnings,
         };

@@ -7,6 +7,7 @@ use packetloom_collectives::Gpu;
 use packetloom_formats::{Cabling, HostMap, TopologyOptions, read_domains, read_topology};
 use packetloom_report::human;
 use packetloom_topology::{Links, ScaleUp, Server, Settings, Sites, Topology, TopologyError};
+use packetloom_units::Bytes;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +52,8 @@ struct DomainKeys {
 struct GpuKeys {
     /// The model of GPU, which sets compute, `scale_up.rate` and the collective library's figures.
     gpu: Gpu,
+    /// Its memory, where that is not the data sheet's, as on an A100 of 40 GiB.
+    gpu_memory: Option<Bytes>,
     /// Each compute operation takes longer by a random share, exponentially distributed with this
     /// mean, such as 0.02.
     compute_jitter: f64,
@@ -59,6 +62,7 @@ struct GpuKeys {
 /// What every host of the topology is like.
 pub(super) struct Servers {
     pub(super) gpu: Gpu,
+    pub(super) gpu_memory: Option<Bytes>,
     pub(super) compute_jitter: f64,
     server: Server,
     scale_up: ScaleUp,
@@ -66,7 +70,7 @@ pub(super) struct Servers {
 
 impl Servers {
     pub(super) fn read(root: &mut Table) -> Result<Self> {
-        let (server, GpuKeys { gpu, compute_jitter }) =
+        let (server, GpuKeys { gpu, gpu_memory, compute_jitter }) =
             root.section("server", |table| Ok((table.take()?, table.take()?)))?;
         if !(0.0..=1.0).contains(&compute_jitter) {
             let origin = root.origin("server.compute_jitter");
@@ -78,7 +82,7 @@ impl Servers {
             table.default_to("rate", &gpu.data_sheet().nvlink.to_string());
             table.take()
         })?;
-        Ok(Self { gpu, compute_jitter, server, scale_up })
+        Ok(Self { gpu, gpu_memory, compute_jitter, server, scale_up })
     }
 
     /// The topology, if the scenario gives a file, a kind or a size.

@@ -15,7 +15,7 @@ use packetloom_formats::Trace;
 use packetloom_placement::mccs::Mccs;
 use packetloom_report::TrainingFigures;
 use packetloom_topology::{GpuId, Topology};
-use packetloom_units::{Purpose, Random, Time};
+use packetloom_units::{Bytes, Purpose, Random, Time};
 
 use crate::Registry;
 use crate::catalog::Catalog;
@@ -57,9 +57,9 @@ pub(crate) trait Traffic: Send + Sync {
         None
     }
 
-    /// Why it could not really run on so many GPUs, as a phrase that follows the job's name.
-    fn problem(&self, _gpus: u32) -> Option<String> {
-        None
+    /// What deserves a warning on so many GPUs, as phrases that follow the job's name.
+    fn problems(&self, _gpus: u32) -> Vec<String> {
+        Vec::new()
     }
 
     /// The file that it replays.
@@ -84,6 +84,7 @@ pub(crate) struct Context<'a> {
     pub(crate) registry: &'a Registry,
     pub(crate) general: &'a General,
     pub(crate) gpu: Gpu,
+    pub(crate) gpu_memory: Option<Bytes>,
     /// Absent if it is still to be fitted to the jobs.
     pub(crate) topology: Option<&'a Arc<Topology>>,
     pub(crate) warnings: &'a mut Vec<String>,

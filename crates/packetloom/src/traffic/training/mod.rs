@@ -1,11 +1,13 @@
 //! `[job.training]`: a job that trains a transformer.
 
+mod problems;
+
 use std::sync::Arc;
 
-use packetloom_collectives::training::{Iteration, Model, Training};
+use packetloom_collectives::training::{Model, Training};
 use packetloom_collectives::{Library, Workload};
 use packetloom_formats::hugging_face;
-use packetloom_report::{TrainingFigures, human};
+use packetloom_report::TrainingFigures;
 use packetloom_units::Time;
 
 use super::{Context, JobSite, Kind, Traffic, library};
@@ -51,7 +53,7 @@ fn read_keys(table: &mut Table, context: &mut Context<'_>) -> Result<Training> {
         table.anchor_path("model")?;
     }
     let mut training: Training = table.take()?;
-    training.gpu = context.gpu;
+    (training.gpu, training.gpu_memory) = (context.gpu, context.gpu_memory);
     if let Model::File(path) = &training.model {
         let parsed = hugging_face::read(path).map_err(Error::input)?;
         context.warnings.extend(parsed.warnings.iter().map(ToString::to_string));
@@ -87,14 +89,7 @@ impl Traffic for TrainingJob {
         Some(figures)
     }
 
-    fn problem(&self, gpus: u32) -> Option<String> {
-        let Iteration { memory, capacity, .. } = self.training.iteration(Some(gpus)).ok()?;
-        let [needed, held] = [memory, capacity].map(|size| human::bytes(size.get()));
-        (memory > capacity).then(|| {
-            format!(
-                "does not fit in memory: it needs about {needed} on a GPU that has {held}; raise \
-                 `tp`, `pp` or `zero`, or set `recompute`"
-            )
-        })
+    fn problems(&self, gpus: u32) -> Vec<String> {
+        problems::of(&self.training, gpus).unwrap_or_default()
     }
 }
