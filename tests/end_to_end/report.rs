@@ -173,6 +173,23 @@ fn pages_of_many_runs_say_what_the_command_line_changed() {
 }
 
 #[test]
+fn pages_say_what_is_approximate_and_what_was_tried_in_vain() {
+    let replays = "compare example:replay --command replay --set replay.fidelity=flow \
+                   --set replay.acme.jobs=5 --vary placement.policy=first-fit,random";
+    let search = "search example:placement --vary seed=1,2 --minimize cost --subject-to cost<=2";
+    assert_mentions(&page(&Sandbox::new(), replays), &["Approximate:", "flow, which is", "queue"]);
+    assert_mentions(&page(&Sandbox::new(), search), &["first combination", "allreduce", " GPUs"]);
+
+    let sandbox = Sandbox::new();
+    let cut = "--topology leaf-spine:leaves=2,spines=1,hosts_per_leaf=4 \
+               --set fault.0={link=[leaf0,spine0],down=true,at=1us}";
+    let stuck = sandbox.exits(3, &format!("collective allreduce {cut} --out stuck --json")).json();
+    assert!(stuck["stuck"].is_string(), "{stuck}");
+    sandbox.exits(0, "report stuck");
+    assert_mentions(&sandbox.read("stuck/report.html"), &["The cause: "]);
+}
+
+#[test]
 fn sums_a_placement_and_a_collective_have_their_sections() {
     let sandbox = Sandbox::new();
     let sums = "run ideal.toml --set job.collective=allreduce --set job.algorithm=in-network --set job.size=64KiB";

@@ -63,7 +63,8 @@ def call(command: str, arguments: dict[str, Any], *operands: object, scenarios: 
     finally:
         bar.clear()
     outcome = work.outcome
-    stuck = outcome.summary.get("stuck") if isinstance(outcome, Result) else None
+    # `collective` has warned of that itself, with the size.
+    stuck = outcome.summary.get("stuck") if isinstance(outcome, Result) and command != "collective" else None
     _warn(work.native.take_warnings() + ([f"stuck: {stuck}"] if stuck else []), bar)
     if isinstance(outcome, BaseException):
         raise outcome

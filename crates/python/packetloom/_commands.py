@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -146,7 +147,7 @@ def replay(
     policy: AnyPolicy | None = None,
     fidelity: Literal["flow", "sampled", "hybrid", "packet"] | None = None,
     load: float | None = None,
-    moment: float | None = None,
+    moment: float | timedelta | None = None,
     dry_run: bool = False,
     set: Settings = None,
     topology: Topology | None = None,
@@ -164,6 +165,8 @@ def replay(
     generate one. `load` rescales the arrivals to ask for that share of the GPU time. `moment` stores
     the jobs that run at that second as moment.toml, a scenario for `run`.
     """
+    if isinstance(moment, timedelta):
+        moment = moment.total_seconds()
     return call("replay", _options(locals(), "log", "scenario", has_own_fidelity=True), log, scenarios=[scenario])
 
 
@@ -190,7 +193,7 @@ def place(
     the hosts that take no new job, in a list or as Slurm does. The answer is `summary["hostlist"]`.
     """
     if not isinstance(drained, str | None):
-        drained = ",".join(drained) or None
+        drained = ",".join(map(str, drained)) or None
     return call("place", _options(locals(), "scenario", has_own_fidelity=True), scenarios=[scenario])
 
 

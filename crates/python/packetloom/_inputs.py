@@ -9,6 +9,7 @@ from collections.abc import Callable, Container, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
+from . import _tables
 from ._folder import TemporaryFolder
 from ._native import InputError
 from ._result import Result
@@ -111,7 +112,7 @@ class Inputs:
         if isinstance(value, Mapping):
             return {str(key): self._plain(it) for key, it in value.items() if it is not None}
         if hasattr(value, "columns") and hasattr(value, "to_csv"):
-            return self._file(value, "table.csv", lambda path: value.to_csv(path, index=False))
+            return self._file(value, "table.csv", lambda path: _tables.to_csv(value, path))
         if hasattr(value, "tolist"):
             return self._plain(value.tolist())
         if isinstance(value, Iterable) and not isinstance(value, bytes):

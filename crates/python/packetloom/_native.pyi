@@ -1,4 +1,5 @@
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import final
@@ -57,7 +58,7 @@ class Job:
 
 @final
 class Wait:
-    def __new__(cls, seconds: float) -> Wait: ...
+    def __new__(cls, seconds: float | timedelta) -> Wait: ...
     @property
     def seconds(self) -> float: ...
 

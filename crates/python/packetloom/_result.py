@@ -129,8 +129,10 @@ class Result:
         return path.read_bytes() if path and path.is_file() else None
 
     def _own_folder(self) -> Path:
-        if self.folder is None or self._stored is None:
+        if self.folder is None:
             raise InputError("this result was not stored, so it has only its summary")
+        if self._stored is None:
+            raise InputError(f"{self.folder} holds no result; a dry run stores none, and of shards only the last does")
         if self._stamp() != self._stored:
             raise InputError(f"{self.folder} no longer holds this result; give each run an `out` of its own")
         return self.folder
@@ -176,7 +178,9 @@ def open(folder: AnyPath) -> Result:
         result = Result((path / SUMMARY).read_text(encoding="utf-8-sig"), None, path)
     except (OSError, ValueError) as error:
         problem = error.strerror if isinstance(error, OSError) else error
-        raise InputError(f"{path / SUMMARY}: {problem}; expected a folder that --out wrote") from None
+        raise InputError(
+            f"{path / SUMMARY}: {problem}; expected a folder that --out wrote, by all its shards"
+        ) from None
     version = result.summary.get("schema_version") if isinstance(result.summary, dict) else None
     if not isinstance(version, int):
         raise InputError(f"{path / SUMMARY}: it has no schema_version; expected a folder that --out wrote")

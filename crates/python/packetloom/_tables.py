@@ -20,13 +20,14 @@ TEXT_COLUMNS = ("job", "name", "hosts", "from", "to", "switch", "subject", "flow
 # A stored text that a spreadsheet would run as a formula starts with one of these.
 GUARDED = tuple("'" + start for start in "=+-@\t\r")
 NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 ROWS_SHOWN = 20
 
 
 class Table:
     """A table where pandas is not installed. It yields each row as a dict.
 
-    `table[0]` is a row, and `table["name"]` is a column as a list.
+    `table[0]` is a row, `table["name"]` is a column as a list, and `table[["name", "gpus"]]` is a Table.
     """
 
     def __init__(self, columns: Iterable[str], rows: list[Sequence[Any]]) -> None:
@@ -39,10 +40,12 @@ class Table:
     def __iter__(self) -> Iterator[Row]:
         return (dict(zip(self.columns, row, strict=True)) for row in self._rows)
 
-    def __getitem__(self, key: int | slice | str) -> Any:
+    def __getitem__(self, key: int | slice | str | list[str]) -> Any:
         if isinstance(key, str):
             index = {column: index for index, column in enumerate(self.columns)}[key]
             return [row[index] for row in self._rows]
+        if isinstance(key, list):
+            return Table(key, list(zip(*(self[column] for column in key), strict=True)))
         if isinstance(key, slice):
             return Table(self.columns, self._rows[key])
         return dict(zip(self.columns, self._rows[key], strict=True))
@@ -78,6 +81,18 @@ def from_csv(path: Path) -> DataFrame:
         if guarded:
             frame[column] = frame[column].replace(guarded)
     return frame
+
+
+def to_csv(frame: DataFrame, path: str) -> None:
+    """Write a user's table for a command to read. An index with a name is a column too."""
+    has_index = any(name is not None and name not in frame.columns for name in frame.index.names)
+    frame = frame.reset_index(drop=not has_index)
+    for column in frame.select_dtypes("timedelta"):
+        if unit := PER_SECOND.get(str(column).rpartition("_")[2]):
+            frame[column] = frame[column].dt.total_seconds() * unit
+    if "hosts" in frame:
+        frame["hosts"] = [",".join(map(str, it)) if isinstance(it, list | tuple) else it for it in frame["hosts"]]
+    frame.to_csv(path, index=False)
 
 
 def from_records(records: Iterable[Mapping[str, Any]], columns: Iterable[str] = ()) -> DataFrame:

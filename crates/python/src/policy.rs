@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use packetloom::Error;
 use packetloom::placement::{self, Allocation, Decision, PlacementModel, Policy};
@@ -21,7 +22,7 @@ const ANSWERS: &str = "place() returns the job's GPUs in rank order, None or Wai
                        cluster.take(hosts, request.gpus) gives the GPUs of some hosts";
 
 /// A policy's answer that there is room, but better may come. It is asked again when a job ends,
-/// or after so many `seconds`.
+/// or after so many `seconds`, which may be a timedelta.
 #[pyclass(frozen, get_all, module = "packetloom")]
 pub(crate) struct Wait {
     seconds: f64,
@@ -30,7 +31,9 @@ pub(crate) struct Wait {
 #[pymethods]
 impl Wait {
     #[new]
-    fn new(seconds: f64) -> PyResult<Self> {
+    fn new(seconds: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let span = seconds.extract::<Duration>();
+        let seconds = span.map(|span| span.as_secs_f64()).or_else(|_| seconds.extract())?;
         match seconds > 0.0 {
             true => Ok(Self { seconds }),
             false => Err(InputError::new_err(format!("a wait is above zero, not {seconds}"))),

@@ -131,6 +131,22 @@ def test_a_dataframe_stands_for_a_file():
     assert packetloom.replay(log, topology="star:hosts=2", fidelity="flow").summary["mean_jct_s"] == 15
 
 
+def test_a_dataframe_may_have_an_index_of_names_and_timedeltas_and_lists_of_hosts():
+    durations = pandas.to_timedelta([10, 20], unit="s")
+    log = pandas.DataFrame({"name": ["a", "b"], "arrival_s": [0, 5], "gpus": [2, 1], "duration_s": durations})
+    second = timedelta(seconds=1)
+    result = packetloom.replay(log.set_index("name"), topology="star:hosts=3", fidelity="flow", moment=second)
+    assert result.jobs.name.tolist() == ["a", "b"] and result.summary["mean_jct_s"] == pytest.approx(15)
+    assert 'name = "a"' in (result.folder / "moment.toml").read_text()
+    assert packetloom.Wait(second).seconds == 1
+
+    running = pandas.DataFrame({"name": ["a"], "hosts": [["host0", "host2"]]})
+    advice = packetloom.place(topology="star:hosts=4", gpus=1, running=running, drained=["host1"])
+    assert advice.summary["hostlist"] == "host3"
+    with pytest.raises(packetloom.InputError, match="no host is named `2`"):
+        packetloom.place(topology="star:hosts=4", gpus=1, drained=[2])
+
+
 @pytest.mark.parametrize(
     ("words", "call"),
     [

@@ -53,6 +53,11 @@ def test_a_comparison_has_a_row_for_each_variant_and_each_run(racks, either_tabl
     assert "comparison" in result.html()
 
 
+def test_columns_can_be_picked(racks, either_table):
+    picked = packetloom.run(racks).jobs[["gpus", "name"]]
+    assert list(picked.columns) == ["gpus", "name"] and list(picked["gpus"]) == [2, 2]
+
+
 def test_a_missing_table_says_why(racks):
     result = packetloom.run(racks)
     with pytest.warns(match="job.flows"):

@@ -19,6 +19,9 @@ pub struct Bandwidths {
     pub schema_version: u32,
     /// How the last size's run ended. A size that did not finish has no row.
     pub status: Status,
+    /// Why that run could not go on, if it is stuck.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stuck: Option<String>,
     /// The level at which it was simulated.
     pub fidelity: Fidelity,
     /// Whether the work was scaled, or simulated at the hybrid level.

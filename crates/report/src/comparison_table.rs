@@ -27,7 +27,9 @@ impl Comparison {
         let Some(first) = self.rows.first() else { return Vec::new() };
         let mut findings = Vec::from_iter(self.unlike_work().or_else(|| self.winner()));
         findings.extend(self.rows.iter().find_map(|row| row.fidelity?.caveat()));
-        findings.extend(self.scaling());
+        let is_by_flows = self.approximate && self.command != "run";
+        let by_flows = "Approximate: links are shared at modelled rates, and not packet by packet.";
+        findings.extend(self.scaling().or(is_by_flows.then(|| by_flows.to_owned())));
         findings.push(match first.runs.len() {
             1 => "With one seed, a difference may be luck: --seeds 5 gives intervals.".to_owned(),
             seeds => {
@@ -83,7 +85,7 @@ impl Comparison {
     }
 
     /// A row's name in a sentence.
-    fn title(&self, row: &ComparisonRow) -> String {
+    pub(crate) fn title(&self, row: &ComparisonRow) -> String {
         let scenario = self.needs_scenario_column().then(|| row.scenario.clone());
         let values = row.values.iter().map(|(key, value)| format!("{key}={value}"));
         scenario.into_iter().chain(values).collect::<Vec<_>>().join(" ")

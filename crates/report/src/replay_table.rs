@@ -7,6 +7,9 @@ use crate::{ReplaySummary, Status, TextTable, human};
 impl fmt::Display for ReplaySummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_setting(f)?;
+        if self.job_count == 0 {
+            return writeln!(f, "No job finished.");
+        }
         let mut jobs = TextTable::new(["per job", "mean", "p99"]);
         jobs.row(["completion time".into(), span(self.mean_jct_s), span(self.p99_jct_s)]);
         jobs.row(["waiting".into(), span(self.mean_wait_s), span(self.p99_wait_s)]);

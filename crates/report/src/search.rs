@@ -42,7 +42,7 @@ pub struct Search {
     pub missing_runs: usize,
     /// The winner; null if no candidate meets the limits, or runs are missing.
     pub best: Option<Candidate>,
-    /// The winner's fabric, transport, jobs and faults, in words.
+    /// The fabric, transport, jobs and faults of the winner, or else of the first combination.
     #[schemars(with = "std::collections::BTreeMap<String, Vec<String>>")]
     pub setup: crate::Description,
     /// The next best that was confirmed, with the same fields.

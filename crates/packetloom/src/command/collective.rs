@@ -86,6 +86,7 @@ pub fn collective(
             table.status = summary.status;
             let cause = summary.stuck.as_deref().unwrap_or(summary.status.name());
             env.monitor().unfinished(&format!("{size} did not finish: {cause}"));
+            table.stuck = summary.stuck;
             break;
         }
         table.rows.push(options.row(size.scaled(first.general.scale), &plan, &summary));

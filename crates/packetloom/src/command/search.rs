@@ -104,7 +104,10 @@ pub fn search(
     search.warnings.extend(warnings.into_first_few());
     env.warn(&search.warnings);
     let winner = winner.map(|winner| winner.resolve(&env.registry)).transpose()?;
-    search.setup = winner.iter().flat_map(|winner| winner.description(false)).collect();
+    let first =
+        || variants.iter().find_map(|it| Some(it.resolve(&env.registry).ok()?.description(false)));
+    search.setup =
+        winner.as_ref().map(|it| it.description(false)).or_else(first).unwrap_or_default();
     // A shard that is not the last to finish has nothing to add to the runs that it stored.
     let folder = folder.filter(|_| options.shard.is_none() || search.missing_runs == 0);
     env.deliver(&search, folder, |folder| {

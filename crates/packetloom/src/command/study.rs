@@ -63,6 +63,8 @@ pub fn study(name: &str, options: StudyOptions, env: &Environment) -> Result<Stu
     };
     (design.run)(&runner, &mut study)?;
     study.status = if env.cancel.load(Relaxed) { Status::Interrupted } else { Status::Complete };
+    // They would take a cell that never ran for one that showed no difference.
+    study.findings.retain(|_| study.status == Status::Complete);
     env.deliver(&study, folder, |folder| folder.write(Study::FILE, |file| study.write_csv(file)))?;
     env.out.clone().map(super::report).transpose()?;
     Ok(study)

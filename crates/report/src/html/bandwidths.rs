@@ -20,6 +20,7 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
         table.scale.caveat(),
         (table.status != Status::Complete)
             .then(|| format!("It ended early: {}.", table.status.name())),
+        table.stuck.as_ref().map(|cause| format!("The cause: {cause}.")),
         fastest.map(|row| {
             format!("Bus bandwidth is highest at {}: {:.2} GB/s.", size(row), row.bus_bandwidth)
         }),
@@ -36,6 +37,9 @@ pub(super) fn page(stored: &Stored<'_>) -> Result<Page> {
         None,
     );
     page.list("warnings", &table.warnings);
+    if table.rows.is_empty() {
+        return Ok(page);
+    }
     let shown = table.rows.iter().step_by(table.rows.len().div_ceil(BARS).max(1));
     let bars = Vec::from_iter(shown.map(|row| Bar {
         label: size(row),

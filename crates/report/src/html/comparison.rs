@@ -45,7 +45,7 @@ fn facts(comparison: &Comparison) -> impl Iterator<Item = Fact> {
     let levels = levels.into_iter().chain((comparison.command == "loads").then_some("flow"));
     let variants = setup::variants(rows.iter().map(|row| (&row.scenario, &row.values)));
     let first = rows.first().filter(|_| !comparison.setup.is_empty());
-    let baseline = Fact::new("Baseline", first.map(|row| comparison.label(row) + ", as follows"));
+    let baseline = Fact::new("Baseline", first.map(|row| comparison.title(row) + ", as follows"));
     let facts = variants.into_iter().chain([Fact::new("Runs", runs), baseline]);
     let facts = facts.chain(setup::described(&comparison.setup));
     facts.chain(levels.map(setup::level)).chain([setup::version(&comparison.version, None)])

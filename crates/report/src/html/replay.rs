@@ -72,9 +72,12 @@ fn facts(summary: &Map<String, Value>, setup: &Setup) -> impl Iterator<Item = Fa
 
 fn findings(summary: &Map<String, Value>) -> Vec<String> {
     let label = |field: &str, unit: Unit| Some(unit.label(summary.get(field)?.as_f64()?));
-    let times = label("mean_jct_s", Unit::Seconds).zip(label("mean_wait_s", Unit::Seconds));
-    let slowdowns =
-        label("mean_network_slowdown", Unit::Plain).zip(label("p99_network_slowdown", Unit::Plain));
+    let has_jobs = summary.get("job_count").and_then(Value::as_u64) != Some(0);
+    let of_jobs = |fields: [&str; 2], unit| {
+        label(fields[0], unit).zip(label(fields[1], unit)).filter(|_| has_jobs)
+    };
+    let times = of_jobs(["mean_jct_s", "mean_wait_s"], Unit::Seconds);
+    let slowdowns = of_jobs(["mean_network_slowdown", "p99_network_slowdown"], Unit::Plain);
     let is_approximate = summary.get("fidelity").is_some_and(|level| level != "packet");
     let text = |field: &str| summary.get(field).and_then(Value::as_str);
     let skipped = summary.get("skipped").and_then(Value::as_u64).filter(|&rows| rows > 0);

@@ -37,7 +37,8 @@ pub(super) fn page(search: &Search) -> Page {
 
 fn facts(search: &Search) -> impl Iterator<Item = Fact> {
     let rows = search.rows.iter().map(|row| (&row.scenario, &row.values));
-    let title = Fact::new("Winner", search.best.as_ref().map(|best| search.title(best)));
+    let none = (!search.setup.is_empty()).then(|| "none, so this is the first combination".into());
+    let title = Fact::new("Winner", search.best.as_ref().map(|best| search.title(best)).or(none));
     let facts =
         setup::variants(rows).into_iter().chain([title]).chain(setup::described(&search.setup));
     let level = search.best.as_ref().map(|best| setup::level(&best.fidelity));

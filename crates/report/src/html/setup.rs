@@ -25,14 +25,21 @@ struct Keys<'a>(Option<&'a Table>);
 /// titles. The jobs of a replay are its log.
 pub fn describe(scenario: &str, is_replay: bool) -> Description {
     let setup = Setup(scenario.parse().unwrap_or_default());
+    let [placement, replay] = ["placement", "replay"].map(|it| setup.root().table(it));
     let facts = match is_replay {
         true => setup.of_cluster(
             Vec::from_iter(setup.log()),
-            setup.root().table("placement").text("policy"),
+            joined([placement.text("policy"), replay.say("scheduler", "from a {} queue")]),
         ),
         false => setup.of_jobs(None, |_| None),
     };
-    facts.into_iter().filter(|it| !it.lines.is_empty()).map(|it| (it.label, it.lines)).collect()
+    let level = replay.text("fidelity").filter(|_| is_replay).map(|name| level(&name));
+    facts
+        .into_iter()
+        .chain(level)
+        .filter(|it| !it.lines.is_empty())
+        .map(|it| (it.label, it.lines))
+        .collect()
 }
 
 pub(super) fn described(description: &Description) -> impl Iterator<Item = Fact> {
@@ -122,11 +129,12 @@ impl Setup {
         let mut lines = at_most(&jobs, |job| {
             let name = job.text("name").unwrap_or_default();
             let gpus = gpus_of(&name).or_else(|| gpus_of(&format!("{name}-0")));
+            let gpus = gpus.map(u64::from).or(job.count("gpus"));
             let copies = job.count("count").filter(|&count| count > 1);
             let copies = copies.map_or(String::new(), |count| format!(" × {count}"));
             let parts = joined([
                 traffic(job),
-                gpus.map(|gpus| format!("on {}", human::counted(gpus.into(), "GPU"))),
+                gpus.map(|gpus| format!("on {}", human::counted(gpus, "GPU"))),
                 job.counted_above_one("iterations", "iteration"),
                 job.unless_zero("start").map(|start| format!("from {start}")),
             ]);
