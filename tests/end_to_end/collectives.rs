@@ -194,6 +194,16 @@ fn an_all_to_all_keeps_to_the_shares_however_few_its_peers() {
     }
 }
 
+/// At the end, all four GPUs of a server send to the same peer.
+#[test]
+fn an_all_to_all_on_two_servers_has_all_of_its_share() {
+    let options = "--set server.gpus=4 --set server.nics=2 --set library.p2p_share=0.3 -b 256M";
+    let result = Sandbox::new().json(&format!(
+        "collective alltoall --topology rail:servers=2 --set preset=infiniband {options}"
+    ));
+    assert_near(&result["rows"][0]["algbw_GBps"], 2.0 * 0.3 * 25.0, 0.03);
+}
+
 #[test]
 fn sendrecv_passes_the_whole_buffer_to_the_next_rank() {
     let result = Sandbox::new().json("collective sendrecv_perf ideal.toml --gpus 4 -b 64M");

@@ -36,8 +36,6 @@ pub(crate) struct Overhead {
     /// What the host needs for each of a rank's messages to the network, and for their bytes.
     gap: Time,
     pace: Option<Rate>,
-    /// See [`hold`](Self::hold): within a domain, and across the network.
-    held: [Option<Rate>; 2],
     pub encoding: Encoding,
     /// See [`window`].
     pub window: Option<NonZeroU32>,
@@ -74,8 +72,6 @@ impl Overhead {
         let rate_on = |graphs| copy_rate(style, (&figures, graphs), domains, speeds, tuning);
         // NCCL's limit for one graph is end to end. With few NICs, most of it is their own time.
         let slice_rate = rate_on(figures.graphs.max(GRAPHS_OF_A_FULL_SERVER));
-        let (rate, encoding) = (rate_on(figures.graphs), Encoding::of(style.protocol));
-        let nvlink = gigabytes(speeds.scale_up) / encoding.ratio();
         Self {
             launch: tuning.launch_latency.unwrap_or(if tuning.is_ideal() {
                 Time::ZERO
@@ -85,7 +81,7 @@ impl Overhead {
             step,
             per_shard: unless_stated(PER_SHARD),
             landing: unless_stated(landing),
-            rate,
+            rate: rate_on(figures.graphs),
             // NVLS gives its way in and its way out threads of their own, so neither can use the
             // other's half while the pipeline fills or drains (`device/all_reduce.h`).
             slice_rate: match is_switched {
@@ -108,8 +104,10 @@ impl Overhead {
             checking: posting.checking,
             gap: unless_stated(posting.gap),
             pace: posting.pace,
-            held: [rate.and_then(|rate| held_at(gigabytes(rate), nvlink)), posting.held],
-            encoding: if is_switched { Encoding::Switched(domains.largest()) } else { encoding },
+            encoding: match is_switched {
+                true => Encoding::Switched(domains.largest()),
+                false => Encoding::of(style.protocol),
+            },
             window: window(style, tuning),
         }
     }
@@ -125,7 +123,6 @@ impl Overhead {
             slice_rate: faster(self.slice_rate),
             checking: faster(self.checking),
             pace: faster(self.pace),
-            held: self.held.map(faster),
             occupancy: self.occupancy.scaled(scale),
             gap: self.gap.scaled(scale),
             ..self
@@ -194,21 +191,6 @@ impl Overhead {
     pub fn first_slice(&self, bytes: Bytes) -> Bytes {
         self.slice.map_or(bytes, |most| bytes.min(most))
     }
-
-    /// A message crosses its link at line rate. So one of several slices, as in an all-to-all, is
-    /// held back for this long, and then ends when the last of them would.
-    #[inline(always)]
-    pub fn hold(&self, bytes: Bytes, crosses_network: bool) -> Time {
-        match bytes - self.first_slice(bytes) {
-            Bytes::ZERO => Time::ZERO,
-            rest => time_to_copy(self.held[usize::from(crosses_network)], rest),
-        }
-    }
-}
-
-/// The rate at which bytes take the time that they take longer at `usable` GB/s than at `line`.
-fn held_at(usable: f64, line: f64) -> Option<Rate> {
-    (usable < line).then(|| from_gigabytes(usable * line / (line - usable)))
 }
 
 #[inline]
@@ -304,7 +286,6 @@ fn copy_rate(
 struct Posting {
     gap: Time,
     pace: Option<Rate>,
-    held: Option<Rate>,
     checking: Option<Rate>,
 }
 
@@ -324,16 +305,14 @@ impl Posting {
             ),
             _ => (config.post_gap, config.nic_share),
         };
-        let line = links * gigabytes(speeds.nic) / Encoding::of(style.protocol).ratio();
-        let usable = (share < 1.0).then_some(share * line);
+        let usable = (share < 1.0)
+            .then(|| share * links * gigabytes(speeds.nic) / Encoding::of(style.protocol).ratio());
         let checking = (style.protocol == Protocol::Ll && !tuning.is_ideal())
             .then(|| gigabytes(config.ll_rate) / f64::from(style.all_channels));
         let checked = checking.map(|rate| rate * f64::from(style.channels) / f64::from(senders));
-        let pace = usable.into_iter().chain(checked).reduce(f64::min);
         Self {
             gap: gap.saturating_mul(senders.min(domains.most_on_a_host()).into()),
-            pace: pace.map(from_gigabytes),
-            held: pace.and_then(|pace| held_at(pace, line)),
+            pace: usable.into_iter().chain(checked).reduce(f64::min).map(from_gigabytes),
             checking: checking.map(from_gigabytes),
         }
     }

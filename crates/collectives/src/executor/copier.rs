@@ -45,12 +45,8 @@ impl Copier {
     pub fn prepare(&mut self, call: &RankCall, step: &Step, channels: u32, now: Time) -> Time {
         let overhead = &call.overhead;
         let (mut copying, mut posting) = (None::<Time>, None::<Time>);
-        let mut held = Time::ZERO;
         for send in &step.sends {
             let is_local = call.is_local(send.to);
-            if send.sum.is_none() {
-                held = held.saturating_add(overhead.hold(send.bytes(), !is_local));
-            }
             if is_local || overhead.forwards {
                 let work = self.last_send.time_to_copy(overhead.rate, send.bytes());
                 copying = Some(copying.unwrap_or(overhead.occupancy).saturating_add(work));
@@ -69,12 +65,23 @@ impl Copier {
             self.free_at = self.free_at.max(now).saturating_add(work);
         }
         let ready = copied.saturating_add(overhead.latency(step, posting.is_some()));
-        let Some(work) = posting.filter(|&work| work > Time::ZERO) else {
-            return ready.saturating_add(held);
-        };
+        let Some(work) = posting.filter(|&work| work > Time::ZERO) else { return ready };
         // A step's own latency overlaps its wait for the host.
         let turn = self.posted_at.max(now);
         self.posted_at = turn.saturating_add(work);
-        ready.max(turn).saturating_add(held)
+        ready.max(turn)
+    }
+
+    /// A message crosses its link at line rate, whatever the library's shares. So a step that has
+    /// just been prepared, and sends one of several slices, lasts until the last of those is due.
+    /// Returns that time, as one from which a landing is yet to pass.
+    #[inline]
+    pub fn last_slice_due(&self, call: &RankCall, sends: &[Transfer]) -> Option<Time> {
+        let (overhead, send) = (&call.overhead, sends.last()?);
+        let slice = Some(overhead.first_slice(send.bytes())).filter(|&it| it < send.bytes())?;
+        Some(match call.is_local(send.to) {
+            true => self.free_at.saturating_sub(overhead.landing),
+            false => self.posted_at.saturating_sub(overhead.time_to_post(slice)),
+        })
     }
 }

@@ -158,7 +158,7 @@ impl Lane {
 
     /// When the step that has just been worked out can go on.
     #[inline(always)]
-    fn sending_time(&self, io: &mut Io<'_>) -> Time {
+    fn sending_time(&mut self, io: &mut Io<'_>) -> Time {
         let Shared { copier, scratch: step, .. } = io.shared;
         let (call, sends, channels) = (io.call, &step.sends, io.pipeline.channels());
         let due = match self.state {
@@ -169,7 +169,13 @@ impl Lane {
                 let copying = copier.slice_time(call, sends, channels).saturating_mul(ahead.into());
                 io.now.saturating_add(call.overhead.launch.saturating_add(copying))
             }
-            State::Due => copier.prepare(call, step, channels, io.now),
+            State::Due => {
+                let ready = copier.prepare(call, step, channels, io.now);
+                if let Some(due) = copier.last_slice_due(call, sends) {
+                    self.arrived.landed = self.arrived.landed.max(due);
+                }
+                ready
+            }
             _ => io.now,
         };
         call.steering.window.map_or(due, |window| window.next_open(due))
